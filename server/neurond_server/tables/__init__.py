@@ -1,0 +1,13 @@
+"""Files and wire rows in, typed columns out.
+
+`formats` cuts a file into blocks of raw cells, and `convert` gives cells a kind by the rules in `cells`.
+`read_table` infers the kinds for training; a `Reader` applies them at prediction.
+"""
+
+from .formats import Source
+from .raw import Batch, Cells
+from .reader import Reader
+from .schema import Field, Schema
+from .training import read_table
+
+__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "read_table"]

@@ -1,0 +1,151 @@
+"""Parquet, NumPy and Excel files."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nn_core.columns import UNNAMED
+from nn_core.errors import InputError, listed, quoted
+
+from . import limits, raw
+from .cells import EXACT
+from .header import SAMPLE_ROWS, find_layout, is_blank
+from .raw import Block, Cells
+
+
+def read_parquet(path: Path) -> Iterator[Block]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+        names, about = file.schema_arrow.names, file.metadata
+        limits.check_columns(len(names))
+        stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+        limits.check_bytes(max(stored, 8 * about.num_rows * len(names)))
+        if len(set(names)) < len(names):
+            raise InputError(f"Two columns have the same name, among {listed(names)}. Rename one.")
+        size = 0
+        for batch in file.iter_batches(limits.block_rows(len(names))):
+            limits.check_bytes(size := size + batch.nbytes)
+            batch.validate(full=True)
+            yield Block(dict(zip(names, map(_from_arrow, batch.columns), strict=True)))
+
+
+def _from_arrow(array: pa.Array) -> Cells:
+    form, types = array.type, pa.types
+    if types.is_dictionary(form):
+        return _from_arrow(array.dictionary_decode())
+    if types.is_decimal(form) and form.scale > 0:
+        return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
+    if types.is_floating(form) or types.is_timestamp(form) or types.is_date(form) or types.is_duration(form):
+        return array.to_numpy(zero_copy_only=False)
+    if types.is_integer(form) or types.is_boolean(form):
+        return array.to_pylist() if array.null_count else array.to_numpy(zero_copy_only=False)
+    is_list = types.is_list(form) or types.is_large_list(form) or types.is_fixed_size_list(form)
+    if is_list and (types.is_floating(form.value_type) or types.is_integer(form.value_type)):
+        widths = pc.list_value_length(array).unique().to_pylist()
+        if len(widths) != 1 or not widths[0]:
+            return array.to_pylist()
+        return array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), -1)
+    try:
+        return array.cast(pa.string())
+    except pa.ArrowException:  # structs, maps and bytes
+        return [None if cell is None else json.dumps(cell, default=str) for cell in array.to_pylist()]
+
+
+def read_npy(path: Path) -> Iterator[Block]:
+    limits.check_bytes(path.stat().st_size)
+    return _array_blocks({UNNAMED: np.load(path, mmap_mode="r", allow_pickle=False)})
+
+
+def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
+    with ZipFile(path) as archive:
+        names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
+        if "xl/workbook.xml" in names:
+            limits.check_whole(size, "A workbook")
+            _check_sheet_sizes(archive)
+            return _read_workbook(path, known)
+    if not all(name.endswith(".npy") for name in names):
+        raise InputError(f"The file is a zip archive of {listed(names)}. Unpack it and send the table.")
+    limits.check_columns(len(names))
+    limits.check_bytes(size)
+    with np.load(path, allow_pickle=False) as arrays:
+        return _array_blocks(dict(arrays))
+
+
+def _array_blocks(arrays: Mapping[str, NDArray[Any]]) -> Iterator[Block]:
+    columns = {}
+    for name, array in arrays.items():
+        columns |= {part: array[part] for part in array.dtype.names} if array.dtype.names else {name: array}
+    for name, array in columns.items():
+        if (
+            array.ndim == 0
+            or 0 in array.shape[1:]
+            or array.dtype.kind not in ("biufUS" if array.ndim > 1 else "biufUSMm")
+        ):
+            raise InputError(
+                f"Array {quoted(name)} is {array.dtype} of shape {array.shape}, which is not a column."
+            )
+    step = limits.block_rows(sum(math.prod(array.shape[1:]) for array in columns.values()))
+    for start in range(0, raw.count_rows(columns), step):
+        yield Block({name: _from_numpy(array[start : start + step]) for name, array in columns.items()})
+
+
+def _from_numpy(array: NDArray[Any]) -> Cells:
+    if array.ndim > 2:  # images, for one
+        array = array.reshape(len(array), -1)
+    if array.dtype.kind in "US":
+        return list(array.astype(str).tolist())
+    return np.asarray(array, array.dtype.newbyteorder("="))
+
+
+def _check_sheet_sizes(archive: ZipFile) -> None:
+    """Calamine allocates a sheet's whole rectangle, so one far-off cell could exhaust memory."""
+    for name in archive.namelist():
+        xml = archive.read(name)
+        if b"sheetData" not in xml:
+            continue
+        letters = set(re.findall(rb"""\sr=["']([A-Za-z]+)""", xml))
+        width = max(
+            (sum((c % 32) * 26**i for i, c in enumerate(word[::-1][:8])) for word in letters), default=1
+        )
+        height = max(map(int, set(re.findall(rb"""\sr=["'][A-Za-z]*(\d{1,12})""", xml))), default=1)
+        if width * height > limits.SHEET_CELLS:
+            raise InputError(
+                f"A sheet spans {height:,} rows by {width:,} columns, and the limit is {limits.SHEET_CELLS:,} cells. "
+                "Save it as CSV."
+            )
+
+
+def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
+    from python_calamine import CalamineWorkbook
+
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
+    # A cover sheet of notes has a single column.
+    grid = max(
+        (sheet for sheet in sheets if sheet), key=lambda sheet: min(len(sheet), len(sheet[0]), 2), default=[]
+    )
+    rows = [list(map(_from_sheet, row)) for row in grid if not all(map(is_blank, row))]
+    layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
+    step = limits.block_rows(len(layout.names))
+    for start in range(layout.start, max(len(rows), layout.start + 1), step):
+        yield Block(layout.columns(rows[start : start + step], start - layout.start), named=layout.named)
+
+
+def _from_sheet(cell: object) -> object:
+    if isinstance(cell, float):  # a sheet has no integers
+        return int(cell) if cell.is_integer() and abs(cell) < EXACT else cell
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return cell if isinstance(cell, str | int) else str(cell)

@@ -1,0 +1,91 @@
+"""Find which of a source's columns holds each column that a model needs."""
+
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from nn_core.columns import UNNAMED, Kind
+from nn_core.errors import InputError, listed
+
+from . import raw
+from .infer import vector_width
+from .raw import Block, Cells
+from .schema import Field, Schema, match
+
+# For each wanted name, the cells and how to read them. A vector may come as one part per number.
+Parts: TypeAlias = list[tuple[Field, Cells]]
+Bound: TypeAlias = dict[str, Parts]
+
+
+def bind(
+    block: Block, schema: Schema, wanted: Sequence[Field], keep: Collection[str], first_row: int
+) -> Bound:
+    """Bind by name. Position counts only where the source or the model has no names."""
+    columns = block.columns
+    pairs = match([field.name for field in wanted if field.name != UNNAMED], columns) if block.named else {}
+    bound = {field.name: [(field, columns[pairs[field.name]])] for field in wanted if field.name in pairs}
+    absent = [field for field in wanted if field.name not in bound]
+    if not absent:
+        return bound
+    used = set(pairs.values())
+    spare = {name: cells for name, cells in columns.items() if name not in used and name not in keep}
+    layouts = [absent, list(schema.fields), [field for field in schema.fields if not field.label]]
+    layouts = [[field for field in layout if field.name not in bound] for layout in layouts]
+    layouts = [layout for layout in layouts if set(absent) <= set(layout)]
+    if UNNAMED in spare:
+        placed = _from_matrix(spare[UNNAMED], layouts, first_row)
+    elif not block.named:
+        placed = _by_position([dict(columns), spare], layouts)
+    elif [field.name for field in absent] == [UNNAMED]:
+        labels = match([field.name for field in schema.fields if field.label], spare).values()
+        placed = _by_position([{name: spare[name] for name in spare if name not in labels}, spare], [absent])
+    else:
+        unused = f" Its unused columns are {listed(spare)}." if spare else ""
+        names = listed(field.name for field in absent)
+        raise InputError(
+            f"The data has no column {names}.{unused} For a missing value, send null or an empty cell."
+        )
+    return bound | {field.name: placed[field.name] for field in absent}
+
+
+def _from_matrix(matrix: Cells, layouts: list[list[Field]], first_row: int) -> Bound:
+    only = layouts[0][0]
+    if len(layouts[0]) == 1 and only.kind is Kind.VECTOR and _width(matrix) == only.width:
+        return {only.name: [(only, matrix)]}
+    return _by_position(
+        [{str(index): cells for index, cells in enumerate(raw.split(matrix, first_row))}], layouts
+    )
+
+
+def _by_position(choices: list[dict[str, Cells]], layouts: list[list[Field]]) -> Bound:
+    for columns in choices:
+        vectors = any(_width(cells) for cells in columns.values())
+        for layout in layouts:
+            if len(columns) == (len(layout) if vectors else sum(field.width for field in layout)):
+                return _deal(columns, layout, spread=not vectors)
+    given = sum(_width(cells) or 1 for cells in choices[0].values())
+    expected = " or ".join(dict.fromkeys(str(sum(field.width for field in layout)) for layout in layouts))
+    names = [field.name for field in layouts[0] if field.name != UNNAMED]
+    advice = f" Name the columns, or send {listed(names)} in that order." if names else ""
+    raise InputError(f"Each row has {given} values, but the model takes {expected}.{advice}")
+
+
+def _deal(columns: dict[str, Cells], layout: list[Field], spread: bool) -> Bound:
+    """Hand out columns in order. If `spread`, a vector takes one for each of its numbers."""
+    queue = iter(columns.items())
+    bound: Bound = {}
+    for field in layout:
+        if spread and field.kind is Kind.VECTOR:
+            taken = [next(queue) for _ in range(field.width)]
+            bound[field.name] = [(Field(name, Kind.NUMBER), cells) for name, cells in taken]
+        else:
+            bound[field.name] = [(field, next(queue)[1])]
+    return bound
+
+
+def _width(cells: Cells) -> int | None:
+    """The width of a column of vectors; None for any other column."""
+    if isinstance(cells, np.ndarray):
+        return int(cells.shape[1]) if cells.ndim == 2 else None
+    return vector_width(raw.values(cells[:8]))

@@ -1,0 +1,172 @@
+"""Give a column of raw cells the kind that its field names."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from math import isinf
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nn_core.columns import UNNAMED, Categories, Column, Kind
+from nn_core.errors import InputError, quoted
+
+from . import cells as rules
+from . import raw
+from .raw import Cells
+from .schema import Field, Notation
+
+Parser = Callable[[Any], Any]
+# What a parser may raise. JSON integers can overflow a float, and JSON text can nest without end.
+REFUSALS = (ValueError, TypeError, OverflowError, RecursionError)
+
+_DTYPES: dict[Kind, np.dtype[Any]] = {
+    Kind.NUMBER: np.dtype(np.float64),
+    Kind.BOOLEAN: np.dtype(np.float64),
+    Kind.DATE: np.dtype("M8[us]"),
+    Kind.TIME: np.dtype("m8[us]"),
+}
+_COMPLAINTS = {
+    Kind.NUMBER: "is not a finite number{}. Correct it or leave the cell empty.",
+    Kind.BOOLEAN: "is not true or false. Correct it or leave the cell empty.",
+    Kind.DATE: "is not a date{}. Write it like 2024-01-31.",
+    Kind.TIME: "is not a time of day. Write it like 18:30:00.",
+    Kind.VECTOR: "is not a list of numbers. Write it like [0.1, 0.2].",
+    Kind.CATEGORY: "is too large for a JSON number to keep its digits. Send it as a string.",
+}
+_AMBIGUITIES = {
+    Kind.NUMBER: "could hold a decimal mark or a thousands separator. Write numbers like 1234 or 1.2340.",
+    Kind.DATE: "could be day first or month first. Write dates like 2024-01-31.",
+}
+
+
+def convert(cells: Cells, field: Field, notation: Notation | None = None, first_row: int = 0) -> Column:
+    """Without a notation, a cell that needs one is an error."""
+    if field.kind is Kind.VECTOR:
+        return _vectors(cells, field, first_row)
+    if not isinstance(cells, list) and (column := _in_bulk(cells, field, notation, first_row)) is not None:
+        return column
+    parse = parser(field, notation)
+    coded = None if isinstance(cells, list) else raw.distinct(cells)
+    try:
+        # The None at the end is where the code -1 points.
+        parsed = list(map(parse, cells if coded is None else [*coded.levels, None]))
+    except REFUSALS:
+        raise _first_refusal(cells, parse, field, notation, first_row) from None
+    column = Categories.of(parsed) if field.kind is Kind.CATEGORY else np.array(parsed, _DTYPES[field.kind])
+    return column if coded is None else column[coded.codes]
+
+
+def parser(field: Field, notation: Notation | None) -> Parser:
+    def finite_number(cell: object) -> float:
+        value = cell if type(cell) is float else rules.number(cell, notation, field.unit)
+        if isinf(value):
+            raise ValueError
+        return value
+
+    match field.kind:
+        case Kind.NUMBER:
+            return finite_number
+        case Kind.CATEGORY:
+            return lambda cell: rules.category(cell, field.notation is not None)
+        case Kind.DATE:
+            return lambda cell: rules.date(cell, notation)
+    return {Kind.BOOLEAN: rules.boolean, Kind.TIME: rules.time, Kind.VECTOR: rules.vector}[field.kind]
+
+
+def _refusal(field: Field, row: int, cell: object, complaint: str) -> InputError:
+    column = "" if field.name == UNNAMED else f", column {quoted(field.name)}"
+    return InputError(f"Row {row + 1}{column}: {quoted(cell)} {complaint}")
+
+
+def _first_refusal(
+    cells: Cells, parse: Parser, field: Field, notation: Notation | None, first_row: int
+) -> InputError:
+    for row, cell in enumerate(raw.values(cells), first_row):
+        try:
+            parse(cell)
+        except rules.AmbiguousError:
+            return _refusal(field, row, cell, _AMBIGUITIES[field.kind])
+        except REFUSALS:
+            style = f" ({notation})" if notation else ""
+            return _refusal(field, row, cell, _COMPLAINTS[field.kind].format(style))
+    raise AssertionError("a parser refused a cell and then took it")
+
+
+def _in_bulk(cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
+    """Convert without looking at each cell, where the column's form allows."""
+    if isinstance(cells, pa.Array):
+        return _cast_numbers(cells, notation) if field.kind is Kind.NUMBER else None
+    if not isinstance(cells, np.ndarray):
+        return None
+    if cells.ndim == 2:
+        if cells.shape[1] != 1:
+            raise _refusal(
+                field, first_row, cells[:1].ravel(), f"has {cells.shape[1]} values where 1 is expected."
+            )
+        return convert(cells[:, 0], field, notation, first_row)
+    match field.kind, cells.dtype.kind:
+        case (Kind.NUMBER, "f" | "i" | "u"):
+            return _finite(cells, field, first_row)
+        case (Kind.NUMBER | Kind.BOOLEAN, "b"):
+            return cells.astype(np.uint8)
+        case (Kind.NUMBER, "m"):
+            return np.asarray(cells / np.timedelta64(1, "s"))
+        case (Kind.DATE, "M") | (Kind.TIME, "m"):
+            return cells.astype(_DTYPES[field.kind], copy=False)
+    return None
+
+
+def _cast_numbers(text: pa.StringArray, notation: Notation | None) -> NDArray[Any] | None:
+    """Let Arrow read undecorated numbers. Anything else is left to the cell rules."""
+    if notation is not Notation.POINT:
+        _, data = raw.characters(text)
+        if notation is None and b"." in data:
+            return None
+        swapped = (
+            pa.py_buffer(data.translate(bytes.maketrans(b",.", b".,"))) if notation else text.buffers()[2]
+        )
+        text = pa.Array.from_buffers(text.type, len(text), [*text.buffers()[:2], swapped], offset=text.offset)
+    for tidy in (lambda text: text, _without_gaps):
+        with suppress(pa.ArrowInvalid):
+            tidy(text[:16]).cast(pa.float64())  # a cast that fails is slow, so fail early
+            numbers = tidy(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            return None if np.isinf(numbers).any() else numbers
+    return None
+
+
+def _without_gaps(text: pa.StringArray) -> pa.StringArray:
+    text = pc.ascii_trim_whitespace(text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(rules.MISSING)), None, text)
+
+
+def _finite(numbers: NDArray[Any], field: Field, first_row: int) -> NDArray[Any]:
+    if numbers.dtype.kind == "f" and np.count_nonzero(infinite := np.isinf(numbers)):
+        place = tuple(np.argwhere(infinite)[0])
+        raise _refusal(field, first_row + place[0], numbers[place], _COMPLAINTS[Kind.NUMBER].format(""))
+    return numbers
+
+
+def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        matrix = cells if cells.ndim == 2 else cells[:, None]
+        if matrix.shape[1] != field.width:
+            raise _wrong_width(field, first_row, matrix[:1].ravel(), matrix.shape[1])
+        return _finite(matrix, field, first_row)
+    matrix = np.empty((len(cells), field.width))
+    for row, cell in enumerate(raw.values(cells)):
+        try:
+            numbers = rules.vector(cell)
+            fits = numbers is None or len(numbers) == field.width
+            matrix[row] = numbers if fits else None
+        except REFUSALS:
+            raise _refusal(field, first_row + row, cell, _COMPLAINTS[Kind.VECTOR]) from None
+        if not fits:
+            raise _wrong_width(field, first_row + row, cell, len(numbers or ()))
+    return _finite(matrix, field, first_row)
+
+
+def _wrong_width(field: Field, row: int, cell: object, width: int) -> InputError:
+    return _refusal(field, row, cell, f"has {width} values where {field.width} are expected.")

@@ -1,0 +1,118 @@
+"""Collect one column of a training table, block by block, in little memory."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from nn_core.columns import Categories, Column, Kind
+from nn_core.errors import InputError
+
+from . import cells as rules
+from . import raw
+from .convert import convert
+from .evidence import Evidence
+from .infer import vector_width
+from .raw import Cells
+from .schema import Field
+
+
+class Gatherer:
+    """Keeps a column's cells until all have been seen and its kind can be chosen.
+
+    Numbers and vectors are too bulky to keep as text, so an `eager` gatherer parses them as they come.
+    If that turns out wrong, their spelling is lost: the column is `spoiled`, and must be read again.
+    """
+
+    def __init__(self, field: Field, evidence: Evidence, eager: bool) -> None:
+        self.field = field
+        self._evidence = evidence
+        self._eager = eager
+        self._guess: Field | None = None
+        self._parsed = False
+        self._parts: list[Cells] = []
+        # Arrays grow in place: joining them at the end would need the table's memory twice.
+        self._run = bytearray()
+        self._run_form: tuple[np.dtype[Any], tuple[int, ...]] | None = None
+
+    @property
+    def spoiled(self) -> bool:
+        return self._parsed and not self._eager
+
+    def add(self, cells: Cells) -> None:
+        if self._eager and not isinstance(cells, np.ndarray):
+            cells = self._parse(cells)
+        if self.spoiled:
+            return
+        if isinstance(cells, np.ndarray):
+            self._extend(cells)
+        else:
+            self._end_run()
+            self._parts.append(raw.distinct(cells))
+
+    def column(self) -> Column:
+        self._end_run()
+        parts, self._parts = self._parts, []
+        if len(parts) == 1:
+            return parts[0] if isinstance(parts[0], np.ndarray) else raw.distinct(parts[0])
+        arrays = [part for part in parts if isinstance(part, np.ndarray)]
+        alike = (
+            len({(array.dtype.kind in "iuf" or array.dtype.kind, array.shape[1:]) for array in arrays}) == 1
+        )
+        if len(arrays) == len(parts) and alike and not any(map(_has_long_integers, arrays)):
+            return np.concatenate(arrays)
+        return raw.join(parts)
+
+    def observe(self, cells: Cells) -> None:
+        """Show a block to the evidence before any column of it is parsed, since siblings speak for each other."""
+        if self._eager and self._guess is None:
+            width = vector_width(raw.values(cells[:8]))
+            self._guess = replace(self.field, kind=Kind.VECTOR if width else Kind.NUMBER, width=width or 1)
+        if self._eager and self._guess:
+            self._evidence.observe(self._guess, cells)
+
+    def _parse(self, cells: Cells) -> Cells:
+        guess = self._guess or self.field
+        with suppress(InputError):
+            numbers = convert(cells, guess, self._evidence.notation(guess))
+            assert isinstance(numbers, np.ndarray)
+            if guess.kind is Kind.VECTOR or _only_numbers(cells, numbers, self._parsed):
+                self._parsed = True
+                return numbers
+        self._eager = False
+        self._evidence.forget(guess.name)
+        return cells
+
+    def _extend(self, array: NDArray[Any]) -> None:
+        if self._run_form != (array.dtype, array.shape[1:]):
+            self._end_run()
+            self._run_form = array.dtype, array.shape[1:]
+        self._run += np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+    def _end_run(self) -> None:
+        if self._run_form:
+            dtype, shape = self._run_form
+            self._parts.append(np.frombuffer(self._run, dtype).reshape(-1, *shape))
+            self._run, self._run_form = bytearray(), None
+
+
+def _has_long_integers(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > rules.EXACT
+
+
+def _only_numbers(cells: Cells, numbers: NDArray[Any], after_numbers: bool) -> bool:
+    """Whether cells that parse as numbers could be nothing else: not codes, booleans or a region called NA."""
+    if (np.abs(numbers - np.rint(numbers)) > 0).any():
+        return True
+    if np.isnan(numbers).all():
+        return after_numbers or not raw.distinct(cells).levels
+    if isinstance(cells, pa.Array) and np.nanmax(np.abs(numbers)) < rules.EXACT:
+        starts, data = raw.characters(cells)
+        first = np.frombuffer(data + b" ", np.uint8)[starts[:-1]]
+        if not (((first == ord("0")) | (first == ord(" "))) & (np.diff(starts) > 1)).any():
+            return True
+    levels = cells.levels if isinstance(cells, Categories) else raw.distinct(cells).levels
+    return not any(isinstance(level, bool) or rules.is_code(level) for level in levels)

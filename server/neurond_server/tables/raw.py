@@ -1,0 +1,104 @@
+"""Columns whose cells have no kind yet, in each of the forms they arrive in."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nn_core.columns import Categories
+from nn_core.errors import InputError, quoted
+
+# A typed array, dictionary-coded text, or JSON values. Text from a file stays in an Arrow array.
+Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray
+Batch: TypeAlias = Mapping[str, Cells]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a source, with what its format says about them."""
+
+    columns: Batch
+    separator: str = ""  # of a delimited text file
+    named: bool = True  # False where "0", "1", ... stand in for a header
+
+
+def count_rows(columns: Batch) -> int:
+    lengths = {len(cells): name for name, cells in columns.items()}
+    if len(lengths) > 1:
+        sizes = " and ".join(f"{quoted(name)} has {rows}" for rows, name in list(lengths.items())[:2])
+        raise InputError(f"Every column needs the same number of rows, but {sizes}.")
+    return next(iter(lengths), 0)
+
+
+def values(cells: Cells) -> list[Any]:
+    """The cells as JSON values."""
+    if isinstance(cells, list):
+        return cells
+    if isinstance(cells, Categories):
+        return [None if code < 0 else cells.levels[code] for code in cells.codes.tolist()]
+    if not isinstance(cells, np.ndarray):
+        return list(cells.to_pylist())
+    if cells.dtype.kind == "M":
+        return [None if text == "NaT" else text for text in np.datetime_as_string(cells, "auto").tolist()]
+    if cells.dtype.kind == "m":
+        return [None if span is None else str(span) for span in cells.astype("m8[us]").tolist()]
+    if cells.dtype == np.float32 and cells.ndim == 1:
+        cells = cells.astype(str).astype(np.float64)  # 0.1, where widening gives 0.10000000149
+    return list(cells.tolist())
+
+
+def texts(cells: Cells) -> list[str]:
+    """The cells as a file would spell them."""
+    return [
+        cell if isinstance(cell, str) else "" if cell is None or cell != cell else json.dumps(cell)
+        for cell in values(cells)
+    ]
+
+
+def distinct(cells: Cells) -> Categories:
+    """The cells as indices into the values that occur, so that each value is parsed once."""
+    if isinstance(cells, Categories):
+        used = np.flatnonzero(np.bincount(cells.codes + 1, minlength=1)[1:])
+        if len(used) == len(cells.levels):
+            return cells
+        codes = np.where(cells.codes < 0, -1, np.searchsorted(used, cells.codes))
+        return Categories(codes.astype(np.int32), [cells.levels[code] for code in used.tolist()])
+    if isinstance(cells, pa.Array):
+        coded = cells.dictionary_encode()
+        return Categories(np.asarray(coded.indices.fill_null(-1)), coded.dictionary.to_pylist())
+    return Categories.of(json.dumps(cell) if isinstance(cell, list) else cell for cell in values(cells))
+
+
+def join(parts: Iterable[Cells]) -> Categories:
+    """Concatenate columns of any form."""
+    coded = [distinct(part) for part in parts]
+    merged = Categories.of(level for part in coded for level in part.levels)
+    renumberings = np.split(merged.codes, np.cumsum([len(part.levels) for part in coded])[:-1])
+    codes = [np.append(new, np.int32(-1))[part.codes] for new, part in zip(renumberings, coded, strict=True)]
+    return Categories(np.concatenate(codes), merged.levels)
+
+
+def split(matrix: Cells, first_row: int = 0) -> list[Cells]:
+    """The columns of a bare matrix, which may be rows of mixed types."""
+    if isinstance(matrix, np.ndarray) and matrix.ndim == 2:
+        return list(matrix.T)
+    if not (isinstance(matrix, list) and matrix and isinstance(matrix[0], list)):
+        return [matrix]
+    width = len(matrix[0])
+    for row, cells in enumerate(matrix, first_row + 1):
+        if not isinstance(cells, list) or len(cells) != width:
+            raise InputError(
+                f"Row {row}: {quoted(cells)} should be a list of {width} values, like the first row."
+            )
+    return [list(column) for column in zip(*matrix, strict=True)]
+
+
+def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:
+    """Where each cell starts, and all of them end to end: searching these is faster than any cell loop."""
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return starts, b"" if data is None else data.to_pybytes()

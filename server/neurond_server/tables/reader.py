@@ -1,0 +1,86 @@
+"""Read rows for a trained model, whose schema fixes each column's kind."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nn_core.columns import Column, Kind
+from nn_core.errors import InputError
+
+from . import raw
+from .binding import Bound, bind
+from .convert import convert
+from .evidence import Evidence
+from .formats import Source, read_blocks
+from .raw import Batch, Block
+from .schema import Schema, find
+
+
+class Reader:
+    """Reads the named columns of a schema. It never changes, so threads can share one."""
+
+    def __init__(self, schema: Schema, columns: Sequence[str]) -> None:
+        wanted = set(columns)
+        self._schema = schema
+        self._fields = [field for field in schema.fields if field.name in wanted]
+        assert len(self._fields) == len(wanted), "every column must be in the schema"
+
+    def read(self, batch: Batch, *, first_row: int = 0) -> dict[str, Column]:
+        """Read one batch. `first_row` rows came before it, which errors count in."""
+        if not raw.count_rows(batch) and batch:
+            return {field.name: convert([], field) for field in self._fields}
+        try:
+            # Nearly every call spells its names exactly and has no cell with two readings.
+            return {field.name: convert(batch[field.name], field, None, first_row) for field in self._fields}
+        except (KeyError, InputError):
+            pass
+        evidence = Evidence("", self._schema.separator)
+        return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
+
+    def stream(
+        self, source: Source, *, keep: Sequence[str] = ()
+    ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
+        """Read a source in bounded batches, each with the original text of the `keep` columns."""
+        known = [*keep, *(field.name for field in self._schema.fields)]
+        evidence, rows, read_ahead = None, 0, False
+        for block in read_blocks(source, known):
+            if not (count := raw.count_rows(block.columns)):
+                continue
+            evidence = evidence or Evidence(block.separator, self._schema.separator)
+            kept = {name: find(name, list(block.columns), "keep") for name in keep}
+            bound = self._bind(block, kept.values(), evidence, rows)
+            if evidence.in_doubt and isinstance(source, Path) and not read_ahead:
+                # A file sorted by date may not show a 13th day until a later block.
+                self._read_ahead(read_blocks(source, known), kept.values(), evidence)
+                read_ahead = True
+            texts = {name: raw.texts(block.columns[found]) for name, found in kept.items()}
+            yield self._convert(bound, evidence, rows), texts
+            rows += count
+
+    def _bind(self, block: Block, keep: Collection[str], evidence: Evidence, first_row: int) -> Bound:
+        bound = bind(block, self._schema, self._fields, keep, first_row)
+        for parts in bound.values():
+            for field, cells in parts:
+                evidence.observe(field, cells)
+        return bound
+
+    def _read_ahead(self, blocks: Iterator[Block], keep: Collection[str], evidence: Evidence) -> None:
+        rows = 0
+        for block in blocks:
+            self._bind(block, keep, evidence, rows)
+            rows += raw.count_rows(block.columns)
+            if not evidence.in_doubt:
+                return
+
+    def _convert(self, bound: Bound, evidence: Evidence, first_row: int) -> dict[str, Column]:
+        columns = {}
+        for field in self._fields:
+            parts = [
+                convert(cells, part, evidence.notation(part), first_row) for part, cells in bound[field.name]
+            ]
+            spread = field.kind is Kind.VECTOR and bound[field.name][0][0] is not field
+            columns[field.name] = (
+                np.column_stack([np.asarray(part) for part in parts]) if spread else parts[0]
+            )
+        return columns

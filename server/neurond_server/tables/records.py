@@ -1,0 +1,91 @@
+"""JSON Lines, and JSON arrays of rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from nn_core.columns import UNNAMED
+from nn_core.errors import InputError, quoted
+
+from . import limits
+from .delimited import read_line
+from .raw import Block
+
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
+
+
+def read_json(text: TextIO) -> Iterator[Block]:
+    records = _records(text)
+    names: dict[str, None] = {}
+    rows, size = 0, 1024
+    while chunk := list(islice(records, size)):
+        objects = bool(names) or (rows == 0 and isinstance(chunk[0], dict))
+        for row, record in enumerate(chunk, rows + 1):
+            if isinstance(record, dict) != objects:
+                raise InputError(
+                    f"Row {row}: {quoted(record)} is unlike the first row. Make every row an object."
+                )
+        if objects:
+            names.update(dict.fromkeys(chain.from_iterable(chunk)))
+            limits.check_columns(len(names))
+            yield Block({name: [_flat(record.get(name)) for record in chunk] for name in names})
+        else:
+            yield Block({UNNAMED: [list(map(_flat, row)) if isinstance(row, list) else row for row in chunk]})
+        rows, size = rows + len(chunk), max(256, min(limits.block_rows(len(names)), 4096))
+
+
+def _records(text: TextIO) -> Iterator[Any]:
+    """Lines are rows if the first is a whole JSON value and others follow. Otherwise the file is one value."""
+    head = text.read(limits.LINE_CHARACTERS)
+    first, _, rest = head.lstrip().partition("\n")
+    if rest.strip() and _is_json(first):
+        lines = chain(
+            (head + read_line(text)).removesuffix("\n").split("\n"), iter(lambda: read_line(text), "")
+        )
+        return (_decode(line, number) for number, line in enumerate(lines, 1) if line.strip())
+    whole = head + text.read(limits.WHOLE_BYTES)
+    limits.check_whole(len(whole), "A JSON array")
+    return iter(_rows_of(_decode(whole, 1)))
+
+
+def _rows_of(document: Any) -> Iterable[Any]:
+    if isinstance(document, list):
+        return document
+    # An API's reply wraps its rows, as in {"data": [{...}, {...}]}.
+    tables = [
+        value
+        for value in document.values()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    return tables[0] if len(tables) == 1 else [document]
+
+
+def _is_json(line: str) -> bool:
+    try:
+        _decode(line, 1)
+    except InputError:
+        return False
+    return True
+
+
+def _decode(text: str, line: int) -> Any:
+    try:
+        value = json.loads(text)
+        if "\\ud" in text or "\\uD" in text:
+            json.dumps(value, ensure_ascii=False).encode()  # refuses half a surrogate pair
+    except json.JSONDecodeError as error:
+        place = f"Line {line + error.lineno - 1}" if text.count("\n") > 1 else f"Line {line}"
+        raise InputError(
+            f"{place} is not valid JSON: {error.msg}, at {quoted(text[error.pos :], 20)}."
+        ) from None
+    return value
+
+
+def _flat(cell: Any) -> Any:
+    """Keep scalars and vectors. Any other structure becomes its JSON text, which can be a category."""
+    nested = isinstance(cell, dict) or (
+        isinstance(cell, list) and not {list, dict}.isdisjoint(map(type, cell))
+    )
+    return json.dumps(cell) if nested else cell

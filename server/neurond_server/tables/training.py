@@ -1,0 +1,213 @@
+"""Read a whole training table, and work out its schema."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace as with_changes
+from itertools import chain
+
+import numpy as np
+from msgspec.structs import replace
+
+from nn_core.columns import UNNAMED, Categories, Column, Kind
+from nn_core.errors import InputError, quoted
+
+from . import limits, raw
+from .convert import convert
+from .evidence import Evidence
+from .formats import Source, read_blocks
+from .gather import Gatherer
+from .infer import fits, infer, vector_width
+from .raw import Block
+from .schema import Field, Notation, Schema, find, match
+
+_NUMERIC = (Kind.NUMBER, Kind.VECTOR)
+
+
+def read_table(
+    source: Source,
+    *,
+    kinds: Mapping[str, Kind] = {},
+    labels: Sequence[str] = (),
+    remembered: Schema | None = None,
+) -> tuple[Schema, dict[str, Column]]:
+    """Infer each column's kind and read the table.
+
+    `kinds` overrides inference and `labels` names the targets, both as the user typed them. Columns of the
+    `remembered` schema keep their spelling, and their kind where their cells allow.
+    """
+    remembered = remembered or Schema(())
+    known = [*kinds, *labels, *(field.name for field in remembered.fields)]
+
+    def blocks() -> Iterator[Block]:
+        return (_unpacked(block, labels) for block in read_blocks(source, known))
+
+    first_pass = blocks()
+    first = next(first_pass, Block({}))
+    if not first.columns:
+        raise InputError("The table has no rows.")
+    table = _Table(first, kinds, labels, remembered)
+    table.gather(chain([first], first_pass))
+    if spoiled := table.restart_spoiled():
+        table.gather(blocks(), only=spoiled)
+    return table.finish()
+
+
+def _unpacked(block: Block, labels: Sequence[str]) -> Block:
+    """Take a bare matrix apart if its columns differ in role or type. Otherwise it is one vector."""
+    matrix = block.columns.get(UNNAMED)
+    if matrix is None:
+        return block
+    holds_labels = len(block.columns) == 1 and any(label != UNNAMED for label in labels)
+    rows = [row for row in matrix if isinstance(row, list)] if isinstance(matrix, list) else []
+    if not holds_labels and not any(str in map(type, row) for row in rows):
+        return block
+    others = {name: cells for name, cells in block.columns.items() if name != UNNAMED}
+    numbered = {str(index): cells for index, cells in enumerate(raw.split(matrix))}
+    return with_changes(block, columns=numbered | others, named=False)
+
+
+class _Table:
+    """A table being read. Its dictionaries are keyed by the source's own column names."""
+
+    def __init__(
+        self, first: Block, kinds: Mapping[str, Kind], labels: Sequence[str], remembered: Schema
+    ) -> None:
+        names = list(first.columns)
+        self._asked = {find(name, names, "columns"): kind for name, kind in kinds.items()}
+        self._labels = {find(name, names, "target") for name in labels}
+        pairs = match([field.name for field in remembered.fields], first.columns)
+        self._before = {pairs[field.name]: field for field in remembered.fields if field.name in pairs}
+        self._separator = first.separator
+        self._evidence = Evidence(first.separator, remembered.separator)
+        self._gatherers: dict[str, Gatherer] = {}
+
+    def gather(self, blocks: Iterator[Block], only: Sequence[str] = ()) -> None:
+        rows = 0
+        for block in blocks:
+            if not (count := raw.count_rows(block.columns)):
+                continue
+            for name in block.columns:
+                if name not in self._gatherers:
+                    self._start(name, rows)
+            # A key that some JSON rows lack is missing in those rows.
+            columns = [
+                (self._gatherers[name], block.columns[name] if name in block.columns else [None] * count)
+                for name in only or self._gatherers
+                if self._asked.get(name) is not Kind.IGNORED
+            ]
+            for gatherer, cells in columns:
+                gatherer.observe(cells)
+            for gatherer, cells in columns:
+                gatherer.add(cells)
+            rows += count
+        if not rows:
+            raise InputError("The table has column names but no rows.")
+
+    def restart_spoiled(self) -> list[str]:
+        spoiled = [name for name, gatherer in self._gatherers.items() if gatherer.spoiled]
+        for name in spoiled:
+            self._gatherers[name] = Gatherer(self._gatherers[name].field, self._evidence, eager=False)
+        return spoiled
+
+    def finish(self) -> tuple[Schema, dict[str, Column]]:
+        fields = {name: gatherer.field for name, gatherer in self._gatherers.items()}
+        gathered = {
+            name: self._gatherers[name].column() for name in fields if fields[name].kind is not Kind.IGNORED
+        }
+        _refuse_totals(next(iter(gathered.values()), None))
+        for name, cells in gathered.items():
+            fields[name] = self._choose(name, cells)
+            self._evidence.observe(fields[name], cells)
+        columns = {}
+        for name in list(gathered):
+            fields[name], columns[fields[name].name] = self._convert(name, fields[name], gathered.pop(name))
+        return Schema(tuple(fields.values()), self._separator), columns
+
+    def _start(self, name: str, rows_before: int) -> None:
+        limits.check_columns(len(self._gatherers) + 1)
+        before = self._before.get(name, Field(name, Kind.NUMBER, empty=True))
+        kind = self._asked.get(name) or (Kind.NUMBER if before.kind is Kind.IGNORED else before.kind)
+        notation = before.notation if (before.kind is Kind.DATE) == (kind is Kind.DATE) else None
+        field = Field(
+            before.name, kind, "as asked", label=name in self._labels, notation=notation, unit=before.unit
+        )
+        # Labels that a caller sent as strings stay strings, so their spelling is needed.
+        eager = kind in _NUMERIC and (bool(self._separator) or not field.label)
+        self._gatherers[name] = Gatherer(field, self._evidence, eager)
+        if rows_before:
+            self._gatherers[name].add([None] * rows_before)
+
+    def _choose(self, name: str, cells: Column) -> Field:
+        start = self._gatherers[name].field
+        field = infer(start, cells, from_text=bool(self._separator))
+        before = self._before.get(name)
+        if name in self._asked:
+            field = replace(start, unit=field.unit if start.kind is Kind.NUMBER else "")
+        elif before and not before.empty and before.kind not in (field.kind, Kind.IGNORED):
+            kept = replace(start, reason="as before", width=before.width)
+            with suppress(InputError):
+                convert(cells, kept, kept.notation)
+                field = kept
+        if field.label and field.kind not in _NUMERIC:
+            field = replace(field, kind=Kind.CATEGORY)
+        if field.kind is not start.kind:
+            field = replace(field, notation=None)
+        return replace(field, width=_width(cells) or field.width) if field.kind is Kind.VECTOR else field
+
+    def _convert(self, name: str, field: Field, cells: Column) -> tuple[Field, Column]:
+        notation = self._evidence.notation(field)
+        if field.kind is Kind.CATEGORY:
+            field = replace(field, notation=Notation.POINT if _numeric_levels(field, cells) else None)
+        try:
+            column = convert(cells, field, notation)
+        except InputError as error:
+            if name in self._asked or field.kind is Kind.CATEGORY or isinstance(cells, np.ndarray):
+                raise
+            raise InputError(
+                f"{error} If the column holds categories, pass --column {name}=category."
+            ) from None
+        missing = _count_missing(column)
+        notes = [
+            field.reason,
+            notation if notation is not Notation.POINT else "",
+            field.unit and f"in {field.unit}",
+            "empty" if missing == len(column) else missing and f"{missing:,} missing",
+        ]
+        return replace(
+            field,
+            reason="; ".join(str(note) for note in notes if note),
+            empty=missing == len(column),
+            notation=notation or self._evidence.of_siblings(field.kind) or field.notation,
+        ), column
+
+
+def _width(cells: Column) -> int | None:
+    if isinstance(cells, Categories):
+        return vector_width(cells.levels)
+    return int(cells.shape[1]) if cells.ndim == 2 else 1
+
+
+def _numeric_levels(field: Field, cells: Column) -> bool:
+    number = replace(field, kind=Kind.NUMBER)
+    return not field.label and (
+        isinstance(cells, np.ndarray) or all(fits(number, x) for x in cells.levels[:100])
+    )
+
+
+def _count_missing(column: Column) -> int:
+    if isinstance(column, Categories):
+        return int(np.count_nonzero(column.codes < 0))
+    return int(np.count_nonzero(np.isnan(column if column.ndim == 1 else column[:, 0])))
+
+
+def _refuse_totals(first: Column | None) -> None:
+    """A spreadsheet's last row often sums the others, and would train as a huge outlier."""
+    if not isinstance(first, Categories) or len(first) < 3 or (last := first.codes[-1]) < 0:
+        return
+    word = str(first.levels[last]).strip()
+    if re.fullmatch(r"(grand |sub)?totals?:?|sum", word, re.IGNORECASE) and last not in first.codes[:-1]:
+        raise InputError(
+            f"Row {len(first)} starts with {quoted(word)} and looks like a totals row. "
+            "Remove it, or move it up if it is data."
+        )
