@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
+from functools import reduce
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -71,31 +72,26 @@ def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
     with ZipFile(path) as archive:
         names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
         if "xl/workbook.xml" in names:
-            limits.check_whole(size, "A workbook")
+            limits.check_whole(size, "A workbook", limits.WHOLE_BYTES)
             _check_sheet_sizes(archive)
             return _read_workbook(path, known)
     if not all(name.endswith(".npy") for name in names):
         raise InputError(f"The file is a zip archive of {listed(names)}. Unpack it and send the table.")
     limits.check_columns(len(names))
-    limits.check_bytes(size)
+    limits.check_whole(size, "An .npz file", limits.NPZ_BYTES)
     with np.load(path, allow_pickle=False) as arrays:
         return _array_blocks(dict(arrays))
 
 
 def _array_blocks(arrays: Mapping[str, NDArray[Any]]) -> Iterator[Block]:
-    columns = {}
+    columns: dict[str, NDArray[Any]] = {}
     for name, array in arrays.items():
         columns |= {part: array[part] for part in array.dtype.names} if array.dtype.names else {name: array}
     for name, array in columns.items():
-        if (
-            array.ndim == 0
-            or 0 in array.shape[1:]
-            or array.dtype.kind not in ("biufUS" if array.ndim > 1 else "biufUSMm")
-        ):
-            raise InputError(
-                f"Array {quoted(name)} is {array.dtype} of shape {array.shape}, which is not a column."
-            )
-    step = limits.block_rows(sum(math.prod(array.shape[1:]) for array in columns.values()))
+        readable = "biufUS" if array.ndim > 1 else "biufUSMm"
+        if array.ndim == 0 or 0 in array.shape[1:] or array.dtype.kind not in readable:
+            raise InputError(f"Array {quoted(name)} is {array.dtype} of shape {array.shape}, not a column.")
+    step = limits.block_rows(sum([math.prod(array.shape[1:]) for array in columns.values()]))
     for start in range(0, raw.count_rows(columns), step):
         yield Block({name: _from_numpy(array[start : start + step]) for name, array in columns.items()})
 
@@ -110,37 +106,43 @@ def _from_numpy(array: NDArray[Any]) -> Cells:
 
 def _check_sheet_sizes(archive: ZipFile) -> None:
     """Calamine allocates a sheet's whole rectangle, so one far-off cell could exhaust memory."""
-    for name in archive.namelist():
-        xml = archive.read(name)
+    for xml in map(archive.read, archive.namelist()):
         if b"sheetData" not in xml:
             continue
-        letters = set(re.findall(rb"""\sr=["']([A-Za-z]+)""", xml))
-        width = max(
-            (sum((c % 32) * 26**i for i, c in enumerate(word[::-1][:8])) for word in letters), default=1
-        )
+        width = max(map(_column_number, set(re.findall(rb"""\sr=["']([A-Za-z]{1,8})""", xml))), default=1)
         height = max(map(int, set(re.findall(rb"""\sr=["'][A-Za-z]*(\d{1,12})""", xml))), default=1)
         if width * height > limits.SHEET_CELLS:
             raise InputError(
-                f"A sheet spans {height:,} rows by {width:,} columns, and the limit is {limits.SHEET_CELLS:,} cells. "
-                "Save it as CSV."
+                f"A sheet spans {height:,} rows by {width:,} columns, "
+                f"and the limit is {limits.SHEET_CELLS:,} cells. Save it as CSV."
             )
 
 
-def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
-    from python_calamine import CalamineWorkbook
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)
 
-    with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-    sheets = (book.get_sheet_by_name(name).to_python() for name in book.sheet_names)
-    # A cover sheet of notes has a single column.
-    grid = max(
-        (sheet for sheet in sheets if sheet), key=lambda sheet: min(len(sheet), len(sheet[0]), 2), default=[]
-    )
-    rows = [list(map(_from_sheet, row)) for row in grid if not all(map(is_blank, row))]
+
+def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
+    rows = [list(map(_from_sheet, row)) for row in _first_table(path) if not all(map(is_blank, row))]
     layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
     step = limits.block_rows(len(layout.names))
     for start in range(layout.start, max(len(rows), layout.start + 1), step):
         yield Block(layout.columns(rows[start : start + step], start - layout.start), named=layout.named)
+
+
+def _first_table(path: Path) -> list[list[Any]]:
+    """The first sheet with several columns, since a cover sheet of notes has one. Failing that, any."""
+    from python_calamine import CalamineWorkbook
+
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    narrow: list[list[Any]] = []
+    for sheet in map(book.get_sheet_by_name, book.sheet_names):
+        grid = sheet.to_python()
+        if len(grid) > 1 and len(grid[0]) > 1:
+            return grid
+        narrow = narrow or grid
+    return narrow
 
 
 def _from_sheet(cell: object) -> object:

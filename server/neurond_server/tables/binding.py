@@ -39,10 +39,12 @@ def bind(
         placed = _by_position([dict(columns), spare], layouts)
     elif [field.name for field in absent] == [UNNAMED]:
         labels = match([field.name for field in schema.fields if field.label], spare).values()
-        placed = _by_position([{name: spare[name] for name in spare if name not in labels}, spare], [absent])
+        inputs = {name: cells for name, cells in spare.items() if name not in labels}
+        vectors = {name: cells for name, cells in spare.items() if _width(cells)}
+        placed = _by_position([inputs, spare, vectors], [absent])
     else:
         unused = f" Its unused columns are {listed(spare)}." if spare else ""
-        names = listed(field.name for field in absent)
+        names = listed(field.name for field in absent if field.name != UNNAMED)
         raise InputError(
             f"The data has no column {names}.{unused} For a missing value, send null or an empty cell."
         )
@@ -53,9 +55,7 @@ def _from_matrix(matrix: Cells, layouts: list[list[Field]], first_row: int) -> B
     only = layouts[0][0]
     if len(layouts[0]) == 1 and only.kind is Kind.VECTOR and _width(matrix) == only.width:
         return {only.name: [(only, matrix)]}
-    return _by_position(
-        [{str(index): cells for index, cells in enumerate(raw.split(matrix, first_row))}], layouts
-    )
+    return _by_position([raw.split(matrix, first_row)], layouts)
 
 
 def _by_position(choices: list[dict[str, Cells]], layouts: list[list[Field]]) -> Bound:

@@ -1,4 +1,4 @@
-"""What one cell means. Each parser takes text or a JSON value, and raises ValueError if it is not its kind."""
+"""What one cell means. Each parser takes text or a JSON value, and raises ValueError for another kind."""
 
 import json
 import math
@@ -38,7 +38,6 @@ MISSING = frozenset(
 )
 EXACT = 2**53  # float64 holds every integer below this
 NO_MOMENT = -(2**63)  # NaT, as NumPy stores it
-SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 class AmbiguousError(ValueError):
@@ -53,12 +52,11 @@ def is_code(cell: object) -> bool:
     """Whether reading an integer as a number would lose digits: leading zeros, or too many."""
     if not isinstance(cell, str):
         return isinstance(cell, int) and abs(cell) > EXACT
-    digits = cell.strip().removeprefix("-")
-    return (
-        digits.isdecimal()
-        and len(digits) > 1
-        and (digits[0] == "0" or len(digits) > 16 or int(digits) > EXACT)
-    )
+    text = cell.strip()
+    digits = text.removeprefix("-")
+    if len(digits) < 2 or not digits.isdecimal():
+        return False
+    return text[0] == "0" or len(digits) > 16 or int(digits) > EXACT
 
 
 def _either(read: Callable[[str, Notation], T | None], text: str, *notations: Notation) -> T:
@@ -72,14 +70,21 @@ def _either(read: Callable[[str, Notation], T | None], text: str, *notations: No
 # Numbers
 
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\xa0\u202f\u2009\u2019\uff0e\uff0c", "--   '.,")
+_SWAP_MARKS = str.maketrans(",.", ".,")
 _CURRENCY = r"(?:(?:US|[ACR])?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(
-    rf"([-+(]?)(?:{_CURRENCY} ?)?([-(]?)([\d.,](?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?: ?(%)| ?{_CURRENCY})?([-)]?)"
+    rf"([-+(]?)(?:{_CURRENCY} ?)?([-(]?)"  # a sign comes before or after the currency
+    r"([\d.,](?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)"
+    rf"(?: ?(%)| ?{_CURRENCY})?([-)]?)"
 )
 _DIGITS = re.compile(
-    r"(?:\d*|[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?(?<!^\.)(?:[eE][-+]?\d+)?"
+    r"(?=\.?\d)(?:\d*"
+    r"|[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*"  # 1,234,567
+    r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # 12,34,567, as in India
+    r")(?:\.\d*)?(?:[eE][-+]?\d+)?"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+_VECTOR_ITEMS = {float, int, bool, type(None)}
 
 
 def read_number(text: str, notation: Notation) -> float | None:
@@ -88,7 +93,7 @@ def read_number(text: str, notation: Notation) -> float | None:
         return math.inf if text.lower().lstrip("+-") in ("inf", "infinity") else None
     before, between, digits, percent, after = parts.groups()
     if notation is Notation.COMMA:
-        digits = digits.translate(SWAP_MARKS)
+        digits = digits.translate(_SWAP_MARKS)
     sign = _SIGNS.get(before + between + after)
     if sign is None or not (plain := _DIGITS.fullmatch(digits)):
         return None
@@ -107,12 +112,12 @@ def number(cell: Any, notation: Notation | None = None, unit: str = "") -> float
 
 
 def vector(cell: Any) -> list[Any] | None:
-    if isinstance(cell, str) and cell.lstrip().startswith("["):
-        # NumPy prints arrays without commas.
-        with suppress(ValueError):
-            return [float(item) for item in cell.strip()[1:].removesuffix("]").split()]
-        cell = json.loads(cell)
-    if isinstance(cell, list) and set(map(type, cell)) <= {float, int, bool, type(None)}:
+    if isinstance(cell, str) and (text := cell.strip()).startswith("[") and text.endswith("]"):
+        try:
+            cell = json.loads(text)
+        except ValueError:  # Python prints nan, and NumPy prints no commas
+            cell = [float(item) for item in text[1:-1].split("," if "," in text else None)]
+    if isinstance(cell, list) and _VECTOR_ITEMS.issuperset(map(type, cell)):
         return cell
     if is_missing(cell):
         return None
@@ -203,13 +208,17 @@ def read_date(text: str, notation: Notation) -> int | None:
     return None
 
 
+def starts_like_iso(text: str) -> bool:
+    return text[4:5] == "-" and text[:4].isdecimal()
+
+
 def date(cell: object, notation: Notation | None = None) -> int:
     if is_missing(cell):
         return NO_MOMENT
     if not isinstance(cell, str):
         raise ValueError
     text = cell.strip()
-    if text[4:5] == "-":  # fromisoformat would also take codes such as 20240115-1234
+    if starts_like_iso(text):  # fromisoformat alone would take codes such as 20240115-1234
         with suppress(ValueError):
             moment = datetime.fromisoformat(text)
             return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)) // _MICROSECOND

@@ -14,11 +14,26 @@ from nn_core.columns import UNNAMED, Categories, Column, Kind
 from nn_core.errors import InputError, quoted
 
 from . import cells as rules
-from . import raw
+from . import limits, raw
 from .raw import Cells
 from .schema import Field, Notation
 
-Parser = Callable[[Any], Any]
+
+def _finite_number(cell: object, field: Field, notation: Notation | None) -> float:
+    value = cell if type(cell) is float else rules.number(cell, notation, field.unit)
+    if isinf(value):
+        raise ValueError
+    return value
+
+
+PARSERS: dict[Kind, Callable[[Any, Field, Notation | None], Any]] = {
+    Kind.NUMBER: _finite_number,
+    Kind.BOOLEAN: lambda cell, field, notation: rules.boolean(cell),
+    Kind.CATEGORY: lambda cell, field, notation: rules.category(cell, numeric=field.notation is not None),
+    Kind.DATE: lambda cell, field, notation: rules.date(cell, notation),
+    Kind.TIME: lambda cell, field, notation: rules.time(cell),
+    Kind.VECTOR: lambda cell, field, notation: rules.vector(cell),
+}
 # What a parser may raise. JSON integers can overflow a float, and JSON text can nest without end.
 REFUSALS = (ValueError, TypeError, OverflowError, RecursionError)
 
@@ -46,34 +61,23 @@ def convert(cells: Cells, field: Field, notation: Notation | None = None, first_
     """Without a notation, a cell that needs one is an error."""
     if field.kind is Kind.VECTOR:
         return _vectors(cells, field, first_row)
-    if not isinstance(cells, list) and (column := _in_bulk(cells, field, notation, first_row)) is not None:
-        return column
-    parse = parser(field, notation)
-    coded = None if isinstance(cells, list) else raw.distinct(cells)
     try:
-        # The None at the end is where the code -1 points.
-        parsed = list(map(parse, cells if coded is None else [*coded.levels, None]))
+        if isinstance(cells, list):
+            return _parse(cells, field, notation)
+        if (column := _in_bulk(cells, field, notation, first_row)) is not None:
+            return column
+        coded = raw.distinct(cells)
+        return _parse([*coded.levels, None], field, notation)[coded.codes]  # code -1 picks the None
+    except InputError:
+        raise
     except REFUSALS:
-        raise _first_refusal(cells, parse, field, notation, first_row) from None
-    column = Categories.of(parsed) if field.kind is Kind.CATEGORY else np.array(parsed, _DTYPES[field.kind])
-    return column if coded is None else column[coded.codes]
+        raise _first_refusal(cells, field, notation, first_row) from None
 
 
-def parser(field: Field, notation: Notation | None) -> Parser:
-    def finite_number(cell: object) -> float:
-        value = cell if type(cell) is float else rules.number(cell, notation, field.unit)
-        if isinf(value):
-            raise ValueError
-        return value
-
-    match field.kind:
-        case Kind.NUMBER:
-            return finite_number
-        case Kind.CATEGORY:
-            return lambda cell: rules.category(cell, field.notation is not None)
-        case Kind.DATE:
-            return lambda cell: rules.date(cell, notation)
-    return {Kind.BOOLEAN: rules.boolean, Kind.TIME: rules.time, Kind.VECTOR: rules.vector}[field.kind]
+def _parse(cells: list[Any], field: Field, notation: Notation | None) -> Column:
+    parse = PARSERS[field.kind]
+    parsed = [parse(cell, field, notation) for cell in cells]
+    return Categories.of(parsed) if field.kind is Kind.CATEGORY else np.array(parsed, _DTYPES[field.kind])
 
 
 def _refusal(field: Field, row: int, cell: object, complaint: str) -> InputError:
@@ -81,12 +85,10 @@ def _refusal(field: Field, row: int, cell: object, complaint: str) -> InputError
     return InputError(f"Row {row + 1}{column}: {quoted(cell)} {complaint}")
 
 
-def _first_refusal(
-    cells: Cells, parse: Parser, field: Field, notation: Notation | None, first_row: int
-) -> InputError:
+def _first_refusal(cells: Cells, field: Field, notation: Notation | None, first_row: int) -> InputError:
     for row, cell in enumerate(raw.values(cells), first_row):
         try:
-            parse(cell)
+            PARSERS[field.kind](cell, field, notation)
         except rules.AmbiguousError:
             return _refusal(field, row, cell, _AMBIGUITIES[field.kind])
         except REFUSALS:
@@ -103,9 +105,7 @@ def _in_bulk(cells: Cells, field: Field, notation: Notation | None, first_row: i
         return None
     if cells.ndim == 2:
         if cells.shape[1] != 1:
-            raise _refusal(
-                field, first_row, cells[:1].ravel(), f"has {cells.shape[1]} values where 1 is expected."
-            )
+            raise _wrong_width(field, first_row, cells[:1].ravel(), cells.shape[1])
         return convert(cells[:, 0], field, notation, first_row)
     match field.kind, cells.dtype.kind:
         case (Kind.NUMBER, "f" | "i" | "u"):
@@ -121,19 +121,20 @@ def _in_bulk(cells: Cells, field: Field, notation: Notation | None, first_row: i
 
 def _cast_numbers(text: pa.StringArray, notation: Notation | None) -> NDArray[Any] | None:
     """Let Arrow read undecorated numbers. Anything else is left to the cell rules."""
-    if notation is not Notation.POINT:
-        _, data = raw.characters(text)
-        if notation is None and b"." in data:
-            return None
-        swapped = (
-            pa.py_buffer(data.translate(bytes.maketrans(b",.", b".,"))) if notation else text.buffers()[2]
-        )
+    if notation is None and b"." in raw.characters(text)[1]:
+        return None
+    if notation is Notation.COMMA:
+        swapped = pa.py_buffer(raw.characters(text)[1].translate(bytes.maketrans(b",.", b".,")))
         text = pa.Array.from_buffers(text.type, len(text), [*text.buffers()[:2], swapped], offset=text.offset)
-    for tidy in (lambda text: text, _without_gaps):
-        with suppress(pa.ArrowInvalid):
-            tidy(text[:16]).cast(pa.float64())  # a cast that fails is slow, so fail early
-            numbers = tidy(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            return None if np.isinf(numbers).any() else numbers
+    numbers = _cast(text)
+    return _cast(_without_gaps(text)) if numbers is None else numbers
+
+
+def _cast(text: pa.StringArray) -> NDArray[Any] | None:
+    with suppress(pa.ArrowInvalid):
+        text[:16].cast(pa.float64())  # a cast that fails is slow, so fail early
+        numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return None if np.isinf(numbers).any() else numbers
     return None
 
 
@@ -155,6 +156,7 @@ def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
         if matrix.shape[1] != field.width:
             raise _wrong_width(field, first_row, matrix[:1].ravel(), matrix.shape[1])
         return _finite(matrix, field, first_row)
+    limits.check_bytes(8 * len(cells) * field.width)
     matrix = np.empty((len(cells), field.width))
     for row, cell in enumerate(raw.values(cells)):
         try:
@@ -169,4 +171,4 @@ def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
 
 
 def _wrong_width(field: Field, row: int, cell: object, width: int) -> InputError:
-    return _refusal(field, row, cell, f"has {width} values where {field.width} are expected.")
+    return _refusal(field, row, cell, f"has {width} values instead of {field.width}.")

@@ -4,10 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from itertools import chain, islice
-from typing import TextIO
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, dropwhile, islice
+from typing import TYPE_CHECKING, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,13 +15,17 @@ import pyarrow.csv
 from nn_core.errors import InputError, quoted
 
 from . import limits, raw
+from .cells import is_missing
 from .header import SAMPLE_ROWS, Layout, find_layout, is_blank, is_value
 from .raw import Batch, Block
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = "\t;|, "  # on a tie the earlier wins, since commas and spaces also occur inside cells
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
 
-csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
 
 
 def read_line(text: TextIO) -> str:
@@ -40,7 +43,7 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
     separator = declared[1] if declared else _find_separator(lines)
     layout = find_layout(_sample(lines, separator), known)
     rest = iter(lines)
-    list(islice(_rows(rest, separator), layout.start))
+    list(islice(_rows(rest, separator), layout.start))  # pass over the titles and the header
     chunk, rows = "".join(rest), 0
     # Wide files need longer chunks, or the work for each column outweighs the work for its cells.
     size = min(max(len(layout.names) << 14, 4 << 20), 24 << 20)
@@ -55,23 +58,24 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
         chunk, rows = "", rows + raw.count_rows(columns)
 
 
-def _rows(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
+def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
-    return list(islice(_rows(iter(lines), separator), SAMPLE_ROWS + sum(not line.strip() for line in lines)))
+    empty_lines = sum(not line.strip() for line in lines)
+    return list(islice(_rows(lines, separator), SAMPLE_ROWS + empty_lines))
 
 
 def _find_separator(lines: list[str]) -> str:
     """Pick the separator that cuts the most rows into the same number of cells."""
     scores = {_ONE_COLUMN: 0.0}
     for separator in _SEPARATORS:
-        with suppress(csv.Error):
-            if any(separator in line for line in lines[:SAMPLE_ROWS]):
-                scores[separator] = _score([row for row in _sample(lines, separator) if any(row)], separator)
+        if any(separator in line for line in lines):
+            rows = [row for row in _sample(lines, separator) if any(map(str.strip, row))]
+            scores[separator] = _score(rows, separator)
     return max(scores, key=lambda separator: scores[separator])
 
 
@@ -79,32 +83,28 @@ def _score(rows: list[list[str]], separator: str) -> float:
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
-    width, count = widths.most_common(1)[0]
-    if len(rows[0]) == 1 and separator in ", " and all(is_value(separator.join(row)) for row in rows[1:]):
-        return 0  # one column of 1,5 or 1 000 under its name
-    if separator == " ":
-        aligned = count == len(rows) and any(is_value(cell) for cell in rows[-1][:50])
-        return 0.4 if aligned and not is_value(" ".join(rows[-1])) + (width == 2) > 1 else 0
-    # Titles come first, so one-cell rows further down mean that the cells only happen to hold this mark.
-    body = rows[next(index for index, row in enumerate(rows) if len(row) > 1) :]
-    return (
-        count / len(rows)
-        if 2 * widths.total() >= len(body)
-        and (len(body) > 1 or len(rows) == 1 or not any(map(is_value, body[0])))
-        else 0
-    )
+    agreeing = max(widths.values())
+    could_be_one_column = separator == " " or (separator == "," and len(rows[0]) == 1)
+    if could_be_one_column and _are_values([separator.join(row) for row in rows[1:]]):
+        return 0  # such as 1,5 or 15 Jan 2024
+    if separator == " ":  # a last resort, for columns of numbers
+        return 0.1 if agreeing == len(rows) and any(map(is_value, rows[-1][:50])) else 0
+    # Titles come first, so one-cell rows further down mean that some cells only happen to hold this mark.
+    body = list(dropwhile(lambda row: len(row) == 1, rows))
+    return agreeing / len(rows) if 2 * widths.total() >= len(body) else 0
+
+
+def _are_values(cells: list[str]) -> bool:
+    present = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(map(is_value, present)) > len(present)
 
 
 def _split_regular(chunk: str, separator: str, layout: Layout) -> Batch | None:
     """Let Arrow split a chunk in which every row is as wide as the first and every quote is in its place."""
-    if (
-        separator in (" ", _ONE_COLUMN)
-        or not separator.isascii()
-        or ('"' in chunk and not _well_quoted(chunk, separator))
-    ):
+    if separator not in "\t;|," or ('"' in chunk and not _well_quoted(chunk, separator)):
         return None
     data = chunk.encode()
-    width = len(next(_rows(iter([chunk[: chunk.find("\n")]]), separator), []))
+    width = len(next(_rows([chunk.lstrip("\n").partition("\n")[0]], separator), []))
     if width <= max(layout.names) or width > 2 * limits.COLUMNS:
         return None
     positions = [str(index) for index in range(width)]
@@ -122,9 +122,7 @@ def _split_regular(chunk: str, separator: str, layout: Layout) -> Batch | None:
         )
     except pa.ArrowInvalid:
         return None
-    columns = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
+    columns = [column.chunk(0) for column in table.combine_chunks().columns]
     strays = (column for index, column in enumerate(columns) if index not in layout.names)
     if not all(is_blank(cell or "") for column in strays for cell in column.unique().to_pylist()):
         return None
@@ -150,20 +148,19 @@ def _without_blank_rows(columns: Batch) -> Batch:
 def _split_any(chunk: str, text: TextIO, separator: str, layout: Layout, first_row: int) -> Batch:
     """Split row by row, reading past the chunk if it ends inside quotes."""
     lines = io.StringIO(chunk).readlines()
-    # The reader asks for this last line only if a quote is still open when the file ends.
-    source = chain(lines, iter(lambda: read_line(text), ""), ["\0\0"])
-    reader = _rows(source, separator)
+    # Unless it is strict, the reader lets a quote that is never closed swallow the rows below.
+    reader = _rows(chain(lines, iter(lambda: read_line(text), "")), separator, strict=True)
     rows: list[list[str]] = []
-    while (start := reader.line_num) < len(lines):  # type: ignore[attr-defined]
+    while (start := reader.line_num) < len(lines):
         try:
             row = next(reader)
         except csv.Error:
-            row = ["\0\0"]
-        if row and "\0\0" in row[-1][-3:] and not lines[start].rstrip().endswith("\0"):
-            raise InputError(
-                f"Row {first_row + len(rows) + 1} has a quote that is never closed, or a cell of over "
-                f"{limits.CELL_CHARACTERS:,} characters: {quoted(lines[start].strip())}."
-            )
+            if reader.line_num > start + 1 or lines[start].count('"') % 2:
+                line = quoted(lines[start].strip())
+                raise InputError(
+                    f"Row {first_row + len(rows) + 1} has a quote that is not closed: {line}."
+                ) from None
+            row = next(_rows([lines[start]], separator))  # only text or spaces after a closing quote
         # In a one-column file, "" is how a missing value differs from an empty line.
         if not all(map(is_blank, row)) or (len(layout.names) == 1 and lines[start].strip() == '""'):
             rows.append(row)

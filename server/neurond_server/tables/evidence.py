@@ -69,9 +69,10 @@ class Evidence:
         return self._settled.get(field.name)
 
     def of_siblings(self, kind: Kind) -> Notation | None:
-        shown = (
-            [notation for notation in _CHOICES[kind][1] if self._shown[notation]] if kind in _CHOICES else []
-        )
+        """The notation that the columns of a kind agree on."""
+        if kind not in _CHOICES:
+            return None
+        shown = [notation for notation in _CHOICES[kind][1] if self._shown[notation]]
         return shown[0] if len(shown) == 1 else None
 
     def _by_custom(self, field: Field, cell: str) -> Notation | None:
@@ -99,4 +100,4 @@ def _witnesses(cells: Cells, kind: Kind) -> Iterable[str]:
         marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
         return (cell.as_py() for cell in marked[:1000])
     levels = cells if isinstance(cells, list) else raw.distinct(cells).levels
-    return (cell for cell in levels if isinstance(cell, str) and not (kind is Kind.DATE and cell[4:5] == "-"))
+    return (cell for cell in levels if isinstance(cell, str) and not rules.starts_like_iso(cell))

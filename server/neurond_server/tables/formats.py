@@ -66,16 +66,17 @@ def _sniff(head: bytes) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
     end = len(head)
-    while _HEAD_BYTES // 2 < end and head[end - 1] > 127:  # not in the middle of a character
+    while end > _HEAD_BYTES // 2 and head[end - 1] > 127:  # do not cut a character in two
         end -= 2
-    # Tables are not prose: every encoding that decodes them passes, and the likeliest is listed first.
+    # Tables are not prose, so how messy one looks says nothing. Nearly any bytes pass for cp1252.
     matches = from_bytes(head[:end], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if best is None or 20 * sum(char < "\t" for char in str(best)[:4096]) > len(str(best)[:4096]):
+    start = str(best)[:4096]
+    if best is None or sum(character < "\t" for character in start) > 1 + len(start) / 50:
         raise InputError(
-            f"The file is not text in UTF-8, UTF-16 or Windows-1252, nor a known format. {_FORMATS}"
+            f"The file is neither text (UTF-8, UTF-16, Windows-1252) nor a known format. {_FORMATS}"
         )
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding, str(best)
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding, start
 
 
 class _LimitedGzip(gzip.GzipFile):

@@ -8,14 +8,14 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from nn_core.columns import Categories, Column, Kind
+from nn_core.columns import Column, Kind
 from nn_core.errors import InputError
 
 from . import cells as rules
 from . import raw
 from .convert import convert
 from .evidence import Evidence
-from .infer import vector_width
+from .infer import has_long_integers, vector_width
 from .raw import Cells
 from .schema import Field
 
@@ -31,7 +31,7 @@ class Gatherer:
         self.field = field
         self._evidence = evidence
         self._eager = eager
-        self._guess: Field | None = None
+        self._guess = replace(field, kind=Kind.NUMBER)
         self._parsed = False
         self._parts: list[Cells] = []
         # Arrays grow in place: joining them at the end would need the table's memory twice.
@@ -59,23 +59,21 @@ class Gatherer:
         if len(parts) == 1:
             return parts[0] if isinstance(parts[0], np.ndarray) else raw.distinct(parts[0])
         arrays = [part for part in parts if isinstance(part, np.ndarray)]
-        alike = (
-            len({(array.dtype.kind in "iuf" or array.dtype.kind, array.shape[1:]) for array in arrays}) == 1
-        )
-        if len(arrays) == len(parts) and alike and not any(map(_has_long_integers, arrays)):
+        forms = {("f" if array.dtype.kind in "iu" else array.dtype.kind, array.shape[1:]) for array in arrays}
+        if len(arrays) == len(parts) and len(forms) == 1 and not any(map(has_long_integers, arrays)):
             return np.concatenate(arrays)
         return raw.join(parts)
 
     def observe(self, cells: Cells) -> None:
-        """Show a block to the evidence before any column of it is parsed, since siblings speak for each other."""
-        if self._eager and self._guess is None:
-            width = vector_width(raw.values(cells[:8]))
-            self._guess = replace(self.field, kind=Kind.VECTOR if width else Kind.NUMBER, width=width or 1)
-        if self._eager and self._guess:
-            self._evidence.observe(self._guess, cells)
+        """Call this on every column of a block before adding any, since siblings speak for each other."""
+        if not self._eager:
+            return
+        if not self._parsed and (width := vector_width(raw.values(cells[:8]))):
+            self._guess = replace(self.field, kind=Kind.VECTOR, width=width)
+        self._evidence.observe(self._guess, cells)
 
     def _parse(self, cells: Cells) -> Cells:
-        guess = self._guess or self.field
+        guess = self._guess
         with suppress(InputError):
             numbers = convert(cells, guess, self._evidence.notation(guess))
             assert isinstance(numbers, np.ndarray)
@@ -99,20 +97,17 @@ class Gatherer:
             self._run, self._run_form = bytearray(), None
 
 
-def _has_long_integers(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > rules.EXACT
-
-
 def _only_numbers(cells: Cells, numbers: NDArray[Any], after_numbers: bool) -> bool:
-    """Whether cells that parse as numbers could be nothing else: not codes, booleans or a region called NA."""
+    """Whether cells that parse as numbers are nothing else: not codes, booleans or a region called NA."""
     if (np.abs(numbers - np.rint(numbers)) > 0).any():
         return True
     if np.isnan(numbers).all():
         return after_numbers or not raw.distinct(cells).levels
     if isinstance(cells, pa.Array) and np.nanmax(np.abs(numbers)) < rules.EXACT:
+        # Only a longer cell that starts with a zero or a space can be a code.
         starts, data = raw.characters(cells)
         first = np.frombuffer(data + b" ", np.uint8)[starts[:-1]]
         if not (((first == ord("0")) | (first == ord(" "))) & (np.diff(starts) > 1)).any():
             return True
-    levels = cells.levels if isinstance(cells, Categories) else raw.distinct(cells).levels
+    levels = raw.distinct(cells).levels
     return not any(isinstance(level, bool) or rules.is_code(level) for level in levels)

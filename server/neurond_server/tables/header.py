@@ -1,7 +1,7 @@
 """Find the table in a grid of cells, as people lay one out in a text file or a sheet."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,7 @@ from .infer import fits
 from .schema import Field, fold
 
 SAMPLE_ROWS = 100
+_SAMPLE_COLUMNS = 200
 _MOST_TITLE_ROWS = 30
 _VALUE_FIELDS = [Field("", kind) for kind in (Kind.NUMBER, Kind.DATE, Kind.TIME, Kind.VECTOR)]
 
@@ -27,17 +28,16 @@ class Layout:
     names: dict[int, str]  # by position; stray empty columns are left out
     named: bool
 
-    def columns(self, rows: Iterable[Sequence[Any]], first_row: int) -> dict[str, list[Any]]:
+    def columns(self, rows: Sequence[Sequence[Any]], first_row: int) -> dict[str, list[Any]]:
         """Turn rows into columns, refusing a row whose cells may have slipped out of place."""
         width = max(self.names, default=-1) + 1
         strays = [index for index in range(width) if index not in self.names]
-        rows = list(rows)
         for number, row in enumerate(rows, first_row + 1):
             outside = [*row[width:], *(row[index] for index in strays if index < len(row))]
             if len(row) < width or not all(map(is_blank, outside)):
                 count = len(row) if len(row) < width else len(self.names) + _filled(outside)
                 raise InputError(
-                    f"Row {number} has {count} cells where {len(self.names)} are expected: "
+                    f"Row {number} has {count} cells instead of {len(self.names)}: "
                     f"{quoted(', '.join(map(str, row)))}. Give every row a cell for each column, "
                     "and put quotes around a cell that holds the separator."
                 )
@@ -57,21 +57,20 @@ def is_value(cell: str) -> bool:
 
 def find_layout(grid: Sequence[Row], known: Collection[str]) -> Layout:
     """Lay out a grid from its first rows. `known` holds names that its header is likely to have."""
+    limits.check_columns(max(map(_extent, grid), default=0))
     places = [index for index, row in enumerate(grid) if _filled(row)]
     rows = [grid[index] for index in places]
     if not rows:
         raise InputError("The file has no rows.")
-    limits.check_columns(max(map(_extent, rows)))
-    top = _find_header(rows, {fold(name) for name in known if name and not is_value(name)})
-    if top is None:
-        width = Counter(map(len, rows)).most_common(1)[0][0]
-        # Only a row that could not be data is a title: it has one cell, and that is a word.
-        top = next((i for i, row in enumerate(rows) if len(row) > 1 or width == 1 or is_value(row[0])), 0)
-        extent = min(width, max(map(_extent, rows[top:])))
-        # One empty column is a trailing separator, or the last value of a lone row is missing.
-        extent = width if len(rows) < 3 else extent
-        return Layout(places[top], {index: str(index) for index in range(extent)}, named=False)
-    return Layout(places[top] + 1, _names(rows[top], rows[top + 1 :]), named=True)
+    top = _below_titles(rows, places)
+    if _has_known_names(rows[top], known) or _is_header(rows[top], rows[top + 1 :]):
+        return Layout(places[top] + 1, _names(rows[top], rows[top + 1 :]), named=True)
+    width = Counter(map(len, rows[top:])).most_common(1)[0][0]
+    # With no header to go by, a title is only what could not be data: a lone word.
+    top = next(i for i, row in enumerate(rows) if len(row) > 1 or width == 1 or is_value(row[0]))
+    if len(rows) > 2:  # enough rows to tell a trailing separator from a missing value
+        width = min(width, max(map(_extent, rows)))
+    return Layout(places[top], {index: str(index) for index in range(width)}, named=False)
 
 
 def _filled(row: Row) -> int:
@@ -82,33 +81,34 @@ def _extent(row: Row) -> int:
     return next((index for index in range(len(row), 0, -1) if not is_blank(row[index - 1])), 0)
 
 
-def _find_header(rows: list[Row], known: set[str]) -> int | None:
-    """Pass over titles, export details and group names, all of which fill fewer cells than the header."""
+def _below_titles(rows: list[Row], places: list[int]) -> int:
+    """Pass over titles, export details and group names, which fill fewer cells than a header."""
     filled = [_filled(row) for row in rows[:_MOST_TITLE_ROWS]]
-    width = max(filled)
-    # A data frame's index has no name, so its header starts with an empty cell.
-    top = next(
-        i
-        for i, count in enumerate(filled)
-        if 2 * (count + (count == len(rows[i]) - 1 and is_blank(rows[i][0]))) > width
-    )
+    # A data frame's index has no name, so even a full header may start with an empty cell.
+    spans = [
+        count + (is_blank(row[0]) and count == len(row) - 1) for row, count in zip(rows, filled, strict=False)
+    ]
+    top = next(index for index, span in enumerate(spans) if 2 * span > max(filled))
     for index in range(top + 1, len(filled)):
-        if (
-            filled[index] > filled[top]
-            and _count_titles(rows[index], rows[index + 1 :])
-            and not any(map(is_value, rows[index]))
-        ):
+        after_gap = places[index] > places[index - 1] + 1
+        if filled[index] + after_gap > spans[top] and _only_titles(rows[index], rows[index + 1 :]):
             top = index
-    hits = [len(known.intersection(map(fold, row))) if known else 0 for row in rows[: top + 1]]
-    if max(hits) > 1 or hits[top]:
-        return max(range(top + 1), key=lambda index: (hits[index], index))
-    return top if _is_header(rows[top], rows[top + 1 :]) else None
+    return top
+
+
+def _only_titles(row: Row, below: list[Row]) -> bool:
+    return not any(map(is_value, row[:_SAMPLE_COLUMNS])) and _count_titles(row, below) > 0
+
+
+def _has_known_names(row: Row, known: Collection[str]) -> bool:
+    words = {fold(cell) for cell in row[:_SAMPLE_COLUMNS] if not is_blank(cell) and not is_value(cell)}
+    return 2 * len(words.intersection(map(fold, known))) > len(words)
 
 
 def _count_titles(row: Row, below: list[Row]) -> int:
     """How many cells are a word above a column of values."""
     count = 0
-    for index, cell in enumerate(row[:200]):
+    for index, cell in enumerate(row[:_SAMPLE_COLUMNS]):
         if not rules.is_missing(cell) and not is_value(cell):
             column = [other[index] for other in below[:10] if index < len(other)]
             values = [is_value(other) for other in column if not rules.is_missing(other)]
@@ -117,27 +117,26 @@ def _count_titles(row: Row, below: list[Row]) -> int:
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
+    row = row[:_SAMPLE_COLUMNS]
     titles = _count_titles(row, below)
-    values = [cell.strip() for cell in row[:200] if is_value(cell)]
-    if not values:
-        # Among text alone, the one sign of data is that its cells come again further down.
-        repeats = sum(
-            any(other[index : index + 1] == [cell] for other in below)
-            for index, cell in enumerate(row[:200])
-            if cell
-        )
-        return titles > 0 or 2 * repeats <= _filled(row[:200])
-    if titles >= len(values):
-        return True
-    # Numbers can be names too: years, wavelengths, or a data frame's 0, 1, 2.
+    values = [cell.strip() for cell in row if is_value(cell)]
+    if values:
+        return titles >= len(values) or _are_numbered_names(values, row, below, titles)
+    # Among text alone, the one sign of data is that its cells come again further down.
+    repeated = {i for other in below for i, cell in enumerate(other[: len(row)]) if cell and cell == row[i]}
+    return titles > 0 or 2 * len(repeated) <= _filled(row)
+
+
+def _are_numbered_names(values: list[str], row: Row, below: list[Row], titles: int) -> bool:
+    """Rising numbers can be names: wavelengths beside a title, years beside a word, or a frame's 0, 1, 2."""
     numbers = [float(cell) for cell in values if cell.replace(".", "", 1).isdecimal()]
     steps = {after - before for before, after in pairwise(numbers)}
     if len(numbers) < len(values) or not steps or min(steps) <= 0:
         return False
-    counts = (
-        numbers[0] == 0 and len(numbers) > 2 and any("." in cell for other in below[:3] for cell in other)
-    )
-    return titles > 0 or (steps == {1} and (counts or (1900 <= numbers[0] <= 2100 and not is_value(row[0]))))
+    years = 1900 <= numbers[0] <= 2100 and not is_value(row[0])
+    above_fractions = any("." in cell and is_value(cell) for other in below[:3] for cell in other)
+    indices = values[0] == "0" and len(values) > 2 and above_fractions
+    return titles > 0 or (steps == {1} and (years or indices))
 
 
 def _names(header: Row, below: list[Row]) -> dict[int, str]:

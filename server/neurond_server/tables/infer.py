@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from nn_core.columns import Categories, Column, Kind, Label
 
 from . import cells as rules
-from .convert import REFUSALS, parser
+from .convert import PARSERS, REFUSALS
 from .schema import Field
 
 _SAMPLE = 2000  # distinct values; converting the column checks the rest
@@ -35,7 +36,7 @@ def fits(field: Field, cell: object) -> bool:
         if field.kind is Kind.NUMBER:
             rules.number(cell, None, field.unit)  # inf is a number here, and an error later
         else:
-            parser(field, None)(cell)
+            PARSERS[field.kind](cell, field, None)
     except REFUSALS as refusal:
         return isinstance(refusal, rules.AmbiguousError)
     return True
@@ -43,13 +44,14 @@ def fits(field: Field, cell: object) -> bool:
 
 def vector_width(cells: Sequence[object]) -> int | None:
     """The length of the first cell that is present, if that is a vector."""
-    try:
-        return (
-            len(rules.vector(next((cell for cell in cells if not rules.is_missing(cell)), None)) or ())
-            or None
-        )
-    except REFUSALS:
-        return None
+    first = next((cell for cell in cells if not rules.is_missing(cell)), None)
+    with suppress(*REFUSALS):
+        return len(rules.vector(first) or ()) or None
+    return None
+
+
+def has_long_integers(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > rules.EXACT
 
 
 def _array_kind(array: NDArray[Any]) -> tuple[Kind, str]:
@@ -63,9 +65,7 @@ def _array_kind(array: NDArray[Any]) -> tuple[Kind, str]:
         case "m":
             outside_day = (array < np.timedelta64(0, "D")) | (array >= np.timedelta64(1, "D"))
             return (Kind.NUMBER, "seconds") if outside_day.any() else (Kind.TIME, "")
-        case "i" | "u" if rules.is_code(int(array.max())) or rules.is_code(int(array.min())):
-            return Kind.CATEGORY, "codes"
-    return Kind.NUMBER, ""
+    return (Kind.CATEGORY, "codes") if has_long_integers(array) else (Kind.NUMBER, "")
 
 
 def _level_kind(field: Field, cells: Categories, from_text: bool) -> tuple[Kind, str]:

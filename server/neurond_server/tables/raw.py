@@ -82,19 +82,17 @@ def join(parts: Iterable[Cells]) -> Categories:
     return Categories(np.concatenate(codes), merged.levels)
 
 
-def split(matrix: Cells, first_row: int = 0) -> list[Cells]:
-    """The columns of a bare matrix, which may be rows of mixed types."""
+def split(matrix: Cells, first_row: int) -> dict[str, Cells]:
+    """The columns of a bare matrix, named by position. Its rows may mix types."""
     if isinstance(matrix, np.ndarray) and matrix.ndim == 2:
-        return list(matrix.T)
+        return {str(index): column for index, column in enumerate(matrix.T)}
     if not (isinstance(matrix, list) and matrix and isinstance(matrix[0], list)):
-        return [matrix]
+        return {"0": matrix}
     width = len(matrix[0])
     for row, cells in enumerate(matrix, first_row + 1):
         if not isinstance(cells, list) or len(cells) != width:
-            raise InputError(
-                f"Row {row}: {quoted(cells)} should be a list of {width} values, like the first row."
-            )
-    return [list(column) for column in zip(*matrix, strict=True)]
+            raise InputError(f"Row {row}: {quoted(cells)} should hold {width} values, like the first row.")
+    return {str(index): list(column) for index, column in enumerate(zip(*matrix, strict=True))}
 
 
 def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:

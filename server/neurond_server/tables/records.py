@@ -1,5 +1,6 @@
 """JSON Lines, and JSON arrays of rows."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,8 @@ from . import limits
 from .delimited import read_line
 from .raw import Block
 
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
+# A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
+JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
 
 
 def read_json(text: TextIO) -> Iterator[Block]:
@@ -33,20 +35,18 @@ def read_json(text: TextIO) -> Iterator[Block]:
             yield Block({name: [_flat(record.get(name)) for record in chunk] for name in names})
         else:
             yield Block({UNNAMED: [list(map(_flat, row)) if isinstance(row, list) else row for row in chunk]})
-        rows, size = rows + len(chunk), max(256, min(limits.block_rows(len(names)), 4096))
+        rows, size = rows + len(chunk), min(limits.block_rows(len(names)), 4096)
 
 
 def _records(text: TextIO) -> Iterator[Any]:
-    """Lines are rows if the first is a whole JSON value and others follow. Otherwise the file is one value."""
+    """Lines are rows if the first is a whole value and others follow. Otherwise the file is one value."""
     head = text.read(limits.LINE_CHARACTERS)
     first, _, rest = head.lstrip().partition("\n")
     if rest.strip() and _is_json(first):
-        lines = chain(
-            (head + read_line(text)).removesuffix("\n").split("\n"), iter(lambda: read_line(text), "")
-        )
-        return (_decode(line, number) for number, line in enumerate(lines, 1) if line.strip())
+        lines = chain(io.StringIO(head + read_line(text)), iter(lambda: read_line(text), ""))
+        return (_decode(line.strip(), number) for number, line in enumerate(lines, 1) if line.strip())
     whole = head + text.read(limits.WHOLE_BYTES)
-    limits.check_whole(len(whole), "A JSON array")
+    limits.check_whole(len(whole), "A JSON array", limits.WHOLE_BYTES)
     return iter(_rows_of(_decode(whole, 1)))
 
 
@@ -70,16 +70,14 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def _decode(text: str, line: int) -> Any:
+def _decode(text: str, first_line: int) -> Any:
     try:
         value = json.loads(text)
-        if "\\ud" in text or "\\uD" in text:
-            json.dumps(value, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except json.JSONDecodeError as error:
-        place = f"Line {line + error.lineno - 1}" if text.count("\n") > 1 else f"Line {line}"
-        raise InputError(
-            f"{place} is not valid JSON: {error.msg}, at {quoted(text[error.pos :], 20)}."
-        ) from None
+        line, rest = first_line + error.lineno - 1, quoted(text[error.pos :], 20)
+        raise InputError(f"Line {line} is not valid JSON: {error.msg}, at {rest}.") from None
+    if "\\ud" in text or "\\uD" in text:
+        json.dumps(value, ensure_ascii=False).encode()  # refuses half a surrogate pair
     return value
 
 

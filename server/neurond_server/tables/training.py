@@ -1,9 +1,9 @@
 """Read a whole training table, and work out its schema."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace as with_changes
 from itertools import chain
 
 import numpy as np
@@ -18,7 +18,7 @@ from .evidence import Evidence
 from .formats import Source, read_blocks
 from .gather import Gatherer
 from .infer import fits, infer, vector_width
-from .raw import Block
+from .raw import Block, Cells
 from .schema import Field, Notation, Schema, find, match
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
@@ -40,7 +40,7 @@ def read_table(
     known = [*kinds, *labels, *(field.name for field in remembered.fields)]
 
     def blocks() -> Iterator[Block]:
-        return (_unpacked(block, labels) for block in read_blocks(source, known))
+        return _unpacked(read_blocks(source, known), labels)
 
     first_pass = blocks()
     first = next(first_pass, Block({}))
@@ -53,18 +53,23 @@ def read_table(
     return table.finish()
 
 
-def _unpacked(block: Block, labels: Sequence[str]) -> Block:
+def _unpacked(blocks: Iterator[Block], labels: Sequence[str]) -> Iterator[Block]:
     """Take a bare matrix apart if its columns differ in role or type. Otherwise it is one vector."""
-    matrix = block.columns.get(UNNAMED)
-    if matrix is None:
-        return block
-    holds_labels = len(block.columns) == 1 and any(label != UNNAMED for label in labels)
-    rows = [row for row in matrix if isinstance(row, list)] if isinstance(matrix, list) else []
-    if not holds_labels and not any(str in map(type, row) for row in rows):
-        return block
-    others = {name: cells for name, cells in block.columns.items() if name != UNNAMED}
-    numbered = {str(index): cells for index, cells in enumerate(raw.split(matrix))}
-    return with_changes(block, columns=numbered | others, named=False)
+    apart, rows = False, 0
+    for block in blocks:
+        others = dict(block.columns)
+        matrix = others.pop(UNNAMED, None)
+        if matrix is not None and rows == 0:
+            holds_labels = not others and any(label != UNNAMED for label in labels)
+            apart = holds_labels or _has_text(matrix)
+        if matrix is not None and apart:
+            block = Block(raw.split(matrix, rows) | others, named=False)
+        yield block
+        rows += raw.count_rows(block.columns)
+
+
+def _has_text(matrix: Cells) -> bool:
+    return isinstance(matrix, list) and any(isinstance(row, list) and str in map(type, row) for row in matrix)
 
 
 class _Table:
@@ -78,6 +83,11 @@ class _Table:
         self._labels = {find(name, names, "target") for name in labels}
         pairs = match([field.name for field in remembered.fields], first.columns)
         self._before = {pairs[field.name]: field for field in remembered.fields if field.name in pairs}
+        for name, before in self._before.items():
+            if before.kind is Kind.IGNORED and name not in self._labels:
+                self._asked.setdefault(name, Kind.IGNORED)
+        if clash := [name for name in self._labels if self._asked.get(name) is Kind.IGNORED]:
+            raise InputError(f"Column {quoted(clash[0])} is a target, so it cannot be ignored.", "columns")
         self._separator = first.separator
         self._evidence = Evidence(first.separator, remembered.separator)
         self._gatherers: dict[str, Gatherer] = {}
@@ -90,6 +100,7 @@ class _Table:
             for name in block.columns:
                 if name not in self._gatherers:
                     self._start(name, rows)
+            limits.check_bytes(8 * (rows + count) * len(self._gatherers))
             # A key that some JSON rows lack is missing in those rows.
             columns = [
                 (self._gatherers[name], block.columns[name] if name in block.columns else [None] * count)
@@ -127,7 +138,7 @@ class _Table:
     def _start(self, name: str, rows_before: int) -> None:
         limits.check_columns(len(self._gatherers) + 1)
         before = self._before.get(name, Field(name, Kind.NUMBER, empty=True))
-        kind = self._asked.get(name) or (Kind.NUMBER if before.kind is Kind.IGNORED else before.kind)
+        kind = self._asked.get(name, before.kind)
         notation = before.notation if (before.kind is Kind.DATE) == (kind is Kind.DATE) else None
         field = Field(
             before.name, kind, "as asked", label=name in self._labels, notation=notation, unit=before.unit
@@ -144,7 +155,7 @@ class _Table:
         before = self._before.get(name)
         if name in self._asked:
             field = replace(start, unit=field.unit if start.kind is Kind.NUMBER else "")
-        elif before and not before.empty and before.kind not in (field.kind, Kind.IGNORED):
+        elif before and before.kind is not field.kind and _carries_over(before, field):
             kept = replace(start, reason="as before", width=before.width)
             with suppress(InputError):
                 convert(cells, kept, kept.notation)
@@ -165,7 +176,7 @@ class _Table:
             if name in self._asked or field.kind is Kind.CATEGORY or isinstance(cells, np.ndarray):
                 raise
             raise InputError(
-                f"{error} If the column holds categories, pass --column {name}=category."
+                f"{error} If the column holds categories, pass --column {shlex.quote(name[:60])}=category."
             ) from None
         missing = _count_missing(column)
         notes = [
@@ -180,6 +191,11 @@ class _Table:
             empty=missing == len(column),
             notation=notation or self._evidence.of_siblings(field.kind) or field.notation,
         ), column
+
+
+def _carries_over(before: Field, now: Field) -> bool:
+    """Whether an earlier kind says anything: a column in a new role, or once empty, starts afresh."""
+    return before.label == now.label and not before.empty and before.kind is not Kind.IGNORED
 
 
 def _width(cells: Column) -> int | None:
