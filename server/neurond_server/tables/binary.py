@@ -137,8 +137,8 @@ def _first_table(path: Path) -> list[list[Any]]:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     narrow: list[list[Any]] = []
-    for sheet in map(book.get_sheet_by_name, book.sheet_names):
-        grid = sheet.to_python()
+    for name in book.sheet_names:
+        grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
         if len(grid) > 1 and len(grid[0]) > 1:
             return grid
         narrow = narrow or grid

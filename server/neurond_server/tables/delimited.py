@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = "\t;|, "  # on a tie the earlier wins, since commas and spaces also occur inside cells
+_SAMPLE_CHARACTERS = 1 << 18
 _ONE_COLUMN = "\x1f"  # a separator that no text holds
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
@@ -36,7 +37,7 @@ def read_line(text: TextIO) -> str:
 
 
 def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
-    head = text.read(1 << 18) + read_line(text)
+    head = text.read(_SAMPLE_CHARACTERS) + read_line(text)
     lines = io.StringIO(head).readlines()
     if declared := re.fullmatch(r'"?sep=([^\w"\n])"?[,;\s]*', lines[0] if lines else "", re.IGNORECASE):
         del lines[0]
@@ -45,10 +46,8 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
     rest = iter(lines)
     list(islice(_rows(rest, separator), layout.start))  # pass over the titles and the header
     chunk, rows = "".join(rest), 0
-    # Wide files need longer chunks, or the work for each column outweighs the work for its cells.
-    size = min(max(len(layout.names) << 14, 4 << 20), 24 << 20)
     while True:
-        chunk += text.read(size) + read_line(text)
+        chunk += text.read(_chunk_size(len(layout.names))) + read_line(text)
         if rows and not chunk:
             return
         columns = _split_regular(chunk, separator, layout) or _split_any(chunk, text, separator, layout, rows)
@@ -56,6 +55,11 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
         if not chunk:
             return
         chunk, rows = "", rows + raw.count_rows(columns)
+
+
+def _chunk_size(columns: int) -> int:
+    """Wide files need longer chunks, or the work for each column outweighs the work for its cells."""
+    return min(max(columns << 14, 4 << 20), 24 << 20)
 
 
 def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from nn_core.columns import Column, Kind
-from nn_core.errors import InputError
+from nn_core.errors import InputError, quoted
 
 from . import cells as rules
 from . import raw
@@ -85,6 +85,8 @@ class Gatherer:
         return cells
 
     def _extend(self, array: NDArray[Any]) -> None:
+        if array.size == 0:
+            raise InputError(f"The rows of column {quoted(self.field.name)} hold no values.")
         if self._run_form != (array.dtype, array.shape[1:]):
             self._end_run()
             self._run_form = array.dtype, array.shape[1:]

@@ -92,6 +92,8 @@ def _below_titles(rows: list[Row], places: list[int]) -> int:
     for index in range(top + 1, len(filled)):
         after_gap = places[index] > places[index - 1] + 1
         if filled[index] + after_gap > spans[top] and _only_titles(rows[index], rows[index + 1 :]):
+            if _only_titles(rows[top], rows[top + 1 : index]):
+                break  # what lies above is a table too, and its rows must not be lost
             top = index
     return top
 
@@ -124,7 +126,7 @@ def _is_header(row: Row, below: list[Row]) -> bool:
         return titles >= len(values) or _are_numbered_names(values, row, below, titles)
     # Among text alone, the one sign of data is that its cells come again further down.
     repeated = {i for other in below for i, cell in enumerate(other[: len(row)]) if cell and cell == row[i]}
-    return titles > 0 or 2 * len(repeated) <= _filled(row)
+    return titles > 0 or 2 * len(repeated) <= sum(not rules.is_missing(cell) for cell in row)
 
 
 def _are_numbered_names(values: list[str], row: Row, below: list[Row], titles: int) -> bool:

@@ -79,7 +79,7 @@ class _Table:
         self, first: Block, kinds: Mapping[str, Kind], labels: Sequence[str], remembered: Schema
     ) -> None:
         names = list(first.columns)
-        self._asked = {find(name, names, "columns"): kind for name, kind in kinds.items()}
+        self._asked = {find(name, names, "columns"): Kind(kind) for name, kind in kinds.items()}
         self._labels = {find(name, names, "target") for name in labels}
         pairs = match([field.name for field in remembered.fields], first.columns)
         self._before = {pairs[field.name]: field for field in remembered.fields if field.name in pairs}
