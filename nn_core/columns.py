@@ -8,6 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.errors import InputError, quoted
+
 Label: TypeAlias = str | int | float | bool
 
 # The name of the one column in a table that came as a bare array.
@@ -57,3 +59,75 @@ class Categories:
 
 Column: TypeAlias = NDArray[Any] | Categories
 Table: TypeAlias = Mapping[str, Column]
+
+
+def as_column(values: Any) -> Column:
+    """Take an array, a list or a pandas series as the column it plainly is."""
+    if isinstance(values, Categories):
+        return values
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the rows differ in length; give each the same number of values") from None
+    if array.dtype.kind in "biufMm" and array.ndim:
+        return array.reshape(len(array), -1) if array.ndim > 2 else array
+    if array.ndim != 1:
+        raise InputError("give a matrix of numbers, or a mapping from names to columns")
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+    if all(cell is None or type(cell) in (int, float) for cell in cells):
+        return np.array(cells, np.float64)
+    return Categories.of(cell if cell is None or isinstance(cell, Label) else str(cell) for cell in cells)
+
+
+def as_table(values: Any) -> Table:
+    """Take a mapping of columns, a pandas frame or a bare array as a table."""
+    named = (
+        values.items()
+        if hasattr(values, "items") and getattr(values, "ndim", 2) == 2
+        else [(UNNAMED, values)]
+    )
+    table = {str(name): as_column(column) for name, column in named}
+    row_count(table)
+    return table
+
+
+def as_categories(column: Column) -> Categories:
+    if isinstance(column, Categories):
+        return column
+    levels, codes = np.unique(column, return_inverse=True)
+    return Categories(
+        np.where(column == column, codes, -1).astype(np.int32), levels[levels == levels].tolist()
+    )
+
+
+def concatenate(parts: Sequence[Column]) -> Column:
+    coded = [part for part in parts if isinstance(part, Categories)]
+    if not coded:
+        return np.concatenate([np.asarray(part) for part in parts])
+    starts = np.cumsum([0, *(len(part.levels) for part in coded)])
+    codes = [
+        np.where(part.codes < 0, -1, part.codes + start) for part, start in zip(coded, starts, strict=False)
+    ]
+    return Categories(
+        np.concatenate(codes).astype(np.int32), [level for part in coded for level in part.levels]
+    )
+
+
+def row_count(table: Table) -> int:
+    lengths = set(map(len, table.values()))
+    if len(lengths) > 1:
+        raise InputError(f"the columns differ in length, from {min(lengths):,} rows to {max(lengths):,}")
+    return lengths.pop() if lengths else 0
+
+
+def kind_of(column: Column) -> Kind:
+    if isinstance(column, Categories):
+        return Kind.CATEGORY
+    if column.ndim == 2:
+        return Kind.VECTOR
+    return {"b": Kind.BOOLEAN, "M": Kind.DATE, "m": Kind.TIME}.get(column.dtype.kind, Kind.NUMBER)
+
+
+def place(name: str, row: int) -> str:
+    """Name a cell in a message, given its row's index."""
+    return f"row {row + 1:,}" + (f", column {quoted(name)}" if name else "")

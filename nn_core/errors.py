@@ -7,7 +7,8 @@ class InputError(ValueError):
     """A definition, a setting or some data cannot be used."""
 
     def __init__(self, message: str, field: str = "") -> None:
-        super().__init__(message)
+        super().__init__(f"{field}: {message}" if field else message)
+        self.problem = message
         self.field = field
 
 

@@ -1,0 +1,113 @@
+"""What a network's outputs mean: classes with their scores, or numbers in the targets' units."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.columns import Label
+from nn_core.errors import InputError, listed, quoted
+from nn_core.vocabulary import Vocabulary
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+NO_CLASS = -1
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Residuals(msgspec.Struct, frozen=True):
+    """Quantiles of held-out errors, in bands of the predicted value, since errors grow with it."""
+
+    centres: np.ndarray  # (targets, bands)
+    quantiles: np.ndarray  # (targets, bands, evenly spaced levels from 0 to 1)
+
+    def around(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
+        bounds = np.stack([predictions, predictions])
+        levels = np.linspace(0, 1, self.quantiles.shape[-1])
+        for target, (centres, bands) in enumerate(zip(self.centres, self.quantiles, strict=True)):
+            for bound, level in zip(bounds, ((1 - coverage) / 2, (1 + coverage) / 2), strict=True):
+                offsets = [np.interp(level, levels, band) for band in bands]
+                bound[:, target] += np.interp(predictions[:, target], centres, offsets)
+        return np.minimum(bounds[0], predictions), np.maximum(bounds[1], predictions)
+
+
+class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    """A plain network's head has no task until it has been trained, and never rescales."""
+
+    task: Task | None = None
+    targets: tuple[str, ...] = ()  # the target columns
+    outputs: tuple[str, ...] = ()  # a name for each number that regression predicts
+    classes: tuple[Label, ...] = ()
+    centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
+    spreads: tuple[float, ...] = ()
+    residuals: Residuals | None = None
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.classes)
+
+    def finish(self, sums: Doubles) -> Doubles:
+        """Turn an automatic network's blended sums into its answers."""
+        if self.task is Task.REGRESSION:
+            return np.asarray(sums * self.spreads + self.centres)
+        powers = np.exp(sums - sums.max(axis=1, keepdims=True))
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: tuple[Label, ...]
+    probabilities: Doubles  # (rows, classes); a plain network's are its outputs as they are
+    indices: NDArray[np.int64]  # into `classes`, or NO_CLASS
+
+    @property
+    def labels(self) -> list[Label | None]:
+        return [None if index == NO_CLASS else self.classes[index] for index in self.indices]
+
+    def top(self, k: int) -> NDArray[np.int64]:
+        """Each row's `k` best classes as indices, best first."""
+        return np.argsort(-self.probabilities, axis=1, kind="stable")[:, :k]
+
+
+def decide(
+    outputs: NDArray[Any],
+    head: Head,
+    *,
+    min_score: float | None = None,
+    positive: Label | None = None,
+    threshold: float | None = None,
+) -> Classification:
+    """Pick each row's class. One output alone is the score of class 1."""
+    lone = outputs.shape[1] == 1
+    scores = np.hstack([1 - outputs, outputs]) if lone else outputs
+    classes = head.classes or tuple(range(scores.shape[1]))
+    for name, value in (("min_score", min_score), ("threshold", threshold)):
+        if value is not None and not np.isfinite(value):
+            raise InputError(f"must be a finite number, not {value}", name)
+    if lone or positive is not None or threshold is not None:
+        side = _positive_side(classes, positive)
+        indices = np.where(scores[:, side] >= (0.5 if threshold is None else threshold), side, 1 - side)
+    else:
+        indices = scores.argmax(axis=1)
+    if not lone:
+        indices[scores.max(axis=1) <= 0] = NO_CLASS
+    if min_score is not None:
+        indices[scores.max(axis=1) < min_score] = NO_CLASS
+    return Classification(classes, scores, indices)
+
+
+def _positive_side(classes: tuple[Label, ...], positive: Label | None) -> int:
+    if len(classes) != 2:
+        raise InputError(f"applies to two classes, and this model has {len(classes)}", "threshold")
+    side = 1 if positive is None else Vocabulary(classes).find(positive)
+    if side < 0:
+        raise InputError(f"{quoted(positive)} is not one of the classes, {listed(classes)}", "positive")
+    return side

@@ -1,0 +1,104 @@
+"""The learned input stage of an automatic network: embeddings, then a gate on every input.
+
+A number's embedding is piecewise linear (Gorishniy, Rubachev and Babenko, 2022): the sum over its
+bins of (filled fraction - 1/2) * weights. With running sums of the weights at hand, that costs one
+lookup. A category's embedding is a row of a table, where row 0 stands for every unknown level.
+"""
+
+import numpy as np
+
+from nn_core.kernels.jit import kernel
+from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, slot
+from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, happens
+from nn_core.kernels.simd import QUAD, Pointer, at, count_at_most, quad_multiply_add
+
+
+@kernel
+def sum_bins(layout: Layout, parameters: Pointer, work: Workspace) -> None:
+    """Work out each number's embedding at the start of each of its bins."""
+    for embedding in layout.embeddings:
+        if embedding.knots < 0:
+            continue
+        weights, sums = at(parameters, embedding.table), at(work.tables, embedding.table)
+        for i in range(QUAD):
+            sums[i] = ZERO
+        for place in range(0, embedding.rows * QUAD, QUAD):
+            quad_multiply_add(sums, sums, -HALF, at(weights, place))
+        for place in range(0, (embedding.rows - 1) * QUAD, QUAD):
+            quad_multiply_add(at(sums, place + QUAD), at(sums, place), ONE, at(weights, place))
+
+
+@kernel
+def embed(
+    layout: Layout, parameters: Pointer, work: Workspace, x: Floats, rows: Indices, hiding: Real, seed: int
+) -> None:
+    """Fill the first layer's input. A `hiding` share of categories pose as unknown, to train row 0."""
+    inputs, first = layout.inputs[0], layout.layers[0]
+    ungated, gated, gates = slot(work, inputs.ungated), slot(work, first.source), at(parameters, inputs.gates)
+    count, width = len(layout.embeddings), first.inputs
+    for row in range(len(rows)):
+        given, out = at(x, rows[row] * inputs.columns), at(ungated, row * width)
+        positions = at(slot(work, inputs.positions), row * 2 * count)
+        for i in range(inputs.numbers):
+            out[i] = given[i]
+        for index in range(count):
+            embedding = layout.embeddings[index]
+            value, into = given[embedding.column], at(out, embedding.place)
+            if embedding.knots < 0:
+                level, fraction = 0 if happens(hiding, seed, row * count + index) else int(value), ZERO
+                weights = at(parameters, embedding.table + level * embedding.width)
+                for place in range(0, embedding.width, QUAD):
+                    quad_multiply_add(at(into, place), at(weights, place), ZERO, at(weights, place))
+            else:
+                knots = at(layout.knots, embedding.knots)
+                level = min(max(count_at_most(knots, value) - 1, 0), embedding.rows - 1)
+                fraction = min(max((value - knots[level]) / (knots[level + 1] - knots[level]), ZERO), ONE)
+                place = embedding.table + level * QUAD
+                quad_multiply_add(into, at(work.tables, place), fraction, at(parameters, place))
+            positions[2 * index], positions[2 * index + 1] = np.float32(level), fraction
+    for row in range(len(rows)):
+        for i in range(width):
+            gated[row * width + i] = ungated[row * width + i] * gates[i]
+
+
+@kernel
+def embed_backward(
+    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int
+) -> None:
+    """Add the gates' and the embeddings' gradients, given the gradient by the first layer's input."""
+    inputs, count, width = layout.inputs[0], len(layout.embeddings), layout.layers[0].inputs
+    gates, gate_gradient = at(parameters, inputs.gates), at(gradient, inputs.gates)
+    by_bin = work.spare  # each bin's summed error, at its weights' offset
+    for i in range(inputs.table_size):
+        by_bin[i] = ZERO
+    for row in range(rows):
+        errors, ungated = (
+            at(slot(work, inputs.errors), row * width),
+            at(slot(work, inputs.ungated), row * width),
+        )
+        for i in range(width):
+            gate_gradient[i] += errors[i] * ungated[i]
+            errors[i] *= gates[i]
+    for row in range(rows):
+        positions = at(slot(work, inputs.positions), row * 2 * count)
+        for index in range(count):
+            embedding = layout.embeddings[index]
+            error = at(slot(work, inputs.errors), row * width + embedding.place)
+            offset = embedding.table + int(positions[2 * index]) * embedding.width
+            into = at(gradient, offset)
+            if embedding.knots < 0:
+                for place in range(0, embedding.width, QUAD):
+                    quad_multiply_add(at(into, place), at(into, place), ONE, at(error, place))
+            else:
+                quad_multiply_add(into, into, positions[2 * index + 1], error)
+                quad_multiply_add(at(by_bin, offset), at(by_bin, offset), ONE, error)
+    for embedding in layout.embeddings:
+        if embedding.knots < 0:
+            continue
+        # A row fills every bin below its own, and takes a half from all of them.
+        above, into = at(by_bin, embedding.table), at(gradient, embedding.table)
+        for place in range((embedding.rows - 2) * QUAD, -1, -QUAD):
+            quad_multiply_add(at(into, place), at(into, place), ONE, at(above, place + QUAD))
+            quad_multiply_add(at(above, place), at(above, place), ONE, at(above, place + QUAD))
+        for place in range(0, embedding.rows * QUAD, QUAD):
+            quad_multiply_add(at(into, place), at(into, place), -HALF, above)

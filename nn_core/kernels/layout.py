@@ -1,0 +1,64 @@
+"""A network as the kernels see it: tables of sizes and offsets."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.kernels.jit import inlined
+from nn_core.kernels.simd import Pointer, at
+
+Floats: TypeAlias = NDArray[np.float32]
+Indices: TypeAlias = NDArray[np.int64]
+Records: TypeAlias = NDArray[Any]
+
+LINE = 16  # floats in a cache line
+BLOCK = 256  # the most rows in one pass; a larger batch adds up the gradients of several
+
+
+def record_type(
+    integers: str = "", floats: str = "", doubles: str = "", unsigned: str = ""
+) -> np.dtype[np.void]:
+    kinds = {"i8": integers, "f4": floats, "f8": doubles, "u8": unsigned}
+    return np.dtype([(name, kind) for kind, names in kinds.items() for name in names.split()], align=True)
+
+
+# `weights` (inputs, outputs) and `biases` are offsets into the parameters.
+# `source`, `values`, `slopes` and `errors` are slots of the workspace.
+LAYER = record_type("inputs outputs activation weights biases source values slopes errors")
+
+# `table` (rows, width) is an offset into the parameters, `place` one into the first layer's input.
+# `knots` is an offset into Layout.knots for a number, and -1 for a category.
+EMBEDDING = record_type("column rows width table place knots")
+
+# A row has `columns` values, of which the first `numbers` are numbers and the rest category codes.
+# `gates` is an offset into the parameters, or -1 where a row goes straight to the first layer.
+# `ungated`, `positions` and `errors` are slots; `slots` is their total width.
+INPUTS = record_type("columns numbers gates ungated positions errors slots table_size")
+
+
+class Layout(NamedTuple):
+    inputs: Records  # one INPUTS
+    embeddings: Records
+    knots: Floats
+    layers: Records
+
+
+class Workspace(NamedTuple):
+    capacity: int  # rows that each slot holds
+    slots: Pointer
+    tables: Pointer  # running sums over the number embeddings' bins
+    spare: Pointer  # room for one transposed weight matrix, when training
+
+
+@inlined
+def carve(layout: Layout, memory: Floats, capacity: int) -> Workspace:
+    inputs = layout.inputs[0]
+    slots = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
+    tables = at(slots, inputs.slots * capacity)
+    return Workspace(capacity, slots, tables, at(tables, inputs.table_size))
+
+
+@inlined
+def slot(work: Workspace, offset: int) -> Pointer:
+    return at(work.slots, offset * work.capacity)

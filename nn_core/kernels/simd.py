@@ -1,0 +1,172 @@
+"""The few operations that Numba cannot express, written as portable LLVM vector code."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any  # float*, which only compiled code ever holds
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if "+avx512f" in _FEATURES else 8
+QUAD = 4
+KNOT_SLOTS = 64
+
+_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_FLOATS = types.CPointer(types.float32)
+
+
+class _Vectors:
+    """Emits instructions on vectors of floats."""
+
+    def __init__(self, builder: Any, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
+        self.type = ir.VectorType(_FLOAT, lanes)
+
+    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments)
+
+    def _address(self, pointer: Any) -> Any:
+        return self.builder.bitcast(pointer, self.type.as_pointer())
+
+    def row(self, pointer: Any, stride: Any, row: int, column: int = 0) -> Any:
+        offset = self.builder.add(self.builder.mul(stride, _INT64(row)), _INT64(column))
+        return self.builder.gep(pointer, [offset])
+
+    def load(self, pointer: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return self.builder.load(self._address(pointer), align=4, typ=self.type)
+        name = f"llvm.masked.load.v{self.lanes}f32.p0"
+        return self._call(name, self.type, self._address(pointer), _INT32(4), mask, self.type(None))
+
+    def store(self, vector: Any, pointer: Any, mask: Any = None) -> None:
+        if mask is None:
+            self.builder.store(vector, self._address(pointer), align=4)
+        else:
+            name = f"llvm.masked.store.v{self.lanes}f32.p0"
+            self._call(name, ir.VoidType(), vector, self._address(pointer), _INT32(4), mask)
+
+    def shuffle(self, left: Any, right: Any, picks: list[int]) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(picks))
+
+    def splat(self, scalar: Any) -> Any:
+        vector = self.builder.insert_element(ir.VectorType(scalar.type, self.lanes)(None), scalar, _INT32(0))
+        return self.shuffle(vector, vector, [0] * self.lanes)
+
+    def first(self, count: Any) -> Any:
+        """A mask that selects the first `count` lanes."""
+        limit = self.splat(self.builder.trunc(count, _INT32))
+        return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
+
+    def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
+        return self._call(f"llvm.fmuladd.v{self.lanes}f32", self.type, left, right, addend)
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+@_intrinsic
+def at(_: Any, base: Any, offset: Any) -> Any:
+    """The address `offset` floats into an array, or past a pointer."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        start = arguments[0]
+        if isinstance(base, types.Array):
+            start = context.make_array(base)(context, builder, start).data
+        return builder.gep(start, [arguments[1]])
+
+    return _FLOATS(base, types.int64), emit
+
+
+@_intrinsic
+def quad_multiply_add(_: Any, out: Any, addend: Any, scale: Any, values: Any) -> Any:
+    """out = addend + scale * values, on four floats."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        out, addend, scale, values = arguments
+        quads = _Vectors(builder, QUAD)
+        quads.store(quads.multiply_add(quads.splat(scale), quads.load(values), quads.load(addend)), out)
+
+    return types.void(_FLOATS, _FLOATS, types.float32, _FLOATS), emit
+
+
+@_intrinsic
+def count_at_most(_: Any, knots: Any, value: Any) -> Any:
+    """How many of KNOT_SLOTS floats are at most `value`: a search without branches."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        slots = _Vectors(builder, KNOT_SLOTS)
+        passed = builder.fcmp_ordered("<=", slots.load(arguments[0]), slots.splat(arguments[1]))
+        return builder.ctpop(builder.bitcast(passed, _INT64))
+
+    return types.int64(_FLOATS, types.float32), emit
+
+
+@_intrinsic
+def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_stride: Any) -> Any:
+    """Transpose a (LANES, LANES) block, by interleaving its rows log2(LANES) times."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        out, out_stride, source, source_stride = arguments
+        vectors, half = _Vectors(builder, LANES), LANES // 2
+        rows = [vectors.load(vectors.row(source, source_stride, row)) for row in range(LANES)]
+        zips = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+        for _round in range(half.bit_length()):
+            rows = [vectors.shuffle(rows[i], rows[i + half], picks) for i in range(half) for picks in zips]
+        for row, vector in enumerate(rows):
+            vectors.store(vector, vectors.row(out, out_stride, row))
+
+    return types.void(_FLOATS, types.int64, _FLOATS, types.int64), emit
+
+
+def register_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., None]:
+    """Build out = start + left @ right for one (rows, vectors * LANES) tile, summed in registers.
+
+    A masked tile is one vector wide and touches only `columns` of its lanes.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        out, start, start_stride, left, row_stride, depth_stride, right, stride, depth, columns = arguments
+        simd = _Vectors(builder, LANES)
+        mask = simd.first(columns) if masked else None
+        cells = [(row, vector * LANES) for row in range(rows) for vector in range(vectors)]
+        sums = {cell: cgutils.alloca_once(builder, simd.type) for cell in cells}
+        for total in sums.values():
+            builder.store(simd.type(None), total)
+        with builder.if_then(builder.icmp_signed(">=", start_stride, _INT64(0))):
+            for cell, total in sums.items():
+                builder.store(simd.load(simd.row(start, start_stride, *cell), mask), total)
+        with cgutils.for_range(builder, depth) as step:
+            lefts = builder.gep(left, [builder.mul(step.index, depth_stride)])
+            rights = builder.gep(right, [builder.mul(step.index, stride)])
+            for (row, column), total in sums.items():  # LLVM merges the repeated loads
+                factor = simd.splat(builder.load(simd.row(lefts, row_stride, row)))
+                other = simd.load(simd.row(rights, stride, 0, column), mask)
+                builder.store(simd.multiply_add(factor, other, builder.load(total)), total)
+        for cell, total in sums.items():
+            simd.store(builder.load(total), simd.row(out, stride, *cell), mask)
+
+    def tile(
+        _: Any,
+        out: Any,
+        start: Any,
+        start_stride: Any,
+        left: Any,
+        row_stride: Any,
+        depth_stride: Any,
+        right: Any,
+        stride: Any,
+        depth: Any,
+        columns: Any,
+    ) -> Any:
+        size = types.int64
+        return types.void(_FLOATS, _FLOATS, size, _FLOATS, size, size, _FLOATS, size, size, size), emit
+
+    return _intrinsic(tile)

@@ -1,0 +1,144 @@
+"""The one model type: an encoder, member networks and a head."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nn_core.architecture import Architecture
+from nn_core.columns import UNNAMED, Kind, Label, as_table, place
+from nn_core.encoder import Encoder
+from nn_core.errors import InputError
+from nn_core.features import Feature
+from nn_core.head import Classification, Doubles, Head, Task, decide
+from nn_core.initial import Initialiser
+from nn_core.kernels.layout import Floats
+from nn_core.network import Network
+from nn_core.trainer import OptimizerState
+
+
+@dataclass(frozen=True)
+class Model:
+    """Never changed once made: training returns a new one.
+
+    A plain model is one network, exactly as its caller defined it. An automatic one adds up its
+    members' last sums, each times its share in `blend`.
+    """
+
+    encoder: Encoder
+    members: tuple[Network, ...]
+    head: Head = field(default_factory=Head)
+    blend: tuple[float, ...] = ()
+    initialiser: Initialiser | None = None  # how a plain network draws new weights
+    untouched: bool = False  # whether its weights are still as they were drawn
+    optimizer: OptimizerState | None = None
+    notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that travels in the model file
+
+    def __post_init__(self) -> None:
+        if not self.members or not self._parts_fit():
+            raise InputError("the model's encoder, networks and head do not fit together")
+
+    @property
+    def automatic(self) -> bool:
+        return bool(self.blend)
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.members[0].architecture
+
+    @property
+    def output_names(self) -> tuple[Label, ...]:
+        """What each column of `predict` is."""
+        count, classes = self.architecture.outputs, self.head.classes
+        return classes[-count:] or self.head.outputs or tuple(f"output_{index}" for index in range(count))
+
+    def predict(self, inputs: Any) -> Doubles:
+        """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
+        return self.answer(self.encoder.encode(as_table(inputs)).x)
+
+    def classify(self, inputs: Any, **rules: Any) -> Classification:
+        """Each row's class. `rules` are `min_score`, and for two classes `positive` and `threshold`."""
+        return self.decide(self.predict(inputs), **rules)
+
+    def answer(self, x: Floats, first_row: int = 0) -> Doubles:
+        """`predict`, for rows that are already encoded."""
+        if self.automatic:
+            sums = np.zeros((len(x), self.architecture.outputs))
+            for member, share in zip(self.members, self.blend, strict=True):
+                sums += share * member.predict(x, sums_only=True)
+            outputs = self.head.finish(sums)
+        else:
+            outputs = self.members[0].predict(x).astype(np.float64)
+        if not np.isfinite(outputs).all():
+            row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
+            raise InputError(
+                f"{place(UNNAMED, row)} has values so large that the answer overflows; scale them"
+            )
+        return outputs
+
+    def decide(self, outputs: Doubles, **rules: Any) -> Classification:
+        if self.automatic and self.head.task is Task.REGRESSION:
+            raise InputError("this model predicts numbers, not classes; use predict")
+        return decide(outputs, self.head, **rules)
+
+    def interval(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
+        """Bounds around `predict`'s answers that hold a `coverage` share of true values."""
+        if not 0 < coverage < 1:
+            raise InputError(f"must be a share between 0 and 1, such as 0.9, not {coverage}", "interval")
+        if self.head.residuals is None:
+            raise InputError("needs a regression model that was trained with validation rows", "interval")
+        return self.head.residuals.around(predictions, coverage)
+
+    def _parts_fit(self) -> bool:
+        """Kernels trust their indices, so a model from a file must prove them."""
+        encoder, head, outputs = self.encoder, self.head, self.architecture.outputs
+        levels = {encoder.numbers + i: len(each.levels) + 1 for i, each in enumerate(encoder.categories)}
+        for member in self.members:
+            shape = member.architecture
+            tables = [(each.column, each.levels) for each in shape.embeddings if not each.knots]
+            if (shape.inputs, shape.outputs, tables) != (encoder.numbers, outputs, list(levels.items())):
+                return False
+        if head.residuals and not (
+            head.residuals.quantiles.ndim == 3
+            and head.residuals.quantiles.size
+            and head.residuals.centres.shape == head.residuals.quantiles.shape[:2]
+            and len(head.residuals.centres) == outputs
+        ):
+            return False
+        named = len(head.classes) in (0, max(outputs, 2)) and len(head.outputs) in (0, outputs)
+        if not self.automatic:
+            return named and len(self.members) == 1 and not self.architecture.gated and bool(self.initialiser)
+        sizes = (
+            {len(head.classes)}
+            if head.task is Task.CLASSIFICATION
+            else {len(head.centres), len(head.spreads)}
+        )
+        return (
+            named and sizes == {outputs} and len(self.blend) == len(self.members) and 1 not in levels.values()
+        )
+
+
+def create(
+    layers: str,
+    *,
+    init: str = "auto",
+    radius: float = 0.5,
+    seed: int = 0,
+    weights: Sequence[tuple[ArrayLike, ArrayLike]] | None = None,
+) -> Model:
+    """A plain network such as "2,8:tanh,1:sigmoid": the input size, then each layer.
+
+    `weights` gives each layer's weights, a row per neuron, and its biases.
+    """
+    architecture, initialiser = Architecture.parse(layers), Initialiser(init, radius, seed)
+    if weights is None:
+        network = initialiser.draw(architecture)
+    elif len(weights) != len(architecture.layers):
+        raise InputError(f"give weights for {len(architecture.layers)} layers, not {len(weights)}", "weights")
+    else:
+        arrays = (array for pair in weights for array in pair)
+        network = Network.of(architecture, dict(zip(architecture.shapes, arrays, strict=True)))
+    encoder = Encoder((Feature(UNNAMED, Kind.VECTOR, architecture.inputs),))
+    return Model(encoder, (network,), initialiser=initialiser, untouched=weights is None)

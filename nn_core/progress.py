@@ -1,0 +1,116 @@
+"""What a training says while it runs, and how it is told to stop."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.architecture import Architecture
+from nn_core.kernels.layout import BLOCK
+
+REPORT_SECONDS = 0.2
+
+Snapshot: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Stop(StrEnum):
+    """The rule that ended a training."""
+
+    EPOCHS = "epochs"
+    MAX_ROWS = "max_rows"
+    TIME_LIMIT = "time_limit"
+    TARGET_ERROR = "target_error"
+    STREAK = "streak"
+    NO_IMPROVEMENT = "no_improvement"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class LatestRow:
+    """The last row that a small network saw, with its answer from before it learned from it."""
+
+    inputs: list[float]
+    targets: list[float]
+    outputs: list[float]
+    correct: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    epoch: int  # whole epochs done, in this attempt
+    rows: int  # rows seen, in this attempt
+    loss: float  # the mean error per row
+    accuracy: float | None
+    rolling_accuracy: float | None
+    validation_loss: float | None
+    validation_accuracy: float | None
+    fraction: float  # of the way to the nearest cap
+    seconds: float
+    rows_per_second: float
+    attempt: int = 1
+    latest: LatestRow | None = None
+
+    @property
+    def seconds_left(self) -> float | None:
+        """An upper estimate: a goal or early stopping may end the run sooner."""
+        return self.seconds * (1 - self.fraction) / self.fraction if self.fraction else None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """How the data was understood, and what will be trained on it."""
+
+    task: str | None
+    classes: int
+    inputs: list[str]
+    ignored: Mapping[str, str]  # columns left out, and why
+    members: list[Architecture]
+    rows: int
+
+    @property
+    def memory(self) -> int:
+        """Roughly the bytes needed: the rows, and each member's parameters with their seven mirrors."""
+        floats = sum(
+            8 * each.parameter_count + 3 * BLOCK * sum(each.widths) + 4 * self.rows for each in self.members
+        )
+        return 4 * (floats + 3 * self.rows * self.members[0].columns)
+
+
+class Monitor:
+    """Listens to a training. `on_progress` cancels it by returning False; so does `cancel`.
+
+    A subclass that keeps checkpoints lets the same training, started again, end with the same weights.
+    """
+
+    def __init__(self, on_progress: Callable[[Progress], object] | None = None) -> None:
+        self._on_progress = on_progress
+        self._next_report = 0.0
+        self.cancelled = False
+
+    def cancel(self) -> None:
+        """Stop within a moment, keeping the best weights. Safe from any thread."""
+        self.cancelled = True
+
+    def begin(self, outline: Outline) -> None:
+        """Hear what is about to be trained, before memory is spent on it. Raising refuses it."""
+
+    def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
+        """Called often, from the thread that trains this attempt or member."""
+
+    def checkpoint(self, attempt: int) -> Snapshot | None:
+        """The latest checkpoint kept for this attempt or member."""
+        return None
+
+    @property
+    def report_due(self) -> bool:
+        return time.monotonic() >= self._next_report
+
+    def report(self, progress: Progress) -> None:
+        self._next_report = time.monotonic() + REPORT_SECONDS
+        answer = self._on_progress(progress) if self._on_progress else None
+        if isinstance(answer, bool | np.bool_) and not answer:
+            self.cancel()

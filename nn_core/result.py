@@ -1,0 +1,50 @@
+"""What a finished training hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nn_core.dataset import Prepared
+from nn_core.head import Doubles
+from nn_core.kernels.layout import Indices
+from nn_core.model import Model
+from nn_core.progress import Progress, Stop
+from nn_core.scores import Scores, constant_guess, score
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    stop: Stop
+    goal_reached: bool | None  # None where no goal was set
+    continued: bool  # whether it began from trained or given weights
+    progress: Progress  # at the end, with the kept weights' validation loss
+    scores: Scores
+    baseline: Scores  # of a constant guess, on the same rows
+    held_out: bool  # whether those rows were kept from the networks that scored them
+    settings: Mapping[str, Any]  # every choice, whether given or made
+    ignored: Mapping[str, str] = field(default_factory=dict)  # columns left out, and why
+    remarks: tuple[str, ...] = ()
+
+
+def score_with_baseline(
+    data: Prepared, scored: Prepared, rows: Indices, outputs: Doubles
+) -> tuple[Scores, Scores]:
+    """Score the answers for some rows of `scored`, and the constant guess learned from `data`."""
+
+    def weights(of: Prepared, rows: Indices) -> Any:
+        return of.examples.weights[rows] if len(of.examples.weights) else None
+
+    guess = constant_guess(data.head, data.truth[data.rows], weights(data, data.rows))
+    truth, guesses = scored.truth[rows], np.broadcast_to(guess, (len(rows), len(guess)))
+    return score(data.head, outputs, truth, weights(scored, rows)), score(
+        data.head, guesses, truth, weights(scored, rows)
+    )
+
+
+def remarks_on(data: Prepared) -> list[str]:
+    return [f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target."] * bool(
+        data.blank
+    )

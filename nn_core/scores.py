@@ -1,0 +1,190 @@
+"""How good a model is on rows whose targets are known."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.columns import Label, Table, as_table, row_count
+from nn_core.errors import InputError, listed
+from nn_core.head import Doubles, Head, Residuals, Task, decide
+from nn_core.kernels.layout import Floats
+from nn_core.model import Model
+from nn_core.targets import class_indices, target_values
+from nn_core.vocabulary import MISSING
+
+_FLOOR = 1e-15  # on a probability, so that one confident mistake has a finite loss
+_MOST_CONFUSED = 200  # classes, above which no confusion matrix is made
+_IMPORTANCE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: Label
+    rows: int
+    precision: float | None  # None where the class was never predicted
+    recall: float | None  # None where it never occurred
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Classification fills in accuracy to confusion, regression rmse to r2."""
+
+    rows: int
+    accuracy: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None  # the mean over classes of one against the rest
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    classes: tuple[ClassScore, ...] = ()
+    confusion: tuple[tuple[int, ...], ...] = ()  # [true class][predicted class]
+    unknown_labels: int = 0  # rows of a class that the model lacks, all counted wrong
+    importance: tuple[tuple[str, float], ...] = ()  # the rise in `loss` when a column is shuffled
+
+    @property
+    def loss(self) -> float:
+        loss = self.rmse if self.log_loss is None else self.log_loss
+        assert loss is not None
+        return loss
+
+
+def evaluate(model: Model, inputs: Any, targets: Any, *, importance: bool = False) -> Scores:
+    """Score a model. Rows without a target are left out."""
+    return evaluate_batches(model, [(as_table(inputs), as_table(targets))], importance=importance)
+
+
+def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, importance: bool) -> Scores:
+    """`evaluate` for inputs and targets that arrive in pieces. Only the answers are kept."""
+    answers, truths, seen = [], [], 0
+    rng, sample = np.random.default_rng(0), None
+    for inputs, targets in batches:
+        if row_count(inputs) != row_count(targets):
+            raise InputError(
+                f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
+            )
+        x = model.encoder.encode(inputs, seen).x
+        truth, given = _truth(model, targets)
+        answers.append(model.answer(x, seen)[given])
+        truths.append(truth[given])
+        seen += len(x)
+        if importance:  # keep the rows with the lowest random keys: a fair sample of any stream
+            parts = rng.random(given.sum()), x[given], truth[given]
+            pool = (
+                parts
+                if sample is None
+                else [np.concatenate(pair) for pair in zip(sample, parts, strict=True)]
+            )
+            sample = [part[np.argsort(pool[0])[:_IMPORTANCE_ROWS]] for part in pool]
+    if not sum(map(len, truths)):
+        raise InputError("no row has a target", "target")
+    scores = score(model.head, np.concatenate(answers), np.concatenate(truths))
+    if scores.unknown_labels == scores.rows:
+        raise InputError(f"no label is one of the model's classes, {listed(model.head.classes)}", "target")
+    return replace(scores, importance=_importance(model, sample[1], sample[2], rng)) if sample else scores
+
+
+def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | None = None) -> Scores:
+    """Score answers against class indices (rows,) or target values (rows, outputs)."""
+    if truth.ndim == 2:
+        misses = outputs - truth
+        squared = np.average(misses**2, axis=0, weights=weights)
+        variance = np.average(
+            (truth - np.average(truth, axis=0, weights=weights)) ** 2, axis=0, weights=weights
+        )
+        return Scores(
+            rows=len(truth),
+            rmse=float(np.sqrt(squared.mean())),
+            mae=float(np.average(np.abs(misses).mean(axis=1), weights=weights)),
+            r2=float(np.mean(1 - squared / variance)) if variance.all() else None,
+        )
+    answer, known = decide(outputs, head), truth >= 0
+    count, right = len(answer.classes), known & (answer.indices == truth)
+    actual, predicted, hits = (
+        np.bincount(i[i >= 0], minlength=count) for i in (truth, answer.indices, truth[right])
+    )
+    aucs = [_auc(answer.probabilities[:, c], truth == c) for c in range(count) if 0 < actual[c] < len(truth)]
+    pairs = (truth * count + answer.indices)[known & (answer.indices >= 0)]
+    confusion = np.bincount(pairs, minlength=count**2).reshape(count, -1) if count <= _MOST_CONFUSED else []
+    return Scores(
+        rows=len(truth),
+        accuracy=float(np.average(right, weights=weights)),
+        log_loss=_log_loss(answer.probabilities, truth, weights),
+        auc=float(np.mean(aucs)) if aucs else None,
+        classes=tuple(
+            ClassScore(label, int(rows), _share(hit, picked), _share(hit, rows))
+            for label, rows, picked, hit in zip(answer.classes, actual, predicted, hits, strict=True)
+        ),
+        confusion=tuple(tuple(row.tolist()) for row in confusion),
+        unknown_labels=int((~known).sum()),
+    )
+
+
+def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> Doubles:
+    """The best answer that ignores the inputs: the classes' shares, or the mean."""
+    if truth.ndim == 2:
+        return np.asarray(np.average(truth, axis=0, weights=weights))
+    totals = np.bincount(truth, weights, len(head.classes))
+    return np.asarray(totals / totals.sum())
+
+
+def fit_residuals(predictions: Doubles, truth: Doubles) -> Residuals:
+    bands = int(np.clip(len(truth) // 400, 1, 8))
+    centres, quantiles = [], []
+    for predicted, actual in zip(predictions.T, truth.T, strict=True):
+        groups = np.array_split(np.argsort(predicted), bands)
+        centres.append([np.median(predicted[rows]) for rows in groups])
+        # Weibull's plotting positions give a new error the stated chance of falling below each one.
+        levels = np.linspace(0, 1, 201)
+        quantiles.append(
+            [np.quantile(actual[rows] - predicted[rows], levels, method="weibull") for rows in groups]
+        )
+    return Residuals(np.array(centres), np.array(quantiles))
+
+
+def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    if model.head.task is Task.CLASSIFICATION:
+        indices = class_indices(model.head, targets)
+        return indices, indices != MISSING
+    values = target_values(targets)
+    if values.shape[1] != model.architecture.outputs:
+        raise InputError(f"give {model.architecture.outputs} targets a row, not {values.shape[1]}", "target")
+    return values, np.asarray(~np.isnan(values).any(axis=1))
+
+
+def _log_loss(scores: Doubles, truth: NDArray[Any], weights: Floats | None = None) -> float:
+    scores = np.maximum(scores, _FLOOR)  # a plain network's outputs need not be probabilities
+    chances = scores[np.arange(len(truth)), np.maximum(truth, 0)] / scores.sum(axis=1)
+    return float(np.average(-np.log(np.where(truth >= 0, chances, _FLOOR)), weights=weights))
+
+
+def _auc(scores: Doubles, positive: NDArray[np.bool_]) -> float:
+    """The chance that a positive row outscores a negative one, ties counting half."""
+    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
+    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(below.mean() / 2 / len(negatives))
+
+
+def _share(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _importance(
+    model: Model, x: Floats, truth: NDArray[Any], rng: np.random.Generator
+) -> tuple[tuple[str, float], ...]:
+    def loss() -> float:
+        outputs = model.answer(x)
+        if truth.ndim == 2:
+            return score(model.head, outputs, truth).loss
+        return _log_loss(decide(outputs, model.head).probabilities, truth)
+
+    owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
+    for feature in model.encoder.features:
+        own = owners == feature.name
+        original = x[:, own]
+        x[:, own] = rng.permutation(original)
+        rises[feature.name] = loss() - intact
+        x[:, own] = original
+    return tuple(sorted(rises.items(), key=lambda item: -item[1]))
