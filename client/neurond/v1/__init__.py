@@ -1,0 +1,1 @@
+"""Stubs generated from proto/neurond/v1 by scripts/generate-stubs."""
