@@ -1,0 +1,1 @@
+"""The neurond server: gRPC handlers, table reading, the store and training jobs."""

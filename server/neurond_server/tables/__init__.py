@@ -8,6 +8,6 @@ from .formats import Source
 from .raw import Batch, Cells
 from .reader import Reader
 from .schema import Field, Schema
-from .training import read_table
+from .training import read_labels, read_table
 
-__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "read_table"]
+__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "read_labels", "read_table"]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from neurond_server.limits import LIMITS
 from nn_core.errors import InputError, quoted
 
 from . import limits, raw
@@ -109,7 +110,7 @@ def _split_regular(chunk: str, separator: str, layout: Layout) -> Batch | None:
         return None
     data = chunk.encode()
     width = len(next(_rows([chunk.lstrip("\n").partition("\n")[0]], separator), []))
-    if width <= max(layout.names) or width > 2 * limits.COLUMNS:
+    if width <= max(layout.names) or width > 2 * LIMITS.columns:
         return None
     positions = [str(index) for index in range(width)]
     try:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from neurond_server.errors import ServiceError
 from nn_core.errors import InputError, quoted
 
 from . import binary, limits
@@ -31,7 +32,7 @@ def read_blocks(source: Source, known: Collection[str]) -> Iterator[Block]:
         magic = file.read(6)
     try:
         yield from _read_file(source, magic, known)
-    except (InputError, GeneratorExit, KeyboardInterrupt, SystemExit):
+    except (InputError, ServiceError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeError:
         raise InputError("The file holds text that is not valid in its encoding. Save it as UTF-8.") from None

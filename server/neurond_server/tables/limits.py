@@ -1,9 +1,8 @@
 """How much one table may ask of the server."""
 
+from neurond_server.limits import LIMITS, MIB
 from nn_core.errors import InputError
 
-COLUMNS = 20_000
-BYTES = 16 << 30  # after decompression
 WHOLE_BYTES = 128 << 20  # of a workbook or a JSON array, which become Python objects all at once
 NPZ_BYTES = 4 << 30
 SHEET_CELLS = 20_000_000
@@ -13,16 +12,16 @@ BLOCK_CELLS = 1_000_000  # how much of a file is in hand at once
 
 
 def check_columns(count: int) -> None:
-    if count > COLUMNS:
-        raise InputError(
-            f"The table has {count:,} columns and the limit is {COLUMNS:,}. "
-            "Send wide numeric data as one vector column."
-        )
+    LIMITS.check("columns", count, f"the table has {count:,} columns, so send wide data as one vector column")
 
 
 def check_bytes(size: int) -> None:
-    if size > BYTES:
-        raise InputError(f"The table is over the limit of {BYTES >> 30} GiB after decompression. Split it.")
+    LIMITS.check("upload_mib", size / MIB, "the table is too large after decompression, so split it")
+
+
+def check_held(cells: int) -> None:
+    """Training holds each cell as a float64, and again as a float32."""
+    LIMITS.check("job_memory_mib", 12 * cells / MIB, "the table is too large to train on in memory")
 
 
 def check_whole(size: int, what: str, limit: int) -> None:

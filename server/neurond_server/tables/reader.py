@@ -1,11 +1,11 @@
 """Read rows for a trained model, whose schema fixes each column's kind."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nn_core.columns import Column, Kind
+from nn_core.columns import UNNAMED, Column, Kind, concatenate, row_count
 from nn_core.errors import InputError
 
 from . import raw
@@ -57,6 +57,16 @@ class Reader:
             texts = {name: raw.texts(block.columns[found]) for name, found in kept.items()}
             yield self._convert(bound, evidence, rows), texts
             rows += count
+
+    def whole(self, source: Source, check: Callable[[int], None]) -> dict[str, Column]:
+        """Read all of a source. `check` hears the growing count of rows, and may refuse it."""
+        parts, rows = [], 0
+        for table, _ in self.stream(source):
+            check(rows := rows + row_count(table))
+            parts.append(table)
+        if not parts:
+            return self.read({UNNAMED: []})
+        return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _bind(self, block: Block, keep: Collection[str], evidence: Evidence, first_row: int) -> Bound:
         bound = bind(block, self._schema, self._fields, keep, first_row)

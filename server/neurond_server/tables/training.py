@@ -53,6 +53,12 @@ def read_table(
     return table.finish()
 
 
+def read_labels(source: Source) -> tuple[Schema, dict[str, Column]]:
+    """Read a table that holds nothing but targets."""
+    first = next(read_blocks(source, ()), Block({}))
+    return read_table(source, labels=list(first.columns))
+
+
 def _unpacked(blocks: Iterator[Block], labels: Sequence[str]) -> Iterator[Block]:
     """Take a bare matrix apart if its columns differ in role or type. Otherwise it is one vector."""
     apart, rows = False, 0
@@ -100,7 +106,7 @@ class _Table:
             for name in block.columns:
                 if name not in self._gatherers:
                     self._start(name, rows)
-            limits.check_bytes(8 * (rows + count) * len(self._gatherers))
+            limits.check_held((rows + count) * len(self._gatherers))
             # A key that some JSON rows lack is missing in those rows.
             columns = [
                 (self._gatherers[name], block.columns[name] if name in block.columns else [None] * count)

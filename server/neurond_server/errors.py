@@ -1,0 +1,100 @@
+"""The server's errors, and the one place that gives each its gRPC status."""
+
+import errno
+import logging
+from enum import StrEnum
+
+import grpc
+from google.protobuf.any_pb2 import Any as AnyMessage
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
+
+from neurond.v1.resources_pb2 import Failure
+from nn_core import DivergedError, InputError, ModelFileError
+
+log = logging.getLogger("neurond")
+
+# Errors travel in metadata, twice over, and clients may refuse more than 8 KB of it.
+_MESSAGE_BYTES = 1500
+
+
+class Reason(StrEnum):
+    INVALID_INPUT = "INVALID_INPUT"
+    BAD_MODEL_FILE = "BAD_MODEL_FILE"
+    DIVERGED = "DIVERGED"
+    NOT_FOUND = "NOT_FOUND"
+    ALREADY_EXISTS = "ALREADY_EXISTS"
+    NOT_READY = "NOT_READY"
+    IN_USE = "IN_USE"
+    LIMIT_REACHED = "LIMIT_REACHED"
+    DISK_FULL = "DISK_FULL"
+    NO_TOKEN = "NO_TOKEN"
+    NOT_ALLOWED = "NOT_ALLOWED"
+    INTERRUPTED = "INTERRUPTED"
+    WORKER_DIED = "WORKER_DIED"
+    UNAVAILABLE = "UNAVAILABLE"
+    INTERNAL = "INTERNAL"
+
+
+_CODES = {
+    Reason.INVALID_INPUT: grpc.StatusCode.INVALID_ARGUMENT,
+    Reason.BAD_MODEL_FILE: grpc.StatusCode.INVALID_ARGUMENT,
+    Reason.DIVERGED: grpc.StatusCode.INVALID_ARGUMENT,
+    Reason.NOT_FOUND: grpc.StatusCode.NOT_FOUND,
+    Reason.ALREADY_EXISTS: grpc.StatusCode.ALREADY_EXISTS,
+    Reason.NOT_READY: grpc.StatusCode.FAILED_PRECONDITION,
+    Reason.IN_USE: grpc.StatusCode.FAILED_PRECONDITION,
+    Reason.LIMIT_REACHED: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Reason.DISK_FULL: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Reason.NO_TOKEN: grpc.StatusCode.UNAUTHENTICATED,
+    Reason.NOT_ALLOWED: grpc.StatusCode.PERMISSION_DENIED,
+    Reason.INTERRUPTED: grpc.StatusCode.ABORTED,
+    Reason.WORKER_DIED: grpc.StatusCode.ABORTED,
+    Reason.UNAVAILABLE: grpc.StatusCode.UNAVAILABLE,
+    Reason.INTERNAL: grpc.StatusCode.INTERNAL,
+}
+
+
+class ServiceError(Exception):
+    """A request cannot be carried out, for a reason that its caller can act on."""
+
+    def __init__(self, reason: Reason, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.reason, self.field = reason, field
+
+
+def as_failure(error: Exception) -> Failure:
+    """Describe an error for the caller. One that is not the caller's doing is logged instead."""
+    message, field = str(error), ""
+    if isinstance(error, ServiceError):
+        reason, field = error.reason, error.field
+    elif isinstance(error, InputError):
+        reason = Reason.BAD_MODEL_FILE if isinstance(error, ModelFileError) else Reason.INVALID_INPUT
+        field = error.field
+    elif isinstance(error, DivergedError):
+        reason = Reason.DIVERGED
+    elif isinstance(error, MemoryError):
+        reason, message = (
+            Reason.LIMIT_REACHED,
+            "the server ran out of memory; use less data or smaller layers",
+        )
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        reason, message = (
+            Reason.DISK_FULL,
+            "the server's disk is full, and nothing was changed; free some space",
+        )
+    else:
+        log.error("internal error", exc_info=error)
+        reason, message = Reason.INTERNAL, f"an internal error ({type(error).__name__}); see the server's log"
+    message = message.encode(errors="replace")[:_MESSAGE_BYTES].decode(errors="ignore")
+    return Failure(reason=reason, message=message, field=field[:100])
+
+
+def as_status(failure: Failure) -> grpc.Status:
+    details = [AnyMessage()]
+    details[0].Pack(error_details_pb2.ErrorInfo(reason=failure.reason, domain="neurond"))
+    if failure.field:
+        details.append(AnyMessage())
+        details[1].Pack(error_details_pb2.BadRequest(field_violations=[{"field": failure.field}]))
+    code = _CODES[Reason(failure.reason)].value[0]
+    return rpc_status.to_status(status_pb2.Status(code=code, message=failure.message, details=details))

@@ -1,0 +1,110 @@
+"""What every call passes through: its token, the limit on streams, its errors, logs and metrics."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from neurond_server.access import Tokens
+from neurond_server.errors import as_failure, as_status, log
+from neurond_server.limits import LIMITS
+from nn_core import InputError
+
+# What the predict-only token opens. These come by the thousand, so only their failures are logged.
+_PREDICTING = {"Predict", "Classify", "PredictStream", "ServerReflectionInfo"}
+
+_HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+    (True, True): grpc.stream_stream_rpc_method_handler,
+}
+
+Observer = Callable[[str, str, float], None]  # hears each call's method, status and seconds
+
+
+class Gate:
+    """Wraps each handler once, when it is registered. An interceptor would do so on every call."""
+
+    def __init__(self, tokens: Tokens | None, observe: Observer | None) -> None:
+        self._tokens, self._observe = tokens, observe
+        self._lock = threading.Lock()
+        self.open_streams = 0
+
+    def register(self, server: grpc.Server, service: Any, servicer: object) -> None:
+        """`service` is the service's descriptor."""
+        handlers = {each.name: self._handler(each, getattr(servicer, each.name)) for each in service.methods}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+
+    def _handler(self, method: MethodDescriptor, handle: Callable[[Any, grpc.ServicerContext], Any]) -> Any:
+        name, request_type = method.name, GetMessageClass(method.input_type)
+        takes_stream, gives_stream = method.client_streaming, method.server_streaming
+        admin_only = name not in _PREDICTING
+
+        def parse(data: bytes) -> Message:
+            try:
+                return request_type.FromString(data)
+            except DecodeError:
+                raise InputError(f"the request is not a valid {method.input_type.name}") from None
+
+        def call(request: Any, context: grpc.ServicerContext) -> Any:
+            if self._tokens:
+                self._tokens.check(context, admin_only=admin_only)
+            if takes_stream or gives_stream:
+                self._count_stream(context)
+            return handle(map(parse, request) if takes_stream else parse(request), context)
+
+        def reply(request: Any, context: grpc.ServicerContext) -> bytes:
+            started = time.perf_counter()
+            try:
+                data: bytes = call(request, context).SerializeToString()
+            except Exception as error:
+                self._fail(name, error, context, started)
+            self._note(name, "OK", context, started)
+            return data
+
+        def replies(request: Any, context: grpc.ServicerContext) -> Iterator[bytes]:
+            started = time.perf_counter()
+            try:
+                for message in call(request, context):
+                    yield message.SerializeToString()
+            except Exception as error:
+                self._fail(name, error, context, started)
+            self._note(name, "OK", context, started)
+
+        return _HANDLERS[takes_stream, gives_stream](replies if gives_stream else reply)
+
+    def _count_stream(self, context: grpc.ServicerContext) -> None:
+        """Each stream holds a thread, and some must stay free for single calls."""
+
+        def closed() -> None:
+            with self._lock:
+                self.open_streams -= 1
+
+        with self._lock:
+            LIMITS.check("streams", self.open_streams + 1, "too many streams are open, so try later")
+            self.open_streams += 1
+        if not context.add_callback(closed):
+            closed()
+
+    def _fail(self, name: str, error: Exception, context: grpc.ServicerContext, started: float) -> NoReturn:
+        if isinstance(error, grpc.RpcError):  # the caller has gone, in the midst of sending
+            self._note(name, "CANCELLED", context, started)
+            context.abort(grpc.StatusCode.CANCELLED, "the call was cancelled")
+        status = as_status(as_failure(error))
+        self._note(name, status.code.name, context, started)
+        context.abort_with_status(status)
+
+    def _note(self, name: str, code: str, context: grpc.ServicerContext, started: float) -> None:
+        seconds = time.perf_counter() - started
+        if self._observe:
+            self._observe(name, code, seconds)
+        if (code != "OK" or name not in _PREDICTING) and log.isEnabledFor(logging.INFO):
+            fields = {"method": name, "code": code, "ms": round(1000 * seconds, 1), "peer": context.peer()}
+            log.info("call", extra={"fields": fields})

@@ -1,0 +1,31 @@
+"""Uploaded rows."""
+
+from collections.abc import Iterator
+
+from grpc import ServicerContext
+
+from neurond.v1 import service_pb2 as pb
+from neurond_server.handlers.base import Services
+from neurond_server.rows import store_dataset
+
+
+class Datasets(Services):
+    def UploadDataset(
+        self, requests: Iterator[pb.UploadDatasetRequest], _: ServicerContext
+    ) -> pb.UploadDatasetResponse:
+        tables = (request.table for request in requests)
+        return pb.UploadDatasetResponse(dataset=store_dataset(self.store, tables, "table"))
+
+    def GetDataset(self, request: pb.GetDatasetRequest, _: ServicerContext) -> pb.GetDatasetResponse:
+        with self.store.read() as catalogue:
+            return pb.GetDatasetResponse(dataset=catalogue.datasets.get(request.id).message)
+
+    def ListDatasets(self, request: pb.ListDatasetsRequest, _: ServicerContext) -> pb.ListDatasetsResponse:
+        with self.store.read() as catalogue:
+            datasets, token = catalogue.datasets.page(request.page_size, request.page_token)
+        return pb.ListDatasetsResponse(datasets=datasets, next_page_token=token)
+
+    def DeleteDataset(self, request: pb.DeleteDatasetRequest, _: ServicerContext) -> pb.DeleteDatasetResponse:
+        with self.store.write() as catalogue:
+            catalogue.datasets.delete(request.id, catalogue.jobs.needed_datasets())
+        return pb.DeleteDatasetResponse()

@@ -1,0 +1,1 @@
+"""Running training jobs in worker processes, and following them."""

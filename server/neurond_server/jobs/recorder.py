@@ -1,0 +1,106 @@
+"""A running job's line to the store: events and checkpoints go out, and cancellation comes in."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+import safetensors.numpy
+
+from neurond.v1.resources_pb2 import JobEvent
+from neurond_server.errors import ServiceError, log
+from neurond_server.messages import progress_message
+from neurond_server.store import Lease, LeaseLostError, Store
+from nn_core.progress import Monitor, Outline, Snapshot
+
+_POLL_SECONDS = 0.1
+_BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction
+_FAREWELL_SECONDS = 5.0
+
+
+class Recorder(Monitor):
+    """Talks to the store from a thread of its own, so that training never waits for the disk."""
+
+    def __init__(
+        self, store: Store, lease: Lease, checkpoint_seconds: float, nudge: Callable[[], None]
+    ) -> None:
+        super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
+        self.on_begin: Callable[[Outline], None] = lambda _: None
+        self._store, self.lease, self._nudge = store, lease, nudge
+        self._events: deque[JobEvent] = deque()
+        self._wake, self._closed, self._begun = threading.Event(), False, False
+        self._interval, self._started = checkpoint_seconds, time.monotonic()
+        self._saved_at: dict[int, float] = {}
+        self._unsaved: set[int] = set()
+        with store.read() as catalogue:
+            self._checkpoints = catalogue.jobs.checkpoints(lease)
+        self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
+        self._thread.start()
+
+    def record(self, event: JobEvent) -> None:
+        self._events.append(event)
+        self._wake.set()
+
+    def close(self) -> None:
+        """Return once every event so far is in the store."""
+        self._closed = True
+        self._wake.set()
+        self._thread.join()
+        self._flush()
+
+    def begin(self, outline: Outline) -> None:
+        self.on_begin(outline)
+        self._begun = True
+
+    def checkpoint(self, attempt: int) -> Snapshot | None:
+        blob = self._checkpoints.get(attempt)
+        return safetensors.numpy.load_file(self._store.blobs.path(blob)) if blob else None
+
+    def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
+        since = self._started if last else self._saved_at.get(attempt, self._started)
+        if time.monotonic() - since < self._interval:
+            (self._unsaved.discard if last else self._unsaved.add)(attempt)
+            return
+        blob = self._store.blobs.put([safetensors.numpy.save(take())])
+        with self._store.write(adopting=blob) as catalogue:
+            catalogue.jobs.keep_checkpoint(self.lease, attempt, blob)
+        self._saved_at[attempt] = time.monotonic()
+        self._unsaved.discard(attempt)
+
+    def checkpoint_now(self) -> None:
+        """Have every member save its state at its next pause, and wait for them."""
+        self._interval, deadline = 0.0, time.monotonic() + _FAREWELL_SECONDS
+        while self._unsaved and not self._closed and time.monotonic() < deadline:
+            time.sleep(_BATCH_SECONDS)
+
+    def _keep_in_touch(self) -> None:
+        while not self._closed:
+            try:
+                self._flush()
+                self._heed_cancelling()
+            except LeaseLostError:
+                os._exit(0)  # nothing that this process does can count any more
+            except (ServiceError, OSError) as error:
+                log.warning("could not record a job's progress", extra={"fields": {"error": str(error)}})
+            if self._wake.wait(_POLL_SECONDS) and not self._closed:
+                time.sleep(_BATCH_SECONDS)
+            self._wake.clear()
+
+    def _flush(self) -> None:
+        if events := list(self._events.copy()):
+            with self._store.write() as catalogue:
+                catalogue.jobs.record(self.lease, events)
+            for _ in events:
+                self._events.popleft()
+            self._nudge()
+
+    def _heed_cancelling(self) -> None:
+        with self._store.read() as catalogue:
+            if not catalogue.jobs.cancelling(self.lease):
+                return
+        self.cancel()
+        if not (self._begun or self._checkpoints):  # reading has no pauses, and nothing worth keeping
+            with self._store.write() as catalogue:
+                catalogue.jobs.finish(self.lease, None, cancelled=True)
+            raise LeaseLostError

@@ -1,0 +1,162 @@
+"""Hands queued jobs to worker processes, keeps their leases alive, and replaces those that die."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+
+from neurond_server.errors import as_failure, log
+from neurond_server.limits import LIMITS
+from neurond_server.store import Lease, LeaseLostError, Store
+
+_POLL_SECONDS = 0.5  # for jobs that other processes queue
+_STOP_SECONDS = 8.0
+
+# What a worker says: that it has recorded events, or that it is free again.
+NUDGE, DONE = b"nudge\n", b"done\n"
+
+
+class Supervisor:
+    """`local_owner` is empty for a server, which runs any job that is not some local command's."""
+
+    def __init__(
+        self,
+        store: Store,
+        workers: int,
+        checkpoint_seconds: float,
+        local_owner: str,
+        on_news: Callable[[], None],
+    ) -> None:
+        self._store, self.local_owner, self._on_news = store, local_owner, on_news
+        setup = {"home": str(store.home), "limits": asdict(LIMITS), "checkpoint_seconds": checkpoint_seconds}
+        # -P keeps the working folder, which may hold anything, off the import path.
+        self._command = [sys.executable, "-P", "-m", "neurond_server.jobs.worker", json.dumps(setup)]
+        self._changed = threading.Condition()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._busy: dict[Lease, tuple[subprocess.Popen[bytes], threading.Thread]] = {}
+        self._most, self._stopping = workers, False
+        self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def warm(self) -> None:
+        """Have a worker ready before a job asks for one."""
+        with self._changed:
+            if not (self._idle or self._busy or self._stopping):
+                self._idle.append(self._spawn())
+
+    def wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
+
+    def keep_leases(self) -> None:
+        """Renew this process's leases, then release those that other processes have let lapse."""
+        with self._store.read() as catalogue:
+            if not catalogue.jobs.any_active():
+                return
+        with self._store.write() as catalogue:
+            catalogue.jobs.renew(list(self._busy), self.local_owner)
+            catalogue.jobs.release_expired()
+
+    def stop(self) -> None:
+        """Running jobs save a checkpoint and are released. No process is left."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+            idle, busy = list(self._idle), list(self._busy.values())
+        for process in idle:
+            process.kill()
+            process.communicate()
+        for process, _ in busy:
+            _hang_up(process)
+        for process, thread in busy:
+            thread.join(_STOP_SECONDS)
+            process.kill()
+            thread.join()
+        self._thread.join()
+        if self.local_owner:
+            with self._store.write() as catalogue:
+                catalogue.jobs.release_local(self.local_owner)
+
+    def _dispatch(self) -> None:
+        with self._changed:
+            while not self._stopping:
+                try:
+                    if len(self._busy) < self._most and self._start_next():
+                        continue
+                except Exception as error:
+                    log.warning(
+                        "could not start a job", extra={"fields": {"error": as_failure(error).message}}
+                    )
+                self._changed.wait(_POLL_SECONDS)
+
+    def _start_next(self) -> bool:
+        with self._store.read() as catalogue:
+            if catalogue.jobs.claimable(self.local_owner) is None:
+                return False
+        self._idle = [process for process in self._idle if process.poll() is None] or [self._spawn()]
+        with self._store.write() as catalogue:
+            lease = catalogue.jobs.claim(self.local_owner)
+        if lease:
+            process = self._idle.pop()
+            thread = threading.Thread(target=self._attend, args=(lease, process), name="job", daemon=True)
+            self._busy[lease] = process, thread
+            thread.start()
+        return True
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        # In a session of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
+        return subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+
+    def _attend(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
+        log.info("job started", extra={"fields": {"job": lease.job_id, "worker": process.pid}})
+        done = self._follow(lease, process)
+        with self._changed:
+            reusable = done and not self._stopping
+            if reusable:
+                self._idle.append(process)
+        try:
+            if not reusable:
+                self._bury(lease, process)
+        finally:
+            with self._changed:
+                del self._busy[lease]
+                self._changed.notify()
+            self._on_news()
+
+    def _follow(self, lease: Lease, process: subprocess.Popen[bytes]) -> bool:
+        """Pass on the worker's nudges, and return whether it lived to finish the job."""
+        assert process.stdin and process.stdout
+        with contextlib.suppress(BrokenPipeError, ValueError):  # it died, or was told to stop
+            process.stdin.write(json.dumps(lease).encode() + b"\n")
+            process.stdin.flush()
+        for line in process.stdout:
+            if line == DONE:
+                return True
+            self._on_news()
+        return False
+
+    def _bury(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
+        _hang_up(process)
+        with process:
+            code = process.wait()
+        with contextlib.suppress(LeaseLostError), self._store.write() as catalogue:
+            if self._stopping:
+                catalogue.jobs.release(lease)
+            else:
+                how = f"of {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
+                catalogue.jobs.note_death(lease, how)
+                log.warning("worker died", extra={"fields": {"job": lease.job_id, "how": how}})
+
+
+def _hang_up(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError):
+        process.stdin.close()

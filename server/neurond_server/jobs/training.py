@@ -1,0 +1,127 @@
+"""One job from start to finish: read its work from the store, train, publish."""
+
+from dataclasses import replace
+
+import nn_core
+from neurond.v1.resources_pb2 import JobEvent, Reading
+from neurond.v1.service_pb2 import TrainRequest
+from neurond.v1.training_pb2 import Settings, Training
+from neurond_server.artifact import Artifact, check_size, column_uses
+from neurond_server.jobs.recorder import Recorder
+from neurond_server.limits import LIMITS, MIB
+from neurond_server.material import Material, read_material
+from neurond_server.messages import progress_message, scores_message
+from neurond_server.publishing import drafting
+from neurond_server.rows import dataset_source
+from neurond_server.settings import core_options, inherit
+from neurond_server.store import TABLES, Assignment, Lease, Store
+from neurond_server.tables import Schema
+from nn_core import Model, Result, Stop
+from nn_core.columns import row_count
+from nn_core.errors import listed
+from nn_core.progress import Outline
+from nn_core.training import as_task, train_on
+
+
+def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
+    with store.read() as catalogue:
+        assignment = catalogue.jobs.assignment(lease)
+    request, base = assignment.request, _base(store, assignment)
+    earlier = base.training if base and base.training and not request.forget else None
+    settings, remarks = inherit(request, earlier.overrides if earlier else Settings())
+    tables = {name: getattr(request, name).dataset for name in TABLES}
+    sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
+    material = read_material(
+        sources, settings, request.settings.columns, base.schema if base and earlier else None
+    )
+    rows = row_count(material.dataset.inputs)
+
+    def begin(outline: Outline) -> None:
+        _check_limits(outline)
+        columns = column_uses(material.schema_with(outline.ignored), outline.inputs, material.settings)
+        recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
+
+    options, definition = core_options(settings), assignment.network.definition
+    if not definition.layers and definition.HasField("seed"):
+        options.setdefault("seed", definition.seed)
+    recorder.on_begin = begin
+    result = train_on(material.dataset, _start(base, request), as_task(settings.task), options, recorder)
+    recorder.close()
+
+    artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
+    remarks += _column_changes(base, artifact) if base and earlier else []
+    training = _training(
+        result, material, job_id=lease.job_id, rows=rows, remarks=[*result.remarks, *remarks]
+    )
+    cancelled = result.stop is Stop.CANCELLED
+    with drafting(store, replace(artifact, training=training), "train") as draft:
+        cancelled |= draft.catalogue.jobs.cancelling(lease)
+        publication = draft.publish(assignment.network, hold="its job was cancelled" if cancelled else "")
+        draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
+
+
+def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
+    """A model that went on learning from a bare matrix keeps the column names that it had."""
+    artifact = Artifact(model, schema)
+    return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
+
+
+def _base(store: Store, assignment: Assignment) -> Artifact | None:
+    network = assignment.network
+    if not assignment.base_version:
+        return Artifact.define(network.definition) if network.definition.layers else None
+    with store.read() as catalogue:
+        blob = catalogue.networks.version(network, assignment.base_version).blob
+    return Artifact.load(store.blobs.path(blob))
+
+
+def _start(base: Artifact | None, request: TrainRequest) -> Model | None:
+    if base is None or base.model.initialiser is None:
+        return base.model if base and request.warm_start else None
+    if not request.fresh:
+        return base.model
+    given = request.settings.HasField("seed")
+    return nn_core.reset(base.model, request.settings.seed if given else base.model.initialiser.seed)
+
+
+def _check_limits(outline: Outline) -> None:
+    check_size(outline.members)
+    LIMITS.check("classes", outline.classes, f"the target has {outline.classes:,} classes")
+    LIMITS.check(
+        "job_memory_mib", outline.memory / MIB, f"training needs about {outline.memory // MIB:,} MiB"
+    )
+
+
+def _column_changes(base: Artifact, new: Artifact) -> list[str]:
+    before, after = (
+        {each.name: each.kind for each in a.model.encoder.features if each.name} for a in (base, new)
+    )
+    changes = {
+        "New columns": [name for name in after if name not in before],
+        "Columns no longer used": [name for name in before if name not in after],
+        "Columns read differently": [name for name in after if before.get(name, after[name]) != after[name]],
+    }
+    return [f"{what}: {listed(names)}." for what, names in changes.items() if names]
+
+
+def _training(result: Result, material: Material, *, job_id: str, rows: int, remarks: list[str]) -> Training:
+    overrides, used = Settings(), Settings()
+    overrides.CopyFrom(material.settings)
+    overrides.task = result.model.head.task or ""  # a retrain must not infer another
+    used.CopyFrom(overrides)
+    used.ClearField("hidden")
+    used.MergeFrom(Settings(**result.settings))
+    return Training(
+        job_id=job_id,
+        rows=rows,
+        overrides=overrides,
+        settings=used,
+        stop=result.stop,
+        goal_reached=result.goal_reached,
+        continued=result.continued,
+        progress=progress_message(result.progress),
+        scores=scores_message(result.scores),
+        baseline=scores_message(result.baseline),
+        held_out=result.held_out,
+        remarks=remarks,
+    )

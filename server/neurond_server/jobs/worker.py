@@ -1,0 +1,84 @@
+"""A worker process. It reads a lease per line, runs that job, and lives only as long as its input."""
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from neurond.v1.resources_pb2 import JobEvent
+from neurond_server import logs
+from neurond_server.errors import as_failure
+from neurond_server.jobs.recorder import Recorder
+from neurond_server.jobs.supervisor import DONE, NUDGE
+from neurond_server.jobs.training import run_job
+from neurond_server.limits import LIMITS
+from neurond_server.store import Lease, LeaseLostError, Store
+from nn_core.kernels.jit import is_cached
+from nn_core.training import warm_up
+
+
+class Worker:
+    def __init__(self, store: Store, checkpoint_seconds: float) -> None:
+        self._store, self._checkpoint_seconds = store, checkpoint_seconds
+        self._leases: queue.SimpleQueue[Lease] = queue.SimpleQueue()
+        self._recorder: Recorder | None = None
+
+    def serve(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        if is_cached():
+            warm_up()
+        while True:
+            lease = self._leases.get()
+            with contextlib.suppress(LeaseLostError):
+                self._run(lease)
+            self._recorder = None
+            _tell(DONE)
+
+    def _run(self, lease: Lease) -> None:
+        self._recorder = recorder = Recorder(
+            self._store, lease, self._checkpoint_seconds, lambda: _tell(NUDGE)
+        )
+        try:
+            if not is_cached():
+                recorder.record(
+                    JobEvent(remark="Compiling for this CPU. This happens once, and takes about 20 s.")
+                )
+                warm_up()
+            run_job(self._store, lease, recorder)
+        except Exception as error:
+            recorder.close()
+            if isinstance(error, LeaseLostError):
+                raise
+            with self._store.write() as catalogue:
+                catalogue.jobs.fail(lease, as_failure(error))
+
+    def _listen(self) -> None:
+        """The input closes when the server stops or dies. Then save the job for whoever comes next."""
+        try:
+            for line in sys.stdin:
+                self._leases.put(Lease(*json.loads(line)))
+            if recorder := self._recorder:
+                recorder.checkpoint_now()
+                with self._store.write() as catalogue:
+                    catalogue.jobs.release(recorder.lease)
+        finally:
+            os._exit(0)
+
+
+def _tell(line: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError):  # the listener deals with a server that has gone
+        os.write(sys.stdout.fileno(), line)
+
+
+if __name__ == "__main__":
+    # A service manager signals every process at once, but it is the server that stops its workers.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.nice(10)  # predictions come first
+    setup = json.loads(sys.argv[1])
+    logs.configure("warning")
+    LIMITS.configure(setup["limits"])
+    Worker(Store(Path(setup["home"])), setup["checkpoint_seconds"]).serve()

@@ -1,0 +1,110 @@
+"""Reading what a training is to learn from: its rows, targets, weights and validation rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from neurond.v1.training_pb2 import Settings
+from neurond_server.settings import column_kinds
+from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
+from neurond_server.tables.limits import check_held
+from nn_core import Dataset, InputError
+from nn_core.columns import Column, Kind, Table
+from nn_core.dataset import BALANCED
+from nn_core.errors import listed
+
+_SPECIAL = ("weight_column", "group_column", "time_column")
+
+
+@dataclass(frozen=True)
+class Material:
+    dataset: Dataset
+    schema: Schema
+    settings: Settings  # with column names spelled as the data spells them
+
+    def schema_with(self, ignored: Mapping[str, str]) -> Schema:
+        """The schema, saying why the core left some columns out."""
+        fields = (
+            msgspec.structs.replace(f, reason=ignored.get(f.name, f.reason)) for f in self.schema.fields
+        )
+        return msgspec.structs.replace(self.schema, fields=tuple(fields))
+
+
+def read_material(
+    sources: Mapping[str, Source], settings: Settings, asked: Mapping[str, str], remembered: Schema | None
+) -> Material:
+    """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
+    if settings.target and "targets" in sources:
+        raise InputError("name the target among the inputs or send targets apart, not both", "target")
+    schema, table = read_table(
+        sources["inputs"], kinds=column_kinds(asked), labels=list(settings.target), remembered=remembered
+    )
+    settings = _respelled(settings, schema, asked)
+    if "targets" in sources:
+        apart, targets = read_labels(sources["targets"])
+        if clash := [name for name in targets if name and name in table]:
+            raise InputError(
+                f"{listed(clash)} is among the inputs too; name it as the target instead", "targets"
+            )
+        named = [field for field in apart.fields if field.name]
+        schema = msgspec.structs.replace(schema, fields=(*schema.fields, *named))
+    elif settings.target:
+        targets = {field.name: table[field.name] for field in schema.fields if field.label}
+    else:
+        raise InputError(f"say which column to predict; the columns are {listed(table)}", "target")
+
+    weights, groups, times = (_column(table, getattr(settings, name), name) for name in _SPECIAL)
+    if "weights" in sources:
+        weights = next(iter(read_labels(sources["weights"])[1].values()))
+    aside = {*settings.target, settings.weight_column, settings.group_column} - {""}
+    dataset = Dataset(
+        inputs={name: column for name, column in table.items() if name not in aside},
+        targets=targets,
+        weights=weights,
+        class_weights=BALANCED if settings.balance_classes else dict(settings.class_weights),
+        groups=groups,
+        times=times,
+        forced=frozenset(settings.columns),
+    )
+    if "validation_inputs" in sources:
+        dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings))
+    return Material(dataset, schema, settings)
+
+
+def _respelled(settings: Settings, schema: Schema, asked: Mapping[str, str]) -> Settings:
+    spelled = Settings()
+    spelled.CopyFrom(settings)
+    spelled.target[:] = [schema.find(name, "target") for name in settings.target]
+    for name in _SPECIAL:
+        if getattr(settings, name):
+            setattr(spelled, name, schema.find(getattr(settings, name), name))
+    for name, kind in asked.items():
+        del spelled.columns[name]
+        spelled.columns[schema.find(name, "columns")] = kind
+    return spelled
+
+
+def _column(table: Table, name: str, field: str) -> Column | None:
+    if name and name not in table:
+        raise InputError(f"{listed([name])} cannot also be {Kind.IGNORED}", field)
+    return table[name] if name else None
+
+
+def _validation(
+    sources: Mapping[str, Source], schema: Schema, training: Dataset, settings: Settings
+) -> Dataset:
+    apart = "validation_targets" in sources
+    if not (apart or settings.target):
+        raise InputError("are needed, since the training targets came apart too", "validation_targets")
+    labels = [] if apart else list(training.targets)
+    try:
+        table = Reader(schema, [*training.inputs, *labels]).whole(
+            sources["validation_inputs"], lambda rows: check_held(rows * len(schema.fields))
+        )
+        targets = (
+            read_labels(sources["validation_targets"])[1] if apart else {name: table[name] for name in labels}
+        )
+        return Dataset(table, targets, class_weights=training.class_weights)
+    except InputError as error:
+        raise InputError(error.problem, "validation_inputs") from None

@@ -1,0 +1,120 @@
+"""The server as an object: it listens, keeps up with the store, and stops cleanly."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from neurond.v1 import service_pb2
+from neurond_server.access import Tokens
+from neurond_server.errors import as_failure, log
+from neurond_server.gate import Gate, Observer
+from neurond_server.handlers import NetworkService
+from neurond_server.jobs.feed import Feed
+from neurond_server.jobs.supervisor import Supervisor
+from neurond_server.limits import LIMITS, MIB
+from neurond_server.serving import Registry
+from neurond_server.store import Store
+
+_SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
+_REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
+_SPARE_THREADS = 32  # for single calls, when every stream allowed is open
+
+
+class Server:
+    """A `local` one belongs to a single command: it runs that command's jobs and no others."""
+
+    def __init__(
+        self,
+        home: Path,
+        *,
+        local: bool = False,
+        workers: int = 2,
+        checkpoint_seconds: float = 10.0,
+        dataset_hours: float | None = None,
+        tokens: Tokens | None = None,
+        observe: Observer | None = None,
+    ) -> None:
+        self.store = store = Store(home)
+        self.registry, self._feed = Registry(store), Feed(store)
+        owner = secrets.token_hex(8) if local else ""
+        self.supervisor = Supervisor(store, workers, checkpoint_seconds, owner, self._feed.poll)
+        self._dataset_hours = dataset_hours
+        self._stopping = threading.Event()
+        self._chores: list[threading.Thread] = []
+
+        self._pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "call")
+        self._grpc = grpc.server(self._pool, options=_options())
+        self.gate = Gate(tokens, observe)
+        self.gate.register(
+            self._grpc, _SERVICE, NetworkService(store, self.registry, self.supervisor, self._feed)
+        )
+        names = (_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        self.gate.register(self._grpc, _REFLECTION, reflection.ReflectionServicer(names))
+        self._health = health.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        self._report(health_pb2.HealthCheckResponse.NOT_SERVING)
+
+    def listen(self, address: str, credentials: grpc.ServerCredentials | None = None) -> int:
+        """Bind an address, and return its port. Port 0 picks a free one."""
+        if credentials:
+            return self._grpc.add_secure_port(address, credentials)
+        return self._grpc.add_insecure_port(address)
+
+    def start(self) -> None:
+        self._grpc.start()
+        self.supervisor.start()
+        self._every(0.2, self.registry.refresh)
+        self._every(0.2, self._feed.poll)
+        self._every(1.0, self.supervisor.keep_leases)
+        self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
+
+    def report_ready(self) -> None:
+        self._report(health_pb2.HealthCheckResponse.SERVING)
+
+    def stop(self, grace: float = 0.0) -> None:
+        """Report not serving, give calls `grace` seconds to end, and have running jobs checkpoint."""
+        self._health.enter_graceful_shutdown()
+        drained = self._grpc.stop(grace)
+        self._feed.close()
+        self.supervisor.stop()
+        drained.wait()
+        self._pool.shutdown()
+        self._stopping.set()
+        for chore in self._chores:
+            chore.join()
+        self.store.close()
+
+    def _report(self, status: Any) -> None:
+        for service in ("", _SERVICE.full_name):
+            self._health.set(service, status)
+
+    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
+        def repeat() -> None:
+            while not self._stopping.is_set():
+                try:
+                    chore()
+                except Exception as error:  # the store may be back by the next round
+                    log.warning("a chore failed", extra={"fields": {"error": as_failure(error).message}})
+                self._stopping.wait(seconds)
+
+        self._chores.append(threading.Thread(target=repeat, name="chore", daemon=True))
+        self._chores[-1].start()
+
+
+def _options() -> list[tuple[str, int]]:
+    return [
+        ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+        ("grpc.max_receive_message_length", LIMITS.message_mib * MIB),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        # Find callers that have vanished, whose streams would otherwise stay open for hours.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]

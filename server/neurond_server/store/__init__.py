@@ -1,0 +1,17 @@
+"""The server's only state. All of its SQL is in this package."""
+
+from neurond_server.store.jobs import TABLES, Assignment, Lease, LeaseLostError, is_over
+from neurond_server.store.networks import NetworkRecord, StoredVersion
+from neurond_server.store.store import Catalogue, Store
+
+__all__ = [
+    "TABLES",
+    "Assignment",
+    "Catalogue",
+    "Lease",
+    "LeaseLostError",
+    "NetworkRecord",
+    "Store",
+    "StoredVersion",
+    "is_over",
+]

@@ -1,0 +1,60 @@
+"""Uploaded rows."""
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sql
+
+from neurond.v1.resources_pb2 import Dataset
+from neurond_server.errors import Reason, ServiceError
+from neurond_server.store.schema import datasets
+from neurond_server.store.transaction import Row, Session, timestamp
+from nn_core.errors import quoted
+
+
+class StoredDataset(NamedTuple):
+    message: Dataset
+    blob: str
+    is_file: bool
+
+
+class Datasets:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def add(self, dataset_id: str, blob: str, size: int, *, is_file: bool) -> Dataset:
+        if not self._session.one(datasets, id=dataset_id):
+            self._session.insert(datasets, id=dataset_id, blob=blob, is_file=is_file, size=size, used=0)
+        return self.use(dataset_id)
+
+    def use(self, dataset_id: str) -> Dataset:
+        """Start the time for which it is kept anew."""
+        self._session.update(datasets, datasets.c.id == dataset_id, used=time.time())
+        return self.get(dataset_id).message
+
+    def get(self, dataset_id: str) -> StoredDataset:
+        if row := self._session.one(datasets, id=dataset_id):
+            return StoredDataset(_message(row), row.blob, row.is_file)
+        raise ServiceError(
+            Reason.NOT_FOUND, f"there is no dataset {quoted(dataset_id)}; upload it again", "dataset"
+        )
+
+    def page(self, size: int, token: str) -> tuple[list[Dataset], str]:
+        rows, token = self._session.page(sql.select(datasets), datasets.c.id, size, token)
+        return [_message(row) for row in rows], token
+
+    def delete(self, dataset_id: str, needed: Collection[str]) -> None:
+        self.get(dataset_id)
+        if dataset_id in needed:
+            raise ServiceError(
+                Reason.IN_USE, "a job still needs this dataset; wait for it, or cancel it", "id"
+            )
+        self._session.delete(datasets, datasets.c.id == dataset_id)
+
+    def expire(self, seconds: float, needed: Collection[str]) -> None:
+        self._session.delete(datasets, datasets.c.used < time.time() - seconds, datasets.c.id.not_in(needed))
+
+
+def _message(row: Row) -> Dataset:
+    return Dataset(id=row.id, size_bytes=row.size, use_time=timestamp(row.used))

@@ -1,0 +1,241 @@
+"""Networks, their versions and their aliases."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sql
+
+from neurond.v1.resources_pb2 import Network, Version
+from neurond.v1.service_pb2 import CreateNetworkRequest
+from neurond_server.errors import Reason, ServiceError
+from neurond_server.names import LIVE, Reference, check_name
+from neurond_server.store.schema import alias_moves, networks, overall, versions
+from neurond_server.store.transaction import Row, Session, timestamp
+
+_INTERIM_KEPT = 3
+
+
+class NetworkRecord(NamedTuple):
+    id: str
+    name: str
+    definition: CreateNetworkRequest
+    live_moves: int
+    created: float
+
+
+class StoredVersion(NamedTuple):
+    message: Version
+    blob: str
+
+
+class Networks:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def change_count(self) -> int:
+        return int(self._session.all(sql.select(overall.c.changes))[0][0])
+
+    def create(self, definition: CreateNetworkRequest, *, implicit: bool = False) -> NetworkRecord:
+        if self.find(definition.name):
+            message = f"there is already a network {definition.name!r}; choose another name, or delete it"
+            raise ServiceError(Reason.ALREADY_EXISTS, message, "name")
+        self._session.insert(
+            networks,
+            id=uuid.uuid4().hex,
+            name=definition.name,
+            definition=definition.SerializeToString(),
+            implicit=implicit,
+            last_version=0,
+            live_moves=0,
+            created=time.time(),
+        )
+        return self.get(definition.name)
+
+    def find(self, name: str) -> NetworkRecord | None:
+        row = self._session.one(networks, name=check_name(name))
+        return _record(row) if row else None
+
+    def get(self, name: str) -> NetworkRecord:
+        if network := self.find(name):
+            return network
+        raise ServiceError(
+            Reason.NOT_FOUND, f"there is no network {name!r}; `neurond ls` lists them", "network"
+        )
+
+    def get_or_create(self, name: str) -> NetworkRecord:
+        return self.find(name) or self.create(CreateNetworkRequest(name=name), implicit=True)
+
+    def still_there(self, network: NetworkRecord) -> NetworkRecord:
+        """The network as it is now, provided it is the same one and not a namesake."""
+        if row := self._session.one(networks, id=network.id):
+            return _record(row)
+        raise ServiceError(Reason.NOT_FOUND, f"the network {network.name!r} has been deleted", "network")
+
+    def describe(self, network: NetworkRecord) -> Network:
+        aliases, layers = self.aliases(network), network.definition.layers
+        if LIVE in aliases:
+            live = self.version(network, aliases[LIVE]).message
+            layers = "" if live.automatic else live.members[0]
+        count = self._session.count(versions, versions.c.network_id == network.id)
+        created = timestamp(network.created)
+        return Network(
+            name=network.name, layers=layers, aliases=aliases, version_count=count, create_time=created
+        )
+
+    def page(self, size: int, token: str) -> tuple[list[Network], str]:
+        rows, token = self._session.page(sql.select(networks), networks.c.name, size, token)
+        return [self.describe(_record(row)) for row in rows], token
+
+    def delete(self, network: NetworkRecord) -> None:
+        self._session.delete(versions, versions.c.network_id == network.id)
+        self._session.delete(networks, networks.c.id == network.id)
+        self._changed()
+
+    def forget_if_unused(self, network_id: str) -> None:
+        """Remove a network that Train created and never filled, so that a typo leaves nothing behind."""
+        self._session.delete(
+            networks, networks.c.id == network_id, networks.c.implicit, networks.c.last_version == 0
+        )
+
+    def resolve(self, text: str) -> StoredVersion:
+        name, version = Reference.parse(text)
+        return self.version(self.get(name), version)
+
+    def live(self, network: NetworkRecord) -> StoredVersion | None:
+        number = self.aliases(network).get(LIVE)
+        return self.version(network, number) if number else None
+
+    def version(self, network: NetworkRecord, version: int | str) -> StoredVersion:
+        aliases, name = self.aliases(network), network.name
+        number = aliases.get(version, 0) if isinstance(version, str) else version
+        if row := self._session.one(versions, network_id=network.id, number=number):
+            return _stored(row, aliases)
+        if version == LIVE:
+            remedy = f"train it, or promote one of those that `neurond ls {name}` lists"
+            raise ServiceError(Reason.NOT_READY, f"{name!r} has no live version; {remedy}", "network")
+        raise ServiceError(
+            Reason.NOT_FOUND,
+            f"there is no {name}@{version}; `neurond ls {name}` lists its versions",
+            "network",
+        )
+
+    def version_page(self, network: NetworkRecord, size: int, token: str) -> tuple[list[Version], str]:
+        query = sql.select(versions).filter_by(network_id=network.id)
+        rows, token = self._session.page(query, versions.c.number, size, token, descending=True)
+        aliases = self.aliases(network)
+        return [brief(_stored(row, aliases).message) for row in rows], token
+
+    def add_version(
+        self, network: NetworkRecord, message: Version, blob: str, *, live: bool, interim: bool
+    ) -> Version:
+        self._session.update(networks, networks.c.id == network.id, last_version=networks.c.last_version + 1)
+        number = self._session.all(sql.select(networks.c.last_version).filter_by(id=network.id))[0][0]
+        stamped = Version(network=network.name, number=number, create_time=timestamp(time.time()))
+        stamped.MergeFrom(message)
+        keys = {"network_id": network.id, "number": number}
+        self._session.insert(
+            versions, **keys, blob=blob, message=stamped.SerializeToString(), interim=interim, spared=False
+        )
+        if live:
+            self.move_alias(network, LIVE, number, spare=not interim)
+        if interim:
+            self._delete_versions(network, self._unspared(network, versions.c.interim)[_INTERIM_KEPT:])
+        return self.version(network, number).message
+
+    def delete_version(self, network: NetworkRecord, number: int) -> None:
+        if aliases := self.version(network, number).message.aliases:
+            message = (
+                f"{network.name}@{number} is {' and '.join(aliases)}; point that at another version first"
+            )
+            raise ServiceError(Reason.IN_USE, message, "version")
+        self._delete_versions(network, [number])
+
+    def prune(self, network: NetworkRecord, keep: int) -> list[int]:
+        newest = (
+            sql.select(versions.c.number).filter_by(network_id=network.id).order_by(versions.c.number.desc())
+        )
+        return self._delete_versions(
+            network, self._unspared(network, versions.c.number.not_in(newest.limit(keep)))
+        )
+
+    def aliases(self, network: NetworkRecord) -> dict[str, int]:
+        standing = alias_moves.c.network_id == network.id, ~alias_moves.c.undone
+        tops = sql.select(alias_moves.c.alias, sql.func.max(alias_moves.c.move)).where(*standing)
+        on_top = sql.tuple_(alias_moves.c.alias, alias_moves.c.move).in_(tops.group_by(alias_moves.c.alias))
+        query = sql.select(alias_moves.c.alias, alias_moves.c.version).where(*standing, on_top)
+        return self._session.pairs(query.order_by(alias_moves.c.alias))
+
+    def move_alias(self, network: NetworkRecord, alias: str, number: int, *, spare: bool = True) -> None:
+        if spare:
+            self._session.update(
+                versions, versions.c.network_id == network.id, versions.c.number == number, spared=True
+            )
+        if self.aliases(network).get(alias) == number:
+            return
+        keys = {"network_id": network.id, "alias": alias}
+        last = self._session.all(sql.select(sql.func.max(alias_moves.c.move)).filter_by(**keys))[0][0] or 0
+        self._session.insert(
+            alias_moves, **keys, move=last + 1, version=number, undone=False, created=time.time()
+        )
+        self._moved(network, alias)
+
+    def roll_back(self, network: NetworkRecord, alias: str) -> None:
+        mine, now = self._moves_of(network, alias), self.version(network, alias).message.number
+        earlier = sql.select(sql.func.max(alias_moves.c.move)).where(*mine, alias_moves.c.version != now)
+        if (move := self._session.all(earlier)[0][0]) is None:
+            message = f"{network.name}@{alias} has no earlier version to go back to"
+            raise ServiceError(Reason.NOT_READY, message, "alias")
+        self._session.update(alias_moves, *mine, alias_moves.c.move > move, undone=True)
+        self._moved(network, alias)
+
+    def delete_alias(self, network: NetworkRecord, alias: str) -> None:
+        self.version(network, alias)
+        self._session.update(alias_moves, *self._moves_of(network, alias), undone=True)
+        self._moved(network, alias)
+
+    def _moves_of(self, network: NetworkRecord, alias: str) -> tuple[sql.ColumnElement[bool], ...]:
+        return alias_moves.c.network_id == network.id, alias_moves.c.alias == alias, ~alias_moves.c.undone
+
+    def _unspared(self, network: NetworkRecord, condition: sql.ColumnElement[bool]) -> list[int]:
+        """The numbers of the versions that may be pruned, the newest first."""
+        query = sql.select(versions.c.number).filter_by(network_id=network.id, spared=False).where(condition)
+        return [row[0] for row in self._session.all(query.order_by(versions.c.number.desc()))]
+
+    def _delete_versions(self, network: NetworkRecord, numbers: Sequence[int]) -> list[int]:
+        doomed = sorted(set(numbers) - set(self.aliases(network).values()))
+        self._session.delete(versions, versions.c.network_id == network.id, versions.c.number.in_(doomed))
+        self._session.delete(
+            alias_moves, alias_moves.c.network_id == network.id, alias_moves.c.version.in_(doomed)
+        )
+        self._changed()
+        return doomed
+
+    def _moved(self, network: NetworkRecord, alias: str) -> None:
+        if alias == LIVE:
+            self._session.update(networks, networks.c.id == network.id, live_moves=networks.c.live_moves + 1)
+        self._changed()
+
+    def _changed(self) -> None:
+        self._session.update(overall, changes=overall.c.changes + 1)
+
+
+def brief(version: Version) -> Version:
+    """Drop what grows with the data, so that a page of versions fits one message."""
+    del version.columns[:], version.classes[:]
+    if version.HasField("training"):
+        del version.training.scores.classes[:], version.training.baseline.classes[:]
+    return version
+
+
+def _record(row: Row) -> NetworkRecord:
+    return NetworkRecord(
+        row.id, row.name, CreateNetworkRequest.FromString(row.definition), row.live_moves, row.created
+    )
+
+
+def _stored(row: Row, aliases: dict[str, int]) -> StoredVersion:
+    message = Version.FromString(row.message)
+    message.aliases.extend(alias for alias, number in aliases.items() if number == row.number)
+    return StoredVersion(message, row.blob)

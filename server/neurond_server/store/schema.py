@@ -1,0 +1,126 @@
+"""The catalogue's tables. Rows hold keys and a serialised message; times are seconds since 1970."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
+
+# The newest migration. A test holds the migrations and these tables to each other.
+REVISION = "1"
+
+metadata = MetaData()
+
+
+def _network_key() -> Column[str]:
+    return Column("network_id", ForeignKey("networks.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _job_key() -> Column[str]:
+    return Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+# One row.
+overall = Table(
+    "overall",
+    metadata,
+    Column("changes", BigInteger, nullable=False),  # to what any name answers with; servers poll it
+    Column("dataset_hours", Double, nullable=False),
+)
+
+networks = Table(
+    "networks",
+    metadata,
+    Column("id", String, primary_key=True),  # never reused, as a name may be
+    Column("name", String, nullable=False, unique=True),
+    Column("definition", LargeBinary, nullable=False),  # a CreateNetworkRequest, less its weights
+    Column("implicit", Boolean, nullable=False),  # made by Train, so removed if that comes to nothing
+    Column("last_version", Integer, nullable=False),
+    Column("live_moves", Integer, nullable=False),
+    Column("created", Double, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _network_key(),
+    Column("number", Integer, primary_key=True),
+    Column("blob", String, nullable=False),
+    Column("message", LargeBinary, nullable=False),  # a Version
+    Column("interim", Boolean, nullable=False),  # published in the midst of online learning
+    Column("spared", Boolean, nullable=False),  # has or had an alias
+)
+
+# Each alias is a stack of moves: it points where the top one does, and a rollback pops that.
+alias_moves = Table(
+    "alias_moves",
+    metadata,
+    _network_key(),
+    Column("alias", String, primary_key=True),
+    Column("move", Integer, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("undone", Boolean, nullable=False),
+    Column("created", Double, nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("blob", String, nullable=False),
+    Column("is_file", Boolean, nullable=False),  # otherwise a run of Table messages
+    Column("size", BigInteger, nullable=False),
+    Column("used", Double, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("network_id", String, nullable=False, index=True),  # a job's record outlives its network
+    Column("network", String, nullable=False),
+    Column("state", Integer, nullable=False, index=True),  # a JobState
+    Column("request", LargeBinary, nullable=False),  # a TrainRequest whose tables are all datasets
+    Column("message", LargeBinary, nullable=False),  # a Job
+    Column("created", Double, nullable=False, index=True),
+    Column("cancelling", Boolean, nullable=False),
+    Column("local_owner", String, nullable=False),  # the local command that alone may run it, if any
+    Column("live_moves", Integer, nullable=False),  # the network's, when the job was accepted
+    Column("base_version", Integer, nullable=False),  # the live one when it first ran, or 0
+    Column("claims", Integer, nullable=False),  # only the holder of the latest claim may write
+    Column("deaths", Integer, nullable=False),
+    Column("lease_ends", Double, nullable=False),
+    Column("last_event", BigInteger, nullable=False),
+)
+
+job_events = Table(
+    "job_events",
+    metadata,
+    _job_key(),
+    Column("sequence", BigInteger, primary_key=True),
+    Column("message", LargeBinary, nullable=False),  # a JobEvent
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    _job_key(),
+    Column("member", Integer, primary_key=True),
+    Column("blob", String, nullable=False),
+)
+
+# What each recent request id came to, written in the same transaction as its effect.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("reply", LargeBinary, nullable=False),
+    Column("created", Double, nullable=False),
+)

@@ -1,0 +1,63 @@
+"""What the parts of the store share while they work in one transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import sqlalchemy as sql
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from nn_core.errors import InputError
+
+Row: TypeAlias = Any  # a result row, whose fields depend on the query
+
+
+@dataclass
+class Session:
+    connection: sql.Connection
+    dropped_blobs: list[str] = field(default_factory=list)  # deleted once the transaction commits
+
+    def one(self, table: sql.Table, **keys: object) -> Row | None:
+        return self.connection.execute(sql.select(table).filter_by(**keys)).first()
+
+    def all(self, query: sql.Select[Any]) -> Sequence[Row]:
+        return self.connection.execute(query).all()
+
+    def pairs(self, query: sql.Select[Any]) -> dict[Any, Any]:
+        return {row[0]: row[1] for row in self.all(query)}
+
+    def count(self, table: sql.Table, *conditions: sql.ColumnElement[bool]) -> int:
+        return self.connection.scalar(sql.select(sql.func.count()).select_from(table).where(*conditions)) or 0
+
+    def insert(self, table: sql.Table, **values: object) -> None:
+        self.connection.execute(sql.insert(table), values)
+        self.dropped_blobs = [blob for blob in self.dropped_blobs if blob != values.get("blob")]
+
+    def update(self, table: sql.Table, *conditions: sql.ColumnElement[bool], **values: object) -> None:
+        self.connection.execute(sql.update(table).where(*conditions).values(**values))
+
+    def delete(self, table: sql.Table, *conditions: sql.ColumnElement[bool]) -> None:
+        """Delete rows, and with them the blobs that they refer to."""
+        if "blob" in table.c:
+            self.dropped_blobs += self.connection.scalars(sql.select(table.c.blob).where(*conditions))
+        self.connection.execute(sql.delete(table).where(*conditions))
+
+    def page(
+        self, query: sql.Select[Any], key: sql.Column[Any], size: int, token: str, *, descending: bool = False
+    ) -> tuple[Sequence[Row], str]:
+        """One page in the order of `key`, and the token for the next: this page's last key."""
+        if size < 0:
+            raise InputError(f"must be 0 or more, not {size}", "page_size")
+        size = min(size or 100, 1000)
+        if token:
+            try:
+                after = key.type.python_type(token[:100] if key.type.python_type is str else token[:18])
+            except ValueError:
+                raise InputError("must be the next_page_token of an earlier page", "page_token") from None
+            query = query.where(key < after if descending else key > after)
+        rows = self.all(query.order_by(key.desc() if descending else key).limit(size + 1))
+        return rows[:size], str(rows[size - 1]._mapping[key]) if len(rows) > size else ""
+
+
+def timestamp(seconds: float) -> Timestamp:
+    return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1000) * 1_000_000)
