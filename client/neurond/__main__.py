@@ -1,0 +1,3 @@
+from neurond.cli import main
+
+main()

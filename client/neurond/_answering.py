@@ -1,0 +1,126 @@
+"""The client's methods that predict, classify and evaluate."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurond import _messages, wire
+from neurond._base import Base
+from neurond._requests import build
+from neurond._tables import Columns, Pieces, pieces_of
+from neurond.errors import LimitError
+from neurond.results import Classifications, Evaluation, Label, Predictions
+from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
+
+
+class ClassifyRules(TypedDict, total=False):
+    min_score: float | None  # give no class where the best score is below this
+    positive: Label | None  # of two classes, the one that `threshold` applies to
+    threshold: float | None
+    top_k: int | None
+
+
+class Answering(Base):
+    def predict(self, network: str, inputs: Any) -> NDArray[np.float64]:
+        """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
+        return self.predictions(network, inputs).values
+
+    def predictions(
+        self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
+    ) -> Predictions:
+        """`predict`, with the version and the outputs' names; bounds that hold an `interval` share of
+        true values; and the `keep` columns copied through."""
+        options, pieces = _predict_options(interval), pieces_of(inputs, "inputs")
+        if reply := self._single(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
+            return _messages.predictions(reply.predictions)
+        return self._attempt(
+            lambda: _messages.joined(list(self._predicting(network, pieces, options, keep))), pieces
+        )
+
+    def predict_stream(
+        self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
+    ) -> Iterator[Predictions]:
+        """`predictions` a part at a time, for more rows than fit in memory."""
+        return self._predicting(network, pieces_of(inputs, "inputs"), _predict_options(interval), keep)
+
+    def classify(
+        self, network: str, inputs: Any, *, keep: Sequence[str] = (), **rules: Unpack[ClassifyRules]
+    ) -> Classifications:
+        """Each row's class: see `.labels`, `.classes` and `.probabilities`."""
+        options, pieces = _classify_options(rules), pieces_of(inputs, "inputs")
+        if reply := self._single(self._stub.Classify, pb.ClassifyRequest, network, pieces, options, keep):
+            return _messages.classifications(reply.classifications)
+        return self._attempt(
+            lambda: _messages.joined(list(self._classifying(network, pieces, options, keep))), pieces
+        )
+
+    def classify_stream(
+        self, network: str, inputs: Any, *, keep: Sequence[str] = (), **rules: Unpack[ClassifyRules]
+    ) -> Iterator[Classifications]:
+        """`classify` a part at a time, for more rows than fit in memory."""
+        return self._classifying(network, pieces_of(inputs, "inputs"), _classify_options(rules), keep)
+
+    def evaluate(
+        self, network: str, inputs: Any, targets: Any = None, *, importance: bool = False
+    ) -> Evaluation:
+        """Score a version on rows that hold their target column, or on `targets` given row for row."""
+        x, y = pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+        first = build(pb.EvaluateRequest, network=network, importance=importance)
+
+        def send() -> pb.EvaluateResponse:
+            rest = (pb.EvaluateRequest(inputs=t) for t in x), (pb.EvaluateRequest(targets=t) for t in y or ())
+            return self._connection.send(self._stub.Evaluate, chain([first], *rest))
+
+        reply = self._attempt(send, x, y)
+        return Evaluation(**_messages.fields_of(reply.scores), version=reply.version)
+
+    def _single(
+        self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]
+    ) -> Any:
+        """One plain call where that will do, as it is quicker than a stream; otherwise None."""
+        if keep or not (isinstance(pieces, Columns) and pieces.small and pieces.count):
+            return None
+        try:
+            return self._call(
+                method, kind(network=network, inputs=pieces.piece(slice(None)), options=options)
+            )
+        except LimitError:  # the answer is larger than the question
+            return None
+
+    def _predicting(
+        self, network: str, pieces: Pieces, options: PredictOptions, keep: Sequence[str]
+    ) -> Iterator[Predictions]:
+        replies = self._stream(pieces, network=network, predict=options, keep=keep)
+        return (_messages.predictions(reply.predictions, reply.kept) for reply in replies)
+
+    def _classifying(
+        self, network: str, pieces: Pieces, options: ClassifyOptions, keep: Sequence[str]
+    ) -> Iterator[Classifications]:
+        replies = self._stream(pieces, network=network, classify=options, keep=keep)
+        return (_messages.classifications(reply.classifications, reply.kept) for reply in replies)
+
+    def _stream(
+        self, pieces: Pieces, *, keep: Sequence[str], **fields: Any
+    ) -> Iterator[pb.PredictStreamResponse]:
+        first = build(pb.PredictStreamRequest, keep=[keep] if isinstance(keep, str) else keep, **fields)
+        requests = chain([first], (pb.PredictStreamRequest(inputs=table) for table in pieces))
+        return self._connection.exchange(self._stub.PredictStream, requests)
+
+
+def _predict_options(interval: float | None) -> PredictOptions:
+    return (
+        PredictOptions(packed=True)
+        if interval is None
+        else build(PredictOptions, packed=True, interval=interval)
+    )
+
+
+def _classify_options(rules: ClassifyRules) -> ClassifyOptions:
+    if not rules:
+        return ClassifyOptions(packed=True)
+    positive = None if rules.get("positive") is None else wire.label_text(rules["positive"])
+    return build(ClassifyOptions, **{**rules, "positive": positive, "packed": True})

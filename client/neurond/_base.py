@@ -1,0 +1,63 @@
+"""Opening and closing a client."""
+
+import os
+from collections.abc import Callable
+from typing import Self, TypeAlias, TypeVar
+
+from neurond._connection import connect, connect_locally
+from neurond._tables import Pieces
+from neurond.addresses import store_folder
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Reply = TypeVar("Reply")
+
+
+class Base:
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        ca: PathLike | None = None,
+        cert: PathLike | None = None,
+        key: PathLike | None = None,
+        insecure: bool | None = None,
+        home: PathLike | None = None,
+        timeout: float = 60.0,
+    ) -> None:
+        """Connect to `server`, HOST:PORT. With none, start one privately on the store in `home`.
+
+        `ca` is a certificate to trust, and turns TLS on, as does https:// before the address. `cert`
+        and `key` identify this client. `insecure` lets a token go unencrypted to another machine. Each
+        argument defaults to its variable, such as NEUROND_SERVER. `timeout` is for single calls.
+        """
+        server = server or (None if home else os.environ.get("NEUROND_SERVER"))
+        self.is_local = not server
+        if server:
+            files = {"ca": ca, "cert": cert, "key": key}
+            files = {name: path or os.environ.get(f"NEUROND_{name.upper()}") for name, path in files.items()}
+            if insecure is None:
+                insecure = os.environ.get("NEUROND_INSECURE", "").lower() in ("1", "true", "yes")
+            self._connection = connect(
+                server, timeout, token or os.environ.get("NEUROND_TOKEN", ""), insecure, files
+            )
+            self.location = f"the server at {server}"
+        else:
+            self._connection = connect_locally(store_folder(home), timeout)
+            self.location = f"the local store in {store_folder(home)}"
+        self._stub, self._call = self._connection.stub, self._connection.call
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """In local mode this stops the private server, and interrupts any job of its own."""
+        self._connection.close()
+
+    def _attempt(self, action: Callable[[], Reply], *tables: Pieces | None) -> Reply:
+        """Retry a stream as a whole, where its data can be sent again."""
+        repeatable = all(table.repeatable for table in tables if table)
+        return self._connection.retrying(action) if repeatable else action()

@@ -1,0 +1,79 @@
+"""Online learning over one stream."""
+
+import queue
+from typing import Any, Self
+
+import numpy as np
+
+from neurond import wire
+from neurond._connection import Connection
+from neurond._messages import convert
+from neurond._tables import Columns, FileBytes, pieces_of
+from neurond.errors import PreconditionError, invalid
+from neurond.results import Learned, Publication
+from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import Table
+
+
+class Learning:
+    """Closing it, as the end of a `with` block does, publishes what was learned."""
+
+    def __init__(self, connection: Connection, first: pb.LearnRequest) -> None:
+        self.publication: Publication | None = None  # the latest
+        self._requests: queue.SimpleQueue[pb.LearnRequest | None] = queue.SimpleQueue()
+        self._replies = connection.exchange(connection.stub.Learn, iter(self._requests.get, None))
+        self._ask(first)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def send(self, inputs: Any, targets: Any = None) -> Learned:
+        """Learn from some rows. A bad row ends the stream, and what came before it is published."""
+        replies = [
+            self._ask(pb.LearnRequest(inputs=x, targets=y, packed=True)) for x, y in _pairs(inputs, targets)
+        ]
+        outputs = [wire.unpack(reply.predictions.values) for reply in replies]
+        loss = np.average([reply.loss for reply in replies], weights=list(map(len, outputs)))
+        return Learned(np.concatenate(outputs), replies[-1].rows, replies[-1].rolling_accuracy, float(loss))
+
+    def publish(self) -> Publication | None:
+        """Publish a version that holds every row sent so far, if there are any."""
+        self._ask(pb.LearnRequest(publish=True))
+        return self.publication
+
+    def close(self) -> Publication | None:
+        self._requests.put(None)
+        for reply in self._replies:
+            self._note(reply)
+        return self.publication
+
+    def _ask(self, request: pb.LearnRequest) -> pb.LearnResponse:
+        self._requests.put(request)
+        try:
+            return self._note(next(self._replies))
+        except StopIteration:
+            raise PreconditionError("this stream has ended; open another", "STREAM_ENDED") from None
+        except BaseException:
+            self._requests.put(None)  # frees the thread that sends
+            raise
+
+    def _note(self, reply: pb.LearnResponse) -> pb.LearnResponse:
+        if reply.HasField("publication"):
+            self.publication = convert(reply.publication, Publication)
+        return reply
+
+
+def _pairs(inputs: Any, targets: Any) -> list[tuple[Table, Table | None]]:
+    x, y = pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+    if isinstance(x, FileBytes) and y is None:
+        return [(Table(file=b"".join(x.chunks())), None)]
+    if not (isinstance(x, Columns) and x.count and (y is None or isinstance(y, Columns))):
+        raise invalid("inputs", "give at least one row, or a file that holds its own target")
+    if y and y.count != x.count:
+        raise invalid("targets", f"{x.count:,} rows of inputs need as many targets, not {y.count:,}")
+    step = min(x.rows_per_piece, (y or x).rows_per_piece)
+    parts = [slice(start, start + step) for start in range(0, x.count, step)]
+    return [(x.piece(rows), y.piece(rows) if y else None) for rows in parts]

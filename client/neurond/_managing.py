@@ -1,0 +1,180 @@
+"""The client's methods that create, list, move and delete things."""
+
+import os
+import uuid
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from neurond._base import Base, PathLike
+from neurond._messages import convert
+from neurond._requests import build
+from neurond._tables import FileBytes
+from neurond.errors import invalid
+from neurond.results import Dataset, Job, Network, Publication, Version
+from neurond.v1 import service_pb2 as pb
+from neurond.v1.resources_pb2 import LayerWeights, Neuron
+
+Item = TypeVar("Item")
+
+
+class Managing(Base):
+    def create_network(
+        self,
+        name: str,
+        layers: str | None = None,
+        *,
+        init: str | None = None,
+        radius: float | None = None,
+        seed: int | None = None,
+        weights: Sequence[tuple[ArrayLike, ArrayLike]] = (),
+    ) -> Network:
+        """Define a plain network, such as "2,8:tanh,1:sigmoid"; with no `layers`, an automatic one.
+
+        `weights` gives each layer's weights, a row per neuron, and its biases.
+        """
+        fields = {
+            "layers": layers,
+            "init": init,
+            "radius": radius,
+            "seed": seed,
+            "weights": _layer_weights(weights),
+        }
+        request = build(pb.CreateNetworkRequest, name=name, **fields)
+        return convert(self._call(self._stub.CreateNetwork, request).network, Network)
+
+    def get_network(self, name: str) -> Network:
+        return convert(self._ask("GetNetwork", network=name).network, Network)
+
+    def list_networks(self) -> list[Network]:
+        return self._list("Networks", Network)
+
+    def delete_network(self, name: str) -> None:
+        """Delete a network with all its versions, and cancel its jobs."""
+        self._ask("DeleteNetwork", network=name)
+
+    def get_weights(self, network: str) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        """A plain network's weights and biases, as `create_network` takes them."""
+        return [
+            (
+                np.array([n.weights for n in layer.neurons], np.float32),
+                np.array([n.bias for n in layer.neurons], np.float32),
+            )
+            for layer in self._ask("GetWeights", network=network).layers
+        ]
+
+    def reset(self, name: str, *, seed: int | None = None) -> Publication:
+        """Give a plain network new random weights, as a new live version."""
+        return convert(self._ask("ResetNetwork", network=name, seed=seed).publication, Publication)
+
+    def get_version(self, network: str) -> Version:
+        return convert(self._ask("GetVersion", network=network).version, Version)
+
+    def list_versions(self, name: str) -> list[Version]:
+        """The newest first, without their columns, classes and per-class scores."""
+        return self._list("Versions", Version, network=name)
+
+    def delete_version(self, name: str, version: int) -> None:
+        self._ask("DeleteVersion", network=name, version=version)
+
+    def prune(self, name: str, *, keep: int | None = None) -> list[int]:
+        """Delete all but the newest `keep` versions, 5 by default, sparing any that ever had an alias."""
+        return list(self._ask("PruneVersions", network=name, keep=keep).deleted)
+
+    def promote(self, network: str, alias: str = "live") -> Network:
+        """Point an alias at a version such as "churn@3"."""
+        return convert(self._ask("SetAlias", network=network, alias=alias).network, Network)
+
+    def rollback(self, name: str, alias: str = "live") -> Network:
+        """Undo an alias's last move."""
+        return convert(self._ask("RollbackAlias", network=name, alias=alias).network, Network)
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self._ask("DeleteAlias", network=name, alias=alias)
+
+    def save(self, network: str, path: PathLike) -> int:
+        """Write a model file, as JSON if its name ends in .json, and return the version's number.
+
+        A failure leaves any earlier file whole.
+        """
+        path = Path(path).resolve()
+        partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
+        request = build(pb.SaveRequest, network=network, json=path.suffix.lower() == ".json")
+        if path.exists() and not path.is_file():
+            raise invalid("path", f"{path} is not a file; name one")
+
+        def download() -> int:
+            with partial.open("wb") as file:
+                for reply in self._connection.receive(self._stub.Save, request):
+                    file.write(reply.chunk)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+            return reply.version
+
+        try:
+            return self._connection.retrying(download)
+        except OSError as error:
+            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+        finally:
+            if partial.exists():
+                partial.unlink()
+
+    def load(self, name: str, path: PathLike) -> Publication:
+        """Add a model file as a new version, creating the network if the name is new."""
+        file, first = FileBytes(path, "path"), build(pb.LoadRequest, network=name)
+
+        def upload() -> pb.LoadResponse:
+            return self._connection.send(
+                self._stub.Load, chain([first], (pb.LoadRequest(chunk=c) for c in file.chunks()))
+            )
+
+        return convert(self._attempt(upload, file).publication, Publication)
+
+    def get_job(self, job_id: str) -> Job:
+        return convert(self._ask("GetJob", job_id=job_id).job, Job)
+
+    def list_jobs(self, network: str | None = None) -> list[Job]:
+        """The newest first."""
+        return self._list("Jobs", Job, network=network)
+
+    def delete_job(self, job_id: str) -> None:
+        self._ask("DeleteJob", job_id=job_id)
+
+    def get_dataset(self, dataset_id: str) -> Dataset:
+        return convert(self._ask("GetDataset", id=dataset_id).dataset, Dataset)
+
+    def list_datasets(self) -> list[Dataset]:
+        return self._list("Datasets", Dataset)
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self._ask("DeleteDataset", id=dataset_id)
+
+    def _ask(self, method: str, **fields: Any) -> Any:
+        return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
+
+    def _list(self, things: str, kind: type[Item], **fields: Any) -> list[Item]:
+        found, token = [], ""
+        while True:
+            page = self._ask(f"List{things}", page_token=token, **fields)
+            found += [convert(item, kind) for item in getattr(page, things.lower())]
+            if not (token := page.next_page_token):
+                return found
+
+
+def _layer_weights(layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> list[LayerWeights]:
+    try:
+        neurons = [
+            zip(*(np.asarray(part, float).tolist() for part in (w, b)), strict=True) for w, b in layers
+        ]
+        return [
+            LayerWeights(neurons=[Neuron(weights=row, bias=bias) for row, bias in layer]) for layer in neurons
+        ]
+    except (TypeError, ValueError):
+        raise invalid(
+            "weights", "give (weights, biases) for each layer, with a row and a bias for each neuron"
+        ) from None

@@ -1,0 +1,98 @@
+"""Replies as the dataclasses in `results`, which share their names and fields."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC
+from typing import Any, TypeVar
+
+import numpy as np
+from google.protobuf.message import Message
+
+from neurond import results, wire
+from neurond.v1 import data_pb2, resources_pb2
+
+Result = TypeVar("Result")
+Answer = TypeVar("Answer", results.Predictions, results.Classifications)
+
+
+def convert(message: Message, kind: type[Result]) -> Result:
+    return kind(**fields_of(message))
+
+
+def fields_of(message: Message) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        field.name: None
+        if field.has_presence and not message.HasField(field.name)
+        else _value(getattr(message, field.name))
+        for field in message.DESCRIPTOR.fields
+    }
+    if isinstance(message, resources_pb2.Version):
+        fields["classes"] = wire.parse_labels(message.classes, fields.pop("label_type"))
+    elif isinstance(message, resources_pb2.Publication):
+        fields |= {
+            "network": message.version.network,
+            "version": message.version.number,
+            "details": fields["version"],
+        }
+    elif isinstance(message, resources_pb2.Job):
+        fields["state"] = resources_pb2.JobState.Name(message.state).removeprefix("JOB_STATE_").lower()
+    return fields
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    if not isinstance(value, Message):
+        return dict(sorted(value.items())) if isinstance(value, Mapping) else list(map(_value, value))
+    name = value.DESCRIPTOR.name
+    if name == "Timestamp":
+        return value.ToDatetime(UTC)  # type: ignore[attr-defined]
+    if name == "Settings":
+        return {field.name: _value(given) for field, given in value.ListFields()}
+    return convert(value, getattr(results, name))
+
+
+def predictions(message: data_pb2.Predictions, kept: Sequence[data_pb2.Column] = ()) -> results.Predictions:
+    lower, upper = (
+        (_array(message.lower), _array(message.upper)) if message.HasField("lower") else (None, None)
+    )
+    values = _array(message.values)
+    return results.Predictions(
+        message.version, list(message.names), values, lower, upper, dict(message.unknown), _texts(kept)
+    )
+
+
+def classifications(
+    message: data_pb2.Classifications, kept: Sequence[data_pb2.Column] = ()
+) -> results.Classifications:
+    return results.Classifications(
+        version=message.version,
+        classes=wire.parse_labels(message.classes, message.label_type),
+        indices=_array(message.indices),
+        probabilities=_array(message.probabilities),
+        top_indices=_array(message.top) if message.HasField("top") else None,
+        unknown=dict(message.unknown),
+        kept=_texts(kept),
+    )
+
+
+def joined(parts: Sequence[Answer]) -> Answer:
+    """The answers to consecutive rows, as one."""
+    first = parts[0]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name, value in vars(first).items()
+        if isinstance(value, np.ndarray)
+    }
+    unknown = sum((Counter(part.unknown) for part in parts), Counter[str]())
+    kept = {name: [text for part in parts for text in part.kept[name]] for name in first.kept}
+    return replace(first, **arrays, unknown=dict(unknown), kept=kept)
+
+
+def _array(tensor: data_pb2.Tensor) -> Any:
+    return wire.unpack(tensor).copy()  # callers expect to be able to write to it
+
+
+def _texts(columns: Sequence[data_pb2.Column]) -> dict[str, list[str]]:
+    return {each.name: np.array(each.levels, object)[wire.unpack(each.codes)].tolist() for each in columns}

@@ -1,0 +1,42 @@
+"""Building requests, so that an argument that cannot go into one is refused by name."""
+
+import difflib
+import uuid
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from neurond import wire
+from neurond.errors import invalid
+from neurond.v1.training_pb2 import Settings
+
+Request = TypeVar("Request", bound=Message)
+
+
+def build(kind: type[Request], **fields: Any) -> Request:
+    """None leaves a field unset. A request that can carry an id gets one, which makes retries safe."""
+    known = kind.DESCRIPTOR.fields_by_name
+    request = kind(**({"request_id": uuid.uuid4().hex} if "request_id" in known else {}))
+    for name, value in fields.items():
+        if name not in known:
+            closest = difflib.get_close_matches(name, list(known), n=1)
+            raise invalid(
+                name, "there is no such setting" + "".join(f"; did you mean {each}?" for each in closest)
+            )
+        try:
+            request.MergeFrom(kind(**{name: value}))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise invalid(name, f"cannot be {str(value)[:60]!r} ({error})") from None
+    return request
+
+
+def settings_message(settings: Mapping[str, Any]) -> Settings:
+    fields = {name: value for name, value in settings.items() if value is not None}
+    if "target" in fields:
+        several = isinstance(fields["target"], list | tuple)
+        fields["target"] = list(map(str, fields["target"] if several else [fields["target"]]))
+    for name in ("columns", "class_weights"):
+        if isinstance(fields.get(name), Mapping):
+            fields[name] = {wire.label_text(key): value for key, value in fields[name].items()}
+    return build(Settings, **fields)

@@ -1,0 +1,102 @@
+"""The client's methods that train."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Unpack
+
+from neurond import wire
+from neurond._base import Base
+from neurond._job import TrainingJob
+from neurond._learning import Learning
+from neurond._messages import convert
+from neurond._requests import build, settings_message
+from neurond._tables import pieces_of
+from neurond.errors import NeurondError
+from neurond.results import Dataset, Label, Progress, TrainResult
+from neurond.settings import Settings
+from neurond.v1 import service_pb2 as pb
+
+
+class TrainOptions(Settings, total=False):
+    weights: Any  # one for each row
+    validation_inputs: Any  # rows to validate on, in place of held-out ones
+    validation_targets: Any
+    fresh: bool  # start a plain network over
+    warm_start: bool  # train an automatic network on
+    forget: bool  # inherit no settings
+    request_id: str  # a second call with the same one rejoins the first one's job
+
+
+class Teaching(Base):
+    def train(
+        self,
+        network: str,
+        inputs: Any,
+        targets: Any = None,
+        *,
+        on_progress: Callable[[Progress], object] | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> TrainResult:
+        """Train and wait. A new name creates an automatic network.
+
+        Give `targets` row for row, or name the `target` column. `on_progress` cancels the job by
+        returning False; so does an exception in it, or Ctrl-C. Its best weights are then kept.
+        """
+        job = self.start_training(network, inputs, targets, **options)
+        try:
+            return job.result(on_progress)
+        except NeurondError:
+            raise
+        except BaseException:
+            with suppress(NeurondError):
+                job.cancel()
+                job.result()
+            raise
+
+    def start_training(
+        self, network: str, inputs: Any, targets: Any = None, **options: Unpack[TrainOptions]
+    ) -> TrainingJob:
+        """Like `train`, but return as soon as the job is accepted."""
+        settings: dict[str, Any] = dict(options)
+        flags = {name: settings.pop(name, None) for name in ("fresh", "warm_start", "forget", "request_id")}
+        tables = {
+            name: settings.pop(name, None) for name in ("weights", "validation_inputs", "validation_targets")
+        }
+        request = build(pb.TrainRequest, network=network, settings=settings_message(settings), **flags)
+        for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
+            if data is not None or name == "inputs":
+                getattr(request, name).dataset = (
+                    data if isinstance(data, Dataset) else self._upload(data, name)
+                ).id
+
+        def start() -> TrainingJob:
+            replies = self._connection.receive(self._stub.Train, request)
+            return TrainingJob(self._connection, next(replies).job_id, replies)
+
+        return self._connection.retrying(start)
+
+    def watch(self, job_id: str) -> TrainingJob:
+        """Rejoin a job, from the start of its history."""
+        job = TrainingJob(self._connection, job_id)
+        job.status()
+        return job
+
+    def learn(self, network: str, *, classes: Sequence[Label] = (), **settings: Unpack[Settings]) -> Learning:
+        """Open a stream that teaches a plain network online. `classes` lists its text labels, if new."""
+        labels = list(map(wire.label_text, classes))
+        first = build(pb.LearnRequest, network=network, classes=labels, settings=settings_message(settings))
+        return Learning(self._connection, first)
+
+    def upload(self, data: Any) -> Dataset:
+        """Store rows on the server, to use more than once."""
+        return self._upload(data, "data")
+
+    def _upload(self, data: Any, field: str) -> Dataset:
+        pieces = pieces_of(data, field)
+
+        def send() -> pb.UploadDatasetResponse:
+            return self._connection.send(
+                self._stub.UploadDataset, (pb.UploadDatasetRequest(table=t) for t in pieces)
+            )
+
+        return convert(self._attempt(send, pieces).dataset, Dataset)

@@ -1,0 +1,146 @@
+"""Commands that predict, classify and evaluate."""
+
+import csv
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, TypeVar
+
+import typer
+from typer import Option
+
+from neurond.cli import reports
+from neurond.cli.output import counted, inert, say, show, show_json, table
+from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, rows_in
+from neurond.results import Classifications, Predictions
+
+app = typer.Typer()
+
+Answer = TypeVar("Answer", Predictions, Classifications)
+Columns = list[tuple[str, Sequence[Any]]]
+
+Keep = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id, into the output.")
+]
+Lines = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+
+_TERMINAL_ROWS = 1000
+
+
+@app.command()
+def predict(
+    name: Reference,
+    file: File,
+    interval: Annotated[
+        float | None, Option(help="Add bounds that hold this share of true values, such as 0.9.")
+    ] = None,
+    keep: Keep = None,
+    as_json: Lines = False,
+    server: Server = None,
+) -> None:
+    """Print regression values, class probabilities or a plain network's outputs, as CSV."""
+
+    def columns(part: Predictions) -> Columns:
+        arrays = {"": part.values, "_lower": part.lower, "_upper": part.upper}
+        return [
+            (output + suffix, array[:, index].tolist())
+            for index, output in enumerate(part.names)
+            for suffix, array in arrays.items()
+            if array is not None
+        ]
+
+    with connect(server) as client:
+        _write(
+            client.predict_stream(name, rows_in(file), interval=interval, keep=keep or ()), columns, as_json
+        )
+
+
+@app.command()
+def classify(
+    name: Reference,
+    file: File,
+    top: Annotated[
+        int, Option(min=1, metavar="K", help="Also print the runners-up, to K classes in all.")
+    ] = 1,
+    min_score: Annotated[
+        float | None, Option(help="Give no class where the best score is below this.")
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="Of two classes, the one that --threshold is for.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="Pick the positive class from this score up.")] = None,
+    keep: Keep = None,
+    as_json: Lines = False,
+    server: Server = None,
+) -> None:
+    """Print each row's label and its probability, as CSV. Both are empty where there is no class."""
+    import numpy as np
+
+    def columns(part: Classifications) -> Columns:
+        assert part.top_indices is not None
+        order = np.argsort(part.top_indices == part.indices[:, None], axis=1, kind="stable")
+        others = np.take_along_axis(part.top_indices, order, axis=1)[:, :-1]  # the best, less the one picked
+        found: Columns = []
+        for rank, indices in enumerate([part.indices, *others.T], 1):
+            scores = part.probabilities[np.arange(len(indices)), indices]
+            suffix = f"_{rank}" if rank > 1 else ""
+            found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
+            found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
+        return found
+
+    with connect(server) as client:
+        rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
+        _write(client.classify_stream(name, rows_in(file), keep=keep or (), **rules), columns, as_json)
+
+
+@app.command()
+def evaluate(
+    name: Reference,
+    file: File,
+    targets: Targets = None,
+    importance: Annotated[
+        bool, Option("--importance", help="Also measure how much each column matters.")
+    ] = False,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Score a version on rows whose targets are known."""
+    with connect(server) as client:
+        scores = client.evaluate(name, rows_in(file), targets, importance=importance)
+    show_json(reports.scores_object(scores)) if as_json else show(*reports.evaluation(scores))
+
+
+def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:
+    unknown, writer = Counter[str](), csv.writer(sys.stdout, lineterminator="\n")
+    on_screen: list[Sequence[Any]] = []
+    for index, part in enumerate(parts):
+        unknown.update(part.unknown)
+        answers = columns_of(part)
+        taken = {name for name, _ in answers}
+        kept = [(f"input_{name}" if name in taken else name, texts) for name, texts in part.kept.items()]
+        header, columns = zip(*kept, *answers, strict=True)
+        if as_json:
+            sys.stdout.writelines(
+                json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in zip(*columns, strict=True)
+            )
+        elif sys.stdout.isatty():
+            on_screen += zip(*columns, strict=True)
+            if len(on_screen) > _TERMINAL_ROWS:
+                break
+        else:
+            writer.writerows([map(inert, header)] if index == 0 else [])
+            writer.writerows(zip(*map(_inert_column, columns), strict=True))
+    if sys.stdout.isatty() and not as_json:
+        show(*table(header, on_screen[:_TERMINAL_ROWS]))
+        if len(on_screen) > _TERMINAL_ROWS:
+            say(f"These are the first {_TERMINAL_ROWS:,} rows. Redirect the output to get them all, as CSV.")
+    for column, count in unknown.items():
+        say(f"Column {column!r} had {counted(count, 'value')} that the model treats as unknown.")
+
+
+def _inert_column(cells: Sequence[Any]) -> Iterable[Any]:
+    if cells and isinstance(cells[0], float):
+        return cells
+    changed = {cell: inert(cell) for cell in set(cells) if isinstance(cell, str)}
+    return map(changed.get, cells, cells)

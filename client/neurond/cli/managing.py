@@ -1,0 +1,220 @@
+"""Commands that create, list, move and delete things."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from neurond.cli import reports
+from neurond.cli.output import counted, show, show_json, table
+from neurond.cli.shared import Json, Name, Reference, Server, connect
+from neurond.errors import PreconditionError, invalid
+from neurond.results import Network, Publication
+
+app = typer.Typer()
+
+ModelFile = Annotated[
+    Path, Argument(metavar="FILE", help="A model file: safetensors, or JSON if it ends in .json.")
+]
+Alias = Annotated[str, Option(help="The alias to move.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
+
+@app.command()
+def create(
+    name: Name,
+    layers: Annotated[
+        str | None,
+        Option(help="The input size, then SIZE[:ACTIVATION[:RATE]] for each layer: 2,2:tanh,1:tanh."),
+    ] = None,
+    init: Annotated[
+        str | None, Option(metavar="NAME", help="auto, he, glorot, uniform, fan_in (2/n) or zeros.")
+    ] = None,
+    radius: Annotated[float | None, Option(help="The bound for uniform weights. Default: 0.5.")] = None,
+    seed: Annotated[int | None, Option(help="Seeds the weights. Default: 0.")] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="Given weights, as `weights --json` prints them.")
+    ] = None,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Define a plain network; or with no --layers, an automatic one."""
+    given = _read_weights(weights) if weights else []
+    with connect(server, writing=True) as client:
+        network = client.create_network(name, layers, init=init, radius=radius, seed=seed, weights=given)
+    show_json(network) if as_json else show(f"Created {name}: {network.layers or 'automatic'}.")
+
+
+@app.command()
+def ls(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="List this network's versions.")] = None,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """List networks, or one network's versions."""
+    with connect(server) as client:
+        if name:
+            versions = client.list_versions(name)
+            rows = [
+                (
+                    v.number,
+                    ", ".join(v.aliases),
+                    v.origin,
+                    v.create_time,
+                    reports.headline(v),
+                )
+                for v in versions
+            ]
+            lines = table(("version", "aliases", "from", "added", "score"), rows)
+            show_json({"versions": versions}) if as_json else show(*lines)
+        else:
+            networks = client.list_networks()
+            listed = [
+                (n.name, n.layers or "automatic", n.aliases.get("live"), n.version_count, n.create_time)
+                for n in networks
+            ]
+            lines = table(("network", "layers", "live", "versions", "created"), listed)
+            show_json({"networks": networks}) if as_json else show(*lines)
+
+
+@app.command("show")
+def describe(name: Reference, as_json: Json = False, server: Server = None) -> None:
+    """Describe a version: its columns, its settings and its scores."""
+    with connect(server) as client:
+        try:
+            version = client.get_version(name)
+        except PreconditionError:
+            network = client.get_network(name.partition("@")[0])
+            summary = f"{network.name}: {network.layers or 'automatic'}, with no live version."
+            return show_json(network) if as_json else show(summary)
+    return show_json(version) if as_json else show(*reports.version(version))
+
+
+@app.command()
+def weights(name: Reference, as_json: Json = False, server: Server = None) -> None:
+    """Print a plain network's weights, a row per neuron."""
+    with connect(server) as client:
+        layers = client.get_weights(name)
+    if as_json:
+        return show_json({"layers": [{"weights": w.tolist(), "biases": b.tolist()} for w, b in layers]})
+    for number, (rows, biases) in enumerate(layers, 1):
+        header = (f"layer {number}", "bias", *(f"w{index + 1}" for index in range(rows.shape[1])))
+        neurons = [
+            (f"neuron {index + 1}", float(biases[index]), *row) for index, row in enumerate(rows.tolist())
+        ]
+        show(*table(header, neurons))
+    return None
+
+
+@app.command()
+def reset(
+    name: Name,
+    seed: Annotated[int | None, Option(help="Seeds the new weights. Default: random.")] = None,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Give a plain network new random weights, as a new live version."""
+    with connect(server, writing=True) as client:
+        _published(client.reset(name, seed=seed), as_json)
+
+
+@app.command()
+def save(name: Reference, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
+    """Write a version to a model file."""
+    with connect(server) as client:
+        network, version = name.partition("@")[0], client.save(name, file)
+    saved = {"network": network, "version": version, "file": str(file)}
+    show_json(saved) if as_json else show(f"Saved {network}@{version} to {file}.")
+
+
+@app.command()
+def load(name: Name, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
+    """Add a model file as a new version, creating the network if NAME is new."""
+    with connect(server, writing=True) as client:
+        _published(client.load(name, file), as_json)
+
+
+@app.command()
+def promote(
+    name: Annotated[str, Argument(metavar="NAME@VERSION", help="The version, by number or alias.")],
+    alias: Alias = "live",
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Make a version live, or point another alias at it."""
+    with connect(server, writing=True) as client:
+        _moved(client.promote(name, alias), alias, as_json)
+
+
+@app.command()
+def rollback(name: Name, alias: Alias = "live", as_json: Json = False, server: Server = None) -> None:
+    """Undo the last move of live, or of another alias."""
+    with connect(server, writing=True) as client:
+        _moved(client.rollback(name, alias), alias, as_json)
+
+
+@app.command()
+def rm(
+    name: Annotated[
+        str, Argument(metavar="NAME", help="A network; NAME@NUMBER, a version; NAME@ALIAS, only the alias.")
+    ],
+    yes: Yes = False,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Delete a network, a version or an alias. On a terminal it asks first."""
+    network, at, part = name.partition("@")
+    with connect(server, writing=True) as client:
+        if not at:
+            _confirm(
+                f"Delete {name} and its {counted(client.get_network(name).version_count, 'version')}?", yes
+            )
+            client.delete_network(name)
+        elif part.isdecimal():
+            _confirm(f"Delete {network}@{client.get_version(name).number}?", yes)
+            client.delete_version(network, int(part))
+        else:
+            _confirm(f"Remove the alias {part} from {network}@{client.get_version(name).number}?", yes)
+            client.delete_alias(network, part)
+    show_json({"deleted": name}) if as_json else show(f"Deleted {name}.")
+
+
+@app.command()
+def prune(
+    name: Name,
+    keep: Annotated[int, Option(min=0, help="Spare this many of the newest.")] = 5,
+    yes: Yes = False,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Delete old versions, sparing every one that has or had an alias."""
+    with connect(server, writing=True) as client:
+        _confirm(f"Delete the versions of {name} that never had an alias, but for the newest {keep}?", yes)
+        deleted = client.prune(name, keep=keep)
+    show_json({"deleted": deleted}) if as_json else show(f"Deleted {counted(len(deleted), 'version')}.")
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(question, abort=True, err=True)
+
+
+def _published(publication: Publication, as_json: bool) -> None:
+    show_json(publication) if as_json else show(reports.publication(publication))
+
+
+def _moved(network: Network, alias: str, as_json: bool) -> None:
+    show_json(network) if as_json else show(
+        f"{network.name}@{network.aliases[alias or 'live']} is {alias or 'live'}."
+    )
+
+
+def _read_weights(path: Path) -> list[tuple[Any, Any]]:
+    try:
+        return [(layer["weights"], layer["biases"]) for layer in json.loads(path.read_bytes())["layers"]]
+    except (ValueError, LookupError, TypeError):
+        form = '{"layers": [{"weights": [[1, 1]], "biases": [-1.5]}]}'
+        raise invalid("--weights", f"{path} must hold JSON such as {form}") from None

@@ -1,0 +1,139 @@
+"""Results as lines for people to read."""
+
+from dataclasses import asdict
+from typing import Any
+
+from neurond.cli.output import cell, counted, table
+from neurond.results import ColumnUse, Publication, Scores, Training, Version
+
+_METRICS = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+_STOPS = {
+    "epochs": "it reached its cap on epochs",
+    "max_rows": "it reached its cap on rows",
+    "time_limit": "its time was up",
+    "target_error": "it reached the target error",
+    "streak": "it reached the streak",
+    "no_improvement": "validation had stopped improving",
+    "cancelled": "it was cancelled",
+}
+_MOST_COLUMNS = 60
+_MOST_CONFUSED = 20
+
+
+def columns(uses: list[ColumnUse]) -> list[str]:
+    """A wide table is cut to its first columns, and those that are not plain inputs."""
+    notable = [use for use in uses if use.role != "input"] if len(uses) > _MOST_COLUMNS else uses
+    shown = [use for index, use in enumerate(uses) if index < 10 or use in notable[-_MOST_COLUMNS:]]
+    rows = [
+        (
+            use.name or "(array)",
+            f"{use.kind} of {use.width}" if use.width > 1 else use.kind,
+            use.role,
+            use.reason,
+        )
+        for use in shown
+    ]
+    rest = [f"and {counted(len(uses) - len(shown), 'more column')}"] * (len(shown) < len(uses))
+    return table(("column", "read as", "role", "why"), rows) + rest
+
+
+def headline(found: Version) -> str:
+    if not (found.training and (scores := found.training.scores)):
+        return ""
+    return f"RMSE {cell(scores.rmse)}" if scores.accuracy is None else f"accuracy {cell(scores.accuracy)}"
+
+
+def metrics(title: str, **sets: Scores) -> list[str]:
+    first = next(iter(sets.values()))
+    names = [name for name in _METRICS if getattr(first, name) is not None]
+    rows = [(_METRICS[name], *(getattr(scores, name) for scores in sets.values())) for name in names]
+    return table((title, *sets), rows)
+
+
+def evaluation(scores: Scores) -> list[str]:
+    lines = metrics(counted(scores.rows, "row"), score=scores)
+    if scores.classes:
+        confused = (
+            [f"as {each.label}" for each in scores.classes] if len(scores.classes) <= _MOST_CONFUSED else []
+        )
+        rows = [
+            (c.label, c.rows, c.precision, c.recall, *c.predicted[: len(confused)]) for c in scores.classes
+        ]
+        lines += ["", *table(("class", "rows", "precision", "recall", *confused), rows)]
+    if scores.unknown_labels:
+        lines += [
+            f"{counted(scores.unknown_labels, 'row')} of classes that the model lacks counted as wrong."
+        ]
+    if scores.importance:
+        lines += [
+            "",
+            *table(("column", "rise in loss when shuffled"), [(i.column, i.rise) for i in scores.importance]),
+        ]
+    return lines
+
+
+def scores_object(scores: Scores) -> dict[str, Any]:
+    """The keys that apply, with the confusion matrix in one piece."""
+    fields = {key: value for key, value in asdict(scores).items() if value is not None and value != []}
+    if scores.classes:
+        fields["confusion"] = [each.pop("predicted") for each in fields["classes"]]
+    else:
+        del fields["unknown_labels"]
+        fields.setdefault("r2", None)
+    return fields
+
+
+def training(record: Training, members: list[str]) -> list[str]:
+    lines = []
+    if record.progress and record.stop:
+        progress, start = (
+            record.progress,
+            "on from earlier weights" if record.continued else "from new weights",
+        )
+        shapes = " and ".join(
+            f"{members.count(m)} x {m}" if len(members) > 1 else m for m in dict.fromkeys(members)
+        )
+        attempt = f" of attempt {progress.attempt}" * (progress.attempt > 1)
+        why = _STOPS.get(record.stop, record.stop)
+        lines += [
+            f"Trained {shapes} {start} in {progress.seconds:.1f} s.",
+            f"Stopped after {counted(progress.epoch, 'epoch')}{attempt}: {why}.",
+        ]
+    if record.goal_reached is not None:
+        lines[-1] += " Goal reached." if record.goal_reached else " Goal not reached."
+    if record.scores and record.baseline:
+        title = counted(record.scores.rows, "held-out row" if record.held_out else "training row")
+        lines += ["", *metrics(title, **{"model": record.scores, "constant guess": record.baseline}), ""]
+    return lines + record.remarks
+
+
+def publication(published: Publication) -> str:
+    name = f"{published.network}@{published.version}"
+    return f"{name} is live." if published.live else f"{name} is kept but not live: {published.held_back}"
+
+
+def version(found: Version) -> list[str]:
+    aliases = f" ({', '.join(found.aliases)})" if found.aliases else ""
+    kind = " ".join(
+        filter(None, ["automatic" if found.automatic else f"plain {found.members[0]}", found.task])
+    )
+    lines = [
+        f"{found.network}@{found.number}{aliases}: {kind}, {counted(found.parameters, 'parameter')}",
+        f"Added by {found.origin} on {cell(found.create_time)}.",
+    ]
+    if found.classes:
+        lines += [
+            "Classes: " + ", ".join(map(cell, found.classes[:100])) + ", ..." * (len(found.classes) > 100)
+        ]
+    lines += ["", *columns(found.columns), ""]
+    if found.training:
+        settings = ", ".join(f"{name}={value}" for name, value in found.training.settings.items() if value)
+        lines += training(found.training, found.members) + [f"Settings: {settings}"] * bool(settings)
+    return lines

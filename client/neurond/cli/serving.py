@@ -1,0 +1,92 @@
+"""Commands for whoever runs a server."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from neurond._local import server_module
+from neurond.addresses import DEFAULT_ADDRESS, store_folder
+from neurond.cli.output import show, show_json
+from neurond.cli.shared import Json, pairs
+from neurond.errors import NeurondError
+
+app = typer.Typer()
+
+
+def _option(name: str, meaning: str, **more: Any) -> Any:
+    return Option(envvar=f"NEUROND_{name.upper()}", help=meaning, **more)
+
+
+Home = Annotated[Path | None, _option("home", "The store's folder. Default: the user's data folder.")]
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    listen: Annotated[
+        str, _option("listen", "Off loopback, callers need a token.", metavar="HOST:PORT")
+    ] = DEFAULT_ADDRESS,
+    home: Home = None,
+    workers: Annotated[int, _option("workers", "Jobs that may run at once.", min=1)] = 2,
+    threads: Annotated[
+        int | None, _option("threads", "Threads for each job. Default: the cores allowed.", min=1)
+    ] = None,
+    admin_token: Annotated[
+        str | None, _option("admin_token", "Opens every call. Default: generated, where needed.")
+    ] = None,
+    predict_token: Annotated[
+        str | None, _option("predict_token", "Opens only predicting and classifying.")
+    ] = None,
+    tls_cert: Annotated[Path | None, _option("tls_cert", "Serve TLS with this certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _option("tls_key", "The certificate's private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _option("tls_client_ca", "Require client certificates signed by this.")
+    ] = None,
+    self_signed: Annotated[
+        list[str] | None,
+        _option("self_signed", "Serve TLS with a certificate made for this name or IP.", metavar="HOST"),
+    ] = None,
+    metrics: Annotated[
+        str | None, _option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")
+    ] = None,
+    limit: Annotated[
+        list[str] | None, _option("limit", "Change a limit, as in streams=500.", metavar="NAME=N")
+    ] = None,
+    checkpoint_seconds: Annotated[
+        float, _option("checkpoint_seconds", "Time between a job's checkpoints.", min=0)
+    ] = 10,
+    dataset_hours: Annotated[
+        float, _option("dataset_hours", "How long uploads are kept after their last use.", min=0.01)
+    ] = 168,
+    drain_seconds: Annotated[
+        float, _option("drain_seconds", "Time that calls get to end on stopping.", min=0)
+    ] = 5,
+    log_level: Annotated[str, _option("log_level", "info, warning or error.", metavar="LEVEL")] = "info",
+) -> None:
+    """Run a server until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
+    daemon, errors = server_module("daemon"), server_module("errors")
+    options = {name: value for name, value in context.params.items() if name != "limit"}
+    paths = {
+        "home": store_folder(home),
+        "tls_cert": tls_cert,
+        "tls_key": tls_key,
+        "tls_client_ca": tls_client_ca,
+    }
+    try:
+        daemon.serve(daemon.Options(**options | paths, limits=pairs("--limit", limit, int)))
+    except (errors.InputError, errors.ServiceError) as error:
+        raise NeurondError(str(error)) from None
+
+
+@app.command()
+def token(
+    predict: Annotated[bool, Option("--predict", help="Print the token that only predicts.")] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Print the token that a server on this store asks for when it was given none."""
+    role = "predict" if predict else "admin"
+    found = server_module("access").kept_token(store_folder(home), role)
+    show_json({"role": role, "token": found}) if as_json else show(found)

@@ -1,0 +1,54 @@
+"""The arguments and options that several commands take."""
+
+import sys
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+
+from typer import Argument, Option
+
+import neurond
+from neurond.cli.output import say
+from neurond.errors import invalid
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+Value = TypeVar("Value")
+
+Name = Annotated[str, Argument(metavar="NAME", help="The network's name.")]
+Reference = Annotated[
+    str, Argument(metavar="NAME", help="NAME for its live version, NAME@NUMBER or NAME@ALIAS.")
+]
+File = Annotated[str, Argument(metavar="FILE", help="CSV, Parquet, JSON, xlsx, npy or npz; or - for stdin.")]
+Targets = Annotated[
+    str | None, Option(metavar="FILE", help="A second file that holds the targets, row for row.")
+]
+Server = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="The server to use.  [env var: NEUROND_SERVER]")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def connect(server: str | None, *, writing: bool = False) -> "neurond.Client":
+    client = neurond.Client(server)
+    if writing:
+        say(f"Writing to {client.location}.")
+    return client
+
+
+def rows_in(file: str) -> str | IO[bytes]:
+    # Unbuffered, since a thread that is still reading a buffered stdin at exit aborts the interpreter.
+    return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) if file == "-" else file
+
+
+def pairs(option: str, texts: list[str] | None, parse: "Callable[[str], Value]") -> dict[str, Value]:
+    """Read the values of a repeated NAME=VALUE option."""
+    found = {}
+    for text in texts or ():
+        name, equals, value = text.rpartition("=")
+        try:
+            if not equals:
+                raise ValueError(text)
+            found[name] = parse(value)
+        except ValueError:
+            raise invalid(option, f"write NAME=VALUE, not {text!r}") from None
+    return found

@@ -1,0 +1,53 @@
+"""The keyword arguments that say how to train. proto/neurond/v1/training.proto documents each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypedDict
+
+from neurond.results import Label
+
+
+class Settings(TypedDict, total=False):
+    target: str | int | Sequence[str | int]
+    task: Literal["classification", "regression"]
+    columns: Mapping[str, Literal["number", "boolean", "category", "date", "time", "vector", "ignored"]]
+    weight_column: str
+    class_weights: Mapping[Label, float]
+    balance_classes: bool
+    group_column: str
+    time_column: str
+    validation_fraction: float
+    seed: int
+
+    loss: Literal["squared_error", "cross_entropy", "huber"]
+    huber_delta: float
+    optimizer: Literal["adamw", "sgd"]
+    learning_rate: float
+    momentum: float
+    beta2: float
+    schedule: Literal["constant", "cosine", "linear", "exponential"]
+    warmup: float
+    batch_size: int
+    order: Literal["shuffle", "sequential", "random"]
+
+    weight_decay: float
+    l1: float
+    l2: float
+    clip_norm: float
+    dropout: float
+    averaging: float
+
+    epochs: int
+    max_rows: int
+    time_limit: float
+    target_error: float
+    streak: int
+    patience: int
+    restarts: int
+    window: int
+
+    report_epochs: int
+    report_rows: int
+
+    members: int
+    hidden: Sequence[int]
+    embeddings: bool

@@ -1,0 +1,58 @@
+"""Real `neurond serve` processes on loopback, for tests."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+NEUROND = [sys.executable, "-m", "neurond"]
+
+
+def clean_environment(**extra):
+    return {name: value for name, value in os.environ.items() if not name.startswith("NEUROND_")} | extra
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
+        time.sleep(0.02)
+    return result
+
+
+class Daemon:
+    """Started again, it listens on the same address."""
+
+    def __init__(self, home, *options, listen="127.0.0.1:0", env=None):
+        self.home, self.address = home, listen
+        self._options, self._environment = list(map(str, options)), clean_environment(**env or {})
+        self._log_path = home.with_name(home.name + ".log")
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        command = [*NEUROND, "serve", "--home", self.home, "--listen", self.address, *self._options]
+        with self._log_path.open("w") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=self._environment)
+        wait_for(lambda: self.events("serving") or self.process.poll() is not None, 180)
+        assert self.process.poll() is None, self.log
+        self.address = self.events("serving")[0]["address"]
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    def events(self, name):
+        entries = [json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")]
+        return [entry for entry in entries if entry["event"] == name]
