@@ -4,7 +4,7 @@ import os
 import queue
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +17,8 @@ from neurond.v1.service_pb2_grpc import NetworkServiceStub
 
 Reply = TypeVar("Reply")
 
-_RETRY_SECONDS = 5.0
 _TLS_PREFIX = "https://"
+_SERVING = b"\x08\x01"  # as a HealthCheckResponse, whose package the thin client does without
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
@@ -48,6 +48,8 @@ _ERRORS: dict[object, type[errors.NeurondError]] = {
 
 
 class Connection:
+    retry_seconds = 5.0
+
     def __init__(
         self,
         channel: grpc.Channel,
@@ -60,6 +62,7 @@ class Connection:
         self._metadata = (("authorization", f"Bearer {token}"),) if token else None
         self._reached = False
         self.stub = NetworkServiceStub(channel)
+        self._check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
         # Also runs when the last user lets go, or at exit, so that no worker outlives a careless script.
         self.close = weakref.finalize(self, _close, channel, local)
 
@@ -74,14 +77,17 @@ class Connection:
 
         return self.retrying(attempt)
 
-    def retrying(self, attempt: Callable[[], Reply], seconds: float = _RETRY_SECONDS) -> Reply:
+    def is_serving(self) -> bool:
+        return bool(self.call(self._check, b"") == _SERVING)
+
+    def retrying(self, attempt: Callable[[], Reply], seconds: float = 0.0) -> Reply:
         """Ride out a break in a connection that has worked. One that never has fails at once."""
         deadline = None
         while True:
             try:
                 reply = attempt()
             except errors.UnavailableError as error:
-                deadline = deadline or time.monotonic() + seconds
+                deadline = deadline or time.monotonic() + max(seconds, self.retry_seconds)
                 if not self._reached or error.reason == "DEADLINE_EXCEEDED" or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
@@ -164,7 +170,11 @@ def connect_locally(home: Path, timeout: float) -> Connection:
 
 
 def connect(
-    address: str, timeout: float, token: str, insecure: bool, files: dict[str, str | os.PathLike[str] | None]
+    address: str,
+    timeout: float,
+    token: str,
+    insecure: bool,
+    files: Mapping[str, str | os.PathLike[str] | None],
 ) -> Connection:
     """`files` holds the paths of the ca, cert and key, each of which may be absent."""
     target, token = address.removeprefix(_TLS_PREFIX).removeprefix("http://").rstrip("/"), token.strip()

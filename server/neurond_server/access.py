@@ -4,6 +4,7 @@ import datetime
 import hmac
 import ipaddress
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Sequence
@@ -14,6 +15,9 @@ import grpc
 from filelock import FileLock
 
 from neurond_server.errors import Reason, ServiceError
+from nn_core.errors import InputError, quoted
+
+_HOST_NAME = re.compile(r"[\w*.-]+", re.ASCII)
 
 
 class Tokens(NamedTuple):
@@ -56,6 +60,9 @@ def self_signed(home: Path, hosts: Sequence[str]) -> tuple[Path, Path]:
         try:
             return x509.IPAddress(ipaddress.ip_address(host))
         except ValueError:
+            if not _HOST_NAME.fullmatch(host):
+                problem = f"give one host name or IP address, without a port, not {quoted(host)}"
+                raise InputError(problem, "self_signed") from None
             return x509.DNSName(host)
 
     certificate_path, key_path = home / "certificate.pem", home / "certificate.key"

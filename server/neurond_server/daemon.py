@@ -2,6 +2,7 @@
 
 import os
 import signal
+import ssl
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from neurond_server.metrics import Metrics
 from neurond_server.server import Server
 from nn_core import InputError
 from nn_core.kernels.jit import is_cached
+from nn_core.machine import available_cores
 from nn_core.training import warm_up
 
 _SHORTEST_TOKEN = 16
@@ -37,6 +39,7 @@ class Options:
     tls_key: Path | None
     tls_client_ca: Path | None
     self_signed: Sequence[str]
+    health: str | None
     metrics: str | None
     limits: Mapping[str, int]
     checkpoint_seconds: float
@@ -51,8 +54,9 @@ def serve(options: Options) -> None:
         signal.signal(number, lambda *_: stopping.set())
     logs.configure(options.log_level)
     LIMITS.configure(options.limits)
-    if options.threads:
-        os.environ["NEUROND_THREADS"] = str(options.threads)  # for the workers too
+    threads = options.threads or available_cores()
+    # Workers inherit these. Arrow reads the second, and would otherwise count the host's cores.
+    os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
     tokens, metrics = _tokens(options), Metrics() if options.metrics else None
     server = Server(
         options.home,
@@ -62,31 +66,33 @@ def serve(options: Options) -> None:
         tokens=tokens,
         observe=metrics.observe if metrics else None,
     )
-    credentials, (host, _) = _credentials(options), split_address(options.listen)
-    try:
-        port = server.listen(options.listen, credentials)
-    except RuntimeError:
-        problem = f"cannot listen on {options.listen}: it is in use or not this machine's"
-        raise InputError(
-            f"{problem}{', or the certificate is unusable' if credentials else ''}", "listen"
-        ) from None
+    credentials = _credentials(options)
     fields = {
-        "address": f"{host}:{port}",
+        "address": _bind("listen", options.listen, lambda address: server.listen(address, credentials)),
         "store": str(options.home),
         "tls": bool(credentials),
         "token": bool(tokens),
+        "threads": threads,
     }
+    if options.health:
+        fields["health"] = _bind("health", options.health, server.listen_for_probes)
     if metrics and options.metrics:
-        metrics_host, metrics_port = split_address(options.metrics)
-        fields["metrics"] = (
-            f"{metrics_host}:{metrics.serve(metrics_host.strip('[]'), metrics_port, _gauges(server))}"
-        )
+        fields["metrics"] = _bind("metrics", options.metrics, lambda address: metrics.serve(address, server))
     server.start()
     threading.Thread(target=_get_ready, args=(server, fields), daemon=True).start()
     stopping.wait()
     log.info("stopping")
     server.stop(options.drain_seconds)
     log.info("stopped")
+
+
+def _bind(option: str, address: str, bind: Callable[[str], int]) -> str:
+    """Returns the address with the port that it got."""
+    host, _ = split_address(address)
+    try:
+        return f"{host}:{bind(address)}"
+    except (RuntimeError, OSError):
+        raise InputError(f"cannot listen on {address}: it is in use or not this machine's", option) from None
 
 
 def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
@@ -123,23 +129,23 @@ def _credentials(options: Options) -> grpc.ServerCredentials | None:
         raise InputError(
             "TLS needs both tls_cert and tls_key, or self_signed", "tls_key" if certificate else "tls_cert"
         )
+    _check_tls(certificate, key, authority)
     pair, roots = (key.read_bytes(), certificate.read_bytes()), authority.read_bytes() if authority else None
     return grpc.ssl_server_credentials([pair], roots, require_client_auth=bool(authority))
 
 
-def _gauges(server: Server) -> dict[str, tuple[str, Callable[[], float]]]:
-    def jobs(state: str) -> Callable[[], float]:
-        def count() -> float:
-            with server.store.read() as catalogue:
-                return float(getattr(catalogue.jobs, state)())
-
-        return count
-
-    return {
-        "jobs_queued": ("Jobs waiting in the store.", jobs("queued")),
-        "jobs_running": ("Jobs in workers' hands.", jobs("running")),
-        "jobs_failed": ("Failed jobs on record.", jobs("failed")),
-        "open_streams": ("Streaming calls under way.", lambda: server.gate.open_streams),
-        "cache_bytes": ("The size of the loaded models.", lambda: server.registry.size),
-        "cache_loads": ("Models loaded from the store since the start.", lambda: server.registry.loads),
-    }
+def _check_tls(certificate: Path, key: Path, authority: Path | None) -> None:
+    """Given a bad file, gRPC would say only that it cannot listen."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        problem = f"{certificate} and {key} must be a PEM certificate and its unencrypted key"
+        raise InputError(f"{problem} ({error.strerror})", "tls_cert") from None
+    try:
+        if authority:
+            context.load_verify_locations(authority)
+    except OSError as error:
+        raise InputError(
+            f"{authority} must hold PEM certificates ({error.strerror})", "tls_client_ca"
+        ) from None

@@ -19,13 +19,6 @@ from nn_core import InputError
 # What the predict-only token opens. These come by the thousand, so only their failures are logged.
 _PREDICTING = {"Predict", "Classify", "PredictStream", "ServerReflectionInfo"}
 
-_HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
-    (False, False): grpc.unary_unary_rpc_method_handler,
-    (False, True): grpc.unary_stream_rpc_method_handler,
-    (True, False): grpc.stream_unary_rpc_method_handler,
-    (True, True): grpc.stream_stream_rpc_method_handler,
-}
-
 Observer = Callable[[str, str, float], None]  # hears each call's method, status and seconds
 
 
@@ -53,32 +46,39 @@ class Gate:
             except DecodeError:
                 raise InputError(f"the request is not a valid {method.input_type.name}") from None
 
-        def call(request: Any, context: grpc.ServicerContext) -> Any:
+        def call(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             if self._tokens:
                 self._tokens.check(context, admin_only=admin_only)
             if takes_stream or gives_stream:
                 self._count_stream(context)
-            return handle(map(parse, request) if takes_stream else parse(request), context)
+            return handle(map(parse, _whole(requests)) if takes_stream else parse(_one(requests)), context)
 
-        def reply(request: Any, context: grpc.ServicerContext) -> bytes:
+        def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             started = time.perf_counter()
             try:
-                data: bytes = call(request, context).SerializeToString()
+                data: bytes = call(requests, context).SerializeToString()
             except Exception as error:
                 self._fail(name, error, context, started)
             self._note(name, "OK", context, started)
             return data
 
-        def replies(request: Any, context: grpc.ServicerContext) -> Iterator[bytes]:
+        def replies(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
             started = time.perf_counter()
             try:
-                for message in call(request, context):
+                for message in call(requests, context):
                     yield message.SerializeToString()
+            except GeneratorExit:
+                self._note(name, "CANCELLED", context, started)
+                raise
             except Exception as error:
                 self._fail(name, error, context, started)
-            self._note(name, "OK", context, started)
+            self._note(name, "OK" if context.is_active() else "CANCELLED", context, started)
 
-        return _HANDLERS[takes_stream, gives_stream](replies if gives_stream else reply)
+        # gRPC would wait for a single request, and hold all of it, before anyone had seen the token.
+        # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
+        if gives_stream:
+            return grpc.stream_stream_rpc_method_handler(replies)
+        return grpc.stream_unary_rpc_method_handler(reply)
 
     def _count_stream(self, context: grpc.ServicerContext) -> None:
         """Each stream holds a thread, and some must stay free for single calls."""
@@ -108,3 +108,16 @@ class Gate:
         if (code != "OK" or name not in _PREDICTING) and log.isEnabledFor(logging.INFO):
             fields = {"method": name, "code": code, "ms": round(1000 * seconds, 1), "peer": context.peer()}
             log.info("call", extra={"fields": fields})
+
+
+def _one(requests: Iterator[bytes]) -> bytes:
+    if (request := next(_whole(requests), None)) is None:
+        raise InputError("the call ended without a request")
+    return request
+
+
+def _whole(requests: Iterator[bytes]) -> Iterator[bytes]:
+    """Raises if the caller went away, so that a part of an upload never passes for all of it."""
+    yield from requests
+    # A broken stream first looks like one that ended. By the next read, gRPC knows which it was.
+    next(requests, None)

@@ -2,10 +2,17 @@
 
 import json
 import logging
+import sys
+import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from neurond_server.errors import log
+from neurond_server.errors import as_failure, log
+from nn_core.errors import InputError, listed, quoted
+
+_LEVELS = ("info", "warning", "error")
 
 
 class _JsonFormatter(logging.Formatter):
@@ -22,7 +29,21 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure(level: str) -> None:
+    if level.lower() not in _LEVELS:
+        raise InputError(f"{quoted(level)} is unknown; choose from {listed(_LEVELS)}", "log_level")
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
     log.setLevel(level.upper())
+    sys.excepthook = lambda _type, error, _trace: log.error("crashed", exc_info=error)
+    threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
+
+
+@contextmanager
+def tolerating(event: str) -> Iterator[None]:
+    """For work that will be tried again: by then the disk may have room, or the store be free."""
+    try:
+        yield
+    except Exception as error:
+        log.warning(event, extra={"fields": {"error": as_failure(error).message}})

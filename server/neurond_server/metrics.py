@@ -1,8 +1,12 @@
 """Prometheus metrics."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import prometheus_client as prometheus
+
+from neurond.addresses import split_address
+from neurond_server.server import Server
+from neurond_server.store.jobs import Jobs
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 10, 100)
 
@@ -22,8 +26,27 @@ class Metrics:
         self._calls.labels(method, code).inc()
         self._seconds.labels(method).observe(seconds)
 
-    def serve(self, host: str, port: int, gauges: Mapping[str, tuple[str, Callable[[], float]]]) -> int:
+    def serve(self, address: str, server: Server) -> int:
         """Answer scrapes from a thread, and return the port."""
-        for name, (meaning, read) in gauges.items():
+        for name, (meaning, read) in _gauges(server).items():
             prometheus.Gauge(f"neurond_{name}", meaning, registry=self._registry).set_function(read)
-        return prometheus.start_http_server(port, host, registry=self._registry)[0].server_port
+        host, port = split_address(address)
+        return prometheus.start_http_server(port, host.strip("[]"), registry=self._registry)[0].server_port
+
+
+def _gauges(server: Server) -> dict[str, tuple[str, Callable[[], float]]]:
+    def jobs(count: Callable[[Jobs], int]) -> Callable[[], float]:
+        def read() -> float:
+            with server.store.read() as catalogue:
+                return count(catalogue.jobs)
+
+        return read
+
+    return {
+        "jobs_queued": ("Jobs waiting in the store.", jobs(Jobs.queued)),
+        "jobs_running": ("Jobs in workers' hands.", jobs(Jobs.running)),
+        "jobs_failed": ("Failed jobs on record.", jobs(Jobs.failed)),
+        "open_streams": ("Streaming calls under way.", lambda: server.gate.open_streams),
+        "cache_bytes": ("The size of the loaded models.", lambda: server.registry.size),
+        "cache_loads": ("Models loaded from the store since the start.", lambda: server.registry.loads),
+    }

@@ -13,12 +13,12 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from neurond.v1 import service_pb2
 from neurond_server.access import Tokens
-from neurond_server.errors import as_failure, log
 from neurond_server.gate import Gate, Observer
 from neurond_server.handlers import NetworkService
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.limits import LIMITS, MIB
+from neurond_server.logs import tolerating
 from neurond_server.serving import Registry
 from neurond_server.store import Store
 
@@ -50,7 +50,7 @@ class Server:
         self._chores: list[threading.Thread] = []
 
         self._pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "call")
-        self._grpc = grpc.server(self._pool, options=_options())
+        self._grpc = grpc.server(self._pool, options=_options(LIMITS.message_mib))
         self.gate = Gate(tokens, observe)
         self.gate.register(
             self._grpc, _SERVICE, NetworkService(store, self.registry, self.supervisor, self._feed)
@@ -59,6 +59,7 @@ class Server:
         self.gate.register(self._grpc, _REFLECTION, reflection.ReflectionServicer(names))
         self._health = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        self._probes: grpc.Server | None = None
         self._report(health_pb2.HealthCheckResponse.NOT_SERVING)
 
     def listen(self, address: str, credentials: grpc.ServerCredentials | None = None) -> int:
@@ -67,8 +68,16 @@ class Server:
             return self._grpc.add_secure_port(address, credentials)
         return self._grpc.add_insecure_port(address)
 
+    def listen_for_probes(self, address: str) -> int:
+        """Answer health checks, and nothing else, without TLS: few probes can speak it."""
+        self._probes = grpc.server(self._pool, options=_options(message_mib=1))
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._probes)
+        return self._probes.add_insecure_port(address)
+
     def start(self) -> None:
         self._grpc.start()
+        if self._probes:
+            self._probes.start()
         self.supervisor.start()
         self._every(0.2, self.registry.refresh)
         self._every(0.2, self._feed.poll)
@@ -85,6 +94,8 @@ class Server:
         self._feed.close()
         self.supervisor.stop()
         drained.wait()
+        if self._probes:
+            self._probes.stop(0).wait()
         self._pool.shutdown()
         self._stopping.set()
         for chore in self._chores:
@@ -98,20 +109,18 @@ class Server:
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         def repeat() -> None:
             while not self._stopping.is_set():
-                try:
+                with tolerating("a chore failed"):
                     chore()
-                except Exception as error:  # the store may be back by the next round
-                    log.warning("a chore failed", extra={"fields": {"error": as_failure(error).message}})
                 self._stopping.wait(seconds)
 
         self._chores.append(threading.Thread(target=repeat, name="chore", daemon=True))
         self._chores[-1].start()
 
 
-def _options() -> list[tuple[str, int]]:
+def _options(message_mib: int) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", 0),  # or a second server would silently share the port
-        ("grpc.max_receive_message_length", LIMITS.message_mib * MIB),
+        ("grpc.max_receive_message_length", message_mib * MIB),
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
         ("grpc.keepalive_permit_without_calls", 1),
         # Find callers that have vanished, whose streams would otherwise stay open for hours.

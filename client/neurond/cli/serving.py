@@ -1,5 +1,6 @@
 """Commands for whoever runs a server."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ from typer import Option
 from neurond._local import server_module
 from neurond.addresses import DEFAULT_ADDRESS, store_folder
 from neurond.cli.output import show, show_json
-from neurond.cli.shared import Json, pairs
+from neurond.cli.shared import Json, Server, pairs
 from neurond.errors import NeurondError
 
 app = typer.Typer()
@@ -47,6 +48,9 @@ def serve(
     self_signed: Annotated[
         list[str] | None,
         _option("self_signed", "Serve TLS with a certificate made for this name or IP.", metavar="HOST"),
+    ] = None,
+    health: Annotated[
+        str | None, _option("health", "Also answer health checks here, without TLS.", metavar="HOST:PORT")
     ] = None,
     metrics: Annotated[
         str | None, _option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")
@@ -90,3 +94,18 @@ def token(
     role = "predict" if predict else "admin"
     found = server_module("access").kept_token(store_folder(home), role)
     show_json({"role": role, "token": found}) if as_json else show(found)
+
+
+@app.command()
+def health(server: Server = None, as_json: Json = False) -> None:
+    """Exit with 0 if the server is ready. With none named, ask at NEUROND_HEALTH or the default address."""
+    from neurond._connection import connect
+
+    named = server or os.environ.get("NEUROND_SERVER")
+    probe = None if named else os.environ.get("NEUROND_HEALTH")
+    files = {
+        name: None if probe else os.environ.get(f"NEUROND_{name.upper()}") for name in ("ca", "cert", "key")
+    }
+    serving = connect(named or probe or DEFAULT_ADDRESS, 5.0, "", False, files).is_serving()
+    show_json({"serving": serving}) if as_json else show("serving" if serving else "not serving")
+    raise typer.Exit(0 if serving else 1)

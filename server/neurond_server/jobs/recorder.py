@@ -4,12 +4,13 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import safetensors.numpy
 
 from neurond.v1.resources_pb2 import JobEvent
-from neurond_server.errors import ServiceError, log
+from neurond_server.logs import tolerating
 from neurond_server.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
 from nn_core.progress import Monitor, Outline, Snapshot
@@ -62,9 +63,10 @@ class Recorder(Monitor):
         if time.monotonic() - since < self._interval:
             (self._unsaved.discard if last else self._unsaved.add)(attempt)
             return
-        blob = self._store.blobs.put([safetensors.numpy.save(take())])
-        with self._store.write(adopting=blob) as catalogue:
-            catalogue.jobs.keep_checkpoint(self.lease, attempt, blob)
+        with _riding_out("could not save a checkpoint"):
+            blob = self._store.blobs.put([safetensors.numpy.save(take())])
+            with self._store.write(adopting=blob) as catalogue:
+                catalogue.jobs.keep_checkpoint(self.lease, attempt, blob)
         self._saved_at[attempt] = time.monotonic()
         self._unsaved.discard(attempt)
 
@@ -76,13 +78,9 @@ class Recorder(Monitor):
 
     def _keep_in_touch(self) -> None:
         while not self._closed:
-            try:
-                self._flush()
+            with _riding_out("could not record a job's progress"):
                 self._heed_cancelling()
-            except LeaseLostError:
-                os._exit(0)  # nothing that this process does can count any more
-            except (ServiceError, OSError) as error:
-                log.warning("could not record a job's progress", extra={"fields": {"error": str(error)}})
+                self._flush()
             if self._wake.wait(_POLL_SECONDS) and not self._closed:
                 time.sleep(_BATCH_SECONDS)
             self._wake.clear()
@@ -104,3 +102,13 @@ class Recorder(Monitor):
             with self._store.write() as catalogue:
                 catalogue.jobs.finish(self.lease, None, cancelled=True)
             raise LeaseLostError
+
+
+@contextmanager
+def _riding_out(event: str) -> Iterator[None]:
+    """A full disk or a busy store is no reason to throw training away."""
+    with tolerating(event):
+        try:
+            yield
+        except LeaseLostError:
+            os._exit(0)  # nothing that this process does can count any more

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict
 
-from neurond_server.errors import as_failure, log
+from neurond_server.errors import log
 from neurond_server.limits import LIMITS
+from neurond_server.logs import tolerating
 from neurond_server.store import Lease, LeaseLostError, Store
 
 _POLL_SECONDS = 0.5  # for jobs that other processes queue
@@ -31,7 +32,8 @@ class Supervisor:
         local_owner: str,
         on_news: Callable[[], None],
     ) -> None:
-        self._store, self.local_owner, self._on_news = store, local_owner, on_news
+        self._store, self.local_owner = store, local_owner
+        self._on_news = tolerating("could not read a job's progress")(on_news)
         setup = {"home": str(store.home), "limits": asdict(LIMITS), "checkpoint_seconds": checkpoint_seconds}
         # -P keeps the working folder, which may hold anything, off the import path.
         self._command = [sys.executable, "-P", "-m", "neurond_server.jobs.worker", json.dumps(setup)]
@@ -80,26 +82,28 @@ class Supervisor:
             thread.join()
         self._thread.join()
         if self.local_owner:
-            with self._store.write() as catalogue:
+            with tolerating("could not end this command's jobs"), self._store.write() as catalogue:
                 catalogue.jobs.release_local(self.local_owner)
 
     def _dispatch(self) -> None:
         with self._changed:
             while not self._stopping:
-                try:
+                with tolerating("could not start a job"):
+                    self._reap()
                     if len(self._busy) < self._most and self._start_next():
                         continue
-                except Exception as error:
-                    log.warning(
-                        "could not start a job", extra={"fields": {"error": as_failure(error).message}}
-                    )
                 self._changed.wait(_POLL_SECONDS)
+
+    def _reap(self) -> None:
+        for process in [each for each in self._idle if each.poll() is not None]:
+            self._idle.remove(process)
+            process.communicate()
 
     def _start_next(self) -> bool:
         with self._store.read() as catalogue:
             if catalogue.jobs.claimable(self.local_owner) is None:
                 return False
-        self._idle = [process for process in self._idle if process.poll() is None] or [self._spawn()]
+        self._idle = self._idle or [self._spawn()]
         with self._store.write() as catalogue:
             lease = catalogue.jobs.claim(self.local_owner)
         if lease:
@@ -119,17 +123,15 @@ class Supervisor:
         log.info("job started", extra={"fields": {"job": lease.job_id, "worker": process.pid}})
         done = self._follow(lease, process)
         with self._changed:
-            reusable = done and not self._stopping
-            if reusable:
+            if reusable := done and not self._stopping:
                 self._idle.append(process)
-        try:
-            if not reusable:
+        if not reusable:
+            with tolerating("could not release a job"):  # its lease will lapse instead
                 self._bury(lease, process)
-        finally:
-            with self._changed:
-                del self._busy[lease]
-                self._changed.notify()
-            self._on_news()
+        with self._changed:
+            del self._busy[lease]
+            self._changed.notify()
+        self._on_news()
 
     def _follow(self, lease: Lease, process: subprocess.Popen[bytes]) -> bool:
         """Pass on the worker's nudges, and return whether it lived to finish the job."""

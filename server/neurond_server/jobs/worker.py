@@ -8,10 +8,11 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server import logs
-from neurond_server.errors import as_failure
+from neurond_server.errors import Reason, as_failure, log
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.supervisor import DONE, NUDGE
 from neurond_server.jobs.training import run_job
@@ -32,9 +33,7 @@ class Worker:
         if is_cached():
             warm_up()
         while True:
-            lease = self._leases.get()
-            with contextlib.suppress(LeaseLostError):
-                self._run(lease)
+            self._run(self._leases.get())
             self._recorder = None
             _tell(DONE)
 
@@ -49,12 +48,15 @@ class Worker:
                 )
                 warm_up()
             run_job(self._store, lease, recorder)
+        except LeaseLostError:
+            raise
         except Exception as error:
-            recorder.close()
-            if isinstance(error, LeaseLostError):
+            failure = as_failure(error)
+            if failure.reason == Reason.UNAVAILABLE:  # the store's fault, so another worker should resume
                 raise
+            recorder.close()
             with self._store.write() as catalogue:
-                catalogue.jobs.fail(lease, as_failure(error))
+                catalogue.jobs.fail(lease, failure)
 
     def _listen(self) -> None:
         """The input closes when the server stops or dies. Then save the job for whoever comes next."""
@@ -74,11 +76,22 @@ def _tell(line: bytes) -> None:
         os.write(sys.stdout.fileno(), line)
 
 
-if __name__ == "__main__":
+def main(setup: dict[str, Any]) -> None:
     # A service manager signals every process at once, but it is the server that stops its workers.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(10)  # predictions come first
-    setup = json.loads(sys.argv[1])
+    with contextlib.suppress(OSError):  # when memory runs out, Linux should end this and not the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
     logs.configure("warning")
     LIMITS.configure(setup["limits"])
-    Worker(Store(Path(setup["home"])), setup["checkpoint_seconds"]).serve()
+    try:
+        Worker(Store(Path(setup["home"])), setup["checkpoint_seconds"]).serve()
+    except LeaseLostError:
+        os._exit(0)
+    except Exception as error:
+        log.error("worker crashed", exc_info=error)
+        os._exit(1)  # an orderly exit would abort, over the thread that is reading stdin
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

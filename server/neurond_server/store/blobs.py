@@ -23,6 +23,7 @@ class Blobs:
                 file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())
+            os.utime(self.path(name))  # fails if the upload stalled for so long that it was swept away
             folder = os.open(self.folder, os.O_RDONLY)
             try:
                 os.fsync(folder)

@@ -52,6 +52,14 @@ class Catalogue:
         self._session.insert(schema.receipts, key=key, reply=reply.SerializeToString(), created=time.time())
         return reply
 
+    def expire_receipts(self) -> None:
+        self._session.delete(schema.receipts, schema.receipts.c.created < time.time() - _RECEIPT_SECONDS)
+
+    def blobs(self) -> set[str]:
+        """Every blob that some row refers to."""
+        holders = [sql.select(table.c.blob) for table in schema.metadata.sorted_tables if "blob" in table.c]
+        return set(self._session.connection.scalars(sql.union(*holders)))
+
 
 class Store:
     def __init__(self, home: Path) -> None:
@@ -71,26 +79,25 @@ class Store:
     @contextmanager
     def write(self, *, adopting: str = "") -> Iterator[Catalogue]:
         """`adopting` is a new blob, which is deleted unless a row comes to refer to it."""
-        with self._database.write() as connection:
-            session = Session(connection, [adopting] if adopting else [])
-            try:
+        adopted, committing = [adopting] if adopting else [], False
+        try:
+            with self._database.write() as connection:
+                session = Session(connection, list(adopted))
                 yield Catalogue(session)
-            except BaseException:
-                self.blobs.delete(filter(None, [adopting]))
-                raise
+                committing = True
+        except BaseException as error:
+            # A commit that failed may yet have reached the disk, unless that had no room for it.
+            if not committing or isinstance(error, OSError):
+                self.blobs.delete(adopted)
+            raise
         self.blobs.delete(session.dropped_blobs)
 
     def tidy(self, dataset_hours: float | None) -> None:
         """Drop datasets and receipts that are past their time, and blobs that nothing refers to."""
+        with self.read() as catalogue:
+            referenced = catalogue.blobs()
+        self.blobs.sweep(referenced, _ORPHAN_SECONDS)  # first, since it needs no room on the disk
         with self.write() as catalogue:
             hours = catalogue.dataset_hours(dataset_hours)
             catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
-        with self._database.write() as connection:
-            Session(connection).delete(
-                schema.receipts, schema.receipts.c.created < time.time() - _RECEIPT_SECONDS
-            )
-            holders = [
-                sql.select(table.c.blob) for table in schema.metadata.sorted_tables if "blob" in table.c
-            ]
-            referenced = set(connection.scalars(sql.union(*holders)))
-        self.blobs.sweep(referenced, _ORPHAN_SECONDS)
+            catalogue.expire_receipts()

@@ -1,0 +1,59 @@
+"""What the operations tests and the fault harness share."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from neurond import Client
+from servers import NEUROND, clean_environment
+
+ROOT = Path(__file__).parents[2]
+X = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
+Y = np.sin(X.sum(axis=1, keepdims=True))
+LAYERS = "4,32:tanh,32:tanh,1"
+FOREVER = {"epochs": 10**6, "time_limit": 600}
+
+
+def patient(address, **options):
+    """A client that repeats a call until the server is back, however slow the machine."""
+    client = Client(address, timeout=300, **options)
+    client._connection.retry_seconds = 300
+    client.list_networks()
+    return client
+
+
+def constant(client, name, value=0.0):
+    """Create a network that is live at once, and answers `value` to any row of X."""
+    return client.create_network(name, "4,1", weights=[([[0, 0, 0, 0]], [value])])
+
+
+def endless_job(client, name="endless", **settings):
+    client.create_network(name, LAYERS, seed=0)
+    return client.start_training(name, X, Y, **FOREVER | settings)
+
+
+def workers(home):
+    """The living worker processes of a store, whoever their parent is."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            words = process.cmdline()
+            if "neurond_server.jobs.worker" in words and f'"{home}"' in words[-1]:
+                found.append(process)
+    return found
+
+
+def kill(*processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def neurond(*arguments, **environment):
+    command, environment = [*NEUROND, *map(str, arguments)], {k: str(v) for k, v in environment.items()}
+    return subprocess.run(
+        command, env=clean_environment(**environment), capture_output=True, text=True, timeout=300
+    )

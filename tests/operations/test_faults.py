@@ -1,0 +1,24 @@
+"""The fault harness, at a size that suits every run."""
+
+import pytest
+
+from operations.faults import kills, link, soak, streams
+
+
+def test_kills_lose_nothing(tmp_path):
+    figures = kills.run(tmp_path, kills=3, epochs=300, victims=["server", "worker"])
+    assert figures["versions_verified"]
+
+
+def test_predictions_go_on_through_trainings_and_promotions(tmp_path):
+    assert soak.run(tmp_path, seconds=2, growth=1.5)["predictions"] >= 64  # memory is still settling
+
+
+def test_open_streams_hold_up_neither_predict_nor_health(tmp_path):
+    assert streams.run(tmp_path, calls=50)["events_each"]
+
+
+def test_a_client_on_another_host_trains_through_a_cut_link(tmp_path):
+    if reason := link.obstacle():
+        pytest.skip(reason)
+    assert link.run(tmp_path, cuts=[1])["events"]
