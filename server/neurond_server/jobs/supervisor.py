@@ -114,10 +114,9 @@ class Supervisor:
         return True
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        # In a session of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
-        return subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
+        # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
+        # A new session would do that too, but Linux would then ignore the worker's niceness.
+        return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
 
     def _attend(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
         log.info("job started", extra={"fields": {"job": lease.job_id, "worker": process.pid}})
