@@ -21,7 +21,7 @@ class Layer(msgspec.Struct, frozen=True, omit_defaults=True):
     learning_rate: float | None = None  # None follows the training's rate; 0 freezes the layer
 
     def __str__(self) -> str:
-        rate = "" if self.learning_rate is None else f":{self.learning_rate:g}"
+        rate = "" if self.learning_rate is None else f":{self.learning_rate}".removesuffix(".0")
         return f"{self.size}:{self.activation}{rate}"
 
 

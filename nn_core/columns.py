@@ -1,8 +1,11 @@
 """Typed columns: the form in which a table reaches a model."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from enum import StrEnum
+from itertools import chain
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -62,31 +65,57 @@ Table: TypeAlias = Mapping[str, Column]
 
 
 def as_column(values: Any) -> Column:
-    """Take an array, a list or a pandas series as the column it plainly is."""
+    """Take an array, a list or a data frame's series as the column it plainly is."""
     if isinstance(values, Categories):
         return values
     try:
         array = np.asarray(values)
-    except ValueError:
-        raise InputError("the rows differ in length; give each the same number of values") from None
-    if array.dtype.kind in "biufMm" and array.ndim:
-        return array.reshape(len(array), -1) if array.ndim > 2 else array
-    if array.ndim != 1:
-        raise InputError("give a matrix of numbers, or a mapping from names to columns")
-    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
-    if all(cell is None or type(cell) in (int, float) for cell in cells):
+    except ValueError:  # rows that differ in length, perhaps only because some are missing
+        return _from_cells(values)
+    if not array.ndim:
+        raise InputError("give rows: a matrix of numbers, a mapping of columns, or a list of mappings")
+    if array.dtype.kind not in "biufMm":
+        return _from_cells(array if array.dtype == object else values)  # NumPy turns [1, "a"] into text
+    return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
+
+
+def _from_cells(values: Iterable[Any]) -> Column:
+    cells = [_plain(cell) for cell in values]
+    present = [cell for cell in cells if cell is not None]
+    if all(type(cell) in (int, float) for cell in present):
         return np.array(cells, np.float64)
-    return Categories.of(cell if cell is None or isinstance(cell, Label) else str(cell) for cell in cells)
+    if all(isinstance(cell, date) for cell in present):
+        return np.array(cells, "datetime64[us]")
+    if not any(isinstance(cell, list | tuple | np.ndarray) for cell in present):
+        return Categories.of(cell if cell is None or isinstance(cell, Label) else str(cell) for cell in cells)
+    try:
+        gap = np.full(np.shape(present[0]), np.nan)
+        return as_column(np.array([gap if cell is None else cell for cell in cells], np.float64))
+    except (TypeError, ValueError):
+        raise InputError("give every row the same number of values, all of them numbers") from None
+
+
+def _plain(cell: Any) -> Any:
+    """A Python value, with None for every way of saying "missing", and times in UTC."""
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if type(cell).__name__ == "NAType" or (isinstance(cell, float | date) and cell != cell):
+        return None
+    if isinstance(cell, datetime) and cell.tzinfo:
+        return cell.astimezone(UTC).replace(tzinfo=None)
+    return cell
 
 
 def as_table(values: Any) -> Table:
-    """Take a mapping of columns, a pandas frame or a bare array as a table."""
-    named = (
-        values.items()
-        if hasattr(values, "items") and getattr(values, "ndim", 2) == 2
-        else [(UNNAMED, values)]
-    )
-    table = {str(name): as_column(column) for name, column in named}
+    """Take a mapping of columns, a data frame, a list of mappings or a bare array as a table."""
+    if isinstance(values, Mapping):
+        named = values
+    elif hasattr(values, "columns"):
+        named = {name: values[name] for name in values.columns}
+    elif isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
+        named = {name: [row.get(name) for row in values] for name in dict.fromkeys(chain(*values))}
+    else:
+        named = {UNNAMED: values}
+    table = {str(name): as_column(column) for name, column in named.items()}
     row_count(table)
     return table
 
@@ -95,9 +124,9 @@ def as_categories(column: Column) -> Categories:
     if isinstance(column, Categories):
         return column
     levels, codes = np.unique(column, return_inverse=True)
-    return Categories(
-        np.where(column == column, codes, -1).astype(np.int32), levels[levels == levels].tolist()
-    )
+    levels = levels[levels == levels]
+    labels = levels.astype(str) if levels.dtype.kind in "Mm" else levels
+    return Categories(np.where(column == column, codes, -1).astype(np.int32), labels.tolist())
 
 
 def concatenate(parts: Sequence[Column]) -> Column:

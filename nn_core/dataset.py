@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,12 @@ from nn_core.columns import (
     UNNAMED,
     Categories,
     Column,
+    Kind,
     Label,
     as_categories,
     as_column,
     as_table,
+    kind_of,
     place,
     row_count,
 )
@@ -24,7 +26,7 @@ from nn_core.head import Head, Task
 from nn_core.kernels.layout import Indices
 from nn_core.kernels.loop import Examples
 from nn_core.network import read_only
-from nn_core.targets import known_class_indices, target_values
+from nn_core.targets import in_trained_order, known_class_indices, target_values
 from nn_core.trainer import Subset
 from nn_core.vocabulary import Vocabulary
 
@@ -45,10 +47,12 @@ class Dataset:
     class_weights: Mapping[Any, float] | str | None = None  # by label, or "balanced"
     groups: Any = None
     times: Any = None
-    validation: Self | None = None
+    validation: "Dataset | None" = None
     forced: frozenset[str] = field(default_factory=frozenset)  # columns never to take for ids or free text
 
     def __post_init__(self) -> None:
+        if self.targets is None:
+            raise InputError("give the answers to learn, one for each row of inputs", "target")
         for name in ("inputs", "targets"):
             object.__setattr__(self, name, as_table(getattr(self, name)))
         rows = row_count(self.inputs)
@@ -60,8 +64,8 @@ class Dataset:
             )
         for name in ("weights", "groups", "times"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, as_column(getattr(self, name)))
-                if len(getattr(self, name)) != rows:
+                object.__setattr__(self, name, column := as_column(getattr(self, name)))
+                if len(column) != rows or kind_of(column) is Kind.VECTOR:
                     raise InputError(f"give one value for each of the {rows:,} rows", name)
         if sum(way is not None for way in (self.groups, self.times, self.validation)) > 1:
             raise InputError("choose one way to validate: by group, by time or on other rows", "validation")
@@ -80,14 +84,15 @@ class Prepared:
     validation: "Prepared | None"
 
     @classmethod
-    def of(cls, data: Dataset, encoder: Encoder, head: Head, *, learns_values: bool = False) -> Self:
+    def of(cls, data: Dataset, encoder: Encoder, head: Head, *, learns_values: bool = False) -> "Prepared":
         """With `learns_values` the network is trained towards the targets as numbers, whatever the task."""
         truth: NDArray[Any]
+        targets = in_trained_order(head, data.targets)
         if head.task is Task.CLASSIFICATION:
-            truth = known_class_indices(head, data.targets)
-            y, given = target_values(data.targets) if learns_values else truth[:, None], truth >= 0
+            truth = known_class_indices(head, targets)
+            y, given = target_values(targets) if learns_values else truth[:, None], truth >= 0
         else:
-            truth = target_values(data.targets)
+            truth = target_values(targets)
             if truth.shape[1] != len(head.outputs):
                 raise InputError(f"give {len(head.outputs)} targets a row, not {truth.shape[1]}", "target")
             y = (truth - head.centres) / head.spreads if head.centres else truth
@@ -103,7 +108,12 @@ class Prepared:
             weights.astype(np.float32),
         )
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
-        validation = data.validation and cls.of(data.validation, encoder, head, learns_values=learns_values)
+        try:
+            validation = data.validation and cls.of(
+                data.validation, encoder, head, learns_values=learns_values
+            )
+        except InputError as error:
+            raise InputError(error.problem, "validation") from None
         return cls(
             data, head, Examples(*map(read_only, arrays)), truth, rows, int((~given).sum()), validation
         )
@@ -119,6 +129,8 @@ class Prepared:
             held_out = [self._latest(self.source.times, fraction)] * count
         else:
             ranks = self._ranks(seed)
+            if self.source.groups is not None:
+                fraction = max(fraction, 1 / len(np.unique(ranks)))  # at least one whole group
             held_out = [(ranks - fold * fraction) % 1 < fraction for fold in range(count)]
             if self.source.groups is None:
                 held_out = [self._sparing_loners(held, fold) for fold, held in enumerate(held_out)]
@@ -159,12 +171,12 @@ class Prepared:
         return held
 
     def _latest(self, column: Column, fraction: float) -> NDArray[np.bool_]:
-        if isinstance(column, Categories) or column.ndim != 1:
+        if isinstance(column, Categories):
             raise InputError("must hold dates or numbers", "times")
         times = column[self.rows]
         if (times != times).any():
             raise InputError(f"{place(UNNAMED, self.rows[(times != times).argmax()])} has no time", "times")
-        cut = np.sort(times)[int(len(times) * (1 - fraction))]
+        cut = np.sort(times)[-max(1, round(len(times) * fraction))]
         return np.asarray(times >= cut if cut > times.min() else times > cut)
 
 
@@ -172,7 +184,7 @@ def _weights(data: Dataset, head: Head, truth: NDArray[Any], given: NDArray[np.b
     """Each row's weight, averaging 1; or an empty array, where all are equal."""
     if data.weights is None and not data.class_weights:
         return np.zeros(0)
-    if data.weights is not None and (isinstance(data.weights, Categories) or data.weights.ndim != 1):
+    if data.weights is not None and kind_of(data.weights) not in (Kind.NUMBER, Kind.BOOLEAN):
         raise InputError("must be one number a row", "weights")
     weights = np.where(given, 1.0 if data.weights is None else data.weights, 0.0)
     if (bad := ~((weights >= 0) & np.isfinite(weights))).any():

@@ -110,6 +110,8 @@ class Model:
         named = len(head.classes) in (0, max(outputs, 2)) and len(head.outputs) in (0, outputs)
         if not self.automatic:
             return named and len(self.members) == 1 and not self.architecture.gated and bool(self.initialiser)
+        if head.task is None:
+            return False
         sizes = (
             {len(head.classes)}
             if head.task is Task.CLASSIFICATION
@@ -137,6 +139,8 @@ def create(
         network = initialiser.draw(architecture)
     elif len(weights) != len(architecture.layers):
         raise InputError(f"give weights for {len(architecture.layers)} layers, not {len(weights)}", "weights")
+    elif any(len(pair) != 2 for pair in weights):
+        raise InputError("give each layer a pair: its weights, then its biases", "weights")
     else:
         arrays = (array for pair in weights for array in pair)
         network = Network.of(architecture, dict(zip(architecture.shapes, arrays, strict=True)))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.columns import Label, Table, as_table, place
+from nn_core.columns import UNNAMED, Label, Table, as_table, place
 from nn_core.dataset import Dataset, Prepared
 from nn_core.errors import InputError
 from nn_core.head import Doubles, Task
 from nn_core.model import Model
 from nn_core.plain import default_settings, prepare
-from nn_core.settings import STOP_RULES
+from nn_core.settings import STOP_RULES, Settings
 from nn_core.targets import classifying_head
 from nn_core.trainer import Trainer
 
@@ -29,6 +29,7 @@ class Learner:
             raise InputError("only a plain network learns online; retrain an automatic one, or warm-start it")
         for name in options.keys() & NEED_AN_END:
             raise InputError("does not apply to online learning", name)
+        Settings().overridden(options)  # refuses a bad one before any row arrives
         self._start, self._task, self._classes = model, task, classes
         self._options = {"batch_size": 1, "order": "sequential", **options}
         self._trainer: Trainer | None = None
@@ -47,11 +48,7 @@ class Learner:
 
     def learn(self, inputs: Any, targets: Any) -> Doubles:
         """Return each row's outputs from before its update."""
-        source = Dataset(inputs, targets)
-        data = self._prepare(source)
-        if data.blank:
-            row = int(np.setdiff1d(np.arange(len(data.truth)), data.rows)[0])
-            raise InputError(f"{place('', row)} has no target", "target")
+        data = self._prepare(Dataset(inputs, targets))
         if self._trainer is None:
             settings = default_settings(self._start.architecture, data.head, self._options)
             network, optimizer = self._start.members[0].copy(), self._start.optimizer
@@ -68,6 +65,9 @@ class Learner:
             model = replace(model, head=classifying_head(labels), untouched=False)
         task = self._task or (None if model.head.task else self._likely_task(source.targets))
         encoder, data = prepare(model, source, task)
+        if data.blank:
+            row = int(np.setdiff1d(np.arange(len(data.truth)), data.rows)[0])
+            raise InputError(f"{place(UNNAMED, row)} has no target", "target")
         self._start = replace(model, encoder=encoder, head=data.head, untouched=False)
         return data
 

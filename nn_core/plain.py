@@ -85,6 +85,8 @@ def train_plain(
     assert model.initialiser is not None
     encoder, data = prepare(model, source, task)
     settings = default_settings(model.architecture, data.head, {"seed": model.initialiser.seed, **options})
+    if settings.loss == "cross_entropy" and data.head.task is Task.REGRESSION:
+        _check_probabilities(data)
     random_start = model.untouched and model.initialiser.scheme != "zeros"
     settings = _with_stop_rules(settings, options, data, random_start)
     validates = bool(settings.validation_fraction or data.validation)
@@ -177,6 +179,13 @@ class _Reporter:
     def _report(self, progress: Progress) -> None:
         self.reports += 1
         self.monitor.report(progress)
+
+
+def _check_probabilities(data: Prepared) -> None:
+    """Beyond them, cross-entropy has no minimum."""
+    targets = data.truth[data.rows]
+    if targets.min() < 0 or targets.max() > 1:
+        raise InputError("cross_entropy needs targets from 0 to 1; scale them, or use squared_error", "loss")
 
 
 def _with_stop_rules(

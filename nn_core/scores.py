@@ -12,7 +12,7 @@ from nn_core.errors import InputError, listed
 from nn_core.head import Doubles, Head, Residuals, Task, decide
 from nn_core.kernels.layout import Floats
 from nn_core.model import Model
-from nn_core.targets import class_indices, target_values
+from nn_core.targets import class_indices, in_trained_order, target_values
 from nn_core.vocabulary import MISSING
 
 _FLOOR = 1e-15  # on a probability, so that one confident mistake has a finite loss
@@ -66,7 +66,7 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
                 f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
             )
         x = model.encoder.encode(inputs, seen).x
-        truth, given = _truth(model, targets)
+        truth, given = _truth(model, in_trained_order(model.head, targets))
         answers.append(model.answer(x, seen)[given])
         truths.append(truth[given])
         seen += len(x)
@@ -107,7 +107,7 @@ def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | N
     )
     aucs = [_auc(answer.probabilities[:, c], truth == c) for c in range(count) if 0 < actual[c] < len(truth)]
     pairs = (truth * count + answer.indices)[known & (answer.indices >= 0)]
-    confusion = np.bincount(pairs, minlength=count**2).reshape(count, -1) if count <= _MOST_CONFUSED else []
+    confusion = np.bincount(pairs, minlength=count**2).reshape(count, -1) if count <= _MOST_CONFUSED else ()
     return Scores(
         rows=len(truth),
         accuracy=float(np.average(right, weights=weights)),

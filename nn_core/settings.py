@@ -57,7 +57,7 @@ class Settings:
                 if value not in _CHOICES[field.name]:
                     choices = listed(_CHOICES[field.name])
                     raise InputError(f"{quoted(value)} is unknown; choose from {choices}", field.name)
-            elif value is not None:
+            elif value is not None or field.default is not None:
                 check_number(field.name, value, *_BOUNDS.get(field.name, (0, 2**63)), whole=field.type is int)
 
     def overridden(self, options: Mapping[str, Any]) -> Self:

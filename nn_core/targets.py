@@ -16,14 +16,14 @@ MAX_CLASSES = 10_000
 def infer_task(targets: Table) -> Task:
     """Text is classes. So are whole numbers that look like codes: a few, or a run from 0 or 1."""
     column, *others = targets.values()
-    if others:
+    if others or kind_of(column) in (Kind.DATE, Kind.TIME):
         return Task.REGRESSION
     if isinstance(column, Categories) or column.dtype.kind == "b":
         return Task.CLASSIFICATION
     if column[:1].size > 1:
         return Task.CLASSIFICATION if _is_one_hot(column) else Task.REGRESSION
     values, counts = np.unique(column[column == column], return_counts=True)
-    if (values % 1).any() or (len(values) > 2 and counts.mean() < 3):
+    if (values != np.floor(values)).any() or (len(values) > 2 and counts.mean() < 3):
         return Task.REGRESSION
     a_run = len(values) > 5 and values[0] in (0, 1) and values[-1] - values[0] <= len(values)
     balanced = a_run and counts.min() >= max(20, 0.8 * counts.mean())
@@ -51,6 +51,11 @@ def regressing_head(targets: Table) -> Head:
     return Head(Task.REGRESSION, tuple(targets), outputs=tuple(names))
 
 
+def in_trained_order(head: Head, targets: Table) -> Table:
+    """Targets bind by name where they have the model's names, and otherwise by position."""
+    return {name: targets[name] for name in head.targets} if targets.keys() == set(head.targets) else targets
+
+
 def class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
     """Each row's class, or MISSING or UNKNOWN. Rows of one 1 among 0s are classes too."""
     matrix = _several(targets)
@@ -69,7 +74,8 @@ def known_class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
             f"{place(next(iter(targets)), row)} has the new class {quoted(labels.levels[labels.codes[row]])}"
         )
         raise InputError(
-            f"{problem}; the model knows {listed(head.classes)}. Train afresh to add it", "target"
+            f"{problem}; the model knows {listed(head.classes)}. Train afresh on rows that include it",
+            "target",
         )
     return indices
 
@@ -98,8 +104,8 @@ def _several(targets: Table) -> Doubles | None:
 
 
 def _labels(targets: Table) -> Categories:
-    (column,) = targets.values()
-    return as_categories(column if isinstance(column, Categories) else column.ravel())
+    ((name, column),) = targets.items()
+    return column if isinstance(column, Categories) else as_categories(_numbers(name, column).ravel())
 
 
 def _is_one_hot(matrix: NDArray[Any]) -> bool:

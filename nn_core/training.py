@@ -26,8 +26,8 @@ def train(
 ) -> Result:
     """Train `model` further, or with none given, fit an automatic network. See `Settings`.
 
-    `inputs` is an array, a mapping of columns or a pandas frame; or a `Dataset`, which holds its
-    own targets. `on_progress` cancels the training by returning False.
+    `inputs` is an array, a mapping of columns, a list of mappings or a data frame; or a `Dataset`,
+    which holds its own targets. `on_progress` cancels the training by returning False.
     """
     data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
     return train_on(data, model, as_task(task), settings, Monitor(on_progress))

@@ -1,0 +1,55 @@
+"""Small problems to learn, and ways to compare what was learned."""
+
+import numpy as np
+
+import nn_core
+
+BITS = [[0, 0], [0, 1], [1, 0], [1, 1]]
+XOR, OR, AND = [0, 1, 1, 0], [0, 1, 1, 1], [0, 0, 0, 1]
+
+# An automatic network that trains in a moment.
+BRIEF = {"members": 2, "hidden": (16,), "epochs": 4}
+
+
+def blobs(rows=120, classes=3, seed=0):
+    """Overlapping clusters in four dimensions."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    return rng.normal(size=(rows, 4)) + 2 * np.eye(4)[y], y
+
+
+def customers(rows=200, seed=0):
+    """A table with each kind of column, and an amount that depends on it."""
+    rng = np.random.default_rng(seed)
+    age, plan = rng.uniform(18, 80, rows), rng.choice(["free", "pro", "team"], rows)
+    table = {
+        "age": np.where(rng.random(rows) < 0.1, np.nan, age),
+        "plan": plan,
+        "active": rng.random(rows) < 0.5,
+        "joined": np.datetime64("2020-01-01") + rng.integers(0, 900, rows),
+        "taste": rng.normal(size=(rows, 3)),
+    }
+    return table, age + 30 * (plan == "pro") + rng.normal(size=rows)
+
+
+def fit(layers, x, y, **settings):
+    return nn_core.train(x, y, model=nn_core.create(layers), **settings)
+
+
+def weights_of(model):
+    return np.concatenate([member.parameters for member in model.members])
+
+
+def same_weights(one, other):
+    return weights_of(one).tobytes() == weights_of(other).tobytes()
+
+
+def in_float64(network):
+    return {name: array.astype(float) for name, array in network.arrays.items()}
+
+
+def assert_close(found, expected, tolerance=2e-5):
+    """Compare named arrays. A float32 sum errs in proportion to its largest terms, not to its result."""
+    for name, array in expected.items():
+        allowed = tolerance * np.abs(array).max() + 1e-7
+        np.testing.assert_allclose(found[name], array, rtol=0, atol=allowed, err_msg=name)

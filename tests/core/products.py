@@ -1,0 +1,35 @@
+"""Checks `matmul` at awkward sizes. It is a script, since a process compiles for one CPU only."""
+
+from itertools import product
+
+import numba
+import numpy as np
+
+from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, matmul
+from nn_core.kernels.simd import at
+
+
+@numba.njit
+def multiply(out, start, start_stride, left, row_stride, depth_stride, right, rows):
+    operands = at(out, 0), at(start, 0), start_stride, at(left, 0), row_stride, depth_stride, at(right, 0)
+    matmul(*operands, rows, *right.shape)
+
+
+def check(rows, depth, columns):
+    rng = np.random.default_rng(0)
+    # Small whole numbers make every sum exact.
+    left, right, start = (
+        rng.integers(-4, 5, shape).astype(np.float32)
+        for shape in ((rows, depth), (depth, columns), (rows, columns))
+    )
+    starts = (FROM_ZERO, 0), (FROM_ROW, start[0]), (columns, start)
+    for (stride, added), operand in product(starts, [(left, depth, 1), (left.T.copy(), 1, rows)]):
+        out = np.full((rows + 1, columns), 0.5, np.float32)
+        multiply(out, start, stride, *operand, right, rows)
+        assert (out[:rows] == added + left @ right).all(), (rows, depth, columns)
+        assert (out[rows] == 0.5).all(), "it wrote past the end"
+
+
+if __name__ == "__main__":
+    for sizes in product((1, 3, 4, 7, 13, 17), (1, 5, 256, 300), (1, 3, 8, 15, 16, 17, 37, 64, 100)):
+        check(*sizes)

@@ -1,0 +1,82 @@
+"""Scores, against scikit-learn's."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from core.helpers import blobs, customers, fit
+from nn_core import Dataset, InputError, create, evaluate, train
+from nn_core.scores import evaluate_batches
+
+
+@pytest.mark.parametrize(("last", "classes"), [("1:sigmoid", 2), ("2:softmax", 2), ("4:softmax", 4)])
+def test_classification(last, classes):
+    x, y = blobs(203, classes)
+    x = x.round()  # repeated rows tie, which the AUC must count as halves
+    model = fit(f"4,{last}", x, y, epochs=20, learning_rate=0.01).model
+    scores, answer = evaluate(model, x, y), model.classify(x)
+    chances = answer.probabilities / answer.probabilities.sum(axis=1, keepdims=True)
+    auc = metrics.roc_auc_score(y, chances if classes > 2 else chances[:, 1], multi_class="ovr")
+    expected = metrics.accuracy_score(y, answer.labels), metrics.log_loss(y, chances), auc
+    assert (scores.accuracy, scores.log_loss, scores.auc) == pytest.approx(expected, rel=1e-4)
+    assert np.array_equal(scores.confusion, metrics.confusion_matrix(y, answer.labels))
+    precision, recall, _, rows = metrics.precision_recall_fscore_support(y, answer.labels)
+    found = [(each.precision, each.recall, each.rows) for each in scores.classes]
+    assert np.transpose(found) == pytest.approx(np.array([precision, recall, rows]))
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_weighted_regression(outputs):
+    x, classes = blobs()
+    y, weights = x[:, :outputs] ** 2, classes + 1
+    result = train(Dataset(x, y, weights), model=create(f"4,8,{outputs}"), epochs=20)
+    measures = metrics.mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
+    expected = [each(y, result.model.predict(x), sample_weight=weights) for each in measures]
+    assert [result.scores.rmse**2, result.scores.mae, result.scores.r2] == pytest.approx(expected)
+    assert result.baseline.r2 == pytest.approx(0, abs=1e-6)
+
+
+def test_the_baseline_guesses_the_classes_shares():
+    baseline = fit("1,1:sigmoid", [[0]] * 4, [0, 0, 0, 1], epochs=1).baseline
+    expected = 0.75, 0.5, metrics.log_loss([0, 0, 0, 1], [0.25] * 4)
+    assert (baseline.accuracy, baseline.auc, baseline.log_loss) == pytest.approx(expected)
+
+
+def test_blank_targets_are_left_out_and_unknown_labels_are_wrong(models):
+    model, x = models["plain"][0], blobs(4)[0]
+    scores = evaluate(model, x, [model.classify(x).labels[0], None, 7, 7])
+    assert (scores.rows, scores.unknown_labels, scores.accuracy) == (3, 2, 1 / 3)
+    for targets, complaint in (([None] * 4, "no row"), ([7] * 4, "no label"), ([0], "as many targets")):
+        with pytest.raises(InputError, match=complaint):
+            evaluate(model, x, targets)
+
+
+def test_pieces_score_as_the_whole(models):
+    model, (x, y) = models["plain"][0], blobs()
+    pieces = [({"": x[rows]}, {"": y[rows]}) for rows in np.split(np.arange(len(x)), [1, 50])]
+    assert evaluate_batches(model, pieces, importance=False) == evaluate(model, x, y)
+
+
+def test_several_targets_bind_by_name():
+    x, _ = blobs()
+    targets, swapped = {"a": x[:, 0], "b": 9 * x[:, 1]}, {"b": 9 * x[:, 1], "a": x[:, 0]}
+    model = fit("4,2", x, targets, epochs=5).model
+    assert evaluate(model, x, swapped) == evaluate(model, x, targets)
+    assert train(x, swapped, model=model, epochs=1).scores == train(x, targets, model=model, epochs=1).scores
+
+
+def test_importance_finds_the_columns_that_matter():
+    table, amounts = customers(400)
+    model = train(table, amounts, members=1, hidden=(16,)).model
+    ranked = [name for name, _ in evaluate(model, table, amounts, importance=True).importance]
+    assert set(ranked[:2]) == {"age", "plan"} and set(ranked) == table.keys()
+
+
+def test_intervals_cover_their_share_where_errors_are_small_and_large():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, (12_000, 1))
+    y = x * (1 + 0.1 * rng.normal(size=x.shape))
+    model = fit("1,1", x[:8000], y[:8000], validation_fraction=0.5, epochs=20, learning_rate=0.02).model
+    low, high = model.interval(model.predict(x[8000:]), 0.9)
+    covered, small = (low <= y[8000:]) & (y[8000:] <= high), x[8000:] < 4
+    assert [covered[small].mean(), covered[~small].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
