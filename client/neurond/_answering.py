@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from neurond import _messages, wire
 from neurond._base import Base
 from neurond._requests import build
-from neurond._tables import Columns, Pieces, pieces_of
-from neurond.errors import LimitError
+from neurond._tables import InMemory, Pieces, pieces_of
+from neurond.errors import LimitError, invalid
 from neurond.results import Classifications, Evaluation, Label, Predictions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
@@ -82,8 +82,10 @@ class Answering(Base):
         self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]
     ) -> Any:
         """One plain call where that will do, as it is quicker than a stream; otherwise None."""
-        if keep or not (isinstance(pieces, Columns) and pieces.small and pieces.count):
+        if keep or not (isinstance(pieces, InMemory) and 0 < pieces.count <= pieces.rows_per_piece):
             return None
+        if not isinstance(network, str):
+            raise invalid("network", f"must be a name, not {type(network).__name__}")
         try:
             return self._call(
                 method, kind(network=network, inputs=pieces.piece(slice(None)), options=options)

@@ -8,7 +8,7 @@ import numpy as np
 from neurond import wire
 from neurond._connection import Connection
 from neurond._messages import convert
-from neurond._tables import Columns, FileBytes, pieces_of
+from neurond._tables import FileBytes, InMemory, pieces_of
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Learned, Publication
 from neurond.v1 import service_pb2 as pb
@@ -70,7 +70,7 @@ def _pairs(inputs: Any, targets: Any) -> list[tuple[Table, Table | None]]:
     x, y = pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
     if isinstance(x, FileBytes) and y is None:
         return [(Table(file=b"".join(x.chunks())), None)]
-    if not (isinstance(x, Columns) and x.count and (y is None or isinstance(y, Columns))):
+    if not (isinstance(x, InMemory) and x.count and (y is None or isinstance(y, InMemory))):
         raise invalid("inputs", "give at least one row, or a file that holds its own target")
     if y and y.count != x.count:
         raise invalid("targets", f"{x.count:,} rows of inputs need as many targets, not {y.count:,}")

@@ -11,7 +11,7 @@ from neurond._learning import Learning
 from neurond._messages import convert
 from neurond._requests import build, settings_message
 from neurond._tables import pieces_of
-from neurond.errors import NeurondError
+from neurond.errors import NeurondError, UnavailableError
 from neurond.results import Dataset, Label, Progress, TrainResult
 from neurond.settings import Settings
 from neurond.v1 import service_pb2 as pb
@@ -45,7 +45,7 @@ class Teaching(Base):
         job = self.start_training(network, inputs, targets, **options)
         try:
             return job.result(on_progress)
-        except NeurondError:
+        except UnavailableError:  # a lost connection does not cancel a job
             raise
         except BaseException:
             with suppress(NeurondError):
@@ -65,9 +65,7 @@ class Teaching(Base):
         request = build(pb.TrainRequest, network=network, settings=settings_message(settings), **flags)
         for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
             if data is not None or name == "inputs":
-                getattr(request, name).dataset = (
-                    data if isinstance(data, Dataset) else self._upload(data, name)
-                ).id
+                getattr(request, name).dataset = self._upload(data, name).id
 
         def start() -> TrainingJob:
             replies = self._connection.receive(self._stub.Train, request)
@@ -82,9 +80,9 @@ class Teaching(Base):
         return job
 
     def learn(self, network: str, *, classes: Sequence[Label] = (), **settings: Unpack[Settings]) -> Learning:
-        """Open a stream that teaches a plain network online. `classes` lists its text labels, if new."""
-        labels = list(map(wire.label_text, classes))
-        first = build(pb.LearnRequest, network=network, classes=labels, settings=settings_message(settings))
+        """Open a stream that teaches a plain network online. `classes` lists its labels, if new."""
+        labels = {"classes": list(map(wire.label_text, classes)), "label_type": wire.label_type(classes)}
+        first = build(pb.LearnRequest, network=network, settings=settings_message(settings), **labels)
         return Learning(self._connection, first)
 
     def upload(self, data: Any) -> Dataset:
@@ -92,6 +90,8 @@ class Teaching(Base):
         return self._upload(data, "data")
 
     def _upload(self, data: Any, field: str) -> Dataset:
+        if isinstance(data, Dataset):
+            return data
         pieces = pieces_of(data, field)
 
         def send() -> pb.UploadDatasetResponse:

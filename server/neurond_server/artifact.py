@@ -78,7 +78,8 @@ class Artifact:
 
     @property
     def targets(self) -> list[str]:
-        return [field.name for field in self.schema.fields if field.label]
+        """The target columns, in the order of the outputs."""
+        return [field.name for field in self.schema.ordered(self.model.head.targets).fields if field.label]
 
     def describe(self, origin: str) -> Version:
         members, classes = [member.architecture for member in self.model.members], self.model.head.classes

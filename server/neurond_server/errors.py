@@ -2,6 +2,8 @@
 
 import errno
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 import grpc
@@ -61,6 +63,17 @@ class ServiceError(Exception):
     def __init__(self, reason: Reason, message: str, field: str = "") -> None:
         super().__init__(message)
         self.reason, self.field = reason, field
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Name the request's field in errors from code that sees only its content."""
+    try:
+        yield
+    except InputError as error:
+        if error.field:
+            raise
+        raise type(error)(error.problem, field) from None
 
 
 def as_failure(error: Exception) -> Failure:

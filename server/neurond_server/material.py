@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from neurond.v1.training_pb2 import Settings
+from neurond_server.errors import blaming
 from neurond_server.settings import column_kinds
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from neurond_server.tables.limits import check_held
@@ -37,12 +38,15 @@ def read_material(
     """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
     if settings.target and "targets" in sources:
         raise InputError("name the target among the inputs or send targets apart, not both", "target")
-    schema, table = read_table(
-        sources["inputs"], kinds=column_kinds(asked), labels=list(settings.target), remembered=remembered
-    )
+    with blaming("inputs"):
+        schema, table = read_table(
+            sources["inputs"], kinds=column_kinds(asked), labels=list(settings.target), remembered=remembered
+        )
     settings = _respelled(settings, schema, asked)
+    if remembered:  # callers who send values by position rely on the earlier order
+        schema = schema.ordered([field.name for field in remembered.fields])
     if "targets" in sources:
-        apart, targets = read_labels(sources["targets"])
+        apart, targets = _labels(sources, "targets")
         if clash := [name for name in targets if name and name in table]:
             raise InputError(
                 f"{listed(clash)} is among the inputs too; name it as the target instead", "targets"
@@ -50,13 +54,13 @@ def read_material(
         named = [field for field in apart.fields if field.name]
         schema = msgspec.structs.replace(schema, fields=(*schema.fields, *named))
     elif settings.target:
-        targets = {field.name: table[field.name] for field in schema.fields if field.label}
+        targets = {name: table[name] for name in settings.target}
     else:
         raise InputError(f"say which column to predict; the columns are {listed(table)}", "target")
 
     weights, groups, times = (_column(table, getattr(settings, name), name) for name in _SPECIAL)
     if "weights" in sources:
-        weights = next(iter(read_labels(sources["weights"])[1].values()))
+        weights = next(iter(_labels(sources, "weights")[1].values()))
     aside = {*settings.target, settings.weight_column, settings.group_column} - {""}
     dataset = Dataset(
         inputs={name: column for name, column in table.items() if name not in aside},
@@ -70,6 +74,11 @@ def read_material(
     if "validation_inputs" in sources:
         dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings))
     return Material(dataset, schema, settings)
+
+
+def _labels(sources: Mapping[str, Source], field: str) -> tuple[Schema, dict[str, Column]]:
+    with blaming(field):
+        return read_labels(sources[field])
 
 
 def _respelled(settings: Settings, schema: Schema, asked: Mapping[str, str]) -> Settings:

@@ -9,6 +9,7 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.artifact import Artifact
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from neurond_server.tables.schema import fold
+from nn_core.architecture import Architecture
 from nn_core.columns import UNNAMED
 from nn_core.errors import listed
 from nn_core.vocabulary import Vocabulary
@@ -52,6 +53,9 @@ def objection(live: Version, new: Version) -> str:
         return trouble
     if live.task and new.task != live.task:
         return f"it changes the task from {live.task} to {new.task or 'none'}"
+    had, has = (Architecture.parse(each.members[0]).outputs for each in (live, new))
+    if had != has and not live.classes:
+        return f"it changes the number of outputs from {had} to {has}"
     classes = Vocabulary(new.classes)
     if dropped := [label for label in live.classes if classes.find(label) < 0]:
         return f"it drops the class {listed(dropped)}"

@@ -120,7 +120,7 @@ def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
             digest.update(data)
             yield data
         if not pieces.size:
-            raise InputError("is empty; send some rows", field)
+            raise InputError("there are no rows; send at least one", field)
 
     blob = store.blobs.put(chunks())
     digest.update(pieces.form.encode())

@@ -84,18 +84,18 @@ def test_workbook():
 
 
 REFUSED = {
-    "Line 3 is not valid JSON": '{"a": 1}\n\n{"a": 2,}\n',
-    "Line 1 is not valid JSON": '// rows\n{"a": 1}\n{"a": 2}\n',
-    "Row 2: '3' is unlike the first row": '[{"a": 1}, 3]',
-    "Row 2: .* has 1 values instead of 2": "[[1, 2], [3]]",
+    "line 3 is not valid JSON": '{"a": 1}\n\n{"a": 2,}\n',
+    "line 1 is not valid JSON": '// rows\n{"a": 1}\n{"a": 2}\n',
+    "row 2: '3' is unlike the first row": '[{"a": 1}, 3]',
+    "row 2: .* has 1 values instead of 2": "[[1, 2], [3]]",
     "nested too deeply": "[" * 100_000,
     "not valid in its encoding": '[{"a": "\\ud800"}]',
-    "Row 2, column 'v'": parquet({"v": [[1, 2], [3]]}),
+    "row 2, column 'v'": parquet({"v": [[1, 2], [3]]}),
     "damaged": parquet({"a": [1]})[:-20],
     "Object arrays cannot be loaded": saved(lambda file: np.savez(file, x=np.array([{}]))),
     "same number of rows": saved(lambda file: np.savez(file, x=[1, 2], y=[1])),
     "complex128": saved(lambda file: np.save(file, [1j])),
-    "Unpack it": saved(archive),
+    "unpack it": saved(archive),
     "limit is 20,000,000 cells": workbook([["a"], *[[]] * 2000, {"XFD": 1}]),
     "20,001 columns": ",".join(["a"] * 20_001),
 }

@@ -46,14 +46,14 @@ def test_text_reads_the_same_in_every_form(form, cells, kind, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([*range(50), "abc"], "Row 51, column 'x': 'abc' is not a finite number.*--column x=category"),
-        ([*range(50), *["unknown"] * 20], "Row 51, column 'x': 'unknown'"),
-        ([1.5, "-inf"], "Row 2, column 'x': '-inf'"),
-        (["2024-01-01", "2024-02-30", "2024-01-03"], "Row 2, column 'x': '2024-02-30' is not a date"),
+        ([*range(50), "abc"], "row 51, column 'x': 'abc' is not a finite number.*--column x=category"),
+        ([*range(50), *["unknown"] * 20], "row 51, column 'x': 'unknown'"),
+        ([1.5, "-inf"], "row 2, column 'x': '-inf'"),
+        (["2024-01-01", "2024-02-30", "2024-01-03"], "row 2, column 'x': '2024-02-30' is not a date"),
         (["01/02/2024", "03/04/2024"], "day first or month first"),
-        (["13/02/2024", "02/13/2024"], r"Row 2.*not a date \(day first\)"),
+        (["13/02/2024", "02/13/2024"], r"row 2.*not a date \(day first\)"),
         (["1,234", "5,678"], "decimal mark or a thousands separator"),
-        (["[1, 2]", "[3]"], "Row 2, column 'x'.*1 values instead of 2"),
+        (["[1, 2]", "[3]"], "row 2, column 'x'.*1 values instead of 2"),
     ],
 )
 def test_doubtful_cells_stop_training(cells, message):
@@ -150,7 +150,7 @@ def test_overrides():
 
 
 def test_an_unknown_name_is_refused_at_the_first_batch():
-    with pytest.raises(InputError, match="Did you mean 'churned'") as refusal:
+    with pytest.raises(InputError, match="did you mean 'churned'") as refusal:
         train([{"churned": [1]}, None], labels=["churn"])
     assert refusal.value.field == "target"
 

@@ -71,12 +71,12 @@ def test_headers_and_narrow_files(text, expected):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b,c\n1,2,3\n4,5\n", "Row 2 has 2 cells instead of 3"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "Row 2 has 3 cells instead of 2"),
-        ('a,b\n1,x\n2,"y\n3,z\n', "Row 2 has a quote that is not closed"),
-        ('a,b\n1,"x\n2,"y"\n3,z\n', "Row 1 has a quote that is not closed"),
+        ("a,b,c\n1,2,3\n4,5\n", "row 2 has 2 cells instead of 3"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "row 2 has 3 cells instead of 2"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "row 2 has a quote that is not closed"),
+        ('a,b\n1,"x\n2,"y"\n3,z\n', "row 1 has a quote that is not closed"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "totals row"),
-        ("a,b\n1,2\n\na,b\n3,4\n", "Row 2, column 'a'"),
+        ("a,b\n1,2\n\na,b\n3,4\n", "row 2, column 'a'"),
         ({"a": np.ones((2, 0))}, "hold no values"),
         (b"\x00\x01\x02\x03" * 50, "neither text"),
         (gzip.compress(CSV.encode())[:-12], "damaged"),
@@ -94,5 +94,5 @@ def test_rows_and_characters_survive_chunk_boundaries(small_chunks):
 
 
 def test_a_late_byte_of_another_encoding_is_refused(small_chunks):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
+    with pytest.raises(InputError, match="save it as UTF-8"):
         table(b"a,b\n" + b"x,1\n" * 200 + b"\xe9,2\n")

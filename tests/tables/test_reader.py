@@ -61,7 +61,7 @@ def test_a_later_block_settles_the_date_order(small_chunks):
     cells = ["01/02/2024"] * 50 + ["01/13/2024"]
     assert streamed(reader, column_file(cells))["x"] == ["2024-01-02"] * 50 + ["2024-01-13"]
     # Batches are read once, so the first reading stands and the contradiction is an error.
-    with pytest.raises(InputError, match=r"Row 51.*day first"):
+    with pytest.raises(InputError, match=r"row 51.*day first"):
         streamed(reader, [{"x": cells[:50]}, {"x": cells[50:]}])
 
 
@@ -73,10 +73,10 @@ def test_null_is_missing_and_no_rows_are_no_rows(reader):
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        (ROW | {"age": ["abc"]}, "Row 11, column 'age': 'abc' is not a finite number"),
-        (ROW | {"age": [10**400]}, "Row 11, column 'age'"),
-        (ROW | {"age": np.array([np.inf])}, "Row 11, column 'age': 'inf'"),
-        (ROW | {"age": [[1, 2]]}, "Row 11, column 'age'"),
+        (ROW | {"age": ["abc"]}, "row 11, column 'age': 'abc' is not a finite number"),
+        (ROW | {"age": [10**400]}, "row 11, column 'age'"),
+        (ROW | {"age": np.array([np.inf])}, "row 11, column 'age': 'inf'"),
+        (ROW | {"age": [[1, 2]]}, "row 11, column 'age'"),
         (ROW | {"paid": [2]}, "not true or false"),
         (ROW | {"since": [45306]}, "not a date"),
         (ROW | {"plan": [2.0**53]}, "Send it as a string"),

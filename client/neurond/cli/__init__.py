@@ -10,26 +10,47 @@ from neurond.cli.output import say
 from neurond.cli.shared import Server
 from neurond.errors import NeurondError
 
+_ARGUMENTS = ("name", "network", "inputs", "path", "chunk")
+_RENAMED = {
+    "address": "--server",
+    "class_weights": "--class-weight",
+    "classes": "--class",
+    "columns": "--column or --ignore",
+    "top_k": "--top",
+    "validation_inputs": "--validation",
+}
+
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (training, answering, managing, serving, demo):
     app.add_typer(module.app)
 
 
 @app.callback()
-def before(server: Server = None) -> None:
+def before(context: typer.Context, server: Server = None) -> None:
     """Train and serve multi-layer perceptrons. With no server named, commands work on a local store."""
     if server:
-        os.environ["NEUROND_SERVER"] = server
+        context.default_map = {context.invoked_subcommand or "": {"server": server}}
+    context.call_on_close(sys.stdout.flush)  # while a reader that has gone can still be passed over quietly
 
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own logs only repeat the errors shown here
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing here uses
     try:
-        app()
+        app(prog_name="neurond")
     except (NeurondError, OSError) as error:
-        message, field = str(error), getattr(error, "field", "")
-        if flag := training.FLAGS.get(field):
-            message = message.replace(f"{field}: ", f"{flag}: ", 1)
-        say(f"error: {message}")
+        say(f"error: {_in_our_words(error)}")
         sys.exit(1)
+
+
+def _in_our_words(error: Exception) -> str:
+    """A message begins with the request's field that is at fault. Here that is an option, or goes unsaid."""
+    field = getattr(error, "field", "")
+    problem = str(error).removeprefix(f"{field}: ")
+    if field in _ARGUMENTS:
+        return problem
+    commands = typer.main.get_group(app).commands.values()
+    flags = {each.name: each.opts[0] for command in commands for each in command.params} | _RENAMED
+    if not flags.get(field, "").startswith("--") or problem == str(error):
+        return str(error)
+    return f"{flags[field]}: {problem}"

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from neurond.cli import reports
-from neurond.cli.output import counted, inert, say, show, show_json, table
+from neurond.cli.output import counted, inert, say, show, show_json, spelled, table
 from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, rows_in
 from neurond.results import Classifications, Predictions
 
@@ -142,5 +142,5 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
 def _inert_column(cells: Sequence[Any]) -> Iterable[Any]:
     if cells and isinstance(cells[0], float):
         return cells
-    changed = {cell: inert(cell) for cell in set(cells) if isinstance(cell, str)}
+    changed = {each: inert(spelled(each)) for each in set(cells) if isinstance(each, str | bool)}
     return map(changed.get, cells, cells)

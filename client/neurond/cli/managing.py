@@ -58,26 +58,10 @@ def ls(
     with connect(server) as client:
         if name:
             versions = client.list_versions(name)
-            rows = [
-                (
-                    v.number,
-                    ", ".join(v.aliases),
-                    v.origin,
-                    v.create_time,
-                    reports.headline(v),
-                )
-                for v in versions
-            ]
-            lines = table(("version", "aliases", "from", "added", "score"), rows)
-            show_json({"versions": versions}) if as_json else show(*lines)
+            show_json({"versions": versions}) if as_json else show(*reports.versions(versions))
         else:
             networks = client.list_networks()
-            listed = [
-                (n.name, n.layers or "automatic", n.aliases.get("live"), n.version_count, n.create_time)
-                for n in networks
-            ]
-            lines = table(("network", "layers", "live", "versions", "created"), listed)
-            show_json({"networks": networks}) if as_json else show(*lines)
+            show_json({"networks": networks}) if as_json else show(*reports.networks(networks))
 
 
 @app.command("show")
@@ -207,9 +191,8 @@ def _published(publication: Publication, as_json: bool) -> None:
 
 
 def _moved(network: Network, alias: str, as_json: bool) -> None:
-    show_json(network) if as_json else show(
-        f"{network.name}@{network.aliases[alias or 'live']} is {alias or 'live'}."
-    )
+    alias = alias or "live"
+    show_json(network) if as_json else show(f"{network.name}@{network.aliases[alias]} is {alias}.")
 
 
 def _read_weights(path: Path) -> list[tuple[Any, Any]]:

@@ -23,6 +23,10 @@ def inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def spelled(value: object) -> str:
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
 def say(*lines: str) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr, flush=True)
@@ -61,7 +65,7 @@ def cell(value: object) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M")
-    text = printable(str(value))
+    text = printable(spelled(value))
     return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from neurond.cli.output import cell, counted, table
-from neurond.results import ColumnUse, Publication, Scores, Training, Version
+from neurond.results import ColumnUse, Job, Network, Publication, Scores, Training, Version
 
 _METRICS = {
     "accuracy": "accuracy",
@@ -44,17 +44,53 @@ def columns(uses: list[ColumnUse]) -> list[str]:
     return table(("column", "read as", "role", "why"), rows) + rest
 
 
-def headline(found: Version) -> str:
+def networks(found: list[Network]) -> list[str]:
+    rows = [
+        (
+            each.name,
+            each.layers or "automatic",
+            each.aliases.get("live"),
+            each.version_count,
+            each.create_time,
+        )
+        for each in found
+    ]
+    return table(("network", "layers", "live", "versions", "created"), rows)
+
+
+def versions(found: list[Version]) -> list[str]:
+    rows = [
+        (each.number, ", ".join(each.aliases), each.origin, each.create_time, _headline(each))
+        for each in found
+    ]
+    return table(("version", "aliases", "from", "added", "score"), rows)
+
+
+def _headline(found: Version) -> str:
     if not (found.training and (scores := found.training.scores)):
         return ""
     return f"RMSE {cell(scores.rmse)}" if scores.accuracy is None else f"accuracy {cell(scores.accuracy)}"
 
 
+def outcome(job: Job) -> str:
+    if job.failure:
+        return job.failure.message
+    if job.publication:
+        return f"version {job.publication.version}"
+    return f"{job.progress.fraction:.0%} done" if job.progress else ""
+
+
 def metrics(title: str, **sets: Scores) -> list[str]:
     first = next(iter(sets.values()))
     names = [name for name in _METRICS if getattr(first, name) is not None]
-    rows = [(_METRICS[name], *(getattr(scores, name) for scores in sets.values())) for name in names]
+    rows = [(_METRICS[name], *(_metric(scores, name) for scores in sets.values())) for name in names]
     return table((title, *sets), rows)
+
+
+def _metric(scores: Scores, name: str) -> float | None:
+    """A constant guess's R² is zero, and reads better so than as -4.274e-06."""
+    value: float | None = getattr(scores, name)
+    return round(value, 4) + 0.0 if value and name == "r2" else value
 
 
 def evaluation(scores: Scores) -> list[str]:
@@ -93,10 +129,8 @@ def scores_object(scores: Scores) -> dict[str, Any]:
 def training(record: Training, members: list[str]) -> list[str]:
     lines = []
     if record.progress and record.stop:
-        progress, start = (
-            record.progress,
-            "on from earlier weights" if record.continued else "from new weights",
-        )
+        progress = record.progress
+        start = "on from earlier weights" if record.continued else "from new weights"
         shapes = " and ".join(
             f"{members.count(m)} x {m}" if len(members) > 1 else m for m in dict.fromkeys(members)
         )

@@ -15,16 +15,13 @@ from neurond.cli import reports
 from neurond.cli.following import follow
 from neurond.cli.output import counted, say, show, show_json, table
 from neurond.cli.shared import File, Json, Name, Server, Targets, connect, pairs, rows_in
-from neurond.errors import invalid
+from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
 from neurond.settings import Settings
 
 app = typer.Typer()
 
 _INTERRUPTED = 130
-_RENAMED = {"columns": "--column", "class_weights": "--class-weight", "validation_inputs": "--validation"}
-# The option behind each of a request's fields, for error messages.
-FLAGS = {name: "--" + name.replace("_", "-") for name in Settings.__annotations__} | _RENAMED
 
 JobId = Annotated[str, Argument(metavar="JOB", help="The job's id, as `neurond jobs` lists it.")]
 Target = Annotated[
@@ -151,13 +148,16 @@ def train(
         except KeyboardInterrupt:
             say("Cancelling, and keeping the best weights so far. Ctrl-C again leaves at once.")
             job.cancel()
-            _conclude(job.result(), as_json)
+            try:
+                _conclude(job.result(), as_json)
+            except JobError as error:
+                say(f"{str(error).capitalize()}.")
             raise typer.Exit(_INTERRUPTED) from None
         result = job.result()
     _conclude(result, as_json)
     verb = "classify" if result.details.task == "classification" else "predict"
     reference = name if result.live else f"{name}@{result.version}"
-    say(f"Next: {_command(verb, reference, file, server=server)}")
+    say(f"Next: {_command(verb, reference, 'FILE' if file == '-' else file, server=server)}")
 
 
 @app.command()
@@ -209,17 +209,7 @@ def jobs(
         found = client.list_jobs(name)
     if as_json:
         return show_json({"jobs": found})
-    rows = []
-    for job in found:
-        done = f"{job.progress.fraction:.0%} done" if job.progress else ""
-        outcome = (
-            job.failure.message
-            if job.failure
-            else f"version {job.publication.version}"
-            if job.publication
-            else done
-        )
-        rows.append((job.id, job.network, job.state, job.create_time, outcome))
+    rows = [(job.id, job.network, job.state, job.create_time, reports.outcome(job)) for job in found]
     return show(*table(("job", "network", "state", "started", "outcome"), rows))
 
 

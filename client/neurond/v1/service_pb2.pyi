@@ -1166,12 +1166,15 @@ class LearnRequest(google.protobuf.message.Message):
     TARGETS_FIELD_NUMBER: builtins.int
     PUBLISH_FIELD_NUMBER: builtins.int
     PACKED_FIELD_NUMBER: builtins.int
+    LABEL_TYPE_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name, in the first message."""
     publish: builtins.bool
     """Publish a version once these rows are learned."""
     packed: builtins.bool
     """Answer with tensors instead of `rows`."""
+    label_type: neurond.v1.data_pb2.LabelType.ValueType
+    """In the first message: how to read `classes`. Unspecified means text."""
     @property
     def settings(self) -> neurond.v1.training_pb2.Settings:
         """In the first message: the target, the loss and the optimiser. Rows are taken in order, one to a
@@ -1180,7 +1183,7 @@ class LearnRequest(google.protobuf.message.Message):
 
     @property
     def classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """In the first message: every text label, if the network has not been trained on them yet."""
+        """In the first message: every label, if the network has not been trained on them yet."""
 
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
@@ -1200,9 +1203,10 @@ class LearnRequest(google.protobuf.message.Message):
         targets: neurond.v1.data_pb2.Table | None = ...,
         publish: builtins.bool = ...,
         packed: builtins.bool = ...,
+        label_type: neurond.v1.data_pb2.LabelType.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs", "settings", b"settings", "targets", b"targets"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "inputs", b"inputs", "network", b"network", "packed", b"packed", "publish", b"publish", "settings", b"settings", "targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "inputs", b"inputs", "label_type", b"label_type", "network", b"network", "packed", b"packed", "publish", b"publish", "settings", b"settings", "targets", b"targets"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 

@@ -8,6 +8,7 @@ from neurond import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Column
 from neurond.v1.data_pb2 import Table as TableMessage
+from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.messages import scores_message
@@ -22,12 +23,14 @@ from nn_core.scores import evaluate_batches
 class Answers(Services):
     def Predict(self, request: pb.PredictRequest, _: ServicerContext) -> pb.PredictResponse:
         served, reply = self.registry.get(request.network), pb.PredictResponse()
-        served.predict(self._whole(served, request.inputs), request.options, reply.predictions)
+        with blaming("inputs"):
+            served.predict(self._whole(served, request.inputs), request.options, reply.predictions)
         return reply
 
     def Classify(self, request: pb.ClassifyRequest, _: ServicerContext) -> pb.ClassifyResponse:
         served, reply = self.registry.get(request.network), pb.ClassifyResponse()
-        served.classify(self._whole(served, request.inputs), request.options, reply.classifications)
+        with blaming("inputs"):
+            served.classify(self._whole(served, request.inputs), request.options, reply.classifications)
         return reply
 
     def PredictStream(
@@ -44,10 +47,9 @@ class Answers(Services):
                 served.predict(table, first.predict, reply.predictions, done)
             return reply
 
-        with open_stream(
-            self.store, (_ordered(served, each.inputs) for each in requests), "inputs"
-        ) as source:
-            for table, kept in served.reader.stream(source, keep=first.keep):
+        pieces = (_ordered(served, request.inputs) for request in requests)
+        with blaming("inputs"), open_stream(self.store, pieces, "inputs") as source:
+            for table, kept in served.reader.stream(source, keep=first.keep, every_row=True):
                 widest = sum(max(map(len, texts), default=0) for texts in kept.values())
                 for rows in served.slices(table, widest):
                     part = {name: column[rows] for name, column in table.items()}
@@ -61,7 +63,11 @@ class Answers(Services):
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: ServicerContext) -> pb.EvaluateResponse:
         first, requests = peek(requests)
         served = self.registry.get(first.network)
-        with Spool(self.store, "inputs") as inputs, Spool(self.store, "targets") as targets:
+        with (
+            blaming("inputs"),
+            Spool(self.store, "inputs") as inputs,
+            Spool(self.store, "targets") as targets,
+        ):
             for request in requests:
                 inputs.add(_ordered(served, request.inputs))
                 targets.add(request.targets)
@@ -76,9 +82,9 @@ class Answers(Services):
             _check_reply(served, row_count(table))
             return table
         if not form:
-            raise InputError("is empty; send at least one row", "inputs")
+            raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
-            return served.reader.whole(source, lambda rows: _check_reply(served, rows))
+            return served.reader.whole(source, lambda rows: _check_reply(served, rows), every_row=True)
 
 
 def _check_reply(served: Served, rows: int) -> None:
@@ -111,10 +117,11 @@ def _labelled(served: Served, inputs: Source, targets: Source | None) -> Iterato
         for table, _ in Reader(served.artifact.schema, [*served.artifact.inputs, *names]).stream(inputs):
             yield table, {name: table[name] for name in names}
         return
-    labels, done = read_labels(targets)[1], 0
+    with blaming("targets"):
+        labels, done = read_labels(targets)[1], 0
     if labels.keys() == set(names):
         labels = {name: labels[name] for name in names}
-    for table, _ in served.reader.stream(inputs):
+    for table, _ in served.reader.stream(inputs, every_row=True):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
             yield table, {name: column[rows] for name, column in labels.items()}

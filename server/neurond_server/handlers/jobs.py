@@ -100,7 +100,7 @@ def _check(request: pb.TrainRequest) -> None:
     """Refuse at once whatever can be seen to be wrong without reading the rows."""
     check_name(request.network)
     if not form_of(request.inputs, "inputs"):
-        raise InputError("is empty; send rows, or the id of an uploaded dataset", "inputs")
+        raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
     if request.fresh and request.warm_start:
         raise InputError("cannot go with warm_start; choose one", "fresh")
     as_task(request.settings.task)

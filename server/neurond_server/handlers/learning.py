@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from grpc import ServicerContext
 
+from neurond import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Publication
 from neurond.v1.training_pb2 import Settings, Training
-from neurond_server.errors import Reason, ServiceError, as_failure
+from neurond_server.errors import Reason, ServiceError, as_failure, blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.jobs.training import trained_artifact
 from neurond_server.messages import fill_predictions, set_fields
@@ -17,7 +18,7 @@ from neurond_server.settings import column_kinds, core_options
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from neurond_server.tables.limits import check_held
 from nn_core import DivergedError, InputError, Learner
-from nn_core.columns import Column, Table
+from nn_core.columns import Column, Label, Table
 from nn_core.online import NEED_AN_END
 from nn_core.training import as_task
 
@@ -37,13 +38,20 @@ class Learning(Services):
         except BaseException as error:  # a bad row or a dropped connection must not cost what was learned
             kept = lesson.publish(interim=False)
             if kept and isinstance(error, InputError | ServiceError):
-                note = f"The {lesson.learner.rows:,} rows before were kept as version {kept.version.number}."
+                note = f"what was learned before is kept as version {kept.version.number}"
                 failure = as_failure(error)
                 raise ServiceError(
                     Reason(failure.reason), f"{failure.message} ({note})", failure.field
                 ) from None
             raise
         yield lesson.complete(pb.LearnResponse(), lesson.publish(interim=False))
+
+
+def _classes(first: pb.LearnRequest) -> list[Label]:
+    try:
+        return wire.parse_labels(first.classes, first.label_type)
+    except ValueError:
+        raise InputError("does not fit the classes; leave it out for text", "label_type") from None
 
 
 class _Lesson:
@@ -57,7 +65,7 @@ class _Lesson:
         kept = {k: v for k, v in set_fields(self._overrides).items() if k not in (*NEED_AN_END, "batch_size")}
         self._settings = Settings(**kept | set_fields(first.settings))
         task, options = as_task(self._settings.task), core_options(self._settings)
-        self.learner = Learner(self._base.model, task=task, classes=list(first.classes), **options)
+        self.learner = Learner(self._base.model, task=task, classes=_classes(first), **options)
         self._schema: Schema = self._base.schema
         self._asked = first.settings.columns
         self._reader: Reader | None = None
@@ -65,10 +73,10 @@ class _Lesson:
 
     def learn(self, request: pb.LearnRequest, reply: pb.LearnResponse) -> None:
         apart = bool(form_of(request.targets, "targets"))
-        with open_table(self._services.store, request.inputs, "inputs") as source:
+        with blaming("inputs"), open_table(self._services.store, request.inputs, "inputs") as source:
             inputs = self._read(source, apart)
         if apart:
-            with open_table(self._services.store, request.targets, "targets") as source:
+            with blaming("targets"), open_table(self._services.store, request.targets, "targets") as source:
                 targets: Table = read_labels(source)[1]
         else:
             targets = {name: inputs.pop(name) for name in self._labels}
@@ -109,6 +117,6 @@ class _Lesson:
             self._schema, table = read_table(
                 source, kinds=column_kinds(self._asked), labels=labels, remembered=remembered
             )
-            self._labels = [field.name for field in self._schema.fields if field.label]
+            self._labels = [self._schema.find(name, "target") for name in labels]
             self._reader = Reader(self._schema, list(table))
         return self._reader.whole(source, lambda rows: check_held(rows * len(self._schema.fields)))

@@ -7,6 +7,7 @@ from grpc import ServicerContext
 
 import nn_core
 from neurond.v1 import service_pb2 as pb
+from neurond.v1.training_pb2 import Training
 from neurond_server.artifact import Artifact
 from neurond_server.handlers.base import Services
 from neurond_server.limits import LIMITS, MIB
@@ -25,7 +26,7 @@ class Networks(Services):
             raise InputError("are needed where weights, init or radius are given", "layers")
         if request.HasField("radius") and not request.HasField("init"):
             request.init = "uniform"
-        Initialiser(seed=request.seed)
+        Initialiser(seed=request.seed)  # refuses a bad seed, for an automatic network too
         artifact, given = Artifact.define(request) if request.layers else None, bool(request.weights)
         del request.weights[:]
 
@@ -73,7 +74,9 @@ class Networks(Services):
             _network, artifact, version = self.plain_network(request.network)
             model = artifact.model
         if model.automatic:
-            raise InputError("is automatic; Save it as JSON to read its members' weights", "network")
+            raise InputError(
+                f"{request.network!r} is automatic; save it as JSON to read its weights", "network"
+            )
         LIMITS.check(
             "message_mib", model.members[0].parameters.nbytes / MIB, "the weights are too many; use Save"
         )
@@ -84,9 +87,7 @@ class Networks(Services):
         seed = request.seed if request.HasField("seed") else secrets.randbits(31)
         artifact = replace(artifact, model=nn_core.reset(artifact.model, seed))
         if artifact.training:  # the settings carry over to the new weights, but not the scores
-            artifact = replace(
-                artifact, training=type(artifact.training)(overrides=artifact.training.overrides)
-            )
+            artifact = replace(artifact, training=Training(overrides=artifact.training.overrides))
 
         def act() -> pb.ResetNetworkResponse:
             return pb.ResetNetworkResponse(publication=draft.publish(network))

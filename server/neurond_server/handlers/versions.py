@@ -10,6 +10,7 @@ from grpc import ServicerContext
 from neurond import wire
 from neurond.v1 import service_pb2 as pb
 from neurond_server.artifact import Artifact, check_size
+from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.names import LIVE, Reference, check_alias, check_name
@@ -101,7 +102,8 @@ class Versions(Services):
                     "the model file is too large",
                 )
             file.flush()
-            artifact = Artifact.load(Path(file.name))
+            with blaming("chunk"):
+                artifact = Artifact.load(Path(file.name))
         check_size([member.architecture for member in artifact.model.members])
 
         def act() -> pb.LoadResponse:

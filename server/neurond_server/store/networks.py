@@ -13,6 +13,7 @@ from neurond_server.errors import Reason, ServiceError
 from neurond_server.names import LIVE, Reference, check_name
 from neurond_server.store.schema import alias_moves, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, timestamp
+from nn_core.architecture import Architecture
 
 _INTERIM_KEPT = 3
 
@@ -75,6 +76,7 @@ class Networks:
 
     def describe(self, network: NetworkRecord) -> Network:
         aliases, layers = self.aliases(network), network.definition.layers
+        layers = layers and str(Architecture.parse(layers))
         if LIVE in aliases:
             live = self.version(network, aliases[LIVE]).message
             layers = "" if live.automatic else live.members[0]

@@ -33,7 +33,7 @@ def read_parquet(path: Path) -> Iterator[Block]:
         stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
         limits.check_bytes(max(stored, 8 * about.num_rows * len(names)))
         if len(set(names)) < len(names):
-            raise InputError(f"Two columns have the same name, among {listed(names)}. Rename one.")
+            raise InputError(f"two columns have the same name, among {listed(names)}; rename one")
         size = 0
         for batch in file.iter_batches(limits.block_rows(len(names))):
             limits.check_bytes(size := size + batch.nbytes)
@@ -68,17 +68,17 @@ def read_npy(path: Path) -> Iterator[Block]:
     return _array_blocks({UNNAMED: np.load(path, mmap_mode="r", allow_pickle=False)})
 
 
-def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
+def read_zip(path: Path, known: Collection[str], every_row: bool) -> Iterator[Block]:
     with ZipFile(path) as archive:
         names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
         if "xl/workbook.xml" in names:
-            limits.check_whole(size, "A workbook", limits.WHOLE_BYTES)
+            limits.check_whole(size, "a workbook", limits.WHOLE_BYTES)
             _check_sheet_sizes(archive)
-            return _read_workbook(path, known)
+            return _read_workbook(path, known, every_row)
     if not all(name.endswith(".npy") for name in names):
-        raise InputError(f"The file is a zip archive of {listed(names)}. Unpack it and send the table.")
+        raise InputError(f"the file is a zip archive of {listed(names)}; unpack it and send the table")
     limits.check_columns(len(names))
-    limits.check_whole(size, "An .npz file", limits.NPZ_BYTES)
+    limits.check_whole(size, "an .npz file", limits.NPZ_BYTES)
     with np.load(path, allow_pickle=False) as arrays:
         return _array_blocks(dict(arrays))
 
@@ -90,7 +90,7 @@ def _array_blocks(arrays: Mapping[str, NDArray[Any]]) -> Iterator[Block]:
     for name, array in columns.items():
         readable = "biufUS" if array.ndim > 1 else "biufUSMm"
         if array.ndim == 0 or 0 in array.shape[1:] or array.dtype.kind not in readable:
-            raise InputError(f"Array {quoted(name)} is {array.dtype} of shape {array.shape}, not a column.")
+            raise InputError(f"array {quoted(name)} is {array.dtype} of shape {array.shape}, not a column")
     step = limits.block_rows(sum([math.prod(array.shape[1:]) for array in columns.values()]))
     for start in range(0, raw.count_rows(columns), step):
         yield Block({name: _from_numpy(array[start : start + step]) for name, array in columns.items()})
@@ -113,8 +113,8 @@ def _check_sheet_sizes(archive: ZipFile) -> None:
         height = max(map(int, set(re.findall(rb"""\sr=["'][A-Za-z]*(\d{1,12})""", xml))), default=1)
         if width * height > limits.SHEET_CELLS:
             raise InputError(
-                f"A sheet spans {height:,} rows by {width:,} columns, "
-                f"and the limit is {limits.SHEET_CELLS:,} cells. Save it as CSV."
+                f"a sheet spans {height:,} rows by {width:,} columns, "
+                f"and the limit is {limits.SHEET_CELLS:,} cells; save it as CSV"
             )
 
 
@@ -122,8 +122,10 @@ def _column_number(letters: bytes) -> int:
     return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)
 
 
-def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
-    rows = [list(map(_from_sheet, row)) for row in _first_table(path) if not all(map(is_blank, row))]
+def _read_workbook(path: Path, known: Collection[str], every_row: bool) -> Iterator[Block]:
+    rows = [
+        list(map(_from_sheet, row)) for row in _first_table(path) if every_row or not all(map(is_blank, row))
+    ]
     layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
     step = limits.block_rows(len(layout.names))
     for start in range(layout.start, max(len(rows), layout.start + 1), step):

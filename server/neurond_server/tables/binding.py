@@ -43,10 +43,10 @@ def bind(
         vectors = {name: cells for name, cells in spare.items() if _width(cells)}
         placed = _by_position([inputs, spare, vectors], [absent])
     else:
-        unused = f" Its unused columns are {listed(spare)}." if spare else ""
         names = listed(field.name for field in absent if field.name != UNNAMED)
+        unused = f" (unused: {listed(spare)})" if spare else ""
         raise InputError(
-            f"The data has no column {names}.{unused} For a missing value, send null or an empty cell."
+            f"there is no column {names}{unused}; for a missing value, send null or an empty cell"
         )
     return bound | {field.name: placed[field.name] for field in absent}
 
@@ -67,8 +67,12 @@ def _by_position(choices: list[dict[str, Cells]], layouts: list[list[Field]]) ->
     given = sum(_width(cells) or 1 for cells in choices[0].values())
     expected = " or ".join(dict.fromkeys(str(sum(field.width for field in layout)) for layout in layouts))
     names = [field.name for field in layouts[0] if field.name != UNNAMED]
-    advice = f" Name the columns, or send {listed(names)} in that order." if names else ""
-    raise InputError(f"Each row has {given} values, but the model takes {expected}.{advice}")
+    advice = f"; name the columns, or send {listed(names)} in that order" if names else ""
+    if given == 1:
+        advice += "; even a single row goes in a list of rows"
+    raise InputError(
+        f"each row has {given} value{'s' * (given != 1)}, but the model takes {expected}{advice}"
+    )
 
 
 def _deal(columns: dict[str, Cells], layout: list[Field], spread: bool) -> Bound:

@@ -44,16 +44,16 @@ _DTYPES: dict[Kind, np.dtype[Any]] = {
     Kind.TIME: np.dtype("m8[us]"),
 }
 _COMPLAINTS = {
-    Kind.NUMBER: "is not a finite number{}. Correct it or leave the cell empty.",
-    Kind.BOOLEAN: "is not true or false. Correct it or leave the cell empty.",
-    Kind.DATE: "is not a date{}. Write it like 2024-01-31.",
-    Kind.TIME: "is not a time of day. Write it like 18:30:00.",
-    Kind.VECTOR: "is not a list of numbers. Write it like [0.1, 0.2].",
-    Kind.CATEGORY: "is too large for a JSON number to keep its digits. Send it as a string.",
+    Kind.NUMBER: "is not a finite number{}; correct it or leave the cell empty",
+    Kind.BOOLEAN: "is not true or false; correct it or leave the cell empty",
+    Kind.DATE: "is not a date{}; write it like 2024-01-31",
+    Kind.TIME: "is not a time of day; write it like 18:30:00",
+    Kind.VECTOR: "is not a list of numbers; write it like [0.1, 0.2]",
+    Kind.CATEGORY: "is too large for a JSON number to keep its digits; send it as a string",
 }
 _AMBIGUITIES = {
-    Kind.NUMBER: "could hold a decimal mark or a thousands separator. Write numbers like 1234 or 1.2340.",
-    Kind.DATE: "could be day first or month first. Write dates like 2024-01-31.",
+    Kind.NUMBER: "could hold a decimal mark or a thousands separator; write numbers like 1234 or 1.2340",
+    Kind.DATE: "could be day first or month first; write dates like 2024-01-31",
 }
 
 
@@ -82,7 +82,7 @@ def _parse(cells: list[Any], field: Field, notation: Notation | None) -> Column:
 
 def _refusal(field: Field, row: int, cell: object, complaint: str) -> InputError:
     column = "" if field.name == UNNAMED else f", column {quoted(field.name)}"
-    return InputError(f"Row {row + 1}{column}: {quoted(cell)} {complaint}")
+    return InputError(f"row {row + 1}{column}: {quoted(cell)} {complaint}")
 
 
 def _first_refusal(cells: Cells, field: Field, notation: Notation | None, first_row: int) -> InputError:
@@ -171,4 +171,4 @@ def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
 
 
 def _wrong_width(field: Field, row: int, cell: object, width: int) -> InputError:
-    return _refusal(field, row, cell, f"has {width} values instead of {field.width}.")
+    return _refusal(field, row, cell, f"has {width} values instead of {field.width}")

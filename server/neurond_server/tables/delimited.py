@@ -33,11 +33,11 @@ csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
 def read_line(text: TextIO) -> str:
     line = text.readline(limits.LINE_CHARACTERS)
     if len(line) == limits.LINE_CHARACTERS:
-        raise InputError(f"A line is over the limit of {limits.LINE_CHARACTERS:,} characters.")
+        raise InputError(f"a line is over the limit of {limits.LINE_CHARACTERS:,} characters")
     return line
 
 
-def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
+def read_delimited(text: TextIO, known: Collection[str], every_row: bool) -> Iterator[Block]:
     head = text.read(_SAMPLE_CHARACTERS) + read_line(text)
     lines = io.StringIO(head).readlines()
     if declared := re.fullmatch(r'"?sep=([^\w"\n])"?[,;\s]*', lines[0] if lines else "", re.IGNORECASE):
@@ -51,7 +51,10 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
         chunk += text.read(_chunk_size(len(layout.names))) + read_line(text)
         if rows and not chunk:
             return
-        columns = _split_regular(chunk, separator, layout) or _split_any(chunk, text, separator, layout, rows)
+        if columns := _split_regular(chunk, separator, layout):
+            columns = columns if every_row else _without_blank_rows(columns)
+        else:
+            columns = _split_any(chunk, text, separator, layout, rows, every_row)
         yield Block(columns, separator, layout.named)
         if not chunk:
             return
@@ -131,7 +134,7 @@ def _split_regular(chunk: str, separator: str, layout: Layout) -> Batch | None:
     strays = (column for index, column in enumerate(columns) if index not in layout.names)
     if not all(is_blank(cell or "") for column in strays for cell in column.unique().to_pylist()):
         return None
-    return _without_blank_rows({name: columns[index] for index, name in layout.names.items()})
+    return {name: columns[index] for index, name in layout.names.items()}
 
 
 def _well_quoted(chunk: str, separator: str) -> bool:
@@ -150,7 +153,9 @@ def _without_blank_rows(columns: Batch) -> Batch:
     return {name: pc.filter(cells, pc.invert(blank)) for name, cells in columns.items()}
 
 
-def _split_any(chunk: str, text: TextIO, separator: str, layout: Layout, first_row: int) -> Batch:
+def _split_any(
+    chunk: str, text: TextIO, separator: str, layout: Layout, first_row: int, every_row: bool
+) -> Batch:
     """Split row by row, reading past the chunk if it ends inside quotes."""
     lines = io.StringIO(chunk).readlines()
     # Unless it is strict, the reader lets a quote that is never closed swallow the rows below.
@@ -163,10 +168,11 @@ def _split_any(chunk: str, text: TextIO, separator: str, layout: Layout, first_r
             if reader.line_num > start + 1 or lines[start].count('"') % 2:
                 line = quoted(lines[start].strip())
                 raise InputError(
-                    f"Row {first_row + len(rows) + 1} has a quote that is not closed: {line}."
+                    f"row {first_row + len(rows) + 1} has a quote that is not closed: {line}"
                 ) from None
             row = next(_rows([lines[start]], separator))  # only text or spaces after a closing quote
         # In a one-column file, "" is how a missing value differs from an empty line.
-        if not all(map(is_blank, row)) or (len(layout.names) == 1 and lines[start].strip() == '""'):
+        has_every_cell = len(row) > max(layout.names) and bool(lines[start].strip(" \n"))
+        if not all(map(is_blank, row)) or (has_every_cell and (every_row or len(row) == 1)):
             rows.append(row)
     return {name: pa.array(cells, pa.string()) for name, cells in layout.columns(rows, first_row).items()}

@@ -18,48 +18,51 @@ from .records import JSON_START, read_json
 # A file, or a function that gives the same batches each time it is called.
 Source: TypeAlias = Path | Callable[[], Iterable[Batch]]
 
-_FORMATS = "Send CSV, Parquet, JSON, JSON Lines, xlsx, .npy or .npz."
+_FORMATS = "send CSV, Parquet, JSON, JSON Lines, xlsx, .npy or .npz"
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _HEAD_BYTES = 1 << 20
 
 
-def read_blocks(source: Source, known: Collection[str]) -> Iterator[Block]:
-    """`known` holds column names that the caller expects, which help to find a header."""
+def read_blocks(source: Source, known: Collection[str], *, every_row: bool = False) -> Iterator[Block]:
+    """`known` holds column names that the caller expects, which help to find a header.
+
+    In a text file or a sheet, a row of empty cells is padding, unless `every_row` must be answered.
+    """
     if not isinstance(source, Path):
         yield from map(Block, source())
         return
     with source.open("rb") as file:
         magic = file.read(6)
     try:
-        yield from _read_file(source, magic, known)
+        yield from _read_file(source, magic, known, every_row)
     except (InputError, ServiceError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeError:
-        raise InputError("The file holds text that is not valid in its encoding. Save it as UTF-8.") from None
+        raise InputError("the file holds text that is not valid in its encoding; save it as UTF-8") from None
     except RecursionError:
-        raise InputError("The file's JSON is nested too deeply to be a table.") from None
+        raise InputError("the file's JSON is nested too deeply to be a table") from None
     except BaseException as error:  # each library has its own errors, and a Rust panic is no Exception
         detail = quoted(str(error).replace(str(source), "the file"), 120)
-        raise InputError(f"The file is damaged or is not a table: {detail}. {_FORMATS}") from error
+        raise InputError(f"the file is damaged or is not a table: {detail}; {_FORMATS}") from error
 
 
-def _read_file(path: Path, magic: bytes, known: Collection[str]) -> Iterator[Block]:
+def _read_file(path: Path, magic: bytes, known: Collection[str], every_row: bool) -> Iterator[Block]:
     if magic.startswith(b"PAR1\x15"):
         return binary.read_parquet(path)
     if magic == b"\x93NUMPY":
         return binary.read_npy(path)
     if magic.startswith(b"PK\x03\x04"):
-        return binary.read_zip(path, known)
-    return _read_text(path, magic.startswith(b"\x1f\x8b"), known)
+        return binary.read_zip(path, known, every_row)
+    return _read_text(path, magic.startswith(b"\x1f\x8b"), known, every_row)
 
 
-def _read_text(path: Path, zipped: bool, known: Collection[str]) -> Iterator[Block]:
+def _read_text(path: Path, zipped: bool, known: Collection[str], every_row: bool) -> Iterator[Block]:
     limits.check_bytes(path.stat().st_size)
     with _LimitedGzip(path) if zipped else path.open("rb") as file:
         encoding, start = _sniff(file.read(_HEAD_BYTES))
         file.seek(0)
         with io.TextIOWrapper(file, encoding) as text:
-            yield from read_json(text) if JSON_START.match(start) else read_delimited(text, known)
+            yield from read_json(text) if JSON_START.match(start) else read_delimited(text, known, every_row)
 
 
 def _sniff(head: bytes) -> tuple[str, str]:
@@ -75,7 +78,7 @@ def _sniff(head: bytes) -> tuple[str, str]:
     start = str(best)[:4096]
     if best is None or sum(character < "\t" for character in start) > 1 + len(start) / 50:
         raise InputError(
-            f"The file is neither text (UTF-8, UTF-16, Windows-1252) nor a known format. {_FORMATS}"
+            f"the file is neither text (UTF-8, UTF-16, Windows-1252) nor a known format; {_FORMATS}"
         )
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding, start
 

@@ -86,7 +86,7 @@ class Gatherer:
 
     def _extend(self, array: NDArray[Any]) -> None:
         if array.size == 0:
-            raise InputError(f"The rows of column {quoted(self.field.name)} hold no values.")
+            raise InputError(f"the rows of column {quoted(self.field.name)} hold no values")
         if self._run_form != (array.dtype, array.shape[1:]):
             self._end_run()
             self._run_form = array.dtype, array.shape[1:]

@@ -37,9 +37,9 @@ class Layout:
             if len(row) < width or not all(map(is_blank, outside)):
                 count = len(row) if len(row) < width else len(self.names) + _filled(outside)
                 raise InputError(
-                    f"Row {number} has {count} cells instead of {len(self.names)}: "
-                    f"{quoted(', '.join(map(str, row)))}. Give every row a cell for each column, "
-                    "and put quotes around a cell that holds the separator."
+                    f"row {number} has {count} cells instead of {len(self.names)}: "
+                    f"{quoted(', '.join(map(str, row)))}; give every row a cell for each column, "
+                    "and put quotes around a cell that holds the separator"
                 )
         columns = list(zip(*rows, strict=False)) or [()] * width
         return {name: list(columns[index]) for index, name in self.names.items()}
@@ -61,7 +61,7 @@ def find_layout(grid: Sequence[Row], known: Collection[str]) -> Layout:
     places = [index for index, row in enumerate(grid) if _filled(row)]
     rows = [grid[index] for index in places]
     if not rows:
-        raise InputError("The file has no rows.")
+        raise InputError("the file has no rows")
     top = _below_titles(rows, places)
     if _has_known_names(rows[top], known) or _is_header(rows[top], rows[top + 1 :]):
         return Layout(places[top] + 1, _names(rows[top], rows[top + 1 :]), named=True)

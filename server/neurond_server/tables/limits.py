@@ -27,8 +27,8 @@ def check_held(cells: int) -> None:
 def check_whole(size: int, what: str, limit: int) -> None:
     if size > limit:
         raise InputError(
-            f"{what} is read whole, so its limit is {limit >> 20:,} MiB after decompression. "
-            "Use CSV, JSON Lines or Parquet."
+            f"{what} is read whole, so its limit is {limit >> 20:,} MiB after decompression; "
+            "use CSV, JSON Lines or Parquet"
         )
 
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from nn_core.columns import Categories
 from nn_core.errors import InputError, quoted
 
+from .cells import EXACT
+
 # A typed array, dictionary-coded text, or JSON values. Text from a file stays in an Arrow array.
 Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray
 Batch: TypeAlias = Mapping[str, Cells]
@@ -30,7 +32,7 @@ def count_rows(columns: Batch) -> int:
     lengths = {len(cells): name for name, cells in columns.items()}
     if len(lengths) > 1:
         sizes = " and ".join(f"{quoted(name)} has {rows}" for rows, name in list(lengths.items())[:2])
-        raise InputError(f"Every column needs the same number of rows, but {sizes}.")
+        raise InputError(f"every column needs the same number of rows, but {sizes}")
     return next(iter(lengths), 0)
 
 
@@ -53,10 +55,13 @@ def values(cells: Cells) -> list[Any]:
 
 def texts(cells: Cells) -> list[str]:
     """The cells as a file would spell them."""
-    return [
-        cell if isinstance(cell, str) else "" if cell is None or cell != cell else json.dumps(cell)
-        for cell in values(cells)
-    ]
+    return list(map(_text, values(cells)))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT:
+        return str(int(cell))  # the id 7 arrives as 7.0 from JSON, or beside a gap
+    return cell if isinstance(cell, str) else "" if cell is None or cell != cell else json.dumps(cell)
 
 
 def distinct(cells: Cells) -> Categories:
@@ -91,7 +96,7 @@ def split(matrix: Cells, first_row: int) -> dict[str, Cells]:
     width = len(matrix[0])
     for row, cells in enumerate(matrix, first_row + 1):
         if not isinstance(cells, list) or len(cells) != width:
-            raise InputError(f"Row {row}: {quoted(cells)} should hold {width} values, like the first row.")
+            raise InputError(f"row {row}: {quoted(cells)} should hold {width} values, like the first row")
     return {str(index): list(column) for index, column in enumerate(zip(*matrix, strict=True))}
 
 

@@ -39,12 +39,12 @@ class Reader:
         return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
 
     def stream(
-        self, source: Source, *, keep: Sequence[str] = ()
+        self, source: Source, *, keep: Sequence[str] = (), every_row: bool = False
     ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
         """Read a source in bounded batches, each with the original text of the `keep` columns."""
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead = None, 0, False
-        for block in read_blocks(source, known):
+        for block in read_blocks(source, known, every_row=every_row):
             if not (count := raw.count_rows(block.columns)):
                 continue
             evidence = evidence or Evidence(block.separator, self._schema.separator)
@@ -58,10 +58,12 @@ class Reader:
             yield self._convert(bound, evidence, rows), texts
             rows += count
 
-    def whole(self, source: Source, check: Callable[[int], None]) -> dict[str, Column]:
+    def whole(
+        self, source: Source, check: Callable[[int], None], *, every_row: bool = False
+    ) -> dict[str, Column]:
         """Read all of a source. `check` hears the growing count of rows, and may refuse it."""
         parts, rows = [], 0
-        for table, _ in self.stream(source):
+        for table, _ in self.stream(source, every_row=every_row):
             check(rows := rows + row_count(table))
             parts.append(table)
         if not parts:

@@ -27,7 +27,7 @@ def read_json(text: TextIO) -> Iterator[Block]:
         for row, record in enumerate(chunk, rows + 1):
             if isinstance(record, dict) != objects:
                 raise InputError(
-                    f"Row {row}: {quoted(record)} is unlike the first row. Make every row an object."
+                    f"row {row}: {quoted(record)} is unlike the first row; make every row an object"
                 )
         if objects:
             names.update(dict.fromkeys(chain.from_iterable(chunk)))
@@ -46,7 +46,7 @@ def _records(text: TextIO) -> Iterator[Any]:
         lines = chain(io.StringIO(head + read_line(text)), iter(lambda: read_line(text), ""))
         return (_decode(line.strip(), number) for number, line in enumerate(lines, 1) if line.strip())
     whole = head + text.read(limits.WHOLE_BYTES)
-    limits.check_whole(len(whole), "A JSON array", limits.WHOLE_BYTES)
+    limits.check_whole(len(whole), "a JSON array", limits.WHOLE_BYTES)
     return iter(_rows_of(_decode(whole, 1)))
 
 
@@ -75,7 +75,7 @@ def _decode(text: str, first_line: int) -> Any:
         value = json.loads(text)
     except json.JSONDecodeError as error:
         line, rest = first_line + error.lineno - 1, quoted(text[error.pos :], 20)
-        raise InputError(f"Line {line} is not valid JSON: {error.msg}, at {rest}.") from None
+        raise InputError(f"line {line} is not valid JSON: {error.msg}, at {rest}") from None
     if "\\ud" in text or "\\uD" in text:
         json.dumps(value, ensure_ascii=False).encode()  # refuses half a surrogate pair
     return value

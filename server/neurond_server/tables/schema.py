@@ -3,8 +3,9 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
+from typing import Self
 
 import msgspec
 
@@ -40,6 +41,12 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
         """Return the schema's spelling of a name or index that the user typed."""
         return find(name, [known.name for known in self.fields], field)
 
+    def ordered(self, names: Sequence[str]) -> Self:
+        """With these columns first, in this order."""
+        places = {name: index for index, name in enumerate(names)}
+        fields = sorted(self.fields, key=lambda field: places.get(field.name, len(places)))
+        return msgspec.structs.replace(self, fields=tuple(fields))
+
 
 def find(name: str, names: list[str], field: str = "") -> str:
     """Pick from `names` by spelling, else by index."""
@@ -51,8 +58,8 @@ def find(name: str, names: list[str], field: str = "") -> str:
         return names[int(name)]
     folded = {fold(known): known for known in names}
     closest = difflib.get_close_matches(fold(name)[:200], folded, n=1)
-    guess = f" Did you mean {quoted(folded[closest[0]])}?" if closest else ""
-    raise InputError(f"There is no column {quoted(name)}.{guess} The columns are {listed(names)}.", field)
+    guess = f" (did you mean {quoted(folded[closest[0]])}?)" if closest else ""
+    raise InputError(f"there is no column {quoted(name)}{guess}; the columns are {listed(names)}", field)
 
 
 def fold(name: str) -> str:
@@ -72,7 +79,7 @@ class Spellings:
         matches = self._names.get(fold(name), [])
         if len(matches) > 1:
             raise InputError(
-                f"Column {quoted(name)} could be any of {listed(matches)}. Spell it exactly.", field
+                f"column {quoted(name)} could be any of {listed(matches)}; spell it exactly", field
             )
         return matches[0] if matches else None
 

@@ -45,7 +45,7 @@ def read_table(
     first_pass = blocks()
     first = next(first_pass, Block({}))
     if not first.columns:
-        raise InputError("The table has no rows.")
+        raise InputError("the table has no rows")
     table = _Table(first, kinds, labels, remembered)
     table.gather(chain([first], first_pass))
     if spoiled := table.restart_spoiled():
@@ -65,6 +65,8 @@ def _unpacked(blocks: Iterator[Block], labels: Sequence[str]) -> Iterator[Block]
     for block in blocks:
         others = dict(block.columns)
         matrix = others.pop(UNNAMED, None)
+        if matrix is not None and not len(matrix):
+            continue
         if matrix is not None and rows == 0:
             holds_labels = not others and any(label != UNNAMED for label in labels)
             apart = holds_labels or _has_text(matrix)
@@ -93,7 +95,7 @@ class _Table:
             if before.kind is Kind.IGNORED and name not in self._labels:
                 self._asked.setdefault(name, Kind.IGNORED)
         if clash := [name for name in self._labels if self._asked.get(name) is Kind.IGNORED]:
-            raise InputError(f"Column {quoted(clash[0])} is a target, so it cannot be ignored.", "columns")
+            raise InputError(f"column {quoted(clash[0])} is a target, so it cannot be ignored", "columns")
         self._separator = first.separator
         self._evidence = Evidence(first.separator, remembered.separator)
         self._gatherers: dict[str, Gatherer] = {}
@@ -119,7 +121,7 @@ class _Table:
                 gatherer.add(cells)
             rows += count
         if not rows:
-            raise InputError("The table has column names but no rows.")
+            raise InputError("the table has column names but no rows")
 
     def restart_spoiled(self) -> list[str]:
         spoiled = [name for name, gatherer in self._gatherers.items() if gatherer.spoiled]
@@ -182,7 +184,7 @@ class _Table:
             if name in self._asked or field.kind is Kind.CATEGORY or isinstance(cells, np.ndarray):
                 raise
             raise InputError(
-                f"{error} If the column holds categories, pass --column {shlex.quote(name[:60])}=category."
+                f"{error}; if the column holds categories, pass --column {shlex.quote(name[:60])}=category"
             ) from None
         missing = _count_missing(column)
         notes = [
@@ -230,6 +232,6 @@ def _refuse_totals(first: Column | None) -> None:
     word = str(first.levels[last]).strip()
     if re.fullmatch(r"(grand |sub)?totals?:?|sum", word, re.IGNORECASE) and last not in first.codes[:-1]:
         raise InputError(
-            f"Row {len(first)} starts with {quoted(word)} and looks like a totals row. "
-            "Remove it, or move it up if it is data."
+            f"row {len(first)} starts with {quoted(word)} and looks like a totals row; "
+            "remove it, or move it up if it is data"
         )

@@ -1,0 +1,148 @@
+"""Frames, arrays and Python's own values as columns that can be packed."""
+
+import datetime
+import decimal
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurond import wire
+from neurond.errors import invalid
+
+_EXACT = 2**53  # the integers that a float64 holds
+_NUMBERS = {int, float, decimal.Decimal, type(None)}
+
+
+class Coded(NamedTuple):
+    codes: NDArray[np.int32]
+    levels: list[str]
+    level_type: Any
+
+
+Column: TypeAlias = NDArray[Any] | Coded
+
+
+def by_name(data: Any, field: str) -> Mapping[Any, Any]:
+    """Each column's values. Rows with no names are one column, whose name is empty."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if not isinstance(data, np.ndarray | Mapping | list | tuple):
+        data = _from_library(data, field)
+    if isinstance(data, Mapping):
+        one_row = any(isinstance(value, str) or not hasattr(value, "__len__") for value in data.values())
+        return {name: [cell] for name, cell in data.items()} if one_row else data
+    if isinstance(data, np.ndarray) or not any(isinstance(row, Mapping) for row in data[:1]):
+        return {"": data}
+    if not all(isinstance(row, Mapping) for row in data):
+        raise invalid(field, "some rows are dicts and some are not; give them all alike")
+    names = dict.fromkeys(name for row in data for name in row)
+    return {name: [row.get(name) for row in data] for name in names}
+
+
+def mixed_rows(rows: Any, field: str) -> list[list[Any]] | None:
+    """Rows such as ["pro", 31] as JSON values. None for any others, which can be packed."""
+    if (isinstance(rows, np.ndarray) and rows.dtype.kind in "biufMm") or not any(map(_is_mixed, rows)):
+        return None
+    _width(rows, field)
+    return [[_json_value(_plain(cell)) for cell in row] for row in rows]
+
+
+def column(values: Any, field: str) -> Column:
+    if not isinstance(values, np.ndarray | list | tuple):
+        values = _from_library(values, field)
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind in "biufMm" and values.ndim:
+            return values.reshape(len(values), -1) if values.ndim > 2 else values
+        values = np.atleast_1d(values).tolist()
+    cells = list(map(_plain, values))
+    types = set(map(type, cells))
+    if any(map(_is_sequence, types)):
+        return _vectors(cells, field)
+    if types <= _NUMBERS and not any(type(cell) is int and abs(cell) > _EXACT for cell in cells):
+        return np.array(cells, np.int64 if types == {int} else np.float64)
+    places: dict[str, int] = {}
+    codes = [-1 if cell is None else places.setdefault(_text(cell), len(places)) for cell in cells]
+    label_type = wire.label_type([cell for cell in cells if cell is not None])
+    return Coded(np.array(codes, np.int32), list(places), label_type)
+
+
+def _from_library(data: Any, field: str) -> Any:
+    """Any data frame as a dict of its columns, or a series as its values."""
+    import narwhals
+
+    try:
+        found = narwhals.from_native(data, allow_series=True, pass_through=True)
+    except ValueError as error:
+        raise invalid(field, " ".join(str(error).split())) from None
+    found = found.collect() if isinstance(found, narwhals.LazyFrame) else found
+    if isinstance(found, narwhals.DataFrame):
+        return {name: _series_values(found.get_column(name)) for name in found.columns}
+    if isinstance(found, narwhals.Series):
+        return _series_values(found)
+    if hasattr(data, "__array__"):
+        return np.asarray(data)
+    if hasattr(data, "__iter__"):
+        return list(data)
+    forms = "a path, a data frame, an array, rows or a dict of columns"
+    raise invalid(field, f"give {forms}, not {type(data).__name__}")
+
+
+def _series_values(series: Any) -> NDArray[Any] | list[Any]:
+    dtype = series.dtype
+    # With gaps, integers would become floats, and long codes would lose digits.
+    whole = (dtype.is_integer() or dtype.is_boolean()) and not series.null_count()
+    if whole or dtype.is_float() or dtype.is_temporal():
+        array: NDArray[Any] = series.to_numpy()
+        if array.dtype != object:
+            return array
+    return list(series.to_list())
+
+
+def _plain(cell: Any) -> Any:
+    """Python's own type in place of NumPy's, and None for every kind of gap."""
+    if isinstance(cell, np.generic):
+        cell = (cell.astype("M8[us]") if isinstance(cell, np.datetime64) else cell).item()
+    if isinstance(cell, float):
+        return None if cell != cell else cell
+    return None if type(cell).__name__ in ("NAType", "NaTType") else cell  # without importing pandas
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else wire.label_text(cell)
+
+
+def _json_value(cell: object) -> object:
+    exact = isinstance(cell, float | None) or (isinstance(cell, int) and abs(cell) < _EXACT)
+    return cell if exact else _text(cell)
+
+
+def _is_sequence(kind: type) -> bool:
+    return hasattr(kind, "__len__") and not issubclass(kind, str | bytes)
+
+
+def _is_mixed(row: Any) -> bool:
+    words = str, datetime.date, datetime.time
+    return _is_sequence(type(row)) and any(issubclass(kind, words) for kind in set(map(type, row)))
+
+
+def _width(rows: Sequence[Any], field: str) -> int:
+    widths = [len(row) if _is_sequence(type(row)) else None for row in rows]
+    width = next(each for each in widths if each is not None)
+    for number, found in enumerate(widths, 1):
+        if found != width:
+            raise invalid(field, f"row {number:,} should have {width} values, like the others")
+    return width
+
+
+def _vectors(cells: Sequence[Any], field: str) -> NDArray[Any]:
+    gap = [None] * len(next(cell for cell in cells if _is_sequence(type(cell))))
+    rows = [gap if cell is None else cell for cell in cells]
+    _width(rows, field)
+    try:
+        return np.array(rows, np.float64).reshape(len(rows), -1)
+    except (TypeError, ValueError) as error:
+        raise invalid(field, f"a vector must hold only numbers ({error})") from None
