@@ -1,9 +1,12 @@
 """What the operations tests and the fault harness share."""
 
 import contextlib
+import sqlite3
 import subprocess
+from http.client import HTTPConnection
 from pathlib import Path
 
+import grpc
 import numpy as np
 import psutil
 
@@ -14,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 X = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
 Y = np.sin(X.sum(axis=1, keepdims=True))
 LAYERS = "4,32:tanh,32:tanh,1"
+PENGUINS = ROOT / "examples/penguins.csv"
 FOREVER = {"epochs": 10**6, "time_limit": 600}
 
 
@@ -52,8 +56,43 @@ def kill(*processes):
             process.kill()
 
 
+@contextlib.contextmanager
+def catalogue_of(home):
+    """Plain SQL on a store. While this is open, nobody else can write."""
+    with contextlib.closing(sqlite3.connect(home / "catalogue.sqlite", timeout=60)) as connection, connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield connection
+
+
+def let_leases_lapse(home):
+    """Spares a test the wait."""
+    with catalogue_of(home) as catalogue:
+        catalogue.execute("UPDATE jobs SET lease_ends = 0")
+
+
+def plain_channel(address, *options):
+    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0), *options])
+
+
+def status_of(call):
+    """The name of the status that a call ends with."""
+    try:
+        call()
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"
+
+
 def neurond(*arguments, **environment):
     command, environment = [*NEUROND, *map(str, arguments)], {k: str(v) for k, v in environment.items()}
     return subprocess.run(
         command, env=clean_environment(**environment), capture_output=True, text=True, timeout=300
     )
+
+
+def metrics(daemon):
+    """Each sample of a scrape, keyed by its name and labels as written."""
+    with contextlib.closing(HTTPConnection(daemon.events("serving")[0]["metrics"], timeout=60)) as connection:
+        connection.request("GET", "/metrics")
+        lines = connection.getresponse().read().decode().splitlines()
+    return {line.rpartition(" ")[0]: float(line.split()[-1]) for line in lines if not line.startswith("#")}

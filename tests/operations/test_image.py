@@ -14,10 +14,9 @@ import pytest
 
 import docker
 from neurond import AccessError, Client
-from operations.helpers import ROOT
+from operations.helpers import PENGUINS, ROOT
 from servers import wait_for
 
-PENGUINS = ROOT / "examples/penguins.csv"
 SERVE = ["serve", "--self-signed", "localhost"]
 
 

@@ -6,18 +6,16 @@ exactly: a lost write shows, and so does one that was carried out twice.
 
 import random
 import signal
-import sqlite3
 import time
 import uuid
 from collections import Counter
-from contextlib import closing
 from functools import partial
 
 import numpy as np
 
 from neurond import JobError
 from operations.faults.traffic import repeating
-from operations.helpers import LAYERS, X, Y, constant, kill, patient, workers
+from operations.helpers import LAYERS, X, Y, catalogue_of, constant, kill, patient, workers
 from servers import Daemon, wait_for
 
 _VICTIMS = ["server"] * 3 + ["worker"] * 6 + ["all"]
@@ -73,15 +71,17 @@ class Ledger:
         assert len(self.client.list_jobs()) == 2 + self.counts["jobs_finished"] + self.counts["jobs_given_up"]
 
 
-def run(folder, kills=200, epochs=4000, victims=_VICTIMS, seed=0):
+def run(folder, kills=200, epochs=2500, victims=_VICTIMS, seed=0):
     chance, started = random.Random(seed), time.monotonic()
     plan, bereaved = (victims * kills)[:kills], {}
     chance.shuffle(plan)
     with Daemon(folder / "store", "--checkpoint-seconds", 0.1) as daemon, patient(daemon.address) as client:
         ledger = Ledger(client, folder / "model.safetensors", epochs)
-        with repeating([partial(ledger.write, trains) for trains in (True, False, False)], 0.3) as failed:
-            for victim in plan:
-                if failed.wait(chance.uniform(0, 2)):
+        with repeating([partial(ledger.write, trains) for trains in (True, False, False)], 0.5) as failed:
+            for number, victim in enumerate(plan):
+                if number % 4 == 0:  # or on a slow machine, every worker would die while it starts up
+                    _await_training(daemon.home, failed)
+                if failed.wait(chance.uniform(0, 1 if number % 4 else 0.3)):
                     break
                 _strike(victim, daemon, chance, bereaved)
                 late = [p for p in workers(daemon.home) if time.monotonic() > bereaved.get(p, np.inf)]
@@ -89,9 +89,18 @@ def run(folder, kills=200, epochs=4000, victims=_VICTIMS, seed=0):
         _strike("all", daemon, chance, bereaved)  # so that the audit reads the disk, and no cache
         ledger.audit()
     wait_for(lambda: not workers(daemon.home), _ORPHAN_SECONDS)
-    with closing(sqlite3.connect(daemon.home / "catalogue.sqlite")) as catalogue:
+    with catalogue_of(daemon.home) as catalogue:
         assert catalogue.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     return {"kills": dict(Counter(plan)), **ledger.counts, "seconds": round(time.monotonic() - started)}
+
+
+def _await_training(home, failed):
+    def checkpoints():
+        with catalogue_of(home) as catalogue:
+            return set(catalogue.execute("SELECT blob FROM checkpoints"))
+
+    before = checkpoints()
+    wait_for(lambda: failed.wait(0.05) or checkpoints() - before, 300)
 
 
 def _strike(victim, daemon, chance, bereaved):

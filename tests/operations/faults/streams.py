@@ -2,12 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from neurond import Client
 from operations.faults.traffic import percentiles, timed
-from operations.helpers import X, constant, endless_job
+from operations.helpers import X, constant, endless_job, plain_channel
 from servers import Daemon, wait_for
 
 
@@ -34,7 +33,7 @@ def run(folder, streams=200, calls=5000):
         Daemon(folder / "store") as daemon,
         Client(daemon.address) as client,
         Client(daemon.address) as watcher,
-        grpc.insecure_channel(daemon.address, [("grpc.enable_http_proxy", 0)]) as channel,
+        plain_channel(daemon.address) as channel,
     ):
         health = health_pb2_grpc.HealthStub(channel)
         constant(client, "served")
