@@ -1,0 +1,1 @@
+"""neurond beside its peers. Run `python -m benchmarks --help` from the checkout."""

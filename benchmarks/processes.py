@@ -1,0 +1,64 @@
+"""The processes that the suites start: servers on loopback, and peers held to some of the cores."""
+
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+NEUROND = [sys.executable, "-m", "neurond"]
+
+_START_SECONDS = 180  # leaves time to compile
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL")}
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path], log: Path, ready: Callable[[str], bool], **env: str
+) -> Iterator[None]:
+    """Keep a server up for the length of the block, which begins once `ready`, given its log, says so."""
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=file, cwd=log.parent, env=os.environ | env)
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while not ready(log.read_text()):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"{log.stem} did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+        yield
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@contextmanager
+def neurond_server(scratch: Path) -> Iterator[str]:
+    """`neurond serve` at its defaults. Yields its address."""
+    address = f"127.0.0.1:{free_port()}"
+    command = [*NEUROND, "serve", "--listen", address, "--home", str(scratch / "served")]
+    with running(command, scratch / "neurond.log", lambda log: '"serving"' in log):
+        yield address
+
+
+def worker(threads: int) -> ProcessPoolExecutor:
+    """A fresh process, since libraries size their thread pools once, as they load."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _confine, (threads,))
+
+
+def _confine(threads: int) -> None:
+    os.environ.update(thread_limits(threads))
+    if hasattr(os, "sched_setaffinity"):  # the only limit that JAX heeds
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])

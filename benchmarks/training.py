@@ -1,0 +1,116 @@
+"""Rows learned per second, beside JAX, PyTorch, scikit-learn and FANN."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from functools import cache
+
+import nn_core
+from benchmarks import trainers
+from benchmarks.harness import (
+    CORES,
+    THREAD_COUNTS,
+    Options,
+    against,
+    fastest,
+    heading,
+    interleave,
+    note,
+    row,
+    timed,
+)
+from benchmarks.processes import neurond_server, worker
+from benchmarks.shapes import SHAPES, Shape
+from neurond import Client
+
+CHECKED_EPOCHS = 2
+Workers = Callable[[str, int], Executor]  # by library and thread count
+
+
+def rate_meter(process: Executor, library: str, shape: Shape, seconds: float) -> Callable[[], float]:
+    """Each call trains for about `seconds`, and returns thousands of rows a second."""
+
+    def take(epochs: int) -> float:
+        return process.submit(trainers.seconds, library, shape, epochs).result()
+
+    take(1)  # compiles
+    epochs = math.ceil(seconds / take(1))
+    return lambda: epochs * shape.rows / take(epochs) / 1000
+
+
+def compare(name: str, workers: Workers, options: Options) -> str:
+    """Print a shape's speeds, and return what each side learned."""
+    shape, seconds = SHAPES[name], 0.05 if options.quick else 0.25
+    libraries = ["neurond", *(peer for peer in shape.peers if peer != "FANN" or trainers.FANN_LIBRARY)]
+    meters, threads, errors = {}, {}, {}
+    for library in libraries:
+        counts = (
+            [CORES] if library == "neurond" else [1] if options.quick or shape.batch == 1 else THREAD_COUNTS
+        )
+        variants = {
+            str(count): rate_meter(workers(library, count), library, shape, seconds) for count in counts
+        }
+        threads[library] = fastest(variants)
+        meters[library], process = variants[threads[library]], workers(library, int(threads[library]))
+        errors[library] = process.submit(trainers.error_after, library, shape, CHECKED_EPOCHS).result()
+    rates = interleave(meters, options.rounds)
+    ours = rates.pop("neurond")
+    peers = (
+        f"{rates[peer]} ({threads[peer]})" if peer in rates else "" for peer in list(trainers.LIBRARIES)[1:]
+    )
+    lead = ours.median / max(rate.median for rate in rates.values())
+    row(name, "-".join(map(str, shape.widths)), shape.batch, ours, *peers, *against(lead, least=shape.target))
+    return (
+        f"- {name}: {', '.join(f'{each} {error:.3g}' for each, error in errors.items())}; {verdict(errors)}"
+    )
+
+
+def verdict(errors: dict[str, float]) -> str:
+    """Rounding makes the same steps drift apart a little. FANN takes other steps, so it need only learn."""
+    same = all(
+        error < 1 if library == "FANN" else math.isclose(error, errors["neurond"], rel_tol=0.1, abs_tol=0.01)
+        for library, error in errors.items()
+    )
+    return "they agree" if same else "**they differ**"
+
+
+def compare_all(names: list[str], options: Options) -> None:
+    heading("Shape", "Widths", "Batch", *trainers.LIBRARIES, "Over the best", "Target")
+    with ExitStack() as stack:
+        workers = cache(lambda library, threads: stack.enter_context(worker(threads)))
+        lessons = [compare(name, workers, options) for name in names]
+    note(
+        "Thousands of rows a second in float32, with each peer's best thread count in brackets. Compiling "
+        "and preparing data are left out. JAX runs jit and scan, and PyTorch eagerly with fused optimisers."
+        + " FANN was skipped: its library is absent (libfann2, on Debian)."
+        * (not trainers.FANN_LIBRARY)
+    )
+    print(f"Squared error over a constant guess's, after {CHECKED_EPOCHS} epochs from the same weights:")
+    note("\n".join(lessons))
+
+
+def compare_rpc(options: Options) -> None:
+    """A job of a few seconds, from the call to its result. The rows are uploaded beforehand."""
+    shape, epochs = SHAPES["table"], 5 if options.quick else 100
+    (x, y), model = shape.data(), nn_core.create(shape.layers)
+    nn_core.train(x, y, model=model, max_rows=1)
+    settings = shape.settings | {"epochs": epochs}
+    with neurond_server(options.scratch) as address, Client(address) as client:
+        client.create_network("table", shape.layers)
+        rows = client.upload(x), client.upload(y)
+        sides = {
+            "core": lambda: timed(lambda: nn_core.train(x, y, model=model, **settings)),
+            "rpc": lambda: timed(lambda: client.train("table", *rows, fresh=True, **settings)),
+        }
+        core, rpc = interleave(sides, min(options.rounds, 3)).values()
+    heading("Job", "nn_core.train, s", "Train RPC, s", "Share of the speed", "Target")
+    row(f"table, {epochs} epochs", core, rpc, *against(core.median / rpc.median, least=0.9))
+
+
+def run(options: Options) -> None:
+    names = options.chosen([*SHAPES, "rpc"])
+    if shapes := [name for name in names if name in SHAPES]:
+        compare_all(shapes, options)
+    if "rpc" in names:
+        compare_rpc(options)
