@@ -71,7 +71,7 @@ class Connection:
 
         def attempt() -> Reply:
             try:
-                return method(request, timeout=self._timeout, metadata=self._metadata)
+                return self._invoke(method, request, self._timeout)
             except grpc.RpcError as error:
                 raise self._translate(error) from None
 
@@ -98,7 +98,7 @@ class Connection:
     def receive(
         self, method: "grpc.UnaryStreamMultiCallable[Any, Reply]", request: object
     ) -> Iterator[Reply]:
-        return self._replies(method(request, metadata=self._metadata), [])
+        return self._replies(self._invoke(method, request), [])
 
     def send(self, method: "grpc.StreamUnaryMultiCallable[Any, Reply]", requests: Iterable[object]) -> Reply:
         call, faults = self._start(method.future, requests)
@@ -109,6 +109,11 @@ class Connection:
         self, method: "grpc.StreamStreamMultiCallable[Any, Reply]", requests: Iterable[object]
     ) -> Iterator[Reply]:
         return self._replies(*self._start(method, requests))
+
+    def _invoke(self, method: Callable[..., Reply], request: object, timeout: float | None = None) -> Reply:
+        if not self.close.alive:
+            raise errors.PreconditionError("this client has been closed; open another", "CLOSED")
+        return method(request, timeout=timeout, metadata=self._metadata)
 
     def _start(self, begin: Callable[..., Any], requests: Iterable[object]) -> tuple[Any, list[Exception]]:
         """gRPC draws requests on a thread of its own, and would swallow what goes wrong there."""
@@ -122,7 +127,7 @@ class Connection:
                 faults.append(error)
                 started.get().cancel()  # ending the stream would pass off a part as the whole
 
-        started.put(call := begin(guarded(), metadata=self._metadata))
+        started.put(call := self._invoke(begin, guarded()))
         return call, faults
 
     def _replies(

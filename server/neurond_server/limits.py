@@ -32,7 +32,8 @@ class Limits:
         for name, value in values.items():
             if name not in asdict(self):
                 raise InputError(f"{quoted(name)} is unknown; choose from {listed(asdict(self))}", "limit")
-            if not 1 <= value <= (most := _CEILINGS.get(name, 2**31 - 1)):
+            most = _CEILINGS.get(name, 2**31 - 1)
+            if not 1 <= value <= most:
                 raise InputError(f"{name} must be from 1 to {most:,}, not {value:,}", "limit")
             setattr(self, name, value)
 

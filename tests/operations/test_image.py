@@ -104,13 +104,19 @@ def test_under_buildah(tmp_path):
     @contextlib.contextmanager
     def container():
         name = buildah("from", "--pull-never", "neurond")
+        buildah("config", "--volume=/data-", name)  # or an empty one would hide ours
         run = ["run", "--isolation=chroot", f"--volume={volume}:/data", name, "--"]
         serve = [*config["Entrypoint"], *SERVE, "--listen", "0.0.0.0:0"]
         with log.open("w") as file:
             running = psutil.Popen([*command, *run, *serve], stderr=file)
         try:
             probe = [*command, *run, *config["Healthcheck"]["Test"][1:]]
-            wait_for(lambda: running.poll() is not None or not subprocess.run(probe).returncode, 600)
+            wait_for(
+                lambda: (
+                    running.poll() is not None or not subprocess.run(probe, capture_output=True).returncode
+                ),
+                600,
+            )
             serving = wait_for(
                 lambda: [line for line in log.read_text().split("\n") if '"serving"' in line], 5
             )

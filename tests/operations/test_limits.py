@@ -49,7 +49,7 @@ def test_a_network_too_large_to_load(caller, tmp_path):
 @pytest.mark.parametrize(
     ("limit", "inputs", "targets", "settings"),
     [
-        ("classes", X, [f"class {row % 6}" for row in range(len(X))], {}),
+        ("classes", X, [f"class {row % 6}" for row in range(len(X))], {"hidden": [2], "members": 1}),
         ("columns", {f"c{number}": X[:, 0] + number for number in range(21)}, Y, {}),
         ("parameters", X, Y, {"hidden": [7000, 7000], "members": 1}),
         ("job_memory_mib", X, Y, {"hidden": [7000], "members": 1, "embeddings": False}),

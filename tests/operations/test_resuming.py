@@ -4,14 +4,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import psutil
 import pytest
 
 from neurond import Client, JobError
-from neurond.results import Reading
+from neurond.results import Progress
 from neurond.v1.resources_pb2 import Job
 from operations.helpers import (
     LAYERS,
@@ -58,6 +57,7 @@ def hold_each(daemon, jobs, once):
                 if kind not in held and once(catalogue, kind, job):
                     held[kind] = worker_of(daemon, job)
                     held[kind].suspend()
+            wait_for(lambda: all(each.status() == psutil.STATUS_STOPPED for each in held.values()))
         return len(held) == len(jobs)
 
     wait_for(all_held, 180)
@@ -67,13 +67,13 @@ def hold_each(daemon, jobs, once):
 def under_way(catalogue, kind, job):
     (message,) = catalogue.execute("SELECT message FROM jobs WHERE id = ?", [job.id]).fetchone()
     progress = Job.FromString(message).progress
-    return progress.rows and (kind != "restarts" or progress.attempt > 1)
+    return progress.attempt > 1 if kind == "restarts" else progress.epoch > 0
 
 
 def test_jobs_reach_the_same_weights_through_sigterm_and_kill_9(tmp_path):
     home = tmp_path / "store"
     first = Daemon(home, "--workers", 3, "--checkpoint-seconds", 3600)
-    with first, patient(first.address) as client, ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, first, patient(first.address) as client:
         jobs = {kind: start(client, kind, kind) for kind in TRAININGS}
         watched = pool.submit(list, jobs["plain"].events())
         held = hold_each(first, jobs, under_way)
@@ -99,8 +99,8 @@ def test_jobs_reach_the_same_weights_through_sigterm_and_kill_9(tmp_path):
                 assert np.array_equal(client.predict(kind, X), client.predict(f"{kind}-again", X)), kind
 
             assert events == list(client.watch(jobs["plain"].id).events()), "gaps or repeats"
-    beginnings = [after.epoch for event, after in pairwise(events) if isinstance(event, Reading)]
-    assert len(beginnings) >= 2 and min(beginnings[1:]) > beginnings[0], "it began anew"
+    epochs = [event.epoch for event in events if isinstance(event, Progress)]
+    assert epochs.count(epochs[0]) == 1, "it began anew"
 
 
 def test_watchers_hear_of_a_killed_worker_and_another_takes_over(tight, caller):

@@ -90,9 +90,10 @@ def token(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Print the token that a server on this store asks for when it was given none."""
+    """Print the token that a server on this store asks for: the environment's, or else its own."""
     role = "predict" if predict else "admin"
-    found = server_module("access").kept_token(store_folder(home), role)
+    configured = os.environ.get(f"NEUROND_{role.upper()}_TOKEN")
+    found = configured or server_module("access").kept_token(store_folder(home), role)
     show_json({"role": role, "token": found}) if as_json else show(found)
 
 
