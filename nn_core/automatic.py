@@ -13,11 +13,13 @@ import numpy as np
 
 from nn_core import recipe
 from nn_core.blending import blend
+from nn_core.columns import row_count
 from nn_core.dataset import Dataset, Prepared
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError, listed
 from nn_core.features import choose_features
 from nn_core.head import Head, Task
+from nn_core.initial import Initialiser
 from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.progress import REPORT_SECONDS, Monitor, Outline, Progress, Stop
@@ -46,13 +48,16 @@ def train_automatic(
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(features, source.inputs)
     data = Prepared.of(source, encoder, head)
-    plan = recipe.plan(encoder, data, options, start.members if start else ())
+    plan = (
+        recipe.plan_warm_start(start.members, data, options) if start else recipe.plan(encoder, data, options)
+    )
     inputs, shapes = (
         [feature.name for feature in encoder.features],
         [each.architecture for each in plan.members],
     )
     monitor.begin(Outline(head.task, len(head.classes), inputs, ignored, shapes, len(data.rows)))
-    networks = [start.members[i].copy() if start else each.draw(i) for i, each in enumerate(plan.members)]
+    draw = Initialiser(seed=plan.settings.seed).draw
+    networks = [start.members[i].copy() if start else draw(shape, i) for i, shape in enumerate(shapes)]
     classifies = head.task is Task.CLASSIFICATION
     trainers = [
         Trainer(
@@ -68,27 +73,26 @@ def train_automatic(
     progress = _run_together(trainers, monitor)
 
     scored = data.validation or data
-    shares, rows, sums = blend(plan.members, networks, scored)
-    outputs = head.finish(sums)
+    shares, rows, blended = blend(plan.members, networks, scored)
+    outputs = head.finish(blended)
     if not classifies:
         head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, scored.truth[rows]))
-    kept = list(zip(networks, shares, strict=True))
+    kept = [(network, share) for network, share in zip(networks, shares, strict=True) if share]
     remarks = remarks_on(data)
     if start and not data.validation:
         remarks.append("After a warm start, scores are held out only if the earlier rows kept their places.")
     stops = [trainer.stop for trainer in trainers if trainer.stop]
     scores, baseline = score_with_baseline(data, scored, rows, outputs)
-    settings = plan.members[0].settings
     return Result(
         model=Model(encoder, tuple(network for network, _ in kept), head, tuple(share for _, share in kept)),
         stop=next((stop for stop in (Stop.CANCELLED, Stop.TIME_LIMIT) if stop in stops), mode(stops)),
-        goal_reached=all(trainer.reached_goal for trainer in trainers) if settings.has_goal else None,
+        goal_reached=all(trainer.reached_goal for trainer in trainers) if plan.settings.has_goal else None,
         continued=start is not None,
         progress=progress,
         scores=scores,
         baseline=baseline,
         held_out=True,
-        settings=asdict(settings) | plan.choices,
+        settings=asdict(plan.settings) | plan.choices,
         ignored=ignored,
         remarks=tuple(remarks),
     )
@@ -102,7 +106,7 @@ def _fit_head(source: Dataset, task: Task) -> Head:
                 f"every row has the class {listed(head.classes)}" if head.classes else "no row has a target"
             )
             raise InputError(f"{found}; give rows of at least two classes", "target")
-        return head
+        return msgspec.structs.replace(head, floor=1 / (row_count(source.targets) + 1))
     values = target_values(source.targets)
     values = values[~np.isnan(values).any(axis=1)]
     if not len(values):

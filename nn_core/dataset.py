@@ -24,7 +24,7 @@ from nn_core.encoder import Encoder
 from nn_core.errors import InputError, listed, quoted
 from nn_core.head import Head, Task
 from nn_core.kernels.layout import Indices
-from nn_core.kernels.loop import Examples
+from nn_core.kernels.run import Examples
 from nn_core.network import read_only
 from nn_core.targets import in_trained_order, known_class_indices, target_values
 from nn_core.trainer import Subset
@@ -109,9 +109,8 @@ class Prepared:
         )
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
-            validation = data.validation and cls.of(
-                data.validation, encoder, head, learns_values=learns_values
-            )
+            other = data.validation
+            validation = cls.of(other, encoder, head, learns_values=learns_values) if other else None
         except InputError as error:
             raise InputError(error.problem, "validation") from None
         return cls(

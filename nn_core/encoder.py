@@ -18,6 +18,7 @@ from nn_core.vocabulary import MISSING, UNKNOWN, Vocabulary
 _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
 _SAMPLE_CELLS = 1 << 22
 _LARGEST = float(np.finfo(np.float32).max)
+_CLOCKS = {Kind.DATE: "datetime64[us]", Kind.TIME: "timedelta64[us]"}
 
 
 class Encoded(NamedTuple):
@@ -38,7 +39,10 @@ class Scaling(msgspec.Struct, frozen=True):
         last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
         ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
         low, median, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T
-        spread = np.where(high > low, high - low, spans / 2)
+        # The quartiles ignore a long tail, and the deviation is ruled by it. Between them lies what works.
+        robust = np.where(high > low, high - low, spans / 2)
+        z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
+        spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
         return cls(median.copy(), factors, tuple(gappy))
 
@@ -139,7 +143,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         matrix = table.get(UNNAMED)
         if len(table) == 1 and isinstance(matrix, np.ndarray) and self.features[0].name != UNNAMED:
             ends = list(accumulate(feature.width for feature in self.features))
-            _check_fit(Feature(UNNAMED, Kind.VECTOR, ends[-1]), matrix)
+            _fitted(Feature(UNNAMED, Kind.VECTOR, ends[-1]), matrix)
             parts = np.split(matrix.reshape(len(matrix), -1), ends[:-1], axis=1)
             table = {f.name: p if f.width > 1 else p[:, 0] for f, p in zip(self.features, parts, strict=True)}
         if absent := [feature.name for feature in self.features if feature.name not in table]:
@@ -147,9 +151,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             raise InputError(
                 f"no column {listed(absent)}; unused columns: {listed(sorted(unused)) or 'none'}"
             )
-        for feature in self.numeric:
-            _check_fit(feature, table[feature.name])
-        return table
+        return {**table, **{feature.name: _fitted(feature, table[feature.name]) for feature in self.numeric}}
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         total, count = row_count(table), self._starts[-1]
@@ -173,13 +175,19 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             raise InputError(f"{place(self.owners()[column], first_row + row)} holds {value}: {remedy}")
 
 
-def _check_fit(feature: Feature, column: Column) -> None:
+def _fitted(feature: Feature, column: Column) -> Column:
+    """The column, if it is what the feature needs. Gaps can disguise a list of booleans or of dates."""
+    if isinstance(column, Categories):
+        if all(isinstance(level, bool) for level in column.levels):
+            column = np.array([*column.levels, np.nan], np.float64)[column.codes]
+    elif feature.kind in _CLOCKS and column.dtype.kind == "f" and np.isnan(column).all():
+        column = np.full(len(column), "NaT", _CLOCKS[feature.kind])
     what = f"column {quoted(feature.name)}" if feature.name else "each row"
-    clocks = {Kind.DATE, Kind.TIME}
     if isinstance(column, Categories) or (
-        (column.dtype.kind in "Mm" or feature.kind in clocks) and kind_of(column) is not feature.kind
+        (column.dtype.kind in "Mm" or feature.kind in _CLOCKS) and kind_of(column) is not feature.kind
     ):
         raise InputError(f"{what} must be a {feature.kind}, not a {kind_of(column)}")
     width = column.shape[1] if column.ndim == 2 else 1
     if width != feature.width:
         raise InputError(f"{what} must hold {feature.width:,} numbers, not {width:,}")
+    return column

@@ -22,7 +22,7 @@ class DivergedError(ArithmeticError):
 
 def quoted(value: object, most: int = 60) -> str:
     """Show a caller's value in a message: escaped, and cut short."""
-    text = str(value)
+    text = str(value).lower() if isinstance(value, bool) else str(value)
     return repr(text if len(text) <= most else text[:most] + "...")
 
 

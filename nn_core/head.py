@@ -46,6 +46,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     targets: tuple[str, ...] = ()  # the target columns
     outputs: tuple[str, ...] = ()  # a name for each number that regression predicts
     classes: tuple[Label, ...] = ()
+    floor: float = 0.0  # probability shared evenly among the classes: n rows cannot vouch for odds beyond n
     centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
     spreads: tuple[float, ...] = ()
     residuals: Residuals | None = None
@@ -54,12 +55,12 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.classes)
 
-    def finish(self, sums: Doubles) -> Doubles:
-        """Turn an automatic network's blended sums into its answers."""
+    def finish(self, blended: Doubles) -> Doubles:
+        """Turn the blend of an automatic network's members into its answers."""
         if self.task is Task.REGRESSION:
-            return np.asarray(sums * self.spreads + self.centres)
-        powers = np.exp(sums - sums.max(axis=1, keepdims=True))
-        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+            return np.asarray(blended * self.spreads + self.centres)
+        shares = blended / blended.sum(axis=1, keepdims=True)
+        return np.asarray((1 - self.floor) * shares + self.floor / len(self.classes))
 
 
 @dataclass(frozen=True)

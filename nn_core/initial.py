@@ -11,7 +11,7 @@ from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.network import Network
 
 SCHEMES = ("auto", "he", "glorot", "uniform", "fan_in", "zeros")
-_BIN_SCALE = 0.02
+_BIN_SCALE, _LEVEL_SCALE = 0.02, 0.3
 
 
 class Initialiser(msgspec.Struct, frozen=True):
@@ -40,7 +40,7 @@ class Initialiser(msgspec.Struct, frozen=True):
                 biases[:] = rng.uniform(-radius, radius, layer.size)
         if architecture.gated:
             network.arrays["gates"][:] = 1
-            for name, scale in (("bins", _BIN_SCALE), ("levels", 0.5)):
+            for name, scale in (("bins", _BIN_SCALE), ("levels", _LEVEL_SCALE)):
                 network.arrays[name][:] = rng.normal(0, scale, network.arrays[name].size)
         return network
 

@@ -24,7 +24,7 @@ class Model:
     """Never changed once made: training returns a new one.
 
     A plain model is one network, exactly as its caller defined it. An automatic one adds up its
-    members' last sums, each times its share in `blend`.
+    members' outputs, each times its share in `blend`.
     """
 
     encoder: Encoder
@@ -65,10 +65,10 @@ class Model:
     def answer(self, x: Floats, first_row: int = 0) -> Doubles:
         """`predict`, for rows that are already encoded."""
         if self.automatic:
-            sums = np.zeros((len(x), self.architecture.outputs))
+            blended = np.zeros((len(x), self.architecture.outputs))
             for member, share in zip(self.members, self.blend, strict=True):
-                sums += share * member.predict(x, sums_only=True)
-            outputs = self.head.finish(sums)
+                blended += share * member.predict(x).astype(np.float64)
+            outputs = self.head.finish(blended)
         else:
             outputs = self.members[0].predict(x).astype(np.float64)
         if not np.isfinite(outputs).all():

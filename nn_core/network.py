@@ -50,7 +50,7 @@ class Network:
             for name, shape in shapes.items()
         }
         self.layout = _lay_out(architecture, self.offsets)
-        self._slots, self._tables = (int(self.layout.inputs[name][0]) for name in ("slots", "table_size"))
+        self._sizes = [int(self.layout.inputs[name][0]) for name in ("slots", "table_size", "spare_size")]
 
     @classmethod
     def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
@@ -73,19 +73,19 @@ class Network:
         twin.parameters[:] = self.parameters
         return twin
 
-    def workspace_size(self, capacity: int, *, training: bool) -> int:
-        """The floats that kernels need to pass `capacity` rows at a time."""
-        spare = max(array.size for name, array in self.arrays.items() if name != "levels") if training else 0
-        return int(LINE + self._slots * capacity + self._tables + spare)
+    def workspace_size(self, capacity: int, *, threads: int) -> int:
+        """The floats needed to pass `capacity` rows at a time, and for `threads` to train on them."""
+        slots, tables, spare = self._sizes
+        return 2 * LINE + slots * capacity + tables + threads * spare
 
-    def predict(self, x: Floats, rows: Indices | None = None, *, sums_only: bool = False) -> Floats:
+    def predict(self, x: Floats, rows: Indices | None = None) -> Floats:
         """Answer for encoded rows, or for those of them listed in `rows`."""
         assert x.dtype == np.float32 and x.flags.c_contiguous
         rows = np.arange(len(x)) if rows is None else rows
         capacity = max(1, min(len(rows), _PREDICTION_BLOCK))
-        memory = np.empty(self.workspace_size(capacity, training=False), np.float32)
+        memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
         out = np.empty((len(rows), self.architecture.outputs), np.float32)
-        passes.predict(self.layout, self.parameters, memory, capacity, read_only(x), rows, sums_only, out)
+        passes.predict(self.layout, self.parameters, memory, capacity, read_only(x), rows, out)
         return out
 
 
@@ -132,9 +132,10 @@ def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
         place += each.width
 
     staged = widths[0] if architecture.gated else 0
-    stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged)
+    stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged), slots.take(2)
     sizes = architecture.columns, architecture.inputs, offsets.get("gates", -1)
-    inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0))
+    spare = max(math.prod(shape) for name, shape in architecture.shapes.items() if name != "levels")
+    inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE)
     return Layout(
         np.array([inputs], INPUTS), np.array(embeddings, EMBEDDING), knots.ravel(), np.array(layers, LAYER)
     )

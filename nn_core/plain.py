@@ -16,6 +16,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.features import exact_feature
 from nn_core.head import Head, Task
 from nn_core.initial import Initialiser
+from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.progress import Monitor, Outline, Progress, Stop
 from nn_core.result import Result, remarks_on, score_with_baseline
@@ -111,6 +112,7 @@ def train_plain(
             attempt=attempt,
             optimizer=model.optimizer,
             monitor=monitor,
+            threads=available_cores(),
         )
         reporter.drive(trainer)
         stalled = trainer.stop in (Stop.EPOCHS, Stop.MAX_ROWS)
@@ -197,7 +199,7 @@ def _with_stop_rules(
     if settings.validation_fraction or data.validation or rules:
         rules["patience"] = options.get("patience", _PATIENCE)
     elif settings.patience:
-        raise InputError("needs validation rows; also give a validation_fraction", "patience")
+        raise InputError("needs validation rows; also give a validation fraction", "patience")
     if not (settings.epochs or settings.max_rows or settings.time_limit):
         rules["epochs"] = max(_EPOCHS, _ROWS_FOR_A_GOAL // len(data.rows) if settings.has_goal else 0)
     rules["restarts"] = options.get("restarts", _RESTARTS) if settings.has_goal and random_start else 0

@@ -1,24 +1,33 @@
-"""The automatic recipe: which networks to train on a table, and how."""
+"""The automatic recipe: which networks to train on a table, and how.
+
+No one network suits every table, so members come in families that suit different ones. Each family
+is trained on the same folds, and the held-out rows then say how far to trust it.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nn_core.architecture import Architecture, Embedding, Layer
+from nn_core.binning import coarse_embeddings, fine_embeddings
 from nn_core.dataset import Prepared
 from nn_core.encoder import Encoder
+from nn_core.errors import InputError
 from nn_core.head import Task
-from nn_core.initial import Initialiser
-from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
+from nn_core.machine import available_cores
 from nn_core.network import Network
 from nn_core.settings import Settings, check_number
 from nn_core.trainer import Subset
 
 _CHOICES = ("members", "hidden", "embeddings")
+_WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
+_FOLDS = 3
+_BINNED_ROWS = 100_000
+_MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
 
 
 @dataclass(frozen=True)
@@ -28,14 +37,18 @@ class Member:
     split: tuple[Subset, Subset]
     family: int
 
-    def draw(self, index: int) -> Network:
-        return Initialiser(seed=self.settings.seed).draw(self.architecture, index)
-
 
 @dataclass(frozen=True)
 class Plan:
     members: list[Member]
+    settings: Settings
     choices: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Family:
+    architecture: Architecture
+    sparse: bool = False  # whether `sparsity` applies, to shut out the columns that only add noise
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -47,48 +60,106 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     return choices, {name: value for name, value in options.items() if name not in _CHOICES}
 
 
-def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], start: Sequence[Network]) -> Plan:
+def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any]) -> Plan:
     choices, options = split_options(options)
-    choices = {"members": 4, "hidden": (128, 128), "embeddings": encoder.numbers <= 256} | choices
-    rows = len(data.rows)
-    classifies = data.head.task is Task.CLASSIFICATION
-    embeddings = _category_embeddings(encoder)
-    if choices["embeddings"]:
-        embeddings += _number_embeddings(
-            data.examples.x[data.rows[:: rows // 50_000 + 1], : encoder.numbers], 48
+    wide = encoder.numbers > _WIDE
+    choices = {"hidden": (256, 128) if wide else (96, 96, 96), "embeddings": not wide} | choices
+    settings = _checked(_default_settings(data, wide).overridden(options), data)
+    families = _families(encoder, data, choices["hidden"], choices["embeddings"])
+    count = choices.setdefault(
+        "members", len(families) * _affordable_folds(families, settings, len(data.rows))
+    )
+    splits = data.splits(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
+    members = [
+        Member(
+            family.architecture, settings if family.sparse else replace(settings, sparsity=0), split, index
         )
-    last = Layer(len(data.head.classes), "softmax") if classifies else Layer(len(data.head.outputs), "linear")
-    layers = (*(Layer(size, "silu") for size in choices["hidden"]), last)
-    batch = int(np.clip(rows // 16, 1, 256))
-    settings = Settings(
-        loss="cross_entropy" if classifies else "squared_error",
-        learning_rate=0.01,
+        for split in splits
+        for index, family in enumerate(families)
+    ]
+    return Plan(members[:count], settings, choices)
+
+
+def plan_warm_start(networks: Sequence[Network], data: Prepared, options: Mapping[str, Any]) -> Plan:
+    """Each member goes on gently, holding out the fold that it held out before."""
+    shapes = [network.architecture for network in networks]
+    defaults = _default_settings(data, shapes[0].inputs > _WIDE)
+    defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
+    settings = _checked(defaults.overridden(split_options(options)[1]), data)
+    splits = data.splits(max(map(shapes.count, shapes)), settings.validation_fraction, settings.seed)
+    members = [
+        Member(shape, settings, splits[shapes[:index].count(shape)], shapes.index(shape))
+        for index, shape in enumerate(shapes)
+    ]
+    return Plan(members, settings, {"members": len(members)})
+
+
+def _default_settings(data: Prepared, wide: bool) -> Settings:
+    rows = len(data.rows)
+    # At least 16 steps an epoch, in multiples of the kernels' 8 rows.
+    batch = 256 if rows > 30_000 else max(4, min(128, rows // 128 * 8))
+    # A large table needs fewer passes, and a small one enough steps.
+    epochs = max(round(32 * min(1, math.sqrt(20_000 / rows))), math.ceil(1500 * batch / rows), 3)
+    return Settings(
+        loss="cross_entropy" if data.head.task is Task.CLASSIFICATION else "squared_error",
+        learning_rate=0.003 if wide else 0.01,
         beta2=0.95,
         schedule="cosine",
         warmup=0.05,
         batch_size=batch,
         weight_decay=0.05,
-        dropout=0.05,
-        averaging=2.0,
-        epochs=max(32, math.ceil(1500 * batch / rows)),
-        validation_fraction=0.1,
-    ).overridden(options)
-    shape = Architecture(encoder.numbers, layers, tuple(embeddings), gated=True)
-    splits = data.splits(choices["members"], settings.validation_fraction, settings.seed)
-    return Plan([Member(shape, settings, split, 0) for split in splits], choices)
+        dropout=0.2 if wide else 0.0,
+        sparsity=round(0.05 / math.sqrt(rows), 6),
+        averaging=min(2.0, epochs / 16),
+        epochs=epochs,
+        patience=max(epochs * 2 // 5, 4),
+        validation_fraction=min(0.1, round(20_000 / rows, 3) + 0.001),
+    )
 
 
-def _category_embeddings(encoder: Encoder) -> list[Embedding]:
-    return [
+def _checked(settings: Settings, data: Prepared) -> Settings:
+    if not (settings.validation_fraction or data.validation):
+        raise InputError("an automatic network needs held-out rows; give more than 0", "validation_fraction")
+    if (settings.loss == "cross_entropy") != (data.head.task is Task.CLASSIFICATION):
+        raise InputError(f"an automatic network cannot use {settings.loss} for {data.head.task}", "loss")
+    if not (settings.epochs or settings.max_rows or settings.time_limit):
+        raise InputError("an automatic network needs a cap on epochs or rows, or a time limit", "epochs")
+    for name in ("restarts", "report_epochs", "report_rows"):
+        if getattr(settings, name):
+            raise InputError("applies only to a network whose layers were given", name)
+    return settings
+
+
+def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: bool) -> list[_Family]:
+    head = data.head
+    last = Layer(len(head.classes), "softmax") if head.classes else Layer(len(head.outputs), "linear")
+    levels = [
         Embedding(
-            encoder.numbers + index, len(feature.levels) + 1, QUAD if len(feature.levels) <= 5 else 2 * QUAD
+            encoder.numbers + index, len(each.levels) + 1, 2 * QUAD if 5 < len(each.levels) < 1000 else QUAD
         )
-        for index, feature in enumerate(encoder.categories)
+        for index, each in enumerate(encoder.categories)
     ]
 
+    def shape(sizes: Sequence[int], bins: Sequence[Embedding] = (), *, gated: bool = True) -> Architecture:
+        layers = (*(Layer(size, "silu") for size in sizes), last)
+        return Architecture(encoder.numbers, layers, (*levels, *bins), gated or bool(levels))
 
-def _number_embeddings(sample: Floats, bins: int) -> list[Embedding]:
-    ordered = np.sort(sample.T, axis=1)
-    quantiles = ordered[:, np.linspace(0, len(sample) - 1, bins + 1).round().astype(int)]
-    knots = [tuple(np.unique(column).tolist()) for column in quantiles]
-    return [Embedding(column, knots=each) for column, each in enumerate(knots) if len(each) > 2]
+    narrower = [max(1, size * 2 // 3) for size in hidden]
+    if not embeds:
+        return [
+            _Family(shape(hidden, gated=False)),
+            _Family(shape(narrower), sparse=True),
+            _Family(shape(())),
+        ]
+    sample = data.examples.x[data.rows[:: len(data.rows) // _BINNED_ROWS + 1], : encoder.numbers]
+    fine, coarse = fine_embeddings(sample), coarse_embeddings(sample)
+    return [_Family(shape(hidden, fine)), _Family(shape(narrower, coarse), sparse=True)]
+
+
+def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int) -> int:
+    """Under a time limit, a few members trained well beat many that are hurried."""
+    if not settings.time_limit:
+        return _FOLDS
+    fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)
+    affordable = settings.time_limit * available_cores() * _MULTIPLICATIONS_A_SECOND
+    return int(np.clip(affordable // max(fold, 1), 1, _FOLDS))

@@ -33,6 +33,7 @@ class Settings:
     weight_decay: float = 0.0
     l1: float = 0.0
     l2: float = 0.0
+    sparsity: float = 0.0  # an L1 penalty on an automatic network's input gates
     clip_norm: float = 0.0
     dropout: float = 0.0
     averaging: float = 0.0  # keep the weights' moving average over this many epochs, not the last ones

@@ -70,9 +70,8 @@ def known_class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
     indices = class_indices(head, targets)
     if (indices == UNKNOWN).any():
         row, labels = int((indices == UNKNOWN).argmax()), _labels(targets)
-        problem = (
-            f"{place(next(iter(targets)), row)} has the new class {quoted(labels.levels[labels.codes[row]])}"
-        )
+        label = spelling(labels.levels[labels.codes[row]])
+        problem = f"{place(next(iter(targets)), row)} has the new class {quoted(label)}"
         raise InputError(
             f"{problem}; the model knows {listed(head.classes)}. Train afresh on rows that include it",
             "target",

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nn_core.crew import Crew
 from nn_core.errors import DivergedError
 from nn_core.kernels import loop
 from nn_core.kernels.layout import BLOCK, Floats, Indices, Records
-from nn_core.kernels.loop import Examples, Run
 from nn_core.kernels.losses import LOSSES
-from nn_core.kernels.optimizers import GROUP, OPTIMIZERS, SCHEDULES
+from nn_core.kernels.optimizers import OPTIMIZERS, SCHEDULES
+from nn_core.kernels.run import GROUP, PASS, RULES, STATE, Examples, Run
 from nn_core.network import Network, aligned_zeros
 from nn_core.progress import LatestRow, Monitor, Progress, Snapshot, Stop
 from nn_core.settings import Settings
@@ -23,7 +24,7 @@ _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
 _BLOWN_UP = 1e3  # growth of the largest weight that, with a loss no lower, counts as divergence
 
 # The input stage's rates and decays, as multiples of the layers'.
-_STAGE = {"bins": (1.0, 6.0), "levels": (1.0, 1.0), "gates": (3.0, 0.0)}
+_STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
 _HIDING = 0.005
 
 
@@ -62,6 +63,7 @@ class Trainer:
         attempt: int = 0,
         optimizer: OptimizerState | None = None,
         monitor: Monitor | None = None,
+        threads: int = 1,
     ) -> None:
         self.monitor = monitor or Monitor()
         self.network, self.settings, self.attempt = network, settings, attempt
@@ -75,7 +77,8 @@ class Trainer:
             self.run.first_moments[:] = optimizer.first_moments
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
-        self._memory = np.empty(network.workspace_size(BLOCK, training=True), np.float32)
+        self._crew = Crew(threads)
+        self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
         self._slice_rows = 1
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
         self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)])
@@ -103,8 +106,9 @@ class Trainer:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""
         started, pause_at = time.perf_counter(), self.rows + self._slice_rows
         self.state["hurry"] = min(1.0, self.seconds / self.time_limit)
-        epochs = self.epochs
+        epochs, rows = self.epochs, self.rows
         event = self._execute(self.training, self.run, min(pause_at, until_row))
+        self._crew.review(self.rows - rows, time.perf_counter() - started)
         if self.rows >= pause_at and time.perf_counter() - started < _SLICE_SECONDS / 2:
             self._slice_rows *= 2
         if not math.isfinite(self.state["loss"] + self.state["loss_sum"]):
@@ -122,7 +126,7 @@ class Trainer:
         self._execute(subset, self.run._replace(order=subset.rows, answers=answers), self.rows + count)
         if not math.isfinite(self.state["loss"]):
             raise self._diverged()
-        return np.roll(answers, -self.rows, axis=0)
+        return answers
 
     def finish(self) -> None:
         """Leave the best weights in the network, unless the last ones reached the goal."""
@@ -155,7 +159,8 @@ class Trainer:
         rules[["batch_size", "row_limit"]] = len(subset.rows)
         run = self.run._replace(
             rules=rules,
-            state=np.zeros(1, loop.STATE),
+            state=np.zeros(1, STATE),
+            current=np.zeros(1, PASS),
             order=subset.rows,
             block=np.zeros(BLOCK // 4, np.int64),
             parameters=self.run.parameters if parameters is None else parameters,
@@ -199,7 +204,7 @@ class Trainer:
         return replace(report, accuracy=None, rolling_accuracy=None, validation_accuracy=None)
 
     def _execute(self, subset: Subset, run: Run, pause_at: int) -> int:
-        return loop.train(self.network.layout, self._memory, subset.examples, run, pause_at)
+        return self._crew.run(loop.train, self.network.layout, self._memory, subset.examples, run, pause_at)
 
     def _validate(self) -> None:
         if self.validation is None or self.best is None:
@@ -254,7 +259,7 @@ class Trainer:
         if not (self.rows and len(self.run.answers)):
             return None
         examples, row = self.training.examples, self.state["latest_row"]
-        correct = bool(self.run.verdicts[(self.rows - 1) % len(self.run.verdicts)])
+        correct = bool(self.run.verdicts[self.state["newest"]])
         return LatestRow(
             examples.x[row].tolist(), examples.y[row].tolist(), self.run.answers[0].tolist(), correct
         )
@@ -270,7 +275,7 @@ def _prepare(network: Network, settings: Settings, rows: Indices, attempt: int, 
     architecture, size = network.architecture, len(network.parameters)
     batch = settings.batch_size or _UNLIMITED
     limits = (settings.epochs * len(rows), settings.max_rows, _UNLIMITED)
-    rules = np.zeros(1, loop.RULES)
+    rules = np.zeros(1, RULES)
     for name, value in {
         "loss": LOSSES.index(settings.loss),
         "optimizer": OPTIMIZERS.index(settings.optimizer),
@@ -287,7 +292,7 @@ def _prepare(network: Network, settings: Settings, rows: Indices, attempt: int, 
         rules[name] = value
     for name in ("streak", "huber_delta", "momentum", "beta2", "clip_norm", "dropout", "warmup"):
         rules[name] = getattr(settings, name)
-    state = np.zeros(1, loop.STATE)
+    state = np.zeros(1, STATE)
     state["random"] = np.random.SeedSequence([settings.seed, attempt, 1]).generate_state(1, np.uint64)
     small = not architecture.gated and max(architecture.inputs, architecture.outputs) <= _SMALL
     average = aligned_zeros(size if settings.averaging else 0)
@@ -295,6 +300,7 @@ def _prepare(network: Network, settings: Settings, rows: Indices, attempt: int, 
     return Run(
         rules=rules,
         state=state,
+        current=np.zeros(1, PASS),
         groups=_groups(network, settings),
         order=rows.copy(),
         block=np.zeros(min(batch, BLOCK), np.int64),
@@ -312,6 +318,7 @@ def _groups(network: Network, settings: Settings) -> Records:
     """Penalties and decay spare the biases."""
     rate, decay = settings.learning_rate, settings.weight_decay
     treatment = {name: (rate * faster, decay * harder, 0.0, 0.0) for name, (faster, harder) in _STAGE.items()}
+    treatment["gates"] = *treatment["gates"][:2], settings.sparsity, 0.0
     for number, layer in enumerate(network.architecture.layers, 1):
         own_rate = rate if layer.learning_rate is None else layer.learning_rate
         treatment[f"weights{number}"] = own_rate, decay, settings.l1, settings.l2

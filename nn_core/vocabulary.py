@@ -32,6 +32,8 @@ class Vocabulary:
         self.labels = tuple(labels)
         exact = {spelling(label): index for index, label in enumerate(labels)}
         self._indices = {text.casefold(): index for text, index in exact.items()} | exact | {"": MISSING}
+        if all(isinstance(label, bool) for label in labels):  # for which 0 and 1 can mean nothing else
+            self._indices |= {str(int(label)): index for index, label in enumerate(labels)}
 
     @classmethod
     def of(cls, column: Categories) -> Self:

@@ -51,3 +51,4 @@ class Settings(TypedDict, total=False):
     members: int
     hidden: Sequence[int]
     embeddings: bool
+    sparsity: float

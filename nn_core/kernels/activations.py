@@ -68,7 +68,7 @@ ACTIVATIONS = {
     "step": Activation(_step),
 }
 CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
-LINEAR, SOFTMAX = CODES["linear"], CODES["softmax"]
+SOFTMAX = CODES["softmax"]
 
 _Elementwise = Callable[[int, Pointer, Pointer, int], None]
 
@@ -91,7 +91,7 @@ def _dispatcher(names: list[str]) -> _Elementwise:
 
 @inlined
 def _no_activation(activation: int, values: Pointer, slopes: Pointer, count: int) -> None:
-    """Ends the chain."""
+    return  # the end of the chain
 
 
 _apply_elementwise = _dispatcher(list(ACTIVATIONS))
@@ -105,7 +105,7 @@ def activate(activation: int, values: Pointer, slopes: Pointer, rows: int, width
             sums = at(values, row * width)
             largest = sums[0]
             for i in range(1, width):
-                largest = max(largest, sums[i])
+                largest = sums[i] if sums[i] > largest else largest
             for i in range(width):
                 sums[i] -= largest
     _apply_elementwise(activation, values, slopes, rows * width)

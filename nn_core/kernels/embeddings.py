@@ -34,18 +34,21 @@ def embed(
 ) -> None:
     """Fill the first layer's input. A `hiding` share of categories pose as unknown, to train row 0."""
     inputs, first = layout.inputs[0], layout.layers[0]
-    ungated, gated, gates = slot(work, inputs.ungated), slot(work, first.source), at(parameters, inputs.gates)
-    count, width = len(layout.embeddings), first.inputs
+    count, width, gates = len(layout.embeddings), first.inputs, at(parameters, inputs.gates)
+    ungated, gated = slot(work, inputs.ungated, width), slot(work, first.source, width)
     for row in range(len(rows)):
         given, out = at(x, rows[row] * inputs.columns), at(ungated, row * width)
-        positions = at(slot(work, inputs.positions), row * 2 * count)
+        positions = at(slot(work, inputs.positions, 2 * count), row * 2 * count)
         for i in range(inputs.numbers):
             out[i] = given[i]
         for index in range(count):
             embedding = layout.embeddings[index]
             value, into = given[embedding.column], at(out, embedding.place)
             if embedding.knots < 0:
-                level, fraction = 0 if happens(hiding, seed, row * count + index) else int(value), ZERO
+                level, fraction = (
+                    0 if happens(hiding, seed, (work.first_row + row) * count + index) else int(value),
+                    ZERO,
+                )
                 weights = at(parameters, embedding.table + level * embedding.width)
                 for place in range(0, embedding.width, QUAD):
                     quad_multiply_add(at(into, place), at(weights, place), ZERO, at(weights, place))
@@ -63,27 +66,26 @@ def embed(
 
 @kernel
 def embed_backward(
-    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int
+    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int, adding: bool
 ) -> None:
-    """Add the gates' and the embeddings' gradients, given the gradient by the first layer's input."""
+    """The gates' and the embeddings' gradients, given the gradient by the first layer's input."""
     inputs, count, width = layout.inputs[0], len(layout.embeddings), layout.layers[0].inputs
     gates, gate_gradient = at(parameters, inputs.gates), at(gradient, inputs.gates)
+    errors, ungated = slot(work, inputs.errors, width), slot(work, inputs.ungated, width)
     by_bin = work.spare  # each bin's summed error, at its weights' offset
     for i in range(inputs.table_size):
         by_bin[i] = ZERO
+    for i in range(0 if adding else layout.layers[0].weights):  # the stage's parameters come first
+        gradient[i] = ZERO
     for row in range(rows):
-        errors, ungated = (
-            at(slot(work, inputs.errors), row * width),
-            at(slot(work, inputs.ungated), row * width),
-        )
         for i in range(width):
-            gate_gradient[i] += errors[i] * ungated[i]
-            errors[i] *= gates[i]
+            gate_gradient[i] += errors[row * width + i] * ungated[row * width + i]
+            errors[row * width + i] *= gates[i]
     for row in range(rows):
-        positions = at(slot(work, inputs.positions), row * 2 * count)
+        positions = at(slot(work, inputs.positions, 2 * count), row * 2 * count)
         for index in range(count):
             embedding = layout.embeddings[index]
-            error = at(slot(work, inputs.errors), row * width + embedding.place)
+            error = at(errors, row * width + embedding.place)
             offset = embedding.table + int(positions[2 * index]) * embedding.width
             into = at(gradient, offset)
             if embedding.knots < 0:

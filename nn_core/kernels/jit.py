@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
+import numba.extending
 import platformdirs
 from numba.core.registry import cpu_target
 
@@ -25,7 +25,12 @@ def _compiler(**options: object) -> Callable[[Function], Function]:
 kernel = _compiler(no_cpython_wrapper=True)
 inlined = _compiler(no_cpython_wrapper=True, forceinline=True)
 # A sum vectorises only if its terms may be added in any order.
-summing = _compiler(no_cpython_wrapper=True, fastmath={"contract", "reassoc"})
+summing = _compiler(no_cpython_wrapper=True, forceinline=True, fastmath={"contract", "reassoc"})
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by the LLVM instructions that it stands for."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(typer))
 
 
 def _cache_folder() -> Path:

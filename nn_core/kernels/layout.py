@@ -33,8 +33,9 @@ EMBEDDING = record_type("column rows width table place knots")
 
 # A row has `columns` values, of which the first `numbers` are numbers and the rest category codes.
 # `gates` is an offset into the parameters, or -1 where a row goes straight to the first layer.
-# `ungated`, `positions` and `errors` are slots; `slots` is their total width.
-INPUTS = record_type("columns numbers gates ungated positions errors slots table_size")
+# `ungated`, `positions`, `errors` and `marks`, each row's loss and verdict, are slots; `slots` is the
+# width of all.
+INPUTS = record_type("columns numbers gates ungated positions errors marks slots table_size spare_size")
 
 
 class Layout(NamedTuple):
@@ -46,19 +47,30 @@ class Layout(NamedTuple):
 
 class Workspace(NamedTuple):
     capacity: int  # rows that each slot holds
+    first_row: int  # where in them this view begins
+    one: Pointer  # holds the number 1
     slots: Pointer
     tables: Pointer  # running sums over the number embeddings' bins
-    spare: Pointer  # room for one transposed weight matrix, when training
+    spare: Pointer  # one thread's room for a layer's weights, when training
 
 
 @inlined
-def carve(layout: Layout, memory: Floats, capacity: int) -> Workspace:
+def carve(layout: Layout, memory: Floats, capacity: int, thread: int) -> Workspace:
     inputs = layout.inputs[0]
-    slots = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
+    one = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
+    one[0], slots = 1, at(one, LINE)
     tables = at(slots, inputs.slots * capacity)
-    return Workspace(capacity, slots, tables, at(tables, inputs.table_size))
+    return Workspace(
+        capacity, 0, one, slots, tables, at(tables, inputs.table_size + thread * inputs.spare_size)
+    )
 
 
 @inlined
-def slot(work: Workspace, offset: int) -> Pointer:
-    return at(work.slots, offset * work.capacity)
+def from_row(work: Workspace, row: int) -> Workspace:
+    return Workspace(work.capacity, row, work.one, work.slots, work.tables, work.spare)
+
+
+@inlined
+def slot(work: Workspace, offset: int, width: int) -> Pointer:
+    """A (rows, width) matrix in the workspace."""
+    return at(work.slots, offset * work.capacity + work.first_row * width)

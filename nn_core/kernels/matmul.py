@@ -4,67 +4,123 @@ Every sum runs in the same order whatever the number of rows, so a row gets the 
 as in a batch. BLAS promises no such thing, and its call overhead dwarfs a small layer's work.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nn_core.kernels.jit import kernel, summing
+from nn_core.kernels.jit import inlined, kernel, summing
 from nn_core.kernels.simd import LANES, Pointer, at, register_tile, transpose_block
 
 # The strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
 FROM_ZERO, FROM_ROW = -1, 0
 
-# As many sums as fit in 32 vector registers, or in 16.
-_ROWS, _VECTORS = (4, 4) if LANES == 16 else (6, 2)
-_PANEL = _VECTORS * LANES
-_EDGE_ROWS = 8
+# As many sums as keep both multiply-add units busy, and fit 32 vector registers or 16.
+_ROWS = 8 if LANES == 16 else 6
+_PANEL = 2 * LANES
 _DEPTH = 256  # keeps a panel of the right operand in cache
 
-_tile = register_tile(_ROWS, _VECTORS, masked=False)
-_row_tile = register_tile(1, _VECTORS, masked=False)
-_edge_tile = register_tile(_EDGE_ROWS, 1, masked=True)
+_tile = register_tile(_ROWS, 2, masked=False)
+_edge_tile = register_tile(_ROWS, 1, masked=True)
+_long_row_tile = register_tile(1, 4, masked=False)
+_row_tile = register_tile(1, 2, masked=False)
 _corner_tile = register_tile(1, 1, masked=True)
 
 
-@kernel
+class Left(NamedTuple):
+    """A left operand. With a stride for each axis, it can be read transposed."""
+
+    data: Pointer
+    row_stride: int
+    depth_stride: int
+
+
+@inlined
 def matmul(
     out: Pointer,
     start: Pointer,
     start_stride: int,
-    left: Pointer,
-    row_stride: int,
-    depth_stride: int,
+    left: Left,
     right: Pointer,
     rows: int,
     depth: int,
     columns: int,
 ) -> None:
-    """out (rows, columns) = start + left (rows, depth) @ right (depth, columns).
-
-    The left operand has two strides, so it can be read transposed.
-    """
-    for done in range(0, depth, _DEPTH):
-        span = min(_DEPTH, depth - done)
-        column = 0
+    """out (rows, columns) = start + left (rows, depth) @ right (depth, columns)."""
+    if depth == 1 and start_stride == FROM_ZERO:
+        _outer_product(out, left, right, rows, columns)
+        return
+    tiled = rows - rows % _ROWS
+    if tiled:
+        _tiled_rows(out, start, np.int64(start_stride), left, right, tiled, depth, columns)
+    for row in range(tiled, rows):
+        strip, column = at(left.data, row * left.row_stride), 0
         while column < columns:
-            wide = columns - column >= _PANEL
-            width = _PANEL if wide else min(LANES, columns - column)
-            height = _ROWS if wide else _EDGE_ROWS
+            into, base = at(out, row * columns + column), at(start, row * start_stride + column)
+            operands = (
+                into,
+                base,
+                start_stride,
+                strip,
+                0,
+                left.depth_stride,
+                at(right, column),
+                columns,
+                depth,
+            )
+            if columns - column >= 2 * _PANEL:
+                _long_row_tile(*operands, 0)
+                column += 2 * _PANEL
+            elif columns - column >= _PANEL:
+                _row_tile(*operands, 0)
+                column += _PANEL
+            else:
+                _corner_tile(*operands, min(LANES, columns - column))
+                column += LANES
+
+
+@inlined
+def _outer_product(out: Pointer, left: Left, right: Pointer, rows: int, columns: int) -> None:
+    """The weights' gradient for a single row. With its sizes known here, a tile is one multiplication."""
+    for column in range(0, columns, LANES):
+        width = min(LANES, columns - column)
+        for row in range(rows):
+            into, factor = at(out, row * columns + column), at(left.data, row * left.row_stride)
+            _corner_tile(into, into, FROM_ZERO, factor, 0, 0, at(right, column), columns, 1, width)
+
+
+@kernel
+def _tiled_rows(
+    out: Pointer,
+    start: Pointer,
+    start_stride: int,
+    left: Left,
+    right: Pointer,
+    rows: int,
+    depth: int,
+    columns: int,
+) -> None:
+    for done in range(0, depth, _DEPTH):
+        span, column = min(_DEPTH, depth - done), 0
+        while column < columns:
+            width = _PANEL if columns - column >= _PANEL else min(LANES, columns - column)
             panel = at(right, done * columns + column)
-            row = 0
-            while row < rows:
-                into = at(out, row * columns + column)
-                base = at(start, row * start_stride + column)
-                strip = at(left, row * row_stride + done * depth_stride)
-                tall = rows - row >= height
-                operands = (into, base, start_stride, strip, row_stride, depth_stride, panel, columns)
-                if wide and tall:
+            for row in range(0, rows, _ROWS):
+                into, base = at(out, row * columns + column), at(start, row * start_stride + column)
+                strip = at(left.data, row * left.row_stride + done * left.depth_stride)
+                operands = (
+                    into,
+                    base,
+                    start_stride,
+                    strip,
+                    left.row_stride,
+                    left.depth_stride,
+                    panel,
+                    columns,
+                )
+                if width == _PANEL:
                     _tile(*operands, span, width)
-                elif wide:
-                    _row_tile(*operands, span, width)
-                elif tall:
-                    _edge_tile(*operands, span, width)
                 else:
-                    _corner_tile(*operands, span, width)
-                row += height if tall else 1
+                    _edge_tile(*operands, span, width)
             column += width
         start, start_stride = out, columns
 

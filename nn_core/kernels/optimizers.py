@@ -1,12 +1,11 @@
-"""Turning a gradient into a step: penalties, clipping, the rate's schedule and the update rules."""
+"""Turning a gradient into a step: penalties, the rate's schedule and the update rules."""
 
 import math
 
 import numpy as np
 
 from nn_core.kernels.jit import inlined
-from nn_core.kernels.layout import Records, record_type
-from nn_core.kernels.matmul import dot
+from nn_core.kernels.run import Run
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record
 from nn_core.kernels.simd import Pointer, at
 
@@ -15,70 +14,75 @@ ADAMW, SGD = range(len(OPTIMIZERS))
 SCHEDULES = ("constant", "cosine", "linear", "exponential")
 CONSTANT, COSINE, LINEAR, EXPONENTIAL = range(len(SCHEDULES))
 
-# A run of parameters that share their rate, their decoupled decay and their penalties.
-GROUP = record_type("start size", "rate decay l1 l2")
-
 _EPSILON = np.float32(1e-8)
 # A moment that decays for ever would reach the denormals.
 _NEGLIGIBLE = np.float32(1e-30)
 
 
 @inlined
-def rate_factor(schedule: int, warmup: float, done: float) -> float:
-    """The share of the full rate to use once `done` of the run, from 0 to 1, is over."""
-    if done < warmup:
-        return done / warmup
-    done = (done - warmup) / (1 - warmup)
-    if schedule == COSINE:
-        return (1 + math.cos(math.pi * done)) / 2
-    if schedule == LINEAR:
-        return 1 - done
-    return math.pow(0.01, done) if schedule == EXPONENTIAL else 1.0
+def begin_step(run: Run) -> None:
+    """Work out what the updates of all parameters have in common."""
+    rules, state, current = run.rules[0], run.state[0], run.current[0]
+    done = max((state.rows + current.batch / 2) / rules.row_limit, state.hurry)
+    current.factor = _rate_factor(rules.schedule, rules.warmup, done)
+    # Adam's moments start at zero; `mass` is the weight that real gradients have in them so far.
+    state.first_mass += (1 - state.first_mass) * (1 - rules.momentum)
+    state.second_mass += (1 - state.second_mass) * (1 - rules.beta2)
+    if len(run.average):  # early on it forgets quickly, so that the random start does not linger in it
+        current.pull = min(max(rules.averaging, 8 * current.batch / (state.rows + current.batch)), 1)
 
 
 @inlined
-def regularise(groups: Records, parameters: Pointer, gradient: Pointer, size: int, clip: Real) -> None:
-    """Add the gradient of l1 |w| + l2 w^2 / 2, then shorten the whole gradient to `clip`."""
-    for group in groups:
-        l1, l2 = group.l1, group.l2
-        if l1 > ZERO or l2 > ZERO:
-            w, g = at(parameters, group.start), at(gradient, group.start)
-            for i in range(group.size):
-                g[i] += l2 * w[i] + (l1 if w[i] > ZERO else -l1 if w[i] < ZERO else ZERO)
-    if clip > ZERO:
-        length = np.sqrt(dot(gradient, gradient, size))
-        if length > clip:
-            for i in range(size):
-                gradient[i] *= clip / length
+def _rate_factor(schedule: int, warmup: float, done: float) -> float:
+    """The share of the full rate to use once `done` of the run, from 0 to 1, is over."""
+    if done < warmup:
+        return done / warmup
+    if schedule == CONSTANT:
+        return 1.0
+    done = (done - warmup) / (1 - warmup)
+    if schedule == COSINE:
+        return (1 + math.cos(math.pi * done)) / 2
+    return 1 - done if schedule == LINEAR else math.pow(0.01, done)
+
+
+@inlined
+def penalise(run: Run, group: Record, start: int, size: int, g: Pointer) -> None:
+    """Add the gradient of l1 |w| + l2 w^2 / 2, for `size` of a group's parameters from `start` on."""
+    w, l1, l2 = at(run.parameters, start), group.l1, group.l2
+    if l1 > ZERO or l2 > ZERO:
+        for i in range(size):
+            g[i] += l2 * w[i] + (l1 if w[i] > ZERO else -l1 if w[i] < ZERO else ZERO)
+
+
+@inlined
+def descend(run: Run, group: Record, start: int, size: int, g: Pointer, scale: Real) -> None:
+    """Move `size` of a group's parameters, from `start` on, down the gradient `scale` * g."""
+    rules, state, current = run.rules[0], run.state[0], run.current[0]
+    w, m, v = at(run.parameters, start), at(run.first_moments, start), at(run.second_moments, start)
+    rate, beta1, beta2 = group.rate * current.factor, rules.momentum, rules.beta2
+    kept = ONE - rate * group.decay
+    if rules.optimizer == ADAMW:  # Kingma and Ba, 2015, with the decay of Loshchilov and Hutter, 2019
+        root = np.sqrt(np.float32(state.second_mass))
+        step, epsilon = rate * root / np.float32(state.first_mass), _EPSILON * root
+        for i in range(size):
+            slope = scale * g[i]
+            first = _flushed(beta1 * m[i] + (ONE - beta1) * slope)
+            second = beta2 * v[i] + (ONE - beta2) * (slope * slope + _NEGLIGIBLE)
+            m[i], v[i] = first, second
+            w[i] = _flushed(kept * w[i] - step * first / (np.sqrt(second) + epsilon))
+    elif beta1 > ZERO:  # Polyak, 1964
+        for i in range(size):
+            m[i] = velocity = _flushed(beta1 * m[i] + scale * g[i])
+            w[i] = kept * w[i] - rate * velocity
+    else:
+        for i in range(size):
+            w[i] = kept * w[i] - rate * scale * g[i]
+    if len(run.average):
+        average, pull = at(run.average, start), current.pull
+        for i in range(size):
+            average[i] += pull * (w[i] - average[i])
 
 
 @inlined
 def _flushed(value: Real) -> Real:
     return ZERO if abs(value) < _NEGLIGIBLE else value
-
-
-@inlined
-def sgd(w: Pointer, g: Pointer, velocity: Pointer, group: Record, factor: Real, momentum: Real) -> None:
-    """Gradient descent with Polyak's (1964) momentum."""
-    rate = group.rate * factor
-    kept = ONE - rate * group.decay
-    for i in range(group.size):
-        velocity[i] = _flushed(momentum * velocity[i] + g[i])
-        w[i] = kept * w[i] - rate * velocity[i]
-
-
-@inlined
-def adamw(
-    w: Pointer, g: Pointer, m: Pointer, v: Pointer, group: Record, factor: Real, rules: Record, state: Record
-) -> None:
-    """Adam (Kingma and Ba, 2015) with decoupled weight decay (Loshchilov and Hutter, 2019)."""
-    beta1, beta2, rate = rules.momentum, rules.beta2, group.rate * factor
-    kept = ONE - rate * group.decay
-    # Both moments start at zero; `mass` is the weight that real gradients have in them so far.
-    root = np.float32(math.sqrt(state.second_mass))
-    step, epsilon = rate * root / np.float32(state.first_mass), _EPSILON * root
-    for i in range(group.size):
-        first = _flushed(beta1 * m[i] + (ONE - beta1) * g[i])
-        second = beta2 * v[i] + (ONE - beta2) * (g[i] * g[i] + _NEGLIGIBLE)
-        m[i], v[i] = first, second
-        w[i] = _flushed(kept * w[i] - step * first / (np.sqrt(second) + epsilon))

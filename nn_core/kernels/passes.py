@@ -1,14 +1,14 @@
 """The forward pass, which training and prediction share, and the backward pass."""
 
-from nn_core.kernels.activations import LINEAR, SOFTMAX, activate, activate_backward
-from nn_core.kernels.embeddings import embed, embed_backward, sum_bins
+from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
+from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
 from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, carve, slot
-from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, dot, matmul, transpose
-from nn_core.kernels.scalars import ONE, ZERO, Real, happens
+from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dot, matmul, transpose
+from nn_core.kernels.scalars import ONE, ZERO, Real, Record, happens
 from nn_core.kernels.simd import Pointer, at
 
-_WORTH_TRANSPOSING = 4  # rows; for fewer, plain dot products are quicker
+_WORTH_TRANSPOSING = 4  # rows in a step; for fewer, plain dot products are quicker
 
 
 @inlined
@@ -18,7 +18,6 @@ def forward(
     work: Workspace,
     x: Floats,
     rows: Indices,
-    last_activation: int,
     dropout: Real,
     hiding: Real,
     seed: int,
@@ -28,64 +27,64 @@ def forward(
     if inputs.gates >= 0:
         embed(layout, parameters, work, x, rows, hiding, seed)
     else:
+        gathered = slot(work, layout.layers[0].source, inputs.columns)
         for row in range(count):
-            given = at(x, rows[row] * inputs.columns)
-            into = at(slot(work, layout.layers[0].source), row * inputs.columns)
+            given, into = at(x, rows[row] * inputs.columns), at(gathered, row * inputs.columns)
             for i in range(inputs.columns):
                 into[i] = given[i]
     for index in range(last + 1):
         layer = layout.layers[index]
-        source, values, slopes = slot(work, layer.source), slot(work, layer.values), slot(work, layer.slopes)
+        width, outputs = layer.inputs, layer.outputs
+        source, values = slot(work, layer.source, width), slot(work, layer.values, outputs)
         weights, biases = at(parameters, layer.weights), at(parameters, layer.biases)
-        matmul(values, biases, FROM_ROW, source, layer.inputs, 1, weights, count, layer.inputs, layer.outputs)
-        activate(last_activation if index == last else layer.activation, values, slopes, count, layer.outputs)
+        slopes = slot(work, layer.slopes, outputs)
+        matmul(values, biases, FROM_ROW, Left(source, width, 1), weights, count, width, outputs)
+        activate(layer.activation, values, slopes, count, outputs)
         if dropout > ZERO and index < last and layer.activation != SOFTMAX:
-            boost, first_toss = ONE / (ONE - dropout), seed + layer.values * work.capacity
-            for i in range(count * layer.outputs):
+            boost = ONE / (ONE - dropout)
+            first_toss = seed + layer.values * work.capacity + work.first_row * outputs
+            for i in range(count * outputs):
                 kept = ZERO if happens(dropout, first_toss, i) else boost
                 values[i] *= kept
                 slopes[i] *= kept
 
 
 @inlined
-def backward(
-    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int, adding: bool
-) -> None:
-    """Backpropagate the gradient by the last layer's sums into `gradient`, or add it to it."""
+def backward(layout: Layout, parameters: Pointer, work: Workspace, rows: int) -> None:
+    """Propagate the errors, the loss's gradient by the last layer's sums, back to every layer."""
     inputs = layout.inputs[0]
-    for index in range(len(layout.layers) - 1, -1, -1):
+    for index in range(len(layout.layers) - 1, -1 if inputs.gates >= 0 else 0, -1):
         layer = layout.layers[index]
         width, outputs = layer.inputs, layer.outputs
-        errors, source = slot(work, layer.errors), slot(work, layer.source)
-
-        # By weights (width, outputs) = source^T @ errors; by biases = the errors' column sums.
-        into, biases = at(gradient, layer.weights), at(gradient, layer.biases)
-        matmul(into, into, outputs if adding else FROM_ZERO, source, 1, width, errors, width, rows, outputs)
-        for i in range(outputs):
-            biases[i] = errors[i] + (biases[i] if adding else ZERO)
-        for row in range(1, rows):
-            for i in range(outputs):
-                biases[i] += errors[row * outputs + i]
-        if index == 0 and inputs.gates < 0:
-            return
+        errors, weights = slot(work, layer.errors, outputs), at(parameters, layer.weights)
 
         # By the layer's input (rows, width) = errors @ weights^T.
-        below = slot(work, layout.layers[index - 1].errors if index else inputs.errors)
-        weights = at(parameters, layer.weights)
-        if rows >= _WORTH_TRANSPOSING:
+        below = slot(work, layout.layers[index - 1].errors if index else inputs.errors, width)
+        if work.capacity >= _WORTH_TRANSPOSING:
             transpose(work.spare, weights, width, outputs)
-            matmul(below, below, FROM_ZERO, errors, outputs, 1, work.spare, rows, outputs, width)
+            matmul(below, below, FROM_ZERO, Left(errors, outputs, 1), work.spare, rows, outputs, width)
         else:
             for row in range(rows):
                 for i in range(width):
                     below[row * width + i] = dot(at(errors, row * outputs), at(weights, i * outputs), outputs)
         if index:
             previous = layout.layers[index - 1]
-            activate_backward(previous.activation, below, source, slot(work, previous.slopes), rows, width)
-    if not adding:
-        for i in range(layout.layers[0].weights):  # the input stage's parameters come first
-            gradient[i] = ZERO
-    embed_backward(layout, parameters, gradient, work, rows)
+            values, slopes = slot(work, previous.values, width), slot(work, previous.slopes, width)
+            activate_backward(previous.activation, below, values, slopes, rows, width)
+
+
+@inlined
+def weight_gradient(
+    layer: Record, work: Workspace, rows: int, first: int, count: int, out: Pointer, adding: bool
+) -> None:
+    """out (count, outputs) = source^T @ errors, for `count` of the layer's inputs from `first` on.
+
+    The biases count as the weights of one more input, which is always 1.
+    """
+    source = Left(at(slot(work, layer.source, layer.inputs), first), 1, layer.inputs)
+    left = source if first < layer.inputs else Left(work.one, 0, 0)
+    errors, start_stride = slot(work, layer.errors, layer.outputs), layer.outputs if adding else FROM_ZERO
+    matmul(out, out, start_stride, left, errors, count, rows, layer.outputs)
 
 
 @entry_point
@@ -96,16 +95,15 @@ def predict(
     capacity: int,
     x: Floats,
     rows: Indices,
-    sums_only: bool,
     out: Floats,
 ) -> None:
-    """out (len(rows), outputs) = the network's answers for x[rows], or its last layer's bare sums."""
-    work, last = carve(layout, memory, capacity), layout.layers[-1]
-    activation, weights = LINEAR if sums_only else last.activation, at(parameters, 0)
+    """out (len(rows), outputs) = the network's answers for x[rows]."""
+    work, last = carve(layout, memory, capacity, 0), layout.layers[-1]
+    weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):
         block = rows[start : start + capacity]
-        forward(layout, weights, work, x, block, activation, ZERO, ZERO, start)
-        answers, into = slot(work, last.values), at(out, start * last.outputs)
+        forward(layout, weights, work, x, block, ZERO, ZERO, start)
+        answers, into = slot(work, last.values, last.outputs), at(out, start * last.outputs)
         for i in range(len(block) * last.outputs):
             into[i] = answers[i]

@@ -43,6 +43,11 @@ def next_random(state: Record) -> int:
 
 
 @inlined
+def random_below(state: Record, bound: int) -> int:
+    return int((next_random(state) >> 10) * 2.0**-53 * bound)
+
+
+@inlined
 def happens(chance: Real, seed: int, index: int) -> bool:
     """A coin toss hashed from its index, so that many can be tossed at once."""
     bits = np.uint32(np.uint32(seed + index) * np.uint32(0x9E3779B1))

@@ -1,13 +1,14 @@
 """The few operations that Numba cannot express, written as portable LLVM vector code."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+
+from nn_core.kernels.jit import intrinsic
 
 Pointer: TypeAlias = Any  # float*, which only compiled code ever holds
 
@@ -68,11 +69,7 @@ class _Vectors:
         return self._call(f"llvm.fmuladd.v{self.lanes}f32", self.type, left, right, addend)
 
 
-def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(typer))
-
-
-@_intrinsic
+@intrinsic
 def at(_: Any, base: Any, offset: Any) -> Any:
     """The address `offset` floats into an array, or past a pointer."""
 
@@ -85,7 +82,7 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     return _FLOATS(base, types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def quad_multiply_add(_: Any, out: Any, addend: Any, scale: Any, values: Any) -> Any:
     """out = addend + scale * values, on four floats."""
 
@@ -97,7 +94,7 @@ def quad_multiply_add(_: Any, out: Any, addend: Any, scale: Any, values: Any) ->
     return types.void(_FLOATS, _FLOATS, types.float32, _FLOATS), emit
 
 
-@_intrinsic
+@intrinsic
 def count_at_most(_: Any, knots: Any, value: Any) -> Any:
     """How many of KNOT_SLOTS floats are at most `value`: a search without branches."""
 
@@ -109,7 +106,7 @@ def count_at_most(_: Any, knots: Any, value: Any) -> Any:
     return types.int64(_FLOATS, types.float32), emit
 
 
-@_intrinsic
+@intrinsic
 def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_stride: Any) -> Any:
     """Transpose a (LANES, LANES) block, by interleaving its rows log2(LANES) times."""
 
@@ -169,4 +166,4 @@ def register_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
         size = types.int64
         return types.void(_FLOATS, _FLOATS, size, _FLOATS, size, size, _FLOATS, size, size, size), emit
 
-    return _intrinsic(tile)
+    return intrinsic(tile)

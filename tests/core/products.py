@@ -5,13 +5,13 @@ from itertools import product
 import numba
 import numpy as np
 
-from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, matmul
+from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, matmul
 from nn_core.kernels.simd import at
 
 
 @numba.njit
 def multiply(out, start, start_stride, left, row_stride, depth_stride, right, rows):
-    operands = at(out, 0), at(start, 0), start_stride, at(left, 0), row_stride, depth_stride, at(right, 0)
+    operands = at(out, 0), at(start, 0), start_stride, Left(at(left, 0), row_stride, depth_stride), at(right, 0)
     matmul(*operands, rows, *right.shape)
 
 

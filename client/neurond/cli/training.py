@@ -112,6 +112,7 @@ def train(
     embeddings: Annotated[
         bool | None, Option(help="Automatic: whether numbers get learned embeddings.")
     ] = None,
+    sparsity: Annotated[float | None, Option(help="Automatic: how hard to shut out columns.")] = None,
     report_epochs: Annotated[int | None, Option(help="Report every this many epochs.")] = None,
     report_rows: Annotated[int | None, Option(help="Report every this many rows.")] = None,
     detach: Annotated[
@@ -120,7 +121,7 @@ def train(
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Train a network on a file, creating an automatic one if NAME is new.
+    """Train a network on a file. A new NAME creates an automatic network.
 
     Options that are left out are inherited from the live version's training. Ctrl-C cancels the job
     and keeps its best weights as a version that is not made live.
@@ -128,8 +129,8 @@ def train(
     options: dict[str, Any] = _settings(context) | {
         "columns": pairs("--column", column, str.lower) | dict.fromkeys(ignore or (), "ignored"),
         "class_weights": pairs("--class-weight", class_weight, float),
-        "time_limit": time_limit and _seconds(time_limit),
-        "hidden": hidden and _sizes(hidden),
+        "time_limit": _seconds(time_limit) if time_limit else None,
+        "hidden": _sizes(hidden) if hidden else None,
     }
     tables = {"validation_inputs": validation, "validation_targets": validation_targets}
     options |= tables | {"fresh": fresh, "warm_start": warm_start, "forget": forget}
@@ -181,7 +182,7 @@ def learn(
     ] = None,
     server: Server = None,
 ) -> None:
-    """Teach a plain network online, printing each row's outputs from before its update."""
+    """Teach a plain network online. Prints each row's outputs from before its update."""
     with (
         connect(server, writing=True) as client,
         client.learn(name, classes=label or (), **_settings(context)) as stream,
@@ -224,7 +225,7 @@ def watch(job_id: JobId, as_json: Json = False, server: Server = None) -> None:
 
 @app.command()
 def cancel(job_id: JobId, as_json: Json = False, server: Server = None) -> None:
-    """Stop a job, keeping its best weights as a version that is not made live."""
+    """Stop a job. Its best weights are kept as a version that is not made live."""
     with connect(server, writing=True) as client:
         job = client.watch(job_id)
         if job.cancel().state == "running":

@@ -1,0 +1,55 @@
+"""How many threads to put on one network. Results do not depend on it, so it follows what is quickest."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from nn_core.kernels.layout import LINE
+from nn_core.kernels.team import Team
+
+_TRIAL_SECONDS = 0.003  # a shorter slice says more about starting threads than about their speed
+_LONGEST_WAIT = 64  # slices between trials
+
+
+class Crew:
+    """Now and then tries half or twice as many threads. Small layers or a busy machine favour fewer."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "crew")
+        self._size, self._speed = 1, 0.0
+        self._on_trial = 0  # the size being tried, if any
+        self._wait, self._slices, self._upwards = 1, 0, True
+
+    def run(self, kernel: Callable[..., int], *arguments: Any) -> int:
+        size, arrivals = self._on_trial or self._size, np.zeros(2 * LINE, np.int64)[LINE:]
+        helpers = []
+        try:
+            for rank in range(1, size):
+                helpers.append(self._pool.submit(kernel, *arguments, Team(size, rank, arrivals)))
+            return kernel(*arguments, Team(size, 0, arrivals))
+        finally:
+            arrivals[1] = True  # Ctrl-C may come before the leader starts, and must leave no one waiting
+            for helper in helpers:
+                helper.result()
+
+    def review(self, rows: int, seconds: float) -> None:
+        """Hear how the latest slice went."""
+        if self._most == 1 or seconds < _TRIAL_SECONDS:
+            return
+        speed = rows / seconds
+        if not self._on_trial:
+            self._speed, self._slices = speed, self._slices + 1
+            if self._slices >= self._wait:
+                self._upwards = self._size == 1 or (self._upwards and self._size < self._most)
+                self._on_trial = (
+                    min(2 * self._size, self._most) if self._upwards else math.ceil(self._size / 2)
+                )
+            return
+        if speed > self._speed * (1.1 if self._upwards else 0.95):  # a core is not taken for a trifle
+            self._size, self._wait = self._on_trial, 1
+        else:
+            self._wait, self._upwards = min(4 * self._wait, _LONGEST_WAIT), not self._upwards
+        self._on_trial = self._slices = 0

@@ -1,0 +1,53 @@
+"""A training run as the kernels see it: its rules, its state and its arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.kernels.layout import Floats, Indices, Records, record_type
+
+# What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
+RULES = record_type(
+    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs",
+    "huber_delta momentum beta2 clip_norm dropout hiding warmup averaging",
+    doubles="target_error",
+)
+
+# What a run carries from step to step, beside its arrays. `position` counts the rows of the epoch
+# under way, and the `_sum` fields add up over them; `loss` and `accuracy` are the last whole epoch's.
+# `hurry` is the share of the time limit that is spent, which the schedule never lags behind.
+STATE = record_type(
+    "rows epochs position latest_row newest right_in_a_row",
+    doubles="loss_sum right_sum weight_sum loss accuracy first_mass second_mass hurry",
+    unsigned="random",
+)
+
+# The pass under way, as the leading thread lays it out for all: `count` rows of a step's `batch`,
+# `done` of which came before. `factor` scales the rates, and `pull` is the moving average's.
+PASS = record_type("event batch done count seed", "factor pull")
+
+# A run of parameters that share their rate, their decoupled decay and their penalties.
+GROUP = record_type("start size", "rate decay l1 l2")
+
+
+class Examples(NamedTuple):
+    x: Floats  # (rows, columns)
+    y: Floats  # (rows, outputs), or (rows, 1) class indices for a network with more outputs
+    weights: Floats  # (rows,), or empty where all rows count the same
+
+
+class Run(NamedTuple):
+    rules: Records  # one RULES
+    state: Records  # one STATE
+    current: Records  # one PASS
+    groups: Records  # the input stage's, if any; then each layer's weights' and biases'
+    order: Indices  # the rows to learn from, as this epoch takes them
+    block: Indices  # room for the rows of one pass
+    parameters: Floats
+    gradient: Floats
+    first_moments: Floats
+    second_moments: Floats
+    average: Floats  # the parameters' moving average; empty if none is kept
+    verdicts: NDArray[np.bool_]  # a ring over the latest rows, with the last at `newest`
+    answers: Floats  # (rows, outputs) from before the update: for no row, the latest, or the whole epoch

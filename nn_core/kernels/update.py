@@ -1,0 +1,53 @@
+"""From a pass's errors to new parameters."""
+
+import numpy as np
+
+from nn_core.kernels.embeddings import embed_backward
+from nn_core.kernels.jit import inlined
+from nn_core.kernels.layout import Layout, Workspace
+from nn_core.kernels.matmul import dot
+from nn_core.kernels.optimizers import descend, penalise
+from nn_core.kernels.passes import weight_gradient
+from nn_core.kernels.run import Run
+from nn_core.kernels.scalars import ONE, ZERO
+from nn_core.kernels.simd import at
+from nn_core.kernels.team import Team, barrier, share
+
+_STRIP = 48  # a layer's inputs whose weights are updated together, while their gradient is in cache
+
+
+@inlined
+def update(layout: Layout, work: Workspace, run: Run, team: Team) -> None:
+    """Add this pass to the gradient, and if that completes a step, take it."""
+    current, clip_norm, gradient = run.current[0], run.rules[0].clip_norm, at(run.gradient, 0)
+    adding, complete = current.done > 0, current.done + current.count == current.batch
+    staged = len(run.groups) - 2 * len(layout.layers)
+    # Usually each strip's gradient is used at once, and never travels to memory.
+    at_once = complete and not (adding or staged or clip_norm > ZERO)
+    if staged and team.rank == 0:
+        embed_backward(layout, at(run.parameters, 0), gradient, work, current.count, adding)
+        for group in run.groups[: staged if complete else 0]:
+            penalise(run, group, group.start, group.size, at(gradient, group.start))
+    for index in range(len(layout.layers)):
+        layer = layout.layers[index]
+        first, stop = share(team, layer.inputs + 1, 8)
+        while first < stop:
+            biases = first == layer.inputs
+            group = run.groups[staged + 2 * index + biases]
+            count = 1 if biases else min(_STRIP, min(stop, layer.inputs) - first)
+            start, size = group.start + (0 if biases else first * layer.outputs), count * layer.outputs
+            strip = work.spare if at_once else at(gradient, start)
+            weight_gradient(layer, work, current.count, first, count, strip, adding)
+            if complete:
+                penalise(run, group, start, size, strip)
+            if at_once:
+                descend(run, group, start, size, strip, ONE)
+            first += count
+    if complete and not at_once:
+        barrier(team)
+        scale = ONE
+        if clip_norm > ZERO:
+            scale = min(ONE, clip_norm / np.sqrt(dot(gradient, gradient, len(run.gradient))))
+        for group in run.groups:
+            first, stop = share(team, group.size, 16)
+            descend(run, group, group.start + first, stop - first, at(gradient, group.start + first), scale)
