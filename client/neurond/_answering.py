@@ -114,11 +114,9 @@ class Answering(Base):
 
 
 def _predict_options(interval: float | None) -> PredictOptions:
-    return (
-        PredictOptions(packed=True)
-        if interval is None
-        else build(PredictOptions, packed=True, interval=interval)
-    )
+    if interval is None:
+        return PredictOptions(packed=True)
+    return build(PredictOptions, packed=True, interval=interval)
 
 
 def _classify_options(rules: ClassifyRules) -> ClassifyOptions:

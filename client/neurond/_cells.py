@@ -2,7 +2,8 @@
 
 import datetime
 import decimal
-from collections.abc import Mapping, Sequence
+import enum
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,6 +31,8 @@ def by_name(data: Any, field: str) -> Mapping[Any, Any]:
         return {name: data[name] for name in data.dtype.names}
     if not isinstance(data, np.ndarray | Mapping | list | tuple):
         data = _from_library(data, field)
+    if isinstance(data, list | tuple) and data and hasattr(data[0], "_asdict"):
+        data = [row._asdict() if hasattr(row, "_asdict") else row for row in data]
     if isinstance(data, Mapping):
         one_row = any(isinstance(value, str) or not hasattr(value, "__len__") for value in data.values())
         return {name: [cell] for name, cell in data.items()} if one_row else data
@@ -38,6 +41,8 @@ def by_name(data: Any, field: str) -> Mapping[Any, Any]:
     if not all(isinstance(row, Mapping) for row in data):
         raise invalid(field, "some rows are dicts and some are not; give them all alike")
     names = dict.fromkeys(name for row in data for name in row)
+    if not names:
+        raise invalid(field, "every row is empty; for a missing value, give None")
     return {name: [row.get(name) for row in data] for name in names}
 
 
@@ -53,7 +58,7 @@ def column(values: Any, field: str) -> Column:
     if not isinstance(values, np.ndarray | list | tuple):
         values = _from_library(values, field)
     if isinstance(values, np.ndarray):
-        if values.dtype.kind in "biufMm" and values.ndim:
+        if values.dtype.kind in "biufMm" and values.ndim and not hasattr(values, "mask"):
             return values.reshape(len(values), -1) if values.ndim > 2 else values
         values = np.atleast_1d(values).tolist()
     cells = list(map(_plain, values))
@@ -62,6 +67,8 @@ def column(values: Any, field: str) -> Column:
         return _vectors(cells, field)
     if types <= _NUMBERS and not any(type(cell) is int and abs(cell) > _EXACT for cell in cells):
         return np.array(cells, np.int64 if types == {int} else np.float64)
+    if all(isinstance(cell, datetime.timedelta | None) for cell in cells):
+        return np.array(cells, "m8[us]")
     places: dict[str, int] = {}
     codes = [-1 if cell is None else places.setdefault(_text(cell), len(places)) for cell in cells]
     label_type = wire.label_type([cell for cell in cells if cell is not None])
@@ -81,6 +88,8 @@ def _from_library(data: Any, field: str) -> Any:
         return {name: _series_values(found.get_column(name)) for name in found.columns}
     if isinstance(found, narwhals.Series):
         return _series_values(found)
+    if hasattr(data, "toarray"):  # a sparse matrix
+        return data.toarray()
     if hasattr(data, "__array__"):
         return np.asarray(data)
     if hasattr(data, "__iter__"):
@@ -102,6 +111,8 @@ def _series_values(series: Any) -> NDArray[Any] | list[Any]:
 
 def _plain(cell: Any) -> Any:
     """Python's own type in place of NumPy's, and None for every kind of gap."""
+    if isinstance(cell, enum.Enum):
+        cell = cell.value
     if isinstance(cell, np.generic):
         cell = (cell.astype("M8[us]") if isinstance(cell, np.datetime64) else cell).item()
     if isinstance(cell, float):
@@ -121,7 +132,7 @@ def _json_value(cell: object) -> object:
 
 
 def _is_sequence(kind: type) -> bool:
-    return hasattr(kind, "__len__") and not issubclass(kind, str | bytes)
+    return issubclass(kind, Sized) and not issubclass(kind, str | bytes)
 
 
 def _is_mixed(row: Any) -> bool:

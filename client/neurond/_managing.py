@@ -37,15 +37,8 @@ class Managing(Base):
 
         `weights` gives each layer's weights, a row per neuron, and its biases.
         """
-        fields = {
-            "layers": layers,
-            "init": init,
-            "radius": radius,
-            "seed": seed,
-            "weights": _layer_weights(weights),
-        }
-        request = build(pb.CreateNetworkRequest, name=name, **fields)
-        return convert(self._call(self._stub.CreateNetwork, request).network, Network)
+        start = {"init": init, "radius": radius, "seed": seed, "weights": _layer_weights(weights)}
+        return convert(self._ask("CreateNetwork", name=name, layers=layers, **start).network, Network)
 
     def get_network(self, name: str) -> Network:
         return convert(self._ask("GetNetwork", network=name).network, Network)
@@ -101,7 +94,7 @@ class Managing(Base):
 
         A failure leaves any earlier file whole.
         """
-        path = Path(path).resolve()
+        path = Path(path).expanduser().resolve()
         partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
         request = build(pb.SaveRequest, network=network, json=path.suffix.lower() == ".json")
         if path.exists() and not path.is_file():

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from neurond import results, wire
-from neurond.v1 import data_pb2, resources_pb2
+from neurond.v1 import data_pb2, resources_pb2, training_pb2
 
 Result = TypeVar("Result")
 Answer = TypeVar("Answer", results.Predictions, results.Classifications)
@@ -35,6 +35,8 @@ def fields_of(message: Message) -> dict[str, Any]:
             "version": message.version.number,
             "details": fields["version"],
         }
+    elif isinstance(message, training_pb2.Training):
+        fields |= {name: fields[name] or {} for name in ("overrides", "settings")}
     elif isinstance(message, resources_pb2.Job):
         fields["state"] = resources_pb2.JobState.Name(message.state).removeprefix("JOB_STATE_").lower()
     return fields

@@ -1,8 +1,8 @@
 """Building requests, so that an argument that cannot go into one is refused by name."""
 
-import difflib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -20,10 +20,8 @@ def build(kind: type[Request], **fields: Any) -> Request:
     request = kind(**({"request_id": uuid.uuid4().hex} if "request_id" in known else {}))
     for name, value in fields.items():
         if name not in known:
-            closest = difflib.get_close_matches(name, list(known), n=1)
-            raise invalid(
-                name, "there is no such setting" + "".join(f"; did you mean {each}?" for each in closest)
-            )
+            guess = "".join(f"; did you mean {each}?" for each in get_close_matches(name, list(known), n=1))
+            raise invalid(name, f"there is no such setting{guess}")
         try:
             request.MergeFrom(kind(**{name: value}))
         except (TypeError, ValueError, OverflowError) as error:
@@ -34,7 +32,7 @@ def build(kind: type[Request], **fields: Any) -> Request:
 def settings_message(settings: Mapping[str, Any]) -> Settings:
     fields = {name: value for name, value in settings.items() if value is not None}
     if "target" in fields:
-        several = isinstance(fields["target"], list | tuple)
+        several = isinstance(fields["target"], Iterable) and not isinstance(fields["target"], str)
         fields["target"] = list(map(str, fields["target"] if several else [fields["target"]]))
     for name in ("columns", "class_weights"):
         if isinstance(fields.get(name), Mapping):

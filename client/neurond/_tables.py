@@ -4,6 +4,7 @@ import io
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -26,7 +27,7 @@ class Pieces(Protocol):
 
 def pieces_of(data: Any, field: str) -> Pieces:
     """`data` is a path, a file's bytes or an open file; a dataset; a frame, an array, rows or columns."""
-    if isinstance(data, str | os.PathLike | bytes) or hasattr(data, "read"):
+    if isinstance(data, str | os.PathLike | bytes | bytearray) or hasattr(data, "read"):
         return FileBytes(data, field)
     if isinstance(data, Dataset):
         return _Reference(data.id)
@@ -37,21 +38,20 @@ def pieces_of(data: Any, field: str) -> Pieces:
 
 
 class FileBytes:
-    def __init__(self, file: str | os.PathLike[str] | bytes | IO[Any], field: str) -> None:
-        self._file, self._field = file, field
-        self.repeatable = not hasattr(file, "read")
-        if isinstance(file, str | os.PathLike):
-            self.repeatable = Path(file).is_file()  # and not a pipe
-            if not self.repeatable and (Path(file).is_dir() or not Path(file).exists()):
-                raise invalid(field, f"there is no file {os.fspath(file)!r}")
+    def __init__(self, file: str | os.PathLike[str] | bytes | bytearray | IO[Any], field: str) -> None:
+        self._file = _existing(file, field) if isinstance(file, str | os.PathLike) else file
+        self._field = field
+        # Neither an open file nor a pipe can be read twice.
+        self.repeatable = self._file.is_file() if isinstance(self._file, Path) else not hasattr(file, "read")
 
     def chunks(self) -> Iterator[bytes]:
+        source = self._file
         try:
-            if isinstance(self._file, str | os.PathLike):
-                with Path(self._file).open("rb") as file:
+            if isinstance(source, Path):
+                with source.open("rb") as file:
                     yield from _read(file)
             else:
-                yield from _read(io.BytesIO(self._file) if isinstance(self._file, bytes) else self._file)
+                yield from _read(io.BytesIO(source) if isinstance(source, bytes | bytearray) else source)
         except OSError as error:
             problem = f"cannot read {error.filename or 'the file'}: {error.strerror or error}"
             raise invalid(self._field, problem) from None
@@ -60,6 +60,15 @@ class FileBytes:
         chunks = self.chunks()
         yield Table(file=next(chunks, b""))
         yield from (Table(file=chunk) for chunk in chunks)
+
+
+def _existing(file: str | os.PathLike[str], field: str) -> Path:
+    with suppress(OSError, RuntimeError):
+        path = Path(file).expanduser()
+        if path.exists() and not path.is_dir():
+            return path
+    advice = "; to predict a column, name it as the target instead" if field == "targets" else ""
+    raise invalid(field, f"there is no file {os.fspath(file)[:200]!r}{advice}")
 
 
 def _read(file: IO[Any]) -> Iterator[bytes]:

@@ -74,7 +74,7 @@ class Scores:
     rmse: float | None
     mae: float | None
     r2: float | None
-    classes: list[ClassScore]
+    classes: list[ClassScore] = field(repr=False)
     unknown_labels: int
     importance: list[Importance]
 
@@ -89,7 +89,7 @@ class Training:
     job_id: str
     rows: int
     overrides: dict[str, Any]
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(repr=False)
     stop: str
     goal_reached: bool | None
     continued: bool

@@ -114,9 +114,7 @@ def column_uses(schema: Schema, inputs: list[str], settings: Settings) -> list[C
 
 
 def check_size(members: list[Architecture]) -> None:
-    parameters, layers = (
-        sum(each.parameter_count for each in members),
-        max(len(each.layers) for each in members),
-    )
+    parameters = sum(each.parameter_count for each in members)
+    layers = max(len(each.layers) for each in members)
     LIMITS.check("parameters", parameters, f"the network has {parameters:,} parameters")
     LIMITS.check("layers", layers, f"the network has {layers} layers")

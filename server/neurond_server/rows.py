@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,7 +16,7 @@ from neurond.v1.data_pb2 import Column, Table, Tensor
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.store import Store
-from neurond_server.tables import Batch, Cells, Source
+from neurond_server.tables import Batch, Cells, Source, flat
 from nn_core.columns import UNNAMED, Categories
 from nn_core.errors import InputError, quoted
 
@@ -39,7 +39,7 @@ def batch_of(table: Table, field: str) -> Batch:
         if len(batch) < len(table.columns):
             raise InputError("two columns have the same name; rename one", field)
         return batch
-    rows = [_plain(row) for row in table.rows]
+    rows = [_plain(row, flat) for row in table.rows]
     objects = [row for row in rows if isinstance(row, dict)]
     if not objects:
         return {UNNAMED: rows}
@@ -53,12 +53,13 @@ def batch_of(table: Table, field: str) -> Batch:
     return {name: [row.get(name) for row in objects] for name in names}
 
 
-def _plain(value: Value) -> Any:
+def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:
+    """A JSON value, with `each` applied to the items directly in it."""
     kind = value.WhichOneof("kind")
     if kind == "struct_value":
-        return {name: _plain(cell) for name, cell in value.struct_value.fields.items()}
+        return {name: each(_plain(cell)) for name, cell in value.struct_value.fields.items()}
     if kind == "list_value":
-        return [_plain(cell) for cell in value.list_value.values]
+        return [each(_plain(cell)) for cell in value.list_value.values]
     return None if kind is None or kind == "null_value" else getattr(value, kind)
 
 
@@ -119,7 +120,7 @@ def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
         for data in map(pieces.encode, tables):
             digest.update(data)
             yield data
-        if not pieces.size:
+        if not pieces.form:
             raise InputError("there are no rows; send at least one", field)
 
     blob = store.blobs.put(chunks())

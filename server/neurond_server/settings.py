@@ -58,6 +58,5 @@ def inherit(request: TrainRequest, earlier: Settings) -> tuple[Settings, list[st
     ]
     remarks = [f"Inherited {', '.join(f'{name}={value}' for name, value in kept.items())}."] * bool(kept)
     remarks += [f"Changed {', '.join(changed)}."] * bool(changed)
-    return Settings(
-        **kept | given | {"columns": before.get("columns", {}) | given.get("columns", {})}
-    ), remarks
+    columns = before.get("columns", {}) | given.get("columns", {})
+    return Settings(**kept | given | {"columns": columns}), remarks

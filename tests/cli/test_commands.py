@@ -2,6 +2,7 @@
 
 import re
 import socket
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ SMALL = "--members 1 --hidden 16 --epochs 2"
 @pytest.mark.parametrize("command", typer.main.get_group(app).commands)
 def test_help(run, command):
     assert run(f"{command} --help").out.startswith(f"Usage: neurond {command}")
+
+
+def test_version(run):
+    assert run("--version").out == f"neurond {version('neurond')}\n"
 
 
 def test_train_tells_its_story_on_stderr_and_its_result_on_stdout(run, name, shared_server):
@@ -101,9 +106,9 @@ def test_no_rows_and_unknown_values(run, classifier):
 
 
 def test_boolean_labels_are_spelled_as_in_the_file(run, name):
-    Path("flags.csv").write_text("x,y\n" + "1,true\n2,false\n" * 20)
-    run(f"train {name} flags.csv --target y {SMALL}")
-    assert {row["label"] for row in run(f"classify {name} flags.csv").rows} <= {"true", "false"}
+    Path("flags.jsonl").write_text('{"x": 1, "y": true}\n{"x": 2, "y": false}\n' * 20)
+    run(f"train {name} flags.jsonl --target y {SMALL}")
+    assert {row["label"] for row in run(f"classify {name} flags.jsonl").rows} <= {"true", "false"}
 
 
 def test_evaluate(run, classifier, regressor):
@@ -115,7 +120,7 @@ def test_evaluate(run, classifier, regressor):
     assert list(run(f"evaluate {regressor} line.csv --json").json)[:4] == ["rows", "rmse", "mae", "r2"]
     out = run(f"evaluate {classifier} customers.csv --importance").out
     assert re.search(r"precision +recall +as no +as yes", out)
-    assert re.search(r"when shuffled\nplan .*\nage ", out)
+    assert re.search(r"when shuffled(\n(plan|age) .*){2}", out)
 
 
 def test_a_perceptron_from_start_to_finish(run, name):

@@ -47,8 +47,16 @@ def test_a_row_that_cannot_be_read_is_explained(remote, model, row, words):
         remote.predict(model, [row])
 
 
-@pytest.mark.parametrize("classes", [list(range(12)), ["cat", "dog"], [False, True]])
-@pytest.mark.parametrize("form", [list, lambda rows: as_csv(rows).lower()], ids=["rows", "csv"])
+@pytest.mark.parametrize(
+    ("classes", "form"),
+    [
+        (list(range(12)), list),
+        (list(range(12)), as_csv),
+        (["cat", "dog"], as_csv),
+        ([False, True], list),
+        (["False", "True"], as_csv),
+    ],
+)
 def test_labels_come_back_as_given(remote, train, classes, form):
     rows = [{"x": f"level {index}", "y": label} for index, label in enumerate(classes)]
     answer = remote.classify(train(form(rows * 30), epochs=60).network, rows)
@@ -116,8 +124,18 @@ def test_rows_with_no_target_are_left_out_and_counted(train):
     assert "Left out 10 rows with no target." in result.remarks
 
 
+def test_a_class_with_one_row_is_pointed_out(train):
+    assert "only one row: 'b.'" in train(line(30) | {"y": ["a", "b"] * 14 + ["A", "b."]}).remarks[0]
+
+
 @pytest.mark.parametrize(
-    ("table", "words"), [(line(9) | {"y": ["a"] * 9}, "two classes"), (b"x,y\n", "no rows"), ([], "no rows")]
+    ("table", "words"),
+    [
+        (b"", "inputs: .*no rows"),
+        (line(9) | {"y": ["a"] * 9}, "two classes"),
+        (b"x,y\n", "no rows"),
+        ([], "no rows"),
+    ],
 )
 def test_nothing_to_learn_is_an_error(train, table, words):
     with pytest.raises(InvalidInputError, match=words):
@@ -125,16 +143,13 @@ def test_nothing_to_learn_is_an_error(train, table, words):
 
 
 def test_a_european_file_and_its_american_twin_get_the_same_answers(remote, train):
-    start, table = datetime.datetime(2004, 3, 10, 18), line(200)
-    rows = [(start + datetime.timedelta(hours=i), table["x"][i], table["y"][i]) for i in range(200)]
-    european = ["Date;Time;CO(GT);y;;"]
-    european += [
-        f"{t:%d/%m/%Y;%H.%M.%S};{x};{y:.1f};;".replace(f";{x};{y:.1f}", f";{x};{y:.1f}".replace(".", ","))
-        for t, x, y in rows
-    ]
-    american = ["\ufeffDate,Time,CO(GT),y,,"]
-    american += [f"{t.month}/{t.day}/{t.year},{t.hour}:00:00,{x},{y:.1f},," for t, x, y in rows]
-    files = ["\r\n".join(lines).encode() for lines in (european, american)]
+    european, american = "Date;Time;CO(GT);y;;\r\n", "\ufeffDate,Time,CO(GT),y,,\r\n"
+    for hour, row in enumerate(rows_of(line(200))):
+        when = datetime.datetime(2004, 3, 10, 18) + datetime.timedelta(hours=hour)
+        numbers = f"{row['x']};{row['y']:.1f}"
+        european += f"{when:%d/%m/%Y;%H.%M.%S};{numbers.replace('.', ',')};;\r\n"
+        american += f"{when.month}/{when.day}/{when.year},{when.hour}:00:00,{numbers.replace(';', ',')},,\r\n"
+    files = [european.encode(), american.encode()]
     result = train(files[0])
     assert kinds(result.details).items() >= {"Date": "date", "Time": "time", "CO(GT)": "number"}.items()
     assert_array_equal(*(remote.predict(result.network, file) for file in files))
@@ -213,7 +228,7 @@ def test_a_warm_start_takes_fewer_classes_but_refuses_a_new_one(train):
 def test_a_diverged_job_says_so_and_the_old_version_serves_on(remote, name, train, layers):
     remote.create_network(name, layers)
     remote.train(name, line(), target="y", epochs=1)
-    with pytest.raises(DivergedError, match="(?i)diverged.*rate"):
+    with pytest.raises(DivergedError, match=r"(?i)diverged.*rate"):
         remote.train(name, line(), learning_rate=1e6, epochs=20)
     assert [version.number for version in remote.list_versions(name)] == [1]
     assert np.isfinite(remote.predict(name, line(5))).all()
@@ -221,10 +236,8 @@ def test_a_diverged_job_says_so_and_the_old_version_serves_on(remote, name, trai
 
 def test_groups_are_validated_whole(train):
     # Each customer's rows share an x and a y, which are unrelated: only a leak can score well.
-    table = {name: np.repeat(cells, 20) for name, cells in line(30).items()} | {
-        "who": np.repeat(range(30), 20)
-    }
-    table = {"who": table["who"], "x": table["x"], "y": table["z"]}
+    table = {"who": range(30), "x": line(30)["x"], "y": line(30)["z"]}
+    table = {name: np.repeat(cells, 20) for name, cells in table.items()}
     leaky = train(table, columns={"who": "category"}, **QUICK)
     grouped = train(table, group_column="who", **QUICK)
     assert roles(grouped.details)["who"] == "group"

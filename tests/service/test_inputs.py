@@ -1,6 +1,7 @@
 """Every form that rows can take, and every size."""
 
 import datetime
+import enum
 import gzip
 import io
 import json
@@ -11,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_matrix
 
 from neurond import InvalidInputError
 from samples import TINY, as_csv, columns_of, customers, kinds
@@ -40,6 +42,7 @@ FORMS = {
     "columns of arrays": lambda rows: {name: np.array(cells) for name, cells in columns_of(rows).items()},
     "record array": lambda rows: pd.DataFrame(rows).to_records(index=False),
     "generator": iter,
+    "named tuples": lambda rows: list(pd.DataFrame(rows)[["age", "plan"]].itertuples()),
 }
 NAMELESS = {
     "lists": lambda rows: [[row["plan"], row["age"]] for row in rows],
@@ -102,6 +105,7 @@ def test_no_rows_get_no_answers(client, churn, empty):
         [{"plan": None, "age": None}] * 3,
         [{"plan": "pro", "age": 30}, {}, {"plan": None}],
         [[None, None]] * 3,
+        {"plan": [None] * 3, "age": np.ma.masked_all(3)},
         pd.DataFrame({"plan": [pd.NA] * 3, "age": [np.nan] * 3}),
         [{"plan": pd.NA, "age": pd.NA}] * 3,
         pl.DataFrame({"plan": [None] * 3, "age": [None] * 3}),
@@ -137,6 +141,13 @@ def test_dates_times_booleans_and_vectors_read_alike_from_frames_and_json(remote
         assert_allclose(remote.predict(name, form), expected, atol=1e-5)
 
 
+def test_sparse_matrices_enumerations_and_durations(remote, name):
+    sizes = list(enum.Enum("Size", {"SMALL": "s", "LARGE": "l"})) * 20
+    result = remote.train(name, {"wait": [datetime.timedelta(day) for day in range(20)] * 2}, sizes, **TINY)
+    assert (kinds(result.details), result.details.classes) == ({"wait": "number"}, ["l", "s"])
+    assert_array_equal(remote.predict(name, csr_matrix([[0], [5]])), remote.predict(name, [0, 5]))
+
+
 def test_codes_above_2_to_the_53_survive(remote, name):
     codes = [2**60 + index % 2 for index in range(40)]
     remote.train(name, {"code": codes}, np.array(codes), columns={"code": "category"}, **TINY)
@@ -156,7 +167,9 @@ def test_kept_ids_keep_their_spelling(client, churn):
     ("rows", "words"),
     [
         ("absent.csv", "no file 'absent.csv'"),
+        ("plan,age\n" + "pro,31\n" * 100, "no file"),
         (42, "not int"),
+        ([{}], "every row is empty"),
         (["pro", 31], "a single row goes in a list"),
         ({"plan": ["pro"], "age": [1, 2]}, "differ in length"),
         ([{"plan": "pro"}, ["pro"]], "give them all alike"),

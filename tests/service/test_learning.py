@@ -46,6 +46,14 @@ def test_labels_by_name(remote, name, labels):
     assert repr(remote.classify(name, rows).labels) == repr([row["y"] for row in rows])
 
 
+def test_columns_in_another_order_leave_the_order_of_positions_alone(remote, name):
+    remote.create_network(name, "2,1")
+    remote.train(name, line(), target="y", epochs=1)
+    with remote.learn(name) as stream:
+        stream.send(dict(reversed(line().items())))
+    assert remote.predict(name, [[1, 9]]) == remote.predict(name, {"x": 1, "z": 9})
+
+
 def test_only_the_last_interim_versions_are_kept(remote, name):
     with remote.learn(constant(remote, name, 0), **SGD) as stream:
         for _ in range(6):

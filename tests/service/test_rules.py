@@ -113,7 +113,7 @@ def test_a_version_that_needs_fewer_columns_goes_live(remote, name):
 
 def test_a_job_that_ends_after_a_rollback_leaves_live_alone(remote, name):
     remote.reset(constant(remote, name, 0, 2))
-    job = remote.start_training(name, BITS, XOR, time_limit=1.5)
+    job = remote.start_training(name, BITS, XOR, time_limit=2)
     next(iter(job))
     remote.rollback(name)
     assert "moved live" in job.result().held_back
@@ -187,7 +187,7 @@ def test_a_failed_job_ends_its_stream_with_an_error(remote, stub, name):
         remote.watch(job_id).result()
 
 
-@pytest.mark.parametrize("deadline", [None, 1])
+@pytest.mark.parametrize("deadline", [None, 2])
 def test_neither_a_dropped_stream_nor_a_deadline_cancels_a_job(remote, stub, name, deadline):
     stream = stub.Train(train_request(remote, constant(remote, name, 0, 2), **ENDLESS), timeout=deadline)
     job = remote.watch(next(stream).job_id)

@@ -24,7 +24,7 @@ from neurond.v1 import resources_pb2, training_pb2
 from neurond.v1 import service_pb2 as pb
 from neurond_server.settings import core_options
 from nn_core.recipe import split_options
-from samples import BITS, QUICK, XOR, constant, customers
+from samples import BITS, QUICK, TINY, XOR, constant, customers
 
 SERVICE = pb.DESCRIPTOR.services_by_name["NetworkService"]
 
@@ -93,6 +93,14 @@ def test_rows_as_objects(call, name):
     assert answer["unknown"] == {"plan": "1"}
     assert call("Predict", question)["predictions"]["rows"][0]["values"] == first["probabilities"]
     assert call("Evaluate", {"network": name, "inputs": {"rows": customers(9)}})["scores"]["rows"] == "9"
+
+
+def test_a_cell_that_is_an_object_is_a_category_as_in_a_json_file(remote, call, name):
+    rows = [{"a": {"c": index % 2, "b": [1]}, "y": index % 2} for index in range(40)]
+    call("Train", {"network": name, "inputs": {"rows": rows}, "settings": {"target": ["y"], **TINY}})
+    answer = remote.predictions(name, json.dumps(rows).encode())
+    inline = call("Predict", {"network": name, "inputs": {"rows": rows}})["predictions"]["rows"]
+    assert (answer.unknown, answer.values.tolist()) == ({}, [row["values"] for row in inline])
 
 
 def test_streamed_replies_fit_a_default_client(remote, stub, name):

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from neurond_server.errors import ServiceError
+from neurond_server.limits import LIMITS
 from neurond_server.tables import limits
 from nn_core.columns import UNNAMED
 from nn_core.errors import InputError
@@ -32,7 +34,7 @@ def test_json_objects(data):
     assert table(data) == {
         "a": [1.5, None],
         "v": [[1, 2], [3, 4]],
-        "tags": ['{"k": 1}', None],
+        "tags": ['{"k": 1.0}', None],
         "b": [None, "x"],
     }
 
@@ -103,23 +105,30 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_refusals(message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises((InputError, ServiceError), match=message):
         train(REFUSED[message])
 
 
 @pytest.mark.parametrize(
     ("limit", "data"),
     [
-        ("BYTES", gzip.compress(b"a\n" + b"x" * 100_000)),
-        ("BYTES", parquet({"a": [0] * 10_000})),
         ("WHOLE_BYTES", json.dumps([{"a": 1}] * 1000)),
         ("WHOLE_BYTES", workbook([["a"], [1]])),
         ("NPZ_BYTES", saved(lambda file: np.savez_compressed(file, x=np.zeros(1000)))),
         ("LINE_CHARACTERS", "a\n" + "x" * 300_000),
     ],
-    ids=range(6),
+    ids=range(4),
 )
 def test_size_limits(monkeypatch, limit, data):
     monkeypatch.setattr(limits, limit, 5000)
     with pytest.raises(InputError, match="limit"):
+        train(data)
+
+
+@pytest.mark.parametrize(
+    "data", [gzip.compress(b"a\n" + b"x" * 3_000_000), parquet({"a": [0] * 200_000})], ids=["gzip", "parquet"]
+)
+def test_a_small_file_that_unpacks_past_the_limit(monkeypatch, data):
+    monkeypatch.setattr(LIMITS, "upload_mib", 1)
+    with pytest.raises(ServiceError, match="after decompression"):
         train(data)

@@ -79,11 +79,11 @@ def test_null_is_missing_and_no_rows_are_no_rows(reader):
         (ROW | {"age": [[1, 2]]}, "row 11, column 'age'"),
         (ROW | {"paid": [2]}, "not true or false"),
         (ROW | {"since": [45306]}, "not a date"),
-        (ROW | {"plan": [2.0**53]}, "Send it as a string"),
+        (ROW | {"plan": [2.0**53]}, "send it as a string"),
         (ROW | {"age": [1, 2]}, "same number of rows"),
         (
             {"plan": ["a"], "aeg": [1], "paid": [1], "since": [None]},
-            "no column 'age'.*unused columns are 'aeg'",
+            "no column 'age'.*unused: 'aeg'",
         ),
         ({"plan": ["a"], "Age": [1], "AGE": [1], "paid": [1], "since": [None]}, "any of 'Age', 'AGE'"),
         ({UNNAMED: [["pro", 31]]}, "has 2 values, but the model takes 4 or 5"),

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from neurond.cli import answering, demo, managing, serving, training
-from neurond.cli.output import say
+from neurond.cli.output import say, show
 from neurond.cli.shared import Server
 from neurond.errors import NeurondError
 
@@ -25,8 +26,19 @@ for module in (training, answering, managing, serving, demo):
     app.add_typer(module.app)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"neurond {version('neurond')}")
+        raise typer.Exit
+
+
+ShowVersion = Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")]
+
+
 @app.callback()
-def before(context: typer.Context, server: Server = None) -> None:
+def before(context: typer.Context, server: Server = None, _: ShowVersion = False) -> None:
     """Train and serve multi-layer perceptrons. With no server named, commands work on a local store."""
     if server:
         context.default_map = {context.invoked_subcommand or "": {"server": server}}

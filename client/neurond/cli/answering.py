@@ -39,7 +39,7 @@ def predict(
     as_json: Lines = False,
     server: Server = None,
 ) -> None:
-    """Print regression values, class probabilities or a plain network's outputs, as CSV."""
+    """Print each row's outputs, as CSV. They are values, class probabilities or a plain network's own."""
 
     def columns(part: Predictions) -> Columns:
         arrays = {"": part.values, "_lower": part.lower, "_upper": part.upper}

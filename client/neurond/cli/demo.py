@@ -30,7 +30,7 @@ def demo(
     seed: Annotated[int | None, Option(help="Repeats a run. Default: random.")] = None,
     server: Server = None,
 ) -> None:
-    """Watch a 2-2-1 tanh network learn a truth table, one random row at a time."""
+    """Watch a tiny network learn a truth table. It is 2-2-1 with tanh, and sees a random row at a time."""
     name, seed = f"demo-{secrets.token_hex(4)}", secrets.randbelow(10_000) if seed is None else seed
     with connect(server, writing=True) as client:
         client.create_network(name, "2,2:tanh,1:tanh", init="uniform", radius=0.5, seed=seed)

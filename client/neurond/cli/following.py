@@ -26,16 +26,13 @@ def follow(job: "TrainingJob", *, every_report: bool = False) -> None:
     with _live_area(sys.stderr.isatty() and not every_report) as draw:
         for event in job.events():
             if isinstance(event, Reading):
-                say(
-                    *reports.columns(event.columns),
-                    f"{counted(event.rows, 'row')}; the task is {event.task}.",
-                    "",
-                )
+                summary = f"{counted(event.rows, 'row')}; the task is {event.task}."
+                say(*reports.columns(event.columns), summary, "")
             elif isinstance(event, str):
                 say(event)
             elif draw:
                 losses.append(event.loss if event.validation_loss is None else event.validation_loss)
-                draw(f"{bar(event.fraction)} {event.fraction:4.0%}  loss {curve(losses)}\n{event}")
+                draw(_picture(event, losses))
             elif every_report and event.latest:
                 say(report_row(event))
             elif every_report or event.fraction == 1 or time.monotonic() - last_line >= _LINE_SECONDS:
@@ -54,6 +51,17 @@ def _live_area(wanted: bool) -> Iterator[Callable[[str], None] | None]:
 
     with Live(console=Console(stderr=True, soft_wrap=False), redirect_stdout=False) as live:
         yield lambda text: live.update(Text(text))
+
+
+def _picture(progress: Progress, losses: list[float]) -> str:
+    """Two lines that fit 80 columns. They show the validation rows' figures, where there are any."""
+    validates = progress.validation_loss is not None
+    accuracy = progress.validation_accuracy if validates else progress.accuracy
+    parts = [f"attempt {progress.attempt}"] * (progress.attempt > 1)
+    parts += [f"epoch {progress.epoch:,}", f"{'validation ' * validates}loss {losses[-1]:.4g}"]
+    parts += [] if accuracy is None else [f"accuracy {accuracy:.4f}"]
+    parts += [f"{progress.seconds_left:,.0f} s left"] if progress.seconds_left else []
+    return f"{bar(progress.fraction)} {progress.fraction:4.0%}  loss {curve(losses)}\n{', '.join(parts)}"
 
 
 def bar(fraction: float) -> str:

@@ -116,7 +116,7 @@ def save(name: Reference, file: ModelFile, as_json: Json = False, server: Server
 
 @app.command()
 def load(name: Name, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
-    """Add a model file as a new version, creating the network if NAME is new."""
+    """Add a model file as a new version. A new NAME creates the network."""
     with connect(server, writing=True) as client:
         _published(client.load(name, file), as_json)
 

@@ -74,7 +74,7 @@ class Table(google.protobuf.message.Message):
     def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[google.protobuf.struct_pb2.Value]:
         """Rows as JSON: objects keyed by column name, arrays of values in column order, or, for targets,
         bare values. Null is a missing value. JSON numbers are doubles, so send an integer code above
-        2^53 as a string.
+        2^53 as a string. Objects keep no order, so a first training takes their keys alphabetically.
         """
 
     @property

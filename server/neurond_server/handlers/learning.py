@@ -118,5 +118,6 @@ class _Lesson:
                 source, kinds=column_kinds(self._asked), labels=labels, remembered=remembered
             )
             self._labels = [self._schema.find(name, "target") for name in labels]
+            self._schema = self._schema.ordered([field.name for field in self._base.schema.fields])
             self._reader = Reader(self._schema, list(table))
         return self._reader.whole(source, lambda rows: check_held(rows * len(self._schema.fields)))

@@ -95,12 +95,9 @@ class Versions(Services):
         with tempfile.NamedTemporaryFile(dir=self.store.blobs.folder) as file:
             for request in requests:
                 file.write(request.chunk)
+                fewest_parameters = (file.tell() - 64 * MIB) / _BYTES_PER_PARAMETER
                 LIMITS.check("upload_mib", file.tell() / MIB, "the model file is too large")
-                LIMITS.check(
-                    "parameters",
-                    (file.tell() - 64 * MIB) / _BYTES_PER_PARAMETER,
-                    "the model file is too large",
-                )
+                LIMITS.check("parameters", fewest_parameters, "the model file is too large")
             file.flush()
             with blaming("chunk"):
                 artifact = Artifact.load(Path(file.name))

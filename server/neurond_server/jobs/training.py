@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 import nn_core
 from neurond.v1.resources_pb2 import JobEvent, Reading
 from neurond.v1.service_pb2 import TrainRequest
@@ -20,6 +22,7 @@ from nn_core import Model, Result, Stop
 from nn_core.columns import row_count
 from nn_core.errors import listed
 from nn_core.progress import Outline
+from nn_core.targets import class_indices
 from nn_core.training import as_task, train_on
 
 
@@ -49,6 +52,7 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     recorder.close()
 
     artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
+    remarks += _lone_classes(result.model, material)
     remarks += _column_changes(base, artifact) if base and earlier else []
     training = _training(
         result, material, job_id=lease.job_id, rows=rows, remarks=[*result.remarks, *remarks]
@@ -90,6 +94,16 @@ def _check_limits(outline: Outline) -> None:
     LIMITS.check(
         "job_memory_mib", outline.memory / MIB, f"training needs about {outline.memory // MIB:,} MiB"
     )
+
+
+def _lone_classes(model: Model, material: Material) -> list[str]:
+    """Among many rows, a class with only one is most often a misspelt label."""
+    if not (model.automatic and model.head.classes):
+        return []
+    indices = class_indices(model.head, material.dataset.targets)
+    counts = np.bincount(indices[indices >= 0])
+    lone = [model.head.classes[index] for index in np.flatnonzero(counts == 1)]
+    return [f"Classes with only one row: {listed(lone)}. Check their spelling."] * bool(lone)
 
 
 def _column_changes(base: Artifact, new: Artifact) -> list[str]:

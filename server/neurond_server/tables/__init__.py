@@ -5,9 +5,9 @@
 """
 
 from .formats import Source
-from .raw import Batch, Cells
+from .raw import Batch, Cells, flat
 from .reader import Reader
 from .schema import Field, Schema
 from .training import read_labels, read_table
 
-__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "read_labels", "read_table"]
+__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "flat", "read_labels", "read_table"]

@@ -12,7 +12,7 @@ from nn_core.errors import InputError, quoted
 
 from . import limits
 from .delimited import read_line
-from .raw import Block
+from .raw import Block, flat
 
 # A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
 JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
@@ -32,9 +32,9 @@ def read_json(text: TextIO) -> Iterator[Block]:
         if objects:
             names.update(dict.fromkeys(chain.from_iterable(chunk)))
             limits.check_columns(len(names))
-            yield Block({name: [_flat(record.get(name)) for record in chunk] for name in names})
+            yield Block({name: [flat(record.get(name)) for record in chunk] for name in names})
         else:
-            yield Block({UNNAMED: [list(map(_flat, row)) if isinstance(row, list) else row for row in chunk]})
+            yield Block({UNNAMED: [list(map(flat, row)) if isinstance(row, list) else row for row in chunk]})
         rows, size = rows + len(chunk), min(limits.block_rows(len(names)), 4096)
 
 
@@ -79,11 +79,3 @@ def _decode(text: str, first_line: int) -> Any:
     if "\\ud" in text or "\\uD" in text:
         json.dumps(value, ensure_ascii=False).encode()  # refuses half a surrogate pair
     return value
-
-
-def _flat(cell: Any) -> Any:
-    """Keep scalars and vectors. Any other structure becomes its JSON text, which can be a category."""
-    nested = isinstance(cell, dict) or (
-        isinstance(cell, list) and not {list, dict}.isdisjoint(map(type, cell))
-    )
-    return json.dumps(cell) if nested else cell
