@@ -38,14 +38,13 @@ def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_
     shortest = options["grpc.http2.min_ping_interval_without_data_ms"]
     assert shortest < dict(_connection._OPTIONS)["grpc.keepalive_time_ms"]
 
-    # The same, at 50 times the speed. A server drops a client at its third early ping.
-    options["grpc.http2.min_ping_interval_without_data_ms"] = shortest // 50
+    # The same, at ten times the speed. A server drops a client at its third early ping.
+    options["grpc.http2.min_ping_interval_without_data_ms"] = shortest // 10
     monkeypatch.setattr(server, "_options", lambda _: list(options.items()))
-    monkeypatch.setattr("neurond_server.jobs.feed._HEARTBEAT_SECONDS", 1.5)
     idle = server.Server(tmp_path, workers=0)
     address = f"127.0.0.1:{idle.listen('127.0.0.1:0')}"
     idle.start()
-    pinging = ("grpc.keepalive_time_ms", 200), ("grpc.http2.max_pings_without_data", 0)
+    pinging = ("grpc.keepalive_time_ms", 1000), ("grpc.http2.max_pings_without_data", 0)
     with plain_channel(address, *pinging) as channel:
         replies = NetworkServiceStub(channel).Train(pb.TrainRequest(network="net", inputs={"file": b"a\n1"}))
         try:

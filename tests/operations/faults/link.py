@@ -13,7 +13,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from neurond import Client
+import pytest
+
+from neurond import AccessError, Client
 from operations.helpers import ROOT, X, endless_job, neurond
 from servers import Daemon, wait_for
 
@@ -80,7 +82,12 @@ def _client():
     answer("here")
     _ip(f"address add {_CLIENT}/30 dev far", "link set far up")
     address, seen = f"{_SERVER}:50051", []
-    with ThreadPoolExecutor(1) as pool, Client(address) as client:
+    ca = os.environ.pop("NEUROND_CA")
+    with pytest.raises(AccessError, match="unencrypted"):
+        Client(address)
+    with Client(address, ca=ca, token="wrong") as stranger, pytest.raises(AccessError):
+        stranger.list_networks()
+    with ThreadPoolExecutor(1) as pool, Client(address, ca=ca) as client:
         job = endless_job(client)
         following = pool.submit(lambda: [seen.append(event) for event in job.events()])
         _await_news(seen, following)
