@@ -30,31 +30,21 @@ METHODS = pb.DESCRIPTOR.services_by_name["NetworkService"].methods
 
 INTEGERS = [0, 1, 2, 3, 4, 5, 8, -1, 1000, 2**31 - 1, -(2**31)]
 NUMBERS = [*INTEGERS, 0.5, -0.5, 1e-300, 1e300]
-TEXTS = [
-    "",
-    "plain",
-    "classifier",
-    "regressor",
-    "plain@1",
-    "plain@0",
-    "a@b@c",
-    "live",
-    "\0",
-    "é" * 5000,
-    "../x",
+NAMES = [*CASES, "plain@1", "plain@0", "a@b@c", "live", "species", "island", "2,1", "2,2:softmax,1"]
+WORDS = ["number", "category", "date", "vector", "classification", "regression", *packing.TYPES]
+TEXTS = [*NAMES, *WORDS, "", "\0", "é" * 5000, "../x", "9" * 30, "nan"]
+BYTES = [
+    b"",
+    bytes(8),
+    bytes(16),
+    b"1,2\n",
+    b"PAR1",
+    b"\x1f\x8b",
+    b"PK\3\4",
+    b"\x93NUMPY",
+    b"[{",
+    b"\xff\xfe",
 ]
-TEXTS += [
-    "2,1",
-    "2,2:softmax,1",
-    "species",
-    "island",
-    "number",
-    "category",
-    "date",
-    "vector",
-    "classification",
-]
-TEXTS += ["regression", "9" * 30, "nan", *packing.TYPES]
 
 
 @pytest.fixture
@@ -129,14 +119,15 @@ def fill(message, chance, depth=0):
         held = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
             key, value = chance.choice(TEXTS), field.message_type.fields_by_name["value"]
-            fill(held[key], chance, depth + 1) if value.message_type else held.update(
-                {key: scalar(value, chance)}
-            )
-        elif field.is_repeated:
+            if value.message_type:
+                fill(held[key], chance, depth + 1)
+            else:
+                held[key] = scalar(value, chance)
+        elif field.is_repeated and field.message_type:
             for _ in range(chance.randint(1, 3)):
-                fill(held.add(), chance, depth + 1) if field.message_type else held.append(
-                    scalar(field, chance)
-                )
+                fill(held.add(), chance, depth + 1)
+        elif field.is_repeated:
+            held.extend(scalar(field, chance) for _ in range(chance.randint(1, 3)))
         elif field.message_type:
             fill(held, chance, depth + 1)
         else:
@@ -144,20 +135,8 @@ def fill(message, chance, depth=0):
 
 
 def scalar(field, chance):
-    files = [
-        b"",
-        bytes(8),
-        bytes(16),
-        b"1,2\n",
-        b"PAR1",
-        b"\x1f\x8b",
-        b"PK\3\4",
-        b"\x93NUMPY",
-        b"[{",
-        b"\xff\xfe",
-    ]
     floats = [*NUMBERS, float("nan"), float("inf")]
-    pools = {field.TYPE_STRING: TEXTS, field.TYPE_BYTES: files, field.TYPE_BOOL: [True, False]}
+    pools = {field.TYPE_STRING: TEXTS, field.TYPE_BYTES: BYTES, field.TYPE_BOOL: [True, False]}
     pools |= {field.TYPE_DOUBLE: floats, field.TYPE_FLOAT: floats, field.TYPE_INT64: [*INTEGERS, 2**63 - 1]}
     return chance.choice(pools.get(field.type, INTEGERS))
 
@@ -186,7 +165,12 @@ def test_requests(tight, caller, wire, chance):
         requests = [request_for(method, chance) for _ in range(chance.choice([0, 1, 1, 1, 1, 1, 2]))]
         call = wire.stream_stream(f"/neurond.v1.NetworkService/{method.name}")(iter(requests), timeout=120)
         try:
-            next(call, None) if method.name == "Train" else list(call)
+            for reply in call:
+                if (
+                    method.name == "Train"
+                    and (news := pb.TrainResponse.FromString(reply)).event.progress.rows
+                ):
+                    caller.watch(news.job_id).cancel()  # it may have been asked for a billion epochs
         except grpc.RpcError as error:
             unclean = ("UNKNOWN", "INTERNAL", "UNAVAILABLE", "DEADLINE_EXCEEDED")
             assert error.code().name not in unclean, (
@@ -194,5 +178,4 @@ def test_requests(tight, caller, wire, chance):
                 requests,
                 tight.events("internal error")[-1:],
             )
-        call.cancel()
     assert tight.events("internal error")[logged:] == []
