@@ -81,7 +81,7 @@ class Bench:
 
     def bulk(self) -> None:
         figures = self._measure(partial(load.rate, rows=BULK_ROWS), self._matrix_calls(BULK_ROWS))
-        report(f"{BULK_ROWS:,} rows a call, rows/s", figures, {"MLServer": {"least": 4}})
+        report(f"{BULK_ROWS:,} rows a call, rows/s", figures, {"echo": {}, "MLServer": {"least": 4}})
 
     def in_process(self) -> None:
         for x in (self.x[:1], self.x):

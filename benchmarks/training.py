@@ -34,8 +34,10 @@ def rate_meter(process: Executor, library: str, shape: Shape, seconds: float) ->
     def take(epochs: int) -> float:
         return process.submit(trainers.seconds, library, shape, epochs).result()
 
-    take(1)  # compiles
-    epochs = math.ceil(seconds / take(1))
+    take(epochs := 1)  # compiles
+    while (taken := take(epochs)) < seconds / 10:  # too short a trial would mostly time its own start
+        epochs *= 8
+    epochs = math.ceil(epochs * seconds / taken)
     return lambda: epochs * shape.rows / take(epochs) / 1000
 
 
@@ -99,6 +101,7 @@ def compare_rpc(options: Options) -> None:
     with neurond_server(options.scratch) as address, Client(address) as client:
         client.create_network("table", shape.layers)
         rows = client.upload(x), client.upload(y)
+        client.train("table", *rows, **shape.settings, epochs=1)  # warms the worker
         sides = {
             "core": lambda: timed(lambda: nn_core.train(x, y, model=model, **settings)),
             "rpc": lambda: timed(lambda: client.train("table", *rows, fresh=True, **settings)),

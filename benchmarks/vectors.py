@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Options, against, heading, number, row, timed
 from benchmarks.processes import neurond_server
@@ -66,7 +67,8 @@ def embeddings(client: Client, options: Options) -> None:
     peer = GridSearchCV(
         LogisticRegression(max_iter=1000), {"C": np.logspace(-1, 2, 10)}, scoring="neg_log_loss"
     )
-    seconds = number(timed(lambda: peer.fit(data.x_train, data.y_train)))
+    with threadpool_limits(1):  # products this small lose by being shared
+        seconds = number(timed(lambda: peer.fit(data.x_train, data.y_train)))
     theirs = round(log_loss(data.y_test, peer.predict_proba(data.x_test)), 4)
     row(f"Embeddings, logistic regression, C={peer.best_params_['C']:.3g}", seconds, "log loss", theirs, "")
     scores, seconds = train_and_test(client, "embeddings", data, task="classification")

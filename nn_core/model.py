@@ -66,9 +66,10 @@ class Model:
         """`predict`, for rows that are already encoded."""
         if self.automatic:
             blended = np.zeros((len(x), self.architecture.outputs))
-            for member, share in zip(self.members, self.blend, strict=True):
-                blended += share * member.predict(x).astype(np.float64)
-            outputs = self.head.finish(blended)
+            with np.errstate(over="ignore", invalid="ignore"):  # refused below, by row
+                for member, share in zip(self.members, self.blend, strict=True):
+                    blended += share * member.predict(x).astype(np.float64)
+                outputs = self.head.finish(blended)
         else:
             outputs = self.members[0].predict(x).astype(np.float64)
         if not np.isfinite(outputs).all():

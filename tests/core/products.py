@@ -11,7 +11,13 @@ from nn_core.kernels.simd import at
 
 @numba.njit
 def multiply(out, start, start_stride, left, row_stride, depth_stride, right, rows):
-    operands = at(out, 0), at(start, 0), start_stride, Left(at(left, 0), row_stride, depth_stride), at(right, 0)
+    operands = (
+        at(out, 0),
+        at(start, 0),
+        start_stride,
+        Left(at(left, 0), row_stride, depth_stride),
+        at(right, 0),
+    )
     matmul(*operands, rows, *right.shape)
 
 

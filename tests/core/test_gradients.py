@@ -10,8 +10,8 @@ from core.helpers import assert_close, in_float64
 from nn_core import Settings
 from nn_core.architecture import Architecture, Embedding, Layer
 from nn_core.kernels.activations import ACTIVATIONS
-from nn_core.kernels.loop import Examples
 from nn_core.kernels.losses import LOSSES
+from nn_core.kernels.run import Examples
 from nn_core.network import Network, read_only
 from nn_core.trainer import Subset, Trainer
 

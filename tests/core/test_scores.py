@@ -51,6 +51,11 @@ def test_blank_targets_are_left_out_and_unknown_labels_are_wrong(models):
             evaluate(model, x, targets)
 
 
+def test_zero_and_one_stand_for_false_and_true(models):
+    model, (table, amounts) = models["classification"][0], customers()
+    assert evaluate(model, table, (amounts > 60).astype(float)) == evaluate(model, table, amounts > 60)
+
+
 def test_pieces_score_as_the_whole(models):
     model, (x, y) = models["plain"][0], blobs()
     pieces = [({"": x[rows]}, {"": y[rows]}) for rows in np.split(np.arange(len(x)), [1, 50])]
