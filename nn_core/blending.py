@@ -85,7 +85,10 @@ class _Judge:
         return list(grid[self._best(losses, ((grid - 1 / count) ** 2).sum(axis=1))].tolist())
 
     def _best(self, losses: Sequence[float], departures: NDArray[Any]) -> int:
-        return int(np.argmin(np.log(np.add(losses, 1e-12)) + _PRIOR_ROWS / len(self._targets) * departures))
+        prior = _PRIOR_ROWS / len(self._targets)
+        # A log loss near zero only says that these rows held no hard case, so it must not count for much.
+        offset = 1e-12 if self._classes is None else 10 * prior
+        return int(np.argmin(np.log(np.add(losses, offset)) + prior * departures))
 
     def _loss(self, outputs: Doubles) -> float:
         if self._classes is None:

@@ -63,7 +63,7 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any]) -> Plan:
     choices, options = split_options(options)
     wide = encoder.numbers > _WIDE
-    choices = {"hidden": (256, 128) if wide else (96, 96, 96), "embeddings": not wide} | choices
+    choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
     count = choices.setdefault(
@@ -102,13 +102,13 @@ def _default_settings(data: Prepared, wide: bool) -> Settings:
     epochs = max(round(32 * min(1, math.sqrt(20_000 / rows))), math.ceil(1500 * batch / rows), 3)
     return Settings(
         loss="cross_entropy" if data.head.task is Task.CLASSIFICATION else "squared_error",
-        learning_rate=0.003 if wide else 0.01,
+        learning_rate=0.002 if wide else 0.01,
         beta2=0.95,
         schedule="cosine",
         warmup=0.05,
         batch_size=batch,
-        weight_decay=0.05,
-        dropout=0.2 if wide else 0.0,
+        weight_decay=0.1 if wide else 0.05,
+        dropout=0.25 if wide else 0.0,
         sparsity=round(0.05 / math.sqrt(rows), 6),
         averaging=min(2.0, epochs / 16),
         epochs=epochs,

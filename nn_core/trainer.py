@@ -81,7 +81,7 @@ class Trainer:
         self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
         self._slice_rows = 1
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
-        self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)])
+        self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)].copy())
         self._initial_loss = self.measure(self._probe).loss
 
         self.validated = self.best = self.measure(validation) if validation else None

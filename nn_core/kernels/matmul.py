@@ -51,7 +51,7 @@ def matmul(
         return
     tiled = rows - rows % _ROWS
     if tiled:
-        _tiled_rows(out, start, np.int64(start_stride), left, right, tiled, depth, columns)
+        _tiled_rows(out, start, start_stride, left, right, tiled, depth, columns)
     for row in range(tiled, rows):
         strip, column = at(left.data, row * left.row_stride), 0
         while column < columns:
