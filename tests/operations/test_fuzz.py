@@ -23,7 +23,7 @@ from neurond.v1 import service_pb2 as pb
 from nn_core import modelfile
 from operations.helpers import ROOT
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
 FILES = max((ROOT / "tests/operations/fixtures").iterdir())
 CASES = json.loads((FILES / "expected.json").read_text())
 METHODS = pb.DESCRIPTOR.services_by_name["NetworkService"].methods

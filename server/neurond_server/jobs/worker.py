@@ -61,12 +61,14 @@ class Worker:
     def _listen(self) -> None:
         """The input closes when the server stops or dies. Then save the job for whoever comes next."""
         try:
+            lease = None
             for line in sys.stdin:
-                self._leases.put(Lease(*json.loads(line)))
+                self._leases.put(lease := Lease(*json.loads(line)))
             if recorder := self._recorder:
                 recorder.checkpoint_now()
+            if lease:  # begun or not
                 with self._store.write() as catalogue:
-                    catalogue.jobs.release(recorder.lease)
+                    catalogue.jobs.release(lease)
         finally:
             os._exit(0)
 
