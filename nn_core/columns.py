@@ -107,6 +107,8 @@ def _plain(cell: Any) -> Any:
 
 def as_table(values: Any) -> Table:
     """Take a mapping of columns, a data frame, a list of mappings or a bare array as a table."""
+    if isinstance(values, np.ndarray):
+        return {UNNAMED: as_column(values)}
     if isinstance(values, Mapping):
         named = values
     elif hasattr(values, "columns"):
@@ -140,6 +142,10 @@ def concatenate(parts: Sequence[Column]) -> Column:
     return Categories(
         np.concatenate(codes).astype(np.int32), [level for part in coded for level in part.levels]
     )
+
+
+def all_finite(array: NDArray[Any]) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size  # on a row, `all` takes thrice as long
 
 
 def row_count(table: Table) -> int:

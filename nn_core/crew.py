@@ -1,4 +1,4 @@
-"""How many threads to put on one network. Results do not depend on it, so it follows what is quickest."""
+"""How many threads work on one network, and for how long between pauses. No result depends on either."""
 
 import math
 from collections.abc import Callable
@@ -10,18 +10,25 @@ import numpy as np
 from nn_core.kernels.layout import LINE
 from nn_core.kernels.team import Team
 
-_TRIAL_SECONDS = 0.003  # a shorter slice says more about starting threads than about their speed
+_SLICE_SECONDS = 0.05
+_TELLING_SECONDS = 0.002  # a shorter slice says more about starting threads than about their speed
 _LONGEST_WAIT = 64  # slices between trials
 
 
 class Crew:
-    """Now and then tries half or twice as many threads. Small layers or a busy machine favour fewer."""
+    """Now and then tries half or twice as many threads, since a busy machine favours fewer."""
 
     def __init__(self, most: int) -> None:
         self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "crew")
         self._size, self._speed = 1, 0.0
         self._on_trial = 0  # the size being tried, if any
         self._wait, self._slices, self._upwards = 1, 0, True
+        self._slice_rows = 1
+
+    @property
+    def slice_rows(self) -> int:
+        """The rows to train on before the next pause. A trial is brief, in case it goes badly."""
+        return max(1, self._slice_rows // (4 if self._on_trial else 1))
 
     def run(self, kernel: Callable[..., int], *arguments: Any) -> int:
         size, arrivals = self._on_trial or self._size, np.zeros(2 * LINE, np.int64)[LINE:]
@@ -37,19 +44,23 @@ class Crew:
 
     def review(self, rows: int, seconds: float) -> None:
         """Hear how the latest slice went."""
-        if self._most == 1 or seconds < _TRIAL_SECONDS:
-            return
         speed = rows / seconds
         if not self._on_trial:
-            self._speed, self._slices = speed, self._slices + 1
-            if self._slices >= self._wait:
-                self._upwards = self._size == 1 or (self._upwards and self._size < self._most)
-                self._on_trial = (
-                    min(2 * self._size, self._most) if self._upwards else math.ceil(self._size / 2)
-                )
+            self._slice_rows = int(min(4 * max(rows, self._slice_rows), speed * _SLICE_SECONDS)) + 1
+        if self._most == 1 or seconds < _TELLING_SECONDS:
             return
+        if self._on_trial:
+            self._conclude(speed)
+            return
+        crowded = self._size > 1 and speed < self._speed / 2
+        self._speed, self._slices = speed, self._slices + 1
+        if crowded or self._slices >= self._wait:
+            self._upwards = self._size == 1 or (self._upwards and self._size < self._most and not crowded)
+            self._on_trial = min(2 * self._size, self._most) if self._upwards else math.ceil(self._size / 2)
+
+    def _conclude(self, speed: float) -> None:
         if speed > self._speed * (1.1 if self._upwards else 0.95):  # a core is not taken for a trifle
-            self._size, self._wait = self._on_trial, 1
+            self._size, self._speed, self._wait = self._on_trial, speed, 4
         else:
-            self._wait, self._upwards = min(4 * self._wait, _LONGEST_WAIT), not self._upwards
+            self._wait, self._upwards = min(2 * self._wait, _LONGEST_WAIT), not self._upwards
         self._on_trial = self._slices = 0

@@ -9,7 +9,18 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.columns import UNNAMED, Categories, Column, Kind, Table, as_categories, kind_of, place, row_count
+from nn_core.columns import (
+    UNNAMED,
+    Categories,
+    Column,
+    Kind,
+    Table,
+    all_finite,
+    as_categories,
+    kind_of,
+    place,
+    row_count,
+)
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features import Feature
 from nn_core.kernels.layout import Floats
@@ -117,6 +128,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
         """`first_row` places the table within a longer one, for the sake of messages."""
+        if (matrix := self._ready_made(table)) is not None:
+            return Encoded(matrix, {})
         table = self._bind(table)
         x = np.empty((row_count(table), self.numbers + len(self.categories)), np.float32)
         for rows, raw in self._blocks(table, first_row):
@@ -133,10 +146,21 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             blank = len(feature.levels) if feature.levels[-1] == "" else 0
             found = [*map(vocabulary.find, column.levels), MISSING]
             codes = [blank if index == MISSING else max(index + 1, 0) for index in found]
-            x[:, self.numbers + offset] = np.array(codes, np.float32)[column.codes]
+            x[:, self.numbers + offset] = np.array(codes, np.float32).take(column.codes)
             if UNKNOWN in found and (count := int((np.array(found)[column.codes] == UNKNOWN).sum())):
                 unknown[feature.name] = count
         return Encoded(x, unknown)
+
+    def _ready_made(self, table: Table) -> Floats | None:
+        """A plain network's matrix, where it is already just what encoding would give."""
+        matrix = None if self.scaling or len(table) > 1 else table.get(UNNAMED)
+        if (
+            isinstance(matrix, np.ndarray)
+            and matrix.dtype == np.float32
+            and matrix.shape[1:] == (self.numbers,)
+        ):
+            return np.ascontiguousarray(matrix) if all_finite(matrix) else None
+        return None
 
     def _bind(self, table: Table) -> Table:
         """Columns bind by name. A bare matrix has no names, so it binds by position."""
@@ -151,7 +175,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             raise InputError(
                 f"no column {listed(absent)}; unused columns: {listed(sorted(unused)) or 'none'}"
             )
-        return {**table, **{feature.name: _fitted(feature, table[feature.name]) for feature in self.numeric}}
+        return {feature.name: _fitted(feature, table[feature.name]) for feature in self.features}
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         total, count = row_count(table), self._starts[-1]
@@ -169,7 +193,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             yield rows, raw
 
     def _refuse(self, faults: NDArray[np.bool_], raw: NDArray[Any], first_row: int, remedy: str) -> None:
-        if faults.any():
+        if np.count_nonzero(faults):
             row, column = np.argwhere(faults)[0]
             value = "a missing value" if np.isnan(raw[row, column]) else raw[row, column]
             raise InputError(f"{place(self.owners()[column], first_row + row)} holds {value}: {remedy}")
@@ -177,6 +201,14 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
 def _fitted(feature: Feature, column: Column) -> Column:
     """The column, if it is what the feature needs. Gaps can disguise a list of booleans or of dates."""
+    if feature.kind is Kind.CATEGORY:
+        return as_categories(column)
+    if isinstance(column, np.ndarray) and (feature.kind, column.ndim, column.dtype.kind) == (
+        Kind.NUMBER,
+        1,
+        "f",
+    ):
+        return column  # by far the commonest case
     if isinstance(column, Categories):
         if all(isinstance(level, bool) for level in column.levels):
             column = np.array([*column.levels, np.nan], np.float64)[column.codes]

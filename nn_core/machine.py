@@ -2,7 +2,15 @@
 
 import math
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
+
+Part = TypeVar("Part")
+
+CONTROL_GROUP = Path("/sys/fs/cgroup")
 
 
 def available_cores() -> int:
@@ -19,7 +27,27 @@ def available_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *quota])
 
 
-CONTROL_GROUP = Path("/sys/fs/cgroup")
+def share_out(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
+    """Work through the parts, helped by whichever cores no other caller is using."""
+    waiting = iter(parts)  # taking from a list's iterator is atomic
+
+    def take_turns() -> None:
+        for part in waiting:
+            work(part)
+
+    pool, size = _helpers(os.getpid())
+    helpers = [pool.submit(take_turns) for _ in range(min(size, len(parts) - 1))]
+    take_turns()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+@cache
+def _helpers(process: int) -> tuple[ThreadPoolExecutor, int]:
+    """One pool for each process, since a forked child has none of its parent's threads."""
+    size = available_cores() - 1
+    return ThreadPoolExecutor(max(size, 1), "helper"), size
 
 
 def _control(*names: str) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nn_core.architecture import Architecture
-from nn_core.columns import UNNAMED, Kind, Label, as_table, place
+from nn_core.columns import UNNAMED, Kind, Label, all_finite, as_table, place
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError
 from nn_core.features import Feature
@@ -72,7 +72,7 @@ class Model:
                 outputs = self.head.finish(blended)
         else:
             outputs = self.members[0].predict(x).astype(np.float64)
-        if not np.isfinite(outputs).all():
+        if not all_finite(outputs):
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(
                 f"{place(UNNAMED, row)} has values so large that the answer overflows; scale them"

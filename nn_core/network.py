@@ -13,9 +13,11 @@ from nn_core.kernels import passes
 from nn_core.kernels.activations import CODES
 from nn_core.kernels.layout import BLOCK, EMBEDDING, INPUTS, LAYER, LINE, Floats, Indices, Layout
 from nn_core.kernels.simd import KNOT_SLOTS
+from nn_core.machine import share_out
 
 # Prediction gains nothing from blocks that outgrow the nearest caches.
 _PREDICTION_BLOCK = BLOCK // 4
+_PART_PRODUCTS = 30_000_000  # multiplications, which take long enough to be worth handing to a thread
 
 
 def aligned_zeros(size: int) -> Floats:
@@ -76,23 +78,31 @@ class Network:
     def workspace_size(self, capacity: int, *, threads: int) -> int:
         """The floats needed to pass `capacity` rows at a time, and for `threads` to train on them."""
         slots, tables, spare = self._sizes
-        return 2 * LINE + slots * capacity + tables + threads * spare
+        return 2 * LINE + slots * capacity + tables + 2 * threads * spare
 
     def predict(self, x: Floats, rows: Indices | None = None) -> Floats:
-        """Answer for encoded rows, or for those of them listed in `rows`."""
+        """Answer for encoded rows, or for those of them listed in `rows`. Many are split among the cores."""
         assert x.dtype == np.float32 and x.flags.c_contiguous
-        rows = np.arange(len(x)) if rows is None else rows
+        x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
+        out = np.empty((len(rows), self.architecture.outputs), np.float32)
+        if len(rows) * len(self.parameters) < 2 * _PART_PRODUCTS:
+            self._predict_into(out, x, rows)
+            return out
+        step = _PREDICTION_BLOCK * math.ceil(_PART_PRODUCTS / len(self.parameters) / _PREDICTION_BLOCK)
+        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
+        share_out(lambda part: self._predict_into(out[part], x, rows[part]), parts)
+        return out
+
+    def _predict_into(self, out: Floats, x: Floats, rows: Indices) -> None:
         capacity = max(1, min(len(rows), _PREDICTION_BLOCK))
         memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
-        out = np.empty((len(rows), self.architecture.outputs), np.float32)
-        passes.predict(self.layout, self.parameters, memory, capacity, read_only(x), rows, out)
-        return out
+        passes.predict(self.layout, self.parameters, memory, capacity, x, rows, out)
 
 
 def read_only(array: Floats) -> Floats:
     """Numba compiles anew for a read-only array, as wire buffers are, so all data is passed as one."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -134,7 +144,8 @@ def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
     staged = widths[0] if architecture.gated else 0
     stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged), slots.take(2)
     sizes = architecture.columns, architecture.inputs, offsets.get("gates", -1)
-    spare = max(math.prod(shape) for name, shape in architecture.shapes.items() if name != "levels")
+    arrays = [math.prod(shape) for name, shape in architecture.shapes.items() if name != "levels"]
+    spare = max(*arrays, BLOCK * max(widths))
     inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE)
     return Layout(
         np.array([inputs], INPUTS), np.array(embeddings, EMBEDDING), knots.ravel(), np.array(layers, LAYER)

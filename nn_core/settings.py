@@ -29,6 +29,7 @@ class Settings:
     batch_size: int = 32  # 0 is the full batch
     order: str = "shuffle"
     seed: int = 0
+    bfloat16: bool = False  # round the operands of large products, where the CPU makes that quicker
 
     weight_decay: float = 0.0
     l1: float = 0.0

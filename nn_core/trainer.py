@@ -14,11 +14,12 @@ from nn_core.kernels.layout import BLOCK, Floats, Indices, Records
 from nn_core.kernels.losses import LOSSES
 from nn_core.kernels.optimizers import OPTIMIZERS, SCHEDULES
 from nn_core.kernels.run import GROUP, PASS, RULES, STATE, Examples, Run
+from nn_core.kernels.simd import HAS_BFLOAT16
 from nn_core.network import Network, aligned_zeros
 from nn_core.progress import LatestRow, Monitor, Progress, Snapshot, Stop
 from nn_core.settings import Settings
 
-_SLICE_SECONDS = 0.05
+_THREAD_PRODUCTS = 500_000  # in a forward pass: with fewer each, threads would mostly wait for one another
 _UNLIMITED = 2**62
 _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
 _BLOWN_UP = 1e3  # growth of the largest weight that, with a loss no lower, counts as divergence
@@ -77,9 +78,9 @@ class Trainer:
             self.run.first_moments[:] = optimizer.first_moments
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
+        threads = max(1, min(threads, len(self.run.block) * len(network.parameters) // _THREAD_PRODUCTS))
         self._crew = Crew(threads)
         self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
-        self._slice_rows = 1
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
         self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)].copy())
         self._initial_loss = self.measure(self._probe).loss
@@ -104,13 +105,11 @@ class Trainer:
 
     def advance(self, until_row: int = _UNLIMITED) -> None:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""
-        started, pause_at = time.perf_counter(), self.rows + self._slice_rows
+        started, pause_at = time.perf_counter(), self.rows + self._crew.slice_rows
         self.state["hurry"] = min(1.0, self.seconds / self.time_limit)
         epochs, rows = self.epochs, self.rows
         event = self._execute(self.training, self.run, min(pause_at, until_row))
         self._crew.review(self.rows - rows, time.perf_counter() - started)
-        if self.rows >= pause_at and time.perf_counter() - started < _SLICE_SECONDS / 2:
-            self._slice_rows *= 2
         if not math.isfinite(self.state["loss"] + self.state["loss_sum"]):
             raise self._diverged()
         if self.epochs > epochs:
@@ -155,7 +154,8 @@ class Trainer:
     def measure(self, subset: Subset, parameters: Floats | None = None) -> Measure:
         """The loss and accuracy on some rows, with no dropout and no learning."""
         rules = self.run.rules.copy()
-        rules[["learns", "dropout", "hiding", "streak", "order"]] = 0, 0, 0, 0, loop.SEQUENTIAL
+        rules[["learns", "bfloat16", "dropout", "hiding", "streak"]] = 0
+        rules["order"] = loop.SEQUENTIAL
         rules[["batch_size", "row_limit"]] = len(subset.rows)
         run = self.run._replace(
             rules=rules,
@@ -284,6 +284,7 @@ def _prepare(network: Network, settings: Settings, rows: Indices, attempt: int, 
         "batch_size": batch,
         "row_limit": min(filter(None, limits)),
         "learns": True,
+        "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
         "hiding": _HIDING,
         "averaging": min(1, batch / len(rows)) / settings.averaging if settings.averaging else 0,

@@ -51,6 +51,8 @@ class Vocabulary:
         return cls([labels[key] for key in sorted(labels, key=lambda key: (-totals[key], key))])
 
     def find(self, label: Label) -> int:
+        if type(label) is str and label in self._indices:
+            return self._indices[label]
         text = spelling(label)
         index = self._indices.get(text)
         return self._indices.get(text.casefold(), UNKNOWN) if index is None else index

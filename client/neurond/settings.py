@@ -28,6 +28,7 @@ class Settings(TypedDict, total=False):
     warmup: float
     batch_size: int
     order: Literal["shuffle", "sequential", "random"]
+    bfloat16: bool
 
     weight_decay: float
     l1: float

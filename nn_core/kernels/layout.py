@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.kernels.jit import inlined
+from nn_core.kernels.matmul import Rounding
 from nn_core.kernels.simd import Pointer, at
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -52,22 +53,22 @@ class Workspace(NamedTuple):
     slots: Pointer
     tables: Pointer  # running sums over the number embeddings' bins
     spare: Pointer  # one thread's room for a layer's weights, when training
+    rounding: Rounding
 
 
 @inlined
-def carve(layout: Layout, memory: Floats, capacity: int, thread: int) -> Workspace:
+def carve(layout: Layout, memory: Floats, capacity: int, thread: int, bfloat16: bool) -> Workspace:
     inputs = layout.inputs[0]
     one = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
     one[0], slots = 1, at(one, LINE)
     tables = at(slots, inputs.slots * capacity)
-    return Workspace(
-        capacity, 0, one, slots, tables, at(tables, inputs.table_size + thread * inputs.spare_size)
-    )
+    spare = at(tables, inputs.table_size + 2 * thread * inputs.spare_size)
+    return Workspace(capacity, 0, one, slots, tables, spare, Rounding(bfloat16, at(spare, inputs.spare_size)))
 
 
 @inlined
 def from_row(work: Workspace, row: int) -> Workspace:
-    return Workspace(work.capacity, row, work.one, work.slots, work.tables, work.spare)
+    return Workspace(work.capacity, row, work.one, work.slots, work.tables, work.spare, work.rounding)
 
 
 @inlined

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nn_core.kernels.jit import inlined, kernel, summing
-from nn_core.kernels.simd import LANES, Pointer, at, register_tile, transpose_block
+from nn_core.kernels.scalars import bfloat16_pair
+from nn_core.kernels.simd import HAS_BFLOAT16, LANES, Pointer, at, register_tile, transpose_block
 
 # The strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
 FROM_ZERO, FROM_ROW = -1, 0
@@ -21,6 +22,8 @@ _DEPTH = 256  # keeps a panel of the right operand in cache
 
 _tile = register_tile(_ROWS, 2, masked=False)
 _edge_tile = register_tile(_ROWS, 1, masked=True)
+_paired_tile = register_tile(_ROWS, 2, masked=False, paired=HAS_BFLOAT16)
+_paired_edge_tile = register_tile(_ROWS, 1, masked=True, paired=HAS_BFLOAT16)
 _long_row_tile = register_tile(1, 4, masked=False)
 _row_tile = register_tile(1, 2, masked=False)
 _corner_tile = register_tile(1, 1, masked=True)
@@ -34,6 +37,13 @@ class Left(NamedTuple):
     depth_stride: int
 
 
+class Rounding(NamedTuple):
+    """Whether large products may round their operands to bfloat16. Sums stay float32."""
+
+    wanted: bool
+    room: Pointer  # for half as many floats as the operands have
+
+
 @inlined
 def matmul(
     out: Pointer,
@@ -44,6 +54,7 @@ def matmul(
     rows: int,
     depth: int,
     columns: int,
+    rounding: Rounding,
 ) -> None:
     """out (rows, columns) = start + left (rows, depth) @ right (depth, columns)."""
     if depth == 1 and start_stride == FROM_ZERO:
@@ -51,7 +62,11 @@ def matmul(
         return
     tiled = rows - rows % _ROWS
     if tiled:
-        _tiled_rows(out, start, start_stride, left, right, tiled, depth, columns)
+        paired = rounding.wanted and depth % 2 == 0 and min(depth, columns) >= _PANEL
+        first, second, steps = left, right, depth
+        if paired:
+            (first, second), steps = _pair_up(left, right, tiled, depth, columns, rounding.room), depth // 2
+        _tiled_rows(out, start, start_stride, first, second, tiled, steps, columns, paired)
     for row in range(tiled, rows):
         strip, column = at(left.data, row * left.row_stride), 0
         while column < columns:
@@ -98,6 +113,7 @@ def _tiled_rows(
     rows: int,
     depth: int,
     columns: int,
+    paired: bool,
 ) -> None:
     for done in range(0, depth, _DEPTH):
         span, column = min(_DEPTH, depth - done), 0
@@ -117,12 +133,46 @@ def _tiled_rows(
                     panel,
                     columns,
                 )
-                if width == _PANEL:
+                if HAS_BFLOAT16 and paired and width == _PANEL:
+                    _paired_tile(*operands, span, width)
+                elif HAS_BFLOAT16 and paired:
+                    _paired_edge_tile(*operands, span, width)
+                elif width == _PANEL:
                     _tile(*operands, span, width)
                 else:
                     _edge_tile(*operands, span, width)
             column += width
         start, start_stride = out, columns
+
+
+@kernel
+def _pair_up(
+    left: Left, right: Pointer, rows: int, depth: int, columns: int, room: Pointer
+) -> tuple[Left, Pointer]:
+    """Both operands in bfloat16, with each two neighbours in depth sharing a float."""
+    half = depth // 2
+    lefts = at(room, half * columns)
+    _pair_rows(room, right, columns, half, columns)
+    if left.depth_stride != 1:
+        _pair_rows(lefts, left.data, left.depth_stride, half, rows)
+        return Left(lefts, 1, rows), room
+    for row in range(rows):
+        source, into = at(left.data, row * left.row_stride), at(lefts, row * half)
+        for i in range(half):
+            into[i] = bfloat16_pair(source[2 * i], source[2 * i + 1])
+    return Left(lefts, half, 1), room
+
+
+@inlined
+def _pair_rows(out: Pointer, source: Pointer, stride: int, pairs: int, width: int) -> None:
+    for pair in range(pairs):
+        even, odd, into = (
+            at(source, 2 * pair * stride),
+            at(source, (2 * pair + 1) * stride),
+            at(out, pair * width),
+        )
+        for i in range(width):
+            into[i] = bfloat16_pair(even[i], odd[i])
 
 
 @summing

@@ -38,7 +38,9 @@ def forward(
         source, values = slot(work, layer.source, width), slot(work, layer.values, outputs)
         weights, biases = at(parameters, layer.weights), at(parameters, layer.biases)
         slopes = slot(work, layer.slopes, outputs)
-        matmul(values, biases, FROM_ROW, Left(source, width, 1), weights, count, width, outputs)
+        matmul(
+            values, biases, FROM_ROW, Left(source, width, 1), weights, count, width, outputs, work.rounding
+        )
         activate(layer.activation, values, slopes, count, outputs)
         if dropout > ZERO and index < last and layer.activation != SOFTMAX:
             boost = ONE / (ONE - dropout)
@@ -62,7 +64,17 @@ def backward(layout: Layout, parameters: Pointer, work: Workspace, rows: int) ->
         below = slot(work, layout.layers[index - 1].errors if index else inputs.errors, width)
         if work.capacity >= _WORTH_TRANSPOSING:
             transpose(work.spare, weights, width, outputs)
-            matmul(below, below, FROM_ZERO, Left(errors, outputs, 1), work.spare, rows, outputs, width)
+            matmul(
+                below,
+                below,
+                FROM_ZERO,
+                Left(errors, outputs, 1),
+                work.spare,
+                rows,
+                outputs,
+                width,
+                work.rounding,
+            )
         else:
             for row in range(rows):
                 for i in range(width):
@@ -84,7 +96,7 @@ def weight_gradient(
     source = Left(at(slot(work, layer.source, layer.inputs), first), 1, layer.inputs)
     left = source if first < layer.inputs else Left(work.one, 0, 0)
     errors, start_stride = slot(work, layer.errors, layer.outputs), layer.outputs if adding else FROM_ZERO
-    matmul(out, out, start_stride, left, errors, count, rows, layer.outputs)
+    matmul(out, out, start_stride, left, errors, count, rows, layer.outputs, work.rounding)
 
 
 @entry_point
@@ -98,7 +110,7 @@ def predict(
     out: Floats,
 ) -> None:
     """out (len(rows), outputs) = the network's answers for x[rows]."""
-    work, last = carve(layout, memory, capacity, 0), layout.layers[-1]
+    work, last = carve(layout, memory, capacity, 0, False), layout.layers[-1]
     weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):

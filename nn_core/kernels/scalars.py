@@ -33,6 +33,14 @@ def exp(x: Real) -> Real:
 
 
 @inlined
+def bfloat16_pair(low: Real, high: Real) -> Real:
+    """The bits of two numbers, each rounded to its upper 16, in one float."""
+    low_bits = np.uint32(np.float32(low).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16)
+    high_bits = np.uint32(np.float32(high).view(np.uint32) + np.uint32(0x8000)) & np.uint32(0xFFFF0000)
+    return np.uint32(low_bits | high_bits).view(np.float32)
+
+
+@inlined
 def next_random(state: Record) -> int:
     """63 random bits from SplitMix64 (Steele, Lea and Flood, 2014), whose state is one integer."""
     state.random += np.uint64(0x9E3779B97F4A7C15)

@@ -14,6 +14,7 @@ Pointer: TypeAlias = Any  # float*, which only compiled code ever holds
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES else 8
+HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 QUAD = 4
 KNOT_SLOTS = 64
 
@@ -67,6 +68,12 @@ class _Vectors:
 
     def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
         return self._call(f"llvm.fmuladd.v{self.lanes}f32", self.type, left, right, addend)
+
+    def multiply_add_pairs(self, left: Any, right: Any, addend: Any) -> Any:
+        """Each lane of `left` and `right` holds two bfloat16s, whose two products are added."""
+        # llvmlite has no bfloat type. LLVM takes this older form with integers, and upgrades it.
+        pairs = (self.builder.bitcast(each, ir.VectorType(_INT32, self.lanes)) for each in (left, right))
+        return self._call("llvm.x86.avx512bf16.dpbf16ps.512", self.type, addend, *pairs)
 
 
 @intrinsic
@@ -123,15 +130,17 @@ def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_strid
     return types.void(_FLOATS, types.int64, _FLOATS, types.int64), emit
 
 
-def register_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., None]:
+def register_tile(rows: int, vectors: int, *, masked: bool, paired: bool = False) -> Callable[..., None]:
     """Build out = start + left @ right for one (rows, vectors * LANES) tile, summed in registers.
 
-    A masked tile is one vector wide and touches only `columns` of its lanes.
+    A masked tile is one vector wide and touches only `columns` of its lanes. A paired one reads
+    two bfloat16s in each float of its operands.
     """
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         out, start, start_stride, left, row_stride, depth_stride, right, stride, depth, columns = arguments
         simd = _Vectors(builder, LANES)
+        multiply_add = simd.multiply_add_pairs if paired else simd.multiply_add
         mask = simd.first(columns) if masked else None
         cells = [(row, vector * LANES) for row in range(rows) for vector in range(vectors)]
         sums = {cell: cgutils.alloca_once(builder, simd.type) for cell in cells}
@@ -146,7 +155,7 @@ def register_tile(rows: int, vectors: int, *, masked: bool) -> Callable[..., Non
             for (row, column), total in sums.items():  # LLVM merges the repeated loads
                 factor = simd.splat(builder.load(simd.row(lefts, row_stride, row)))
                 other = simd.load(simd.row(rights, stride, 0, column), mask)
-                builder.store(simd.multiply_add(factor, other, builder.load(total)), total)
+                builder.store(multiply_add(factor, other, builder.load(total)), total)
         for cell, total in sums.items():
             simd.store(builder.load(total), simd.row(out, stride, *cell), mask)
 

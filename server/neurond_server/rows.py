@@ -10,17 +10,19 @@ from typing import Any, Self
 
 import numpy as np
 from google.protobuf.struct_pb2 import Value
+from numpy.typing import NDArray
 
 from neurond import wire
-from neurond.v1.data_pb2 import Column, Table, Tensor
+from neurond.v1.data_pb2 import Column, Table
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.store import Store
 from neurond_server.tables import Batch, Cells, Source, flat
-from nn_core.columns import UNNAMED, Categories
+from nn_core.columns import UNNAMED, Categories, Label
 from nn_core.errors import InputError, quoted
 
 _LENGTH_BYTES = 4
+_FEW = 8  # cells, for which lists are quicker than arrays
 
 
 def form_of(table: Table, field: str) -> str:
@@ -68,16 +70,20 @@ def _cells(column: Column, field: str) -> Cells:
         if not column.HasField("codes"):
             return wire.unpack(column.values)
         levels = wire.parse_labels(column.levels, column.level_type)
-        return Categories(_codes(column.codes, len(levels)), levels)
+        return _coded(wire.unpack(column.codes), levels)
     except ValueError as error:
         raise InputError(f"in column {quoted(column.name)}, {error}", field) from None
 
 
-def _codes(tensor: Tensor, levels: int) -> Any:
-    codes = wire.unpack(tensor)
-    if codes.ndim != 1 or codes.dtype.kind not in "iu" or not ((codes >= -1) & (codes < levels)).all():
-        raise ValueError(f"codes must be one integer a row, from -1 to {levels - 1}")
-    return codes.astype(np.int32)
+def _coded(codes: NDArray[Any], levels: list[Label]) -> Cells:
+    few = len(codes) <= _FEW
+    if codes.ndim == 1 and codes.dtype.kind in "iu":
+        checked = codes.tolist() if few else [int(codes.min()), int(codes.max())]
+        if all(-1 <= code < len(levels) for code in checked):
+            if few:
+                return [levels[code] if code >= 0 else None for code in checked]
+            return Categories(codes.astype(np.int32), levels)
+    raise ValueError(f"codes must be one integer a row, from -1 to {len(levels) - 1}")
 
 
 class Pieces:

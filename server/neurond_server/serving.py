@@ -39,7 +39,8 @@ class Served:
         bounds = self.model.interval(values, options.interval) if options.HasField("interval") else ()
         reply.version = self.number
         reply.names.extend(self._names)
-        reply.unknown.update(unknown)
+        if unknown:
+            reply.unknown.update(unknown)
         fill_predictions(reply, values, bounds, packed=options.packed)
 
     def classify(
@@ -52,7 +53,8 @@ class Served:
         answer = self.model.decide(self.model.answer(x, first_row), **rules)
         reply.version, reply.label_type = self.number, wire.label_type(answer.classes)
         reply.classes.extend(map(wire.label_text, answer.classes))
-        reply.unknown.update(unknown)
+        if unknown:
+            reply.unknown.update(unknown)
         fill_classifications(reply, answer, options)
 
     def slices(self, table: Table, kept_characters: int) -> Iterator[slice]:

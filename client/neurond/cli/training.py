@@ -97,6 +97,7 @@ def train(
     warmup: Annotated[float | None, Option(help="The share of the run over which the rate rises.")] = None,
     batch_size: BatchSize = None,
     order: Annotated[str | None, Option(metavar="NAME", help="shuffle, sequential or random.")] = None,
+    bfloat16: Annotated[bool | None, Option(help="Train quicker, with rounded products.")] = None,
     weight_decay: Annotated[float | None, Option(help="Decoupled weight decay.")] = None,
     l1: Annotated[float | None, Option(help="L1 penalty on the weights.")] = None,
     l2: Annotated[float | None, Option(help="L2 penalty on the weights.")] = None,

@@ -38,8 +38,8 @@ def count_rows(columns: Batch) -> int:
 
 def flat(cell: Any) -> Any:
     """Keep scalars and vectors. Any other structure becomes its JSON text, which can be a category."""
-    inner = map(type, cell) if isinstance(cell, list) else ()
-    if not isinstance(cell, dict) and {list, dict}.isdisjoint(inner):
+    kind = type(cell)
+    if kind is not dict and (kind is not list or {list, dict}.isdisjoint(map(type, cell))):
         return cell
     # A message keeps neither the order of keys nor 1 apart from 1.0, and a file must read the same.
     return json.dumps(json.loads(json.dumps(cell), parse_int=float), sort_keys=True)

@@ -47,6 +47,14 @@ class Reader:
         for block in read_blocks(source, known, every_row=every_row):
             if not (count := raw.count_rows(block.columns)):
                 continue
+            if (
+                not keep
+                and block.named
+                and all(isinstance(each, np.ndarray) for each in block.columns.values())
+            ):
+                yield self.read(block.columns, first_row=rows), {}  # numbers hold no spelling to weigh
+                rows += count
+                continue
             evidence = evidence or Evidence(block.separator, self._schema.separator)
             kept = {name: find(name, list(block.columns), "keep") for name in keep}
             bound = self._bind(block, kept.values(), evidence, rows)
