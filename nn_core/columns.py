@@ -145,7 +145,7 @@ def concatenate(parts: Sequence[Column]) -> Column:
 
 
 def all_finite(array: NDArray[Any]) -> bool:
-    return np.count_nonzero(np.isfinite(array)) == array.size  # on a row, `all` takes thrice as long
+    return int(np.count_nonzero(np.isfinite(array))) == array.size  # on one row, `all` is slower
 
 
 def row_count(table: Table) -> int:

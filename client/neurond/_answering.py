@@ -97,13 +97,13 @@ class Answering(Base):
         self, network: str, pieces: Pieces, options: PredictOptions, keep: Sequence[str]
     ) -> Iterator[Predictions]:
         replies = self._stream(pieces, network=network, predict=options, keep=keep)
-        return (_messages.predictions(reply.predictions, reply.kept) for reply in replies)
+        return (_messages.predictions(reply.predictions, reply) for reply in replies)
 
     def _classifying(
         self, network: str, pieces: Pieces, options: ClassifyOptions, keep: Sequence[str]
     ) -> Iterator[Classifications]:
         replies = self._stream(pieces, network=network, classify=options, keep=keep)
-        return (_messages.classifications(reply.classifications, reply.kept) for reply in replies)
+        return (_messages.classifications(reply.classifications, reply) for reply in replies)
 
     def _stream(
         self, pieces: Pieces, *, keep: Sequence[str], **fields: Any

@@ -11,9 +11,12 @@ from google.protobuf.message import Message
 
 from neurond import results, wire
 from neurond.v1 import data_pb2, resources_pb2, training_pb2
+from neurond.v1.service_pb2 import PredictStreamResponse
 
 Result = TypeVar("Result")
 Answer = TypeVar("Answer", results.Predictions, results.Classifications)
+
+_WHOLE = PredictStreamResponse()  # what a single call's answer has around it: nothing
 
 
 def convert(message: Message, kind: type[Result]) -> Result:
@@ -55,18 +58,25 @@ def _value(value: Any) -> Any:
     return convert(value, getattr(results, name))
 
 
-def predictions(message: data_pb2.Predictions, kept: Sequence[data_pb2.Column] = ()) -> results.Predictions:
+def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _WHOLE) -> results.Predictions:
     lower, upper = (
         (_array(message.lower), _array(message.upper)) if message.HasField("lower") else (None, None)
     )
     values = _array(message.values)
     return results.Predictions(
-        message.version, list(message.names), values, lower, upper, dict(message.unknown), _texts(kept)
+        message.version,
+        list(message.names),
+        values,
+        lower,
+        upper,
+        dict(message.unknown),
+        _texts(part.kept),
+        part.empty_rows,
     )
 
 
 def classifications(
-    message: data_pb2.Classifications, kept: Sequence[data_pb2.Column] = ()
+    message: data_pb2.Classifications, part: PredictStreamResponse = _WHOLE
 ) -> results.Classifications:
     return results.Classifications(
         version=message.version,
@@ -75,7 +85,8 @@ def classifications(
         probabilities=_array(message.probabilities),
         top_indices=_array(message.top) if message.HasField("top") else None,
         unknown=dict(message.unknown),
-        kept=_texts(kept),
+        kept=_texts(part.kept),
+        empty_rows=part.empty_rows,
     )
 
 
@@ -89,7 +100,9 @@ def joined(parts: Sequence[Answer]) -> Answer:
     }
     unknown = sum((Counter(part.unknown) for part in parts), Counter[str]())
     kept = {name: [text for part in parts for text in part.kept[name]] for name in first.kept}
-    return replace(first, **arrays, unknown=dict(unknown), kept=kept)
+    return replace(
+        first, **arrays, unknown=dict(unknown), kept=kept, empty_rows=sum(part.empty_rows for part in parts)
+    )
 
 
 def _array(tensor: data_pb2.Tensor) -> Any:

@@ -194,6 +194,7 @@ class Predictions:
     upper: NDArray[np.float64] | None
     unknown: dict[str, int]
     kept: dict[str, list[str]]
+    empty_rows: int  # of a file, passed over for having only empty cells
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,7 @@ class Classifications:
     top_indices: NDArray[np.int64] | None  # (rows, top_k)
     unknown: dict[str, int]
     kept: dict[str, list[str]]
+    empty_rows: int  # of a file, passed over for having only empty cells
 
     @property
     def labels(self) -> list[Label | None]:

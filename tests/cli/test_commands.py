@@ -251,3 +251,12 @@ def test_local_mode_says_where_it_writes_and_refuses_to_detach(run, monkeypatch,
     assert run("create net").err == f"Writing to the local store in {tmp_path / 'home'}.\n"
     assert "neurond serve" in run("train net line.csv --target y --detach", code=1).err
     assert run("jobs --json").json == {"jobs": []}
+
+
+def test_rows_of_empty_cells_change_no_answer_and_are_counted(run, classifier, tmp_path):
+    header, *rows = (tmp_path / "customers.csv").read_text().splitlines()
+    empty = "," * header.count(",")
+    (tmp_path / "padded.csv").write_text("\n".join([header, rows[0], empty, *rows[1:], empty]))
+    padded = run(f"classify {classifier} padded.csv")
+    assert padded.out == run(f"classify {classifier} customers.csv").out
+    assert "Passed over 2 rows of empty cells" in padded.err

@@ -113,9 +113,11 @@ def evaluate(
 
 def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:
     unknown, writer = Counter[str](), csv.writer(sys.stdout, lineterminator="\n")
+    empty_rows = 0
     on_screen: list[Sequence[Any]] = []
     for index, part in enumerate(parts):
         unknown.update(part.unknown)
+        empty_rows += part.empty_rows
         answers = columns_of(part)
         taken = {name for name, _ in answers}
         kept = [(f"input_{name}" if name in taken else name, texts) for name, texts in part.kept.items()]
@@ -135,6 +137,8 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
         show(*table(header, on_screen[:_TERMINAL_ROWS]))
         if len(on_screen) > _TERMINAL_ROWS:
             say(f"These are the first {_TERMINAL_ROWS:,} rows. Redirect the output to get them all, as CSV.")
+    if empty_rows:
+        say(f"Passed over {counted(empty_rows, 'row')} of empty cells. A row with an id is always answered.")
     for column, count in unknown.items():
         say(f"Column {column!r} had {counted(count, 'value')} that the model treats as unknown.")
 

@@ -1406,8 +1406,11 @@ class PredictStreamResponse(google.protobuf.message.Message):
     PREDICTIONS_FIELD_NUMBER: builtins.int
     CLASSIFICATIONS_FIELD_NUMBER: builtins.int
     KEPT_FIELD_NUMBER: builtins.int
+    EMPTY_ROWS_FIELD_NUMBER: builtins.int
     first_row: builtins.int
     """How many rows were answered before this reply."""
+    empty_rows: builtins.int
+    """How many more of a file's rows were passed over, unanswered, for having only empty cells."""
     @property
     def predictions(self) -> neurond.v1.data_pb2.Predictions:
         """The outputs, if predicting."""
@@ -1427,9 +1430,10 @@ class PredictStreamResponse(google.protobuf.message.Message):
         predictions: neurond.v1.data_pb2.Predictions | None = ...,
         classifications: neurond.v1.data_pb2.Classifications | None = ...,
         kept: collections.abc.Iterable[neurond.v1.data_pb2.Column] | None = ...,
+        empty_rows: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["classifications", b"classifications", "predictions", b"predictions"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classifications", b"classifications", "first_row", b"first_row", "kept", b"kept", "predictions", b"predictions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classifications", b"classifications", "empty_rows", b"empty_rows", "first_row", b"first_row", "kept", b"kept", "predictions", b"predictions"]) -> None: ...
 
 global___PredictStreamResponse = PredictStreamResponse
 

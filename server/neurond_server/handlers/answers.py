@@ -37,10 +37,11 @@ class Answers(Services):
         self, requests: Iterator[pb.PredictStreamRequest], _: ServicerContext
     ) -> Iterator[pb.PredictStreamResponse]:
         first, requests = peek(requests)
-        served, done = self.registry.get(first.network), 0
+        served, done, empty_rows = self.registry.get(first.network), 0, list[int]()
 
         def answer(table: Table) -> pb.PredictStreamResponse:
-            reply = pb.PredictStreamResponse(first_row=done)
+            reply = pb.PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows))
+            empty_rows.clear()
             if first.HasField("classify"):
                 served.classify(table, first.classify, reply.classifications, done)
             else:
@@ -49,7 +50,7 @@ class Answers(Services):
 
         pieces = (_ordered(served, request.inputs) for request in requests)
         with blaming("inputs"), open_stream(self.store, pieces, "inputs") as source:
-            for table, kept in served.reader.stream(source, keep=first.keep, every_row=True):
+            for table, kept in served.reader.stream(source, keep=first.keep, on_empty=empty_rows.append):
                 widest = sum(max(map(len, texts), default=0) for texts in kept.values())
                 for rows in served.slices(table, widest):
                     part = {name: column[rows] for name, column in table.items()}
@@ -84,7 +85,7 @@ class Answers(Services):
         if not form:
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
-            return served.reader.whole(source, lambda rows: _check_reply(served, rows), every_row=True)
+            return served.reader.whole(source, lambda rows: _check_reply(served, rows))
 
 
 def _check_reply(served: Served, rows: int) -> None:
@@ -121,7 +122,7 @@ def _labelled(served: Served, inputs: Source, targets: Source | None) -> Iterato
         labels, done = read_labels(targets)[1], 0
     if labels.keys() == set(names):
         labels = {name: labels[name] for name in names}
-    for table, _ in served.reader.stream(inputs, every_row=True):
+    for table, _ in served.reader.stream(inputs):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
             yield table, {name: column[rows] for name, column in labels.items()}

@@ -68,13 +68,13 @@ def read_npy(path: Path) -> Iterator[Block]:
     return _array_blocks({UNNAMED: np.load(path, mmap_mode="r", allow_pickle=False)})
 
 
-def read_zip(path: Path, known: Collection[str], every_row: bool) -> Iterator[Block]:
+def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
     with ZipFile(path) as archive:
         names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
         if "xl/workbook.xml" in names:
             limits.check_whole(size, "a workbook", limits.WHOLE_BYTES)
             _check_sheet_sizes(archive)
-            return _read_workbook(path, known, every_row)
+            return _read_workbook(path, known)
     if not all(name.endswith(".npy") for name in names):
         raise InputError(f"the file is a zip archive of {listed(names)}; unpack it and send the table")
     limits.check_columns(len(names))
@@ -122,14 +122,17 @@ def _column_number(letters: bytes) -> int:
     return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)
 
 
-def _read_workbook(path: Path, known: Collection[str], every_row: bool) -> Iterator[Block]:
-    rows = [
-        list(map(_from_sheet, row)) for row in _first_table(path) if every_row or not all(map(is_blank, row))
-    ]
+def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
+    sheet = _first_table(path)
+    filled = [index for index, row in enumerate(sheet) if not all(map(is_blank, row))]
+    rows = [list(map(_from_sheet, sheet[index])) for index in filled]
     layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
+    body = filled[layout.start :]
+    empty = body[-1] - body[0] + 1 - len(body) if body else 0
     step = limits.block_rows(len(layout.names))
     for start in range(layout.start, max(len(rows), layout.start + 1), step):
-        yield Block(layout.columns(rows[start : start + step], start - layout.start), named=layout.named)
+        columns = layout.columns(rows[start : start + step], start - layout.start)
+        yield Block(columns, named=layout.named, empty_rows=empty if start == layout.start else 0)
 
 
 def _first_table(path: Path) -> list[list[Any]]:

@@ -37,7 +37,7 @@ def read_line(text: TextIO) -> str:
     return line
 
 
-def read_delimited(text: TextIO, known: Collection[str], every_row: bool) -> Iterator[Block]:
+def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
     head = text.read(_SAMPLE_CHARACTERS) + read_line(text)
     lines = io.StringIO(head).readlines()
     if declared := re.fullmatch(r'"?sep=([^\w"\n])"?[,;\s]*', lines[0] if lines else "", re.IGNORECASE):
@@ -51,11 +51,9 @@ def read_delimited(text: TextIO, known: Collection[str], every_row: bool) -> Ite
         chunk += text.read(_chunk_size(len(layout.names))) + read_line(text)
         if rows and not chunk:
             return
-        if columns := _split_regular(chunk, separator, layout):
-            columns = columns if every_row else _without_blank_rows(columns)
-        else:
-            columns = _split_any(chunk, text, separator, layout, rows, every_row)
-        yield Block(columns, separator, layout.named)
+        cells = _split_regular(chunk, separator, layout) or _split_any(chunk, text, separator, layout, rows)
+        columns = _without_blank_rows(cells) if layout.pads else cells
+        yield Block(columns, separator, layout.named, raw.count_rows(cells) - raw.count_rows(columns))
         if not chunk:
             return
         chunk, rows = "", rows + raw.count_rows(columns)
@@ -153,9 +151,7 @@ def _without_blank_rows(columns: Batch) -> Batch:
     return {name: pc.filter(cells, pc.invert(blank)) for name, cells in columns.items()}
 
 
-def _split_any(
-    chunk: str, text: TextIO, separator: str, layout: Layout, first_row: int, every_row: bool
-) -> Batch:
+def _split_any(chunk: str, text: TextIO, separator: str, layout: Layout, first_row: int) -> Batch:
     """Split row by row, reading past the chunk if it ends inside quotes."""
     lines = io.StringIO(chunk).readlines()
     # Unless it is strict, the reader lets a quote that is never closed swallow the rows below.
@@ -173,6 +169,6 @@ def _split_any(
             row = next(_rows([lines[start]], separator))  # only text or spaces after a closing quote
         # In a one-column file, "" is how a missing value differs from an empty line.
         has_every_cell = len(row) > max(layout.names) and bool(lines[start].strip(" \n"))
-        if not all(map(is_blank, row)) or (has_every_cell and (every_row or len(row) == 1)):
+        if not all(map(is_blank, row)) or has_every_cell:
             rows.append(row)
     return {name: pa.array(cells, pa.string()) for name, cells in layout.columns(rows, first_row).items()}

@@ -23,18 +23,15 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _HEAD_BYTES = 1 << 20
 
 
-def read_blocks(source: Source, known: Collection[str], *, every_row: bool = False) -> Iterator[Block]:
-    """`known` holds column names that the caller expects, which help to find a header.
-
-    In a text file or a sheet, a row of empty cells is padding, unless `every_row` must be answered.
-    """
+def read_blocks(source: Source, known: Collection[str]) -> Iterator[Block]:
+    """`known` holds column names that the caller expects, which help to find a header."""
     if not isinstance(source, Path):
         yield from map(Block, source())
         return
     with source.open("rb") as file:
         magic = file.read(6)
     try:
-        yield from _read_file(source, magic, known, every_row)
+        yield from _read_file(source, magic, known)
     except (InputError, ServiceError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeError:
@@ -46,23 +43,23 @@ def read_blocks(source: Source, known: Collection[str], *, every_row: bool = Fal
         raise InputError(f"the file is damaged or is not a table: {detail}; {_FORMATS}") from error
 
 
-def _read_file(path: Path, magic: bytes, known: Collection[str], every_row: bool) -> Iterator[Block]:
+def _read_file(path: Path, magic: bytes, known: Collection[str]) -> Iterator[Block]:
     if magic.startswith(b"PAR1\x15"):
         return binary.read_parquet(path)
     if magic == b"\x93NUMPY":
         return binary.read_npy(path)
     if magic.startswith(b"PK\x03\x04"):
-        return binary.read_zip(path, known, every_row)
-    return _read_text(path, magic.startswith(b"\x1f\x8b"), known, every_row)
+        return binary.read_zip(path, known)
+    return _read_text(path, magic.startswith(b"\x1f\x8b"), known)
 
 
-def _read_text(path: Path, zipped: bool, known: Collection[str], every_row: bool) -> Iterator[Block]:
+def _read_text(path: Path, zipped: bool, known: Collection[str]) -> Iterator[Block]:
     limits.check_bytes(path.stat().st_size)
     with _LimitedGzip(path) if zipped else path.open("rb") as file:
         encoding, start = _sniff(file.read(_HEAD_BYTES))
         file.seek(0)
         with io.TextIOWrapper(file, encoding) as text:
-            yield from read_json(text) if JSON_START.match(start) else read_delimited(text, known, every_row)
+            yield from read_json(text) if JSON_START.match(start) else read_delimited(text, known)
 
 
 def _sniff(head: bytes) -> tuple[str, str]:

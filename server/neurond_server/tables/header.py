@@ -28,6 +28,11 @@ class Layout:
     names: dict[int, str]  # by position; stray empty columns are left out
     named: bool
 
+    @property
+    def pads(self) -> bool:
+        """Whether a row of empty cells is padding. With a column or two, it may well be missing values."""
+        return len(self.names) > 2
+
     def columns(self, rows: Sequence[Sequence[Any]], first_row: int) -> dict[str, list[Any]]:
         """Turn rows into columns, refusing a row whose cells may have slipped out of place."""
         width = max(self.names, default=-1) + 1

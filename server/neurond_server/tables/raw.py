@@ -26,6 +26,7 @@ class Block:
     columns: Batch
     separator: str = ""  # of a delimited text file
     named: bool = True  # False where "0", "1", ... stand in for a header
+    empty_rows: int = 0  # passed over, for having no value in any cell
 
 
 def count_rows(columns: Batch) -> int:

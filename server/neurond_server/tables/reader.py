@@ -39,12 +39,16 @@ class Reader:
         return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
 
     def stream(
-        self, source: Source, *, keep: Sequence[str] = (), every_row: bool = False
+        self, source: Source, *, keep: Sequence[str] = (), on_empty: Callable[[int], None] = lambda _: None
     ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
-        """Read a source in bounded batches, each with the original text of the `keep` columns."""
+        """Read a source in bounded batches, each with the original text of the `keep` columns.
+
+        `on_empty` hears how many rows of empty cells were passed over.
+        """
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead = None, 0, False
-        for block in read_blocks(source, known, every_row=every_row):
+        for block in read_blocks(source, known):
+            on_empty(block.empty_rows)
             if not (count := raw.count_rows(block.columns)):
                 continue
             if (
@@ -66,12 +70,10 @@ class Reader:
             yield self._convert(bound, evidence, rows), texts
             rows += count
 
-    def whole(
-        self, source: Source, check: Callable[[int], None], *, every_row: bool = False
-    ) -> dict[str, Column]:
+    def whole(self, source: Source, check: Callable[[int], None]) -> dict[str, Column]:
         """Read all of a source. `check` hears the growing count of rows, and may refuse it."""
         parts, rows = [], 0
-        for table, _ in self.stream(source, every_row=every_row):
+        for table, _ in self.stream(source):
             check(rows := rows + row_count(table))
             parts.append(table)
         if not parts:
