@@ -11,7 +11,7 @@ from nn_core.kernels.layout import LINE
 from nn_core.kernels.team import Team
 
 _SLICE_SECONDS = 0.05
-_TELLING_SECONDS = 0.002  # a shorter slice says more about starting threads than about their speed
+_TELLING_SECONDS = 0.01  # less says more about starting threads than about their speed
 _LONGEST_WAIT = 64  # slices between trials
 
 
@@ -20,10 +20,10 @@ class Crew:
 
     def __init__(self, most: int) -> None:
         self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "crew")
-        self._size, self._speed = 1, 0.0
+        self._size, self._speed = most, 0.0
         self._on_trial = 0  # the size being tried, if any
-        self._wait, self._slices, self._upwards = 1, 0, True
-        self._slice_rows = 1
+        self._wait, self._slices, self._upwards = 4, 0, True
+        self._slice_rows, self._rows, self._seconds = 1, 0, 0.0
 
     @property
     def slice_rows(self) -> int:
@@ -44,14 +44,13 @@ class Crew:
 
     def review(self, rows: int, seconds: float) -> None:
         """Hear how the latest slice went."""
-        speed = rows / seconds
-        if not self._on_trial:
-            self._slice_rows = int(min(4 * max(rows, self._slice_rows), speed * _SLICE_SECONDS)) + 1
-        if self._most == 1 or seconds < _TELLING_SECONDS:
-            return
-        if self._on_trial:
-            self._conclude(speed)
-            return
+        self._slice_rows = int(min(4 * max(rows, self._slice_rows), rows / seconds * _SLICE_SECONDS)) + 1
+        self._rows, self._seconds = self._rows + rows, self._seconds + seconds
+        if self._most > 1 and self._seconds >= _TELLING_SECONDS:
+            (self._conclude if self._on_trial else self._consider)(self._rows / self._seconds)
+            self._rows, self._seconds = 0, 0.0
+
+    def _consider(self, speed: float) -> None:
         crowded = self._size > 1 and speed < self._speed / 2
         self._speed, self._slices = speed, self._slices + 1
         if crowded or self._slices >= self._wait:
@@ -62,5 +61,5 @@ class Crew:
         if speed > self._speed * (1.1 if self._upwards else 0.95):  # a core is not taken for a trifle
             self._size, self._speed, self._wait = self._on_trial, speed, 4
         else:
-            self._wait, self._upwards = min(2 * self._wait, _LONGEST_WAIT), not self._upwards
+            self._wait, self._upwards = min(4 * self._wait, _LONGEST_WAIT), not self._upwards
         self._on_trial = self._slices = 0
