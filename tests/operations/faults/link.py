@@ -67,7 +67,8 @@ def _server(folder, *cuts):
                 _ip("link set near up")
                 recoveries.append(ask("catch up"))
             events = ask("finish")
-        rejoins = sum(event["method"] == "WatchJob" for event in daemon.events("call")) - 1  # one replay
+        watches = sum(event["method"] == "WatchJob" for event in daemon.events("call"))
+    rejoins = watches - 2  # the client's last checks make two
     assert rejoins >= sum(float(seconds) > 30 for seconds in cuts)
     figures = {"cut_seconds": list(map(float, cuts)), "recovery_seconds": recoveries, "rejoins": rejoins}
     print(json.dumps(figures | {"events": events}))
