@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from statistics import fmean, mode
@@ -17,7 +17,7 @@ from nn_core.columns import row_count
 from nn_core.dataset import Dataset, Prepared
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError, listed
-from nn_core.features import choose_features
+from nn_core.features import choose_features, counts_rows
 from nn_core.head import Head, Task
 from nn_core.initial import Initialiser
 from nn_core.machine import available_cores
@@ -27,6 +27,8 @@ from nn_core.result import Result, remarks_on, score_with_baseline
 from nn_core.scores import fit_residuals
 from nn_core.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.trainer import Trainer
+
+_FEW_SCORED = 100
 
 
 def train_automatic(
@@ -51,10 +53,8 @@ def train_automatic(
     plan = (
         recipe.plan_warm_start(start.members, data, options) if start else recipe.plan(encoder, data, options)
     )
-    inputs, shapes = (
-        [feature.name for feature in encoder.features],
-        [each.architecture for each in plan.members],
-    )
+    inputs = [feature.name for feature in encoder.features]
+    shapes = [member.architecture for member in plan.members]
     monitor.begin(Outline(head.task, len(head.classes), inputs, ignored, shapes, len(data.rows)))
     draw = Initialiser(seed=plan.settings.seed).draw
     networks = [start.members[i].copy() if start else draw(shape, i) for i, shape in enumerate(shapes)]
@@ -78,9 +78,6 @@ def train_automatic(
     if not classifies:
         head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, scored.truth[rows]))
     kept = [(network, share) for network, share in zip(networks, shares, strict=True) if share]
-    remarks = remarks_on(data)
-    if start and not data.validation:
-        remarks.append("After a warm start, scores are held out only if the earlier rows kept their places.")
     stops = [trainer.stop for trainer in trainers if trainer.stop]
     scores, baseline = score_with_baseline(data, scored, rows, outputs)
     return Result(
@@ -94,8 +91,20 @@ def train_automatic(
         held_out=True,
         settings=asdict(plan.settings) | plan.choices,
         ignored=ignored,
-        remarks=tuple(remarks),
+        remarks=(*remarks_on(data), *_cautions(data, inputs, len(rows), warm=start is not None)),
     )
+
+
+def _cautions(data: Prepared, inputs: Sequence[str], scored_rows: int, *, warm: bool) -> Iterator[str]:
+    """Reasons why the model may do worse than its scores say."""
+    if scored_rows < _FEW_SCORED:
+        yield f"Few rows were held out ({scored_rows}) and they chose the best epoch, so the scores flatter."
+    if warm and not data.validation:
+        yield "After a warm start, scores are held out only if the seed and the earlier rows' order stayed."
+    if len(inputs) > 1 and (
+        counters := [name for name in inputs if counts_rows(data.source.inputs.get(name))]
+    ):
+        yield f"Columns that only count the rows: {listed(counters)}. Ignore them unless they stand for time."
 
 
 def _fit_head(source: Dataset, task: Task) -> Head:
@@ -108,11 +117,13 @@ def _fit_head(source: Dataset, task: Task) -> Head:
             raise InputError(f"{found}; give rows of at least two classes", "target")
         return msgspec.structs.replace(head, floor=1 / (row_count(source.targets) + 1))
     values = target_values(source.targets)
+    if source.weights is not None:  # a row is often given no weight because its target is absurd
+        values = values[source.weights != 0]
     values = values[~np.isnan(values).any(axis=1)]
     if not len(values):
         raise InputError("no row has a target", "target")
-    if (values == values[0]).all() or np.abs(values).max() > 1e150:
-        raise InputError("the target must vary from row to row, and stay below 1e150", "target")
+    if np.abs(values).max() > 1e150 or np.ptp(values, axis=0).max() < 1e-150:  # squares must fit a float
+        raise InputError("the target must vary from row to row, by 1e-150 to 1e150", "target")
     spreads = np.maximum(values.std(axis=0), np.finfo(float).tiny)
     head = regressing_head(source.targets)
     return msgspec.structs.replace(

@@ -66,7 +66,7 @@ class _Judge:
     def __init__(self, data: Prepared, rows: Indices) -> None:
         self._classes = data.truth[rows] if data.head.classes else None
         self._targets = data.examples.y[rows]
-        self._weights = data.examples.weights[rows] if len(data.examples.weights) else None
+        self._weights = data.weights_of(rows)
         self._floor = data.head.floor
 
     def best_sharpness(self, probabilities: Doubles) -> float:

@@ -23,7 +23,7 @@ from nn_core.columns import (
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError, listed, quoted
 from nn_core.head import Head, Task
-from nn_core.kernels.layout import Indices
+from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.network import read_only
 from nn_core.targets import in_trained_order, known_class_indices, target_values
@@ -67,6 +67,10 @@ class Dataset:
                 object.__setattr__(self, name, column := as_column(getattr(self, name)))
                 if len(column) != rows or kind_of(column) is Kind.VECTOR:
                     raise InputError(f"give one value for each of the {rows:,} rows", name)
+        if self.weights is not None and kind_of(self.weights) not in (Kind.NUMBER, Kind.BOOLEAN):
+            raise InputError("must be one number a row", "weights")
+        if self.weights is not None and not self.weights.any():
+            raise InputError("every row has the weight 0", "weights")
         if sum(way is not None for way in (self.groups, self.times, self.validation)) > 1:
             raise InputError("choose one way to validate: by group, by time or on other rows", "validation")
 
@@ -95,18 +99,15 @@ class Prepared:
             truth = target_values(targets)
             if truth.shape[1] != len(head.outputs):
                 raise InputError(f"give {len(head.outputs)} targets a row, not {truth.shape[1]}", "target")
-            y = (truth - head.centres) / head.spreads if head.centres else truth
+            with np.errstate(over="ignore"):  # refused below
+                y = (truth - head.centres) / head.spreads if head.centres else truth
             given = np.asarray(~np.isnan(truth).any(axis=1))
         if not given.any():
             raise InputError("no row has a target", "target")
         if np.abs(y[given]).max() > np.finfo(np.float32).max:
             raise InputError("a target is too large for 32 bits; scale it", "target")
-        weights = _weights(data, head, truth, given)
-        arrays = (
-            encoder.encode(data.inputs).x,
-            np.ascontiguousarray(y, np.float32),
-            weights.astype(np.float32),
-        )
+        weights = _weights(data, head, truth, given).astype(np.float32)
+        arrays = encoder.encode(data.inputs).x, np.ascontiguousarray(y, np.float32), weights
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
             other = data.validation
@@ -119,6 +120,9 @@ class Prepared:
 
     def subset(self, rows: Indices | None = None) -> Subset:
         return Subset(self.examples, self.rows if rows is None else rows)
+
+    def weights_of(self, rows: Indices) -> Floats | None:
+        return self.examples.weights[rows] if len(self.examples.weights) else None
 
     def splits(self, count: int, fraction: float, seed: int) -> list[tuple[Subset, Subset]]:
         """Training and validation rows for `count` folds, which differ where the data allows."""
@@ -183,9 +187,7 @@ def _weights(data: Dataset, head: Head, truth: NDArray[Any], given: NDArray[np.b
     """Each row's weight, averaging 1; or an empty array, where all are equal."""
     if data.weights is None and not data.class_weights:
         return np.zeros(0)
-    if data.weights is not None and kind_of(data.weights) not in (Kind.NUMBER, Kind.BOOLEAN):
-        raise InputError("must be one number a row", "weights")
-    weights = np.where(given, 1.0 if data.weights is None else data.weights, 0.0)
+    weights = np.where(given, 1.0 if data.weights is None else data.weights, 0.0).astype(np.float64)
     if (bad := ~((weights >= 0) & np.isfinite(weights))).any():
         row = int(bad.argmax())
         raise InputError(f"{place(UNNAMED, row)} has the weight {weights[row]}; give 0 or more", "weights")

@@ -51,7 +51,7 @@ class Scaling(msgspec.Struct, frozen=True):
         ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
         low, median, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T
         # The quartiles ignore a long tail, and the deviation is ruled by it. Between them lies what works.
-        robust = np.where(high > low, high - low, spans / 2)
+        robust = np.where(high > low, np.nan_to_num(high - low), spans / 2)
         z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
         spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
@@ -96,8 +96,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             lowest, highest = np.fmin(lowest, np.fmin.reduce(raw)), np.fmax(highest, np.fmax.reduce(raw))
             gappy |= np.isnan(raw).any(axis=0)
             sample.append(raw[rng.random(len(raw)) < share])
-        spans = np.nan_to_num(highest - lowest)
-        return cls(bare.features, Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(gappy).tolist()))
+        with np.errstate(over="ignore"):  # a distance beyond the largest float is clipped like any other
+            spans = np.nan_to_num(highest - lowest)
+            scaling = Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(gappy).tolist())
+        return cls(bare.features, scaling)
 
     @cached_property
     def numeric(self) -> list[Feature]:

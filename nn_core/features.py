@@ -16,6 +16,9 @@ MAX_LEVELS = 100_000
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|key|uuid|no|row)$|[a-z](Id|ID)$|^Unnamed: ")
+# These also name measurements, so they mark an id only in a column that counts the rows.
+_COUNTER_NAME = re.compile(r"(id|idx|no|nr|num|number|serial|seq|obs|record|rownames|#)\W*$", re.IGNORECASE)
+_DISTINCT = 0.98  # of an id's values, since a few rows may be there twice
 _ENOUGH_TO_TELL = 20  # rows, below which any column may be all different by chance
 
 
@@ -60,6 +63,13 @@ def exact_feature(name: str, column: Column) -> Feature:
     return Feature(name, kind_of(column), 1 if isinstance(column, Categories) else column[:1].size)
 
 
+def counts_rows(column: Column | None) -> bool:
+    """Whether it runs 0, 1, 2 or 1, 2, 3 and so on, down to the last row."""
+    if not isinstance(column, np.ndarray) or kind_of(column) is not Kind.NUMBER or column[0] not in (0, 1):
+        return False
+    return len(column) > 2 and np.array_equal(column, int(column[0]) + np.arange(len(column)))
+
+
 def _category(name: str, column: Categories, forced: bool) -> Feature | str:
     vocabulary = Vocabulary.of(column)
     missing, *counts = np.bincount(vocabulary.index(column) - MISSING, minlength=1).tolist()
@@ -90,13 +100,16 @@ def _numeric(name: str, column: NDArray[Any], forced: bool) -> Feature | str:
     if kind is Kind.DATE:
         step = np.diff(np.unique(values[~np.isnan(values)])).min(initial=np.inf)
         return Feature(name, kind, periods=tuple(p for p in _PERIODS if 2 * step < p <= highest - lowest))
-    if kind is Kind.NUMBER and not forced and _ID_NAME.search(name) and _counts_rows(values):
+    if kind is Kind.NUMBER and not forced and _is_id(name, values):
         return "an id: a different whole number in each row"
     return exact_feature(name, column)
 
 
-def _counts_rows(values: NDArray[Any]) -> bool:
-    return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
+def _is_id(name: str, values: NDArray[Any]) -> bool:
+    if not _ID_NAME.search(name):
+        return bool(_COUNTER_NAME.search(name)) and counts_rows(values)
+    present = values[np.isfinite(values)]
+    return bool((present % 1 == 0).all()) and len(np.unique(present)) > _DISTINCT * len(values)
 
 
 def _seconds(column: NDArray[Any]) -> NDArray[np.float64]:

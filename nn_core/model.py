@@ -118,9 +118,8 @@ class Model:
             if head.task is Task.CLASSIFICATION
             else {len(head.centres), len(head.spreads)}
         )
-        return (
-            named and sizes == {outputs} and len(self.blend) == len(self.members) and 1 not in levels.values()
-        )
+        blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1
+        return named and sizes == {outputs} and blended and 1 not in levels.values()
 
 
 def create(

@@ -67,6 +67,8 @@ def default_settings(architecture: Architecture, head: Head, options: Mapping[st
     if options.get("optimizer", defaults.get("optimizer")) == "sgd":
         defaults = {"learning_rate": 0.01, "momentum": 0.0} | defaults
     settings = Settings().overridden(defaults | dict(options))
+    if settings.sparsity:
+        raise InputError("applies only to an automatic network; use l1", "sparsity")
     if any(layer.activation == "step" for layer in architecture.layers):
         if len(architecture.layers) > 1:
             problem = "a step has no slope, so no error can be propagated back through it"

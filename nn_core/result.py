@@ -33,18 +33,12 @@ def score_with_baseline(
     data: Prepared, scored: Prepared, rows: Indices, outputs: Doubles
 ) -> tuple[Scores, Scores]:
     """Score the answers for some rows of `scored`, and the constant guess learned from `data`."""
-
-    def weights(of: Prepared, rows: Indices) -> Any:
-        return of.examples.weights[rows] if len(of.examples.weights) else None
-
-    guess = constant_guess(data.head, data.truth[data.rows], weights(data, data.rows))
-    truth, guesses = scored.truth[rows], np.broadcast_to(guess, (len(rows), len(guess)))
-    return score(data.head, outputs, truth, weights(scored, rows)), score(
-        data.head, guesses, truth, weights(scored, rows)
-    )
+    guess = constant_guess(data.head, data.truth[data.rows], data.weights_of(data.rows))
+    truth, weights = scored.truth[rows], scored.weights_of(rows)
+    guesses = np.broadcast_to(guess, (len(rows), len(guess)))
+    return score(data.head, outputs, truth, weights), score(data.head, guesses, truth, weights)
 
 
 def remarks_on(data: Prepared) -> list[str]:
-    return [f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target."] * bool(
-        data.blank
-    )
+    rows = "row" if data.blank == 1 else "rows"
+    return [f"Left out {data.blank:,} {rows} with no target."] if data.blank else []

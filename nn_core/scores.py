@@ -94,11 +94,12 @@ def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | N
         variance = np.average(
             (truth - np.average(truth, axis=0, weights=weights)) ** 2, axis=0, weights=weights
         )
+        varies = variance.all() and np.ptp(truth, axis=0).all()  # rounding gives a constant some variance
         return Scores(
             rows=len(truth),
             rmse=float(np.sqrt(squared.mean())),
             mae=float(np.average(np.abs(misses).mean(axis=1), weights=weights)),
-            r2=float(np.mean(1 - squared / variance)) if variance.all() else None,
+            r2=float(np.mean(1 - squared / variance)) if varies else None,
         )
     answer, known = decide(outputs, head), truth >= 0
     count, right = len(answer.classes), known & (answer.indices == truth)
