@@ -125,6 +125,12 @@ def test_row_weights():
     check(network, Settings(), x, y, weights)
 
 
+def test_sparsity_pulls_on_the_gates_alone():
+    network, x, y = problem(STAGED, 300)
+    (_, expected), (_, found) = (kernel_gradient(network, Settings(sparsity=pull), x, y) for pull in (0, 0.1))
+    assert_close(found, expected | {"gates": expected["gates"] + 0.1 * np.sign(network.arrays["gates"])})
+
+
 def test_dropout_scales_the_survivors_and_spares_the_dropped():
     network, x, y = problem("5,400:tanh,200:sigmoid,3", 1)
     settings = Settings(dropout=0.25)
