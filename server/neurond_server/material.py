@@ -11,7 +11,7 @@ from neurond_server.settings import column_kinds
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from neurond_server.tables.limits import check_held
 from nn_core import Dataset, InputError
-from nn_core.columns import Column, Kind, Table
+from nn_core.columns import Column, Kind, Table, kind_of
 from nn_core.dataset import BALANCED
 from nn_core.errors import listed
 
@@ -33,7 +33,12 @@ class Material:
 
 
 def read_material(
-    sources: Mapping[str, Source], settings: Settings, asked: Mapping[str, str], remembered: Schema | None
+    sources: Mapping[str, Source],
+    settings: Settings,
+    asked: Mapping[str, str],
+    remembered: Schema | None,
+    *,
+    automatic: bool,
 ) -> Material:
     """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
     if settings.target and "targets" in sources:
@@ -62,6 +67,8 @@ def read_material(
     if "weights" in sources:
         weights = next(iter(_labels(sources, "weights")[1].values()))
     aside = {*settings.target, settings.weight_column, settings.group_column} - {""}
+    if not automatic and times is not None and kind_of(times) in (Kind.DATE, Kind.TIME):
+        aside.add(settings.time_column)  # a plain network takes only numbers
     dataset = Dataset(
         inputs={name: column for name, column in table.items() if name not in aside},
         targets=targets,

@@ -6,14 +6,16 @@ from typing import Any
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.messages import set_fields
+from neurond_server.tables.schema import fold
 from nn_core.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 from nn_core.settings import STOP_RULES
 
-# These say how to read the rows. All the others say how to train.
-_ABOUT_TARGET = ("target", "task", "class_weights", "balance_classes")
-_ABOUT_DATA = (*_ABOUT_TARGET, "columns", "weight_column", "group_column", "time_column")
+_CLASS_WEIGHTS = ("class_weights", "balance_classes")
 _VALIDATION = ("group_column", "time_column")
+# These say how to read the rows. All the others say how to train.
+_ABOUT_DATA = ("target", "task", "columns", "weight_column", *_CLASS_WEIGHTS, *_VALIDATION)
+_DEPENDANTS = {"target": ("task", "loss", *_CLASS_WEIGHTS), "task": ("loss", *_CLASS_WEIGHTS)}
 _NEVER_INHERITED = ("report_epochs", "report_rows")
 
 
@@ -30,33 +32,50 @@ def column_kinds(columns: Mapping[str, str]) -> dict[str, Kind]:
     return {name: Kind(kind) for name, kind in sorted(columns.items())}
 
 
-def inherit(request: TrainRequest, earlier: Settings) -> tuple[Settings, list[str]]:
+def inherit(request: TrainRequest, earlier: Settings, *, automatic: bool) -> tuple[Settings, list[str]]:
     """The request's settings on top of the last training's, with remarks on what stays and differs."""
     given, before = set_fields(request.settings), set_fields(earlier)
-    replaced = {*given, *_NEVER_INHERITED}
-    if given.keys() & STOP_RULES or given.get("validation_fraction") == 0:
-        replaced.update(STOP_RULES)
-    if given.keys() & _VALIDATION or request.HasField("validation_inputs"):
-        replaced.update(_VALIDATION)
-    if given.keys() & {"class_weights", "balance_classes"}:
-        replaced.update(["class_weights", "balance_classes"])
-    if "target" in given and "target" in before and given["target"] != before["target"]:
-        replaced.update(_ABOUT_TARGET)
-    if given.get("optimizer", before.get("optimizer")) != before.get("optimizer"):
-        replaced.update(["learning_rate", "momentum"])
-    replaced.update(
-        name
-        for table, name in (("targets", "target"), ("weights", "weight_column"))
-        if getattr(request, table).dataset
-    )
-
+    replaced = _superseded(request, given, before, automatic)
     kept = {name: value for name, value in before.items() if name not in replaced}
-    changed = [
-        f"{name} {before[name]} -> {given[name]}"
-        for name in before
-        if given.get(name, before[name]) != before[name]
-    ]
+    changed = [f"{name} {before[name]} -> {given[name]}" for name in before if _differs(name, given, before)]
     remarks = [f"Inherited {', '.join(f'{name}={value}' for name, value in kept.items())}."] * bool(kept)
     remarks += [f"Changed {', '.join(changed)}."] * bool(changed)
     columns = before.get("columns", {}) | given.get("columns", {})
     return Settings(**kept | given | {"columns": columns}), remarks
+
+
+def _superseded(
+    request: TrainRequest, given: Mapping[str, Any], before: Mapping[str, Any], automatic: bool
+) -> set[str]:
+    """Earlier settings that this request replaces, or that made sense only beside one that it replaces."""
+    replaced = {*given, *_NEVER_INHERITED}
+    if given.get("validation_fraction") == 0:
+        replaced.update(STOP_RULES)
+    for alternatives in (STOP_RULES, _VALIDATION, _CLASS_WEIGHTS):
+        if given.keys() & alternatives:
+            replaced.update(alternatives)
+    for name, dependants in _DEPENDANTS.items():
+        if _differs(name, given, before):
+            replaced.update(dependants)
+    if given.get("optimizer", before.get("optimizer")) != before.get("optimizer"):
+        replaced.update(["learning_rate", "momentum"])
+    if request.HasField("validation_inputs"):
+        replaced.update(_VALIDATION)
+    elif not any(each.get(way) for each in (given, before) for way in (*_VALIDATION, "validation_fraction")):
+        # Any validation rows came in a table of their own, which is not inherited.
+        replaced.add("validation_fraction" if automatic else "patience")
+    for table, name in (("targets", "target"), ("weights", "weight_column")):
+        if getattr(request, table).dataset:
+            replaced.add(name)
+    return replaced
+
+
+def _differs(name: str, given: Mapping[str, Any], before: Mapping[str, Any]) -> bool:
+    """Columns are remembered as the data spelled them, which need not be as they are typed."""
+    if name not in given or name not in before:
+        return False
+    if name == "target":
+        return list(map(fold, given[name])) != list(map(fold, before[name]))
+    return bool(
+        fold(given[name]) != fold(before[name]) if name.endswith("_column") else given[name] != before[name]
+    )

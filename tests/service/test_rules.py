@@ -198,6 +198,7 @@ def test_neither_a_dropped_stream_nor_a_deadline_cancels_a_job(remote, stub, nam
     then = wait_for(lambda: job.status().progress).seconds
     wait_for(lambda: job.status().progress.seconds > then + 0.2)
     assert job.cancel().state == "running"
+    wait_for(lambda: job.status().state == "cancelled")  # or it would write to the store during the next test
 
 
 def test_scoring_stores_nothing(remote, shared_server, name):

@@ -31,12 +31,12 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
         assignment = catalogue.jobs.assignment(lease)
     request, base = assignment.request, _base(store, assignment)
     earlier = base.training if base and base.training and not request.forget else None
-    settings, remarks = inherit(request, earlier.overrides if earlier else Settings())
+    automatic = base is None or base.model.automatic
+    settings, remarks = inherit(request, earlier.overrides if earlier else Settings(), automatic=automatic)
     tables = {name: getattr(request, name).dataset for name in TABLES}
     sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
-    material = read_material(
-        sources, settings, request.settings.columns, base.schema if base and earlier else None
-    )
+    remembered = base.schema if base and earlier else None
+    material = read_material(sources, settings, request.settings.columns, remembered, automatic=automatic)
     rows = row_count(material.dataset.inputs)
 
     def begin(outline: Outline) -> None:
@@ -52,11 +52,9 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     recorder.close()
 
     artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
-    remarks += _lone_classes(result.model, material)
+    remarks = [*_lone_classes(result.model, material), *result.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and earlier else []
-    training = _training(
-        result, material, job_id=lease.job_id, rows=rows, remarks=[*result.remarks, *remarks]
-    )
+    training = _training(result, material, job_id=lease.job_id, rows=rows, remarks=remarks)
     cancelled = result.stop is Stop.CANCELLED
     with drafting(store, replace(artifact, training=training), "train") as draft:
         cancelled |= draft.catalogue.jobs.cancelling(lease)
