@@ -19,6 +19,7 @@ class Shape:
     hidden: str = "relu"
     last: str = "softmax"  # which takes cross-entropy; the others take squared error
     rate: float = 0.001
+    bfloat16: bool = False  # whether the operands of products may be rounded to it
 
     @property
     def adam(self) -> bool:
@@ -40,6 +41,7 @@ class Shape:
             "learning_rate": self.rate,
             "batch_size": self.batch,
             "order": "sequential",
+            "bfloat16": self.bfloat16,
         }
 
     def weights(self) -> Weights:
@@ -70,6 +72,8 @@ SHAPES = {
     "small": Shape((16, 64, 64, 4), 32, 16384, 2, _ALL),
     "table": Shape((64, 256, 256, 256, 4), 256, 16384, 1.5, _ALL),
     "image": Shape((784, 256, 128, 10), 128, 8192, 1.4, _ALL),
+    "table-bf16": Shape((64, 256, 256, 256, 4), 256, 16384, 2, ("JAX", "PyTorch"), bfloat16=True),
+    "image-bf16": Shape((784, 256, 128, 10), 128, 8192, 2, ("JAX", "PyTorch"), bfloat16=True),
     "odd": Shape((50, 100, 37, 3), 64, 16384),
     "tanh": Shape((32, 128, 128, 4), 128, 16384, hidden="tanh"),
     "sigmoid": Shape((32, 128, 128, 4), 128, 16384, hidden="sigmoid"),

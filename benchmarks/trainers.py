@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -41,9 +42,13 @@ def jax_scan(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     def activation(name: str) -> Any:
         return getattr(jax.nn, "identity" if name == "linear" else name)
 
+    def product(x: Any, weights: Any) -> Any:
+        kind = "bfloat16" if shape.bfloat16 else "float32"
+        return jax.numpy.dot(x.astype(kind), weights.astype(kind), preferred_element_type="float32")
+
     def sums(layers: Any, x: Any) -> Any:
         for weights, biases in layers[:-1]:
-            x = activation(shape.hidden)(x @ weights + biases)
+            x = activation(shape.hidden)(product(x, weights) + biases)
         return x @ layers[-1][0] + layers[-1][1]
 
     def loss(layers: Any, x: Any, y: Any) -> Any:
@@ -83,9 +88,10 @@ def pytorch(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     layers: list[list[Any]] = []
 
     def sums(x: Any) -> Any:
-        for layer in layers[:-1]:
-            x = hidden(functional.linear(x, *layer))
-        return functional.linear(x, *layers[-1])
+        with torch.autocast("cpu") if shape.bfloat16 else nullcontext():
+            for layer in layers[:-1]:
+                x = hidden(functional.linear(x, *layer))
+        return functional.linear(x.float(), *layers[-1])
 
     def descend(optimizer: Any, epochs: int) -> None:
         for x, y in batches * epochs:

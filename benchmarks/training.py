@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 
 import nn_core
@@ -50,12 +51,17 @@ def compare(name: str, workers: Workers, options: Options) -> str:
         counts = (
             [CORES] if library == "neurond" else [1] if options.quick or shape.batch == 1 else THREAD_COUNTS
         )
+        # A peer is free to decline bfloat16.
+        shapes = {shape, shape if library == "neurond" else replace(shape, bfloat16=False)}
+        choices = {f"{count}{', bf16' * each.bfloat16}": (count, each) for count in counts for each in shapes}
         variants = {
-            str(count): rate_meter(workers(library, count), library, shape, seconds) for count in counts
+            choice: rate_meter(workers(library, count), library, each, seconds)
+            for choice, (count, each) in choices.items()
         }
         threads[library] = fastest(variants)
-        meters[library], process = variants[threads[library]], workers(library, int(threads[library]))
-        errors[library] = process.submit(trainers.error_after, library, shape, CHECKED_EPOCHS).result()
+        meters[library], (count, best) = variants[threads[library]], choices[threads[library]]
+        process = workers(library, count)
+        errors[library] = process.submit(trainers.error_after, library, best, CHECKED_EPOCHS).result()
     rates = interleave(meters, options.rounds)
     ours = rates.pop("neurond")
     peers = (
@@ -83,8 +89,8 @@ def compare_all(names: list[str], options: Options) -> None:
         workers = cache(lambda library, threads: stack.enter_context(worker(threads)))
         lessons = [compare(name, workers, options) for name in names]
     note(
-        "Thousands of rows a second in float32, with each peer's best thread count in brackets. Compiling "
-        "and preparing data are left out. JAX runs jit and scan, and PyTorch eagerly with fused optimisers."
+        "Thousands of rows a second, with each peer's best thread count and precision in brackets. "
+        "Compiling and preparing data are left out. JAX runs jit and scan, and PyTorch eagerly with fused optimisers."
         + " FANN was skipped: its library is absent (libfann2, on Debian)."
         * (not trainers.FANN_LIBRARY)
     )
