@@ -71,11 +71,14 @@ class Ledger:
         assert len(self.client.list_jobs()) == 2 + self.counts["jobs_finished"] + self.counts["jobs_given_up"]
 
 
-def run(folder, kills=200, epochs=2500, victims=_VICTIMS, seed=0):
+def run(folder, kills=200, epochs=2500, checkpoint_seconds=0.1, victims=_VICTIMS, seed=0):
     chance, started = random.Random(seed), time.monotonic()
     plan, bereaved = (victims * kills)[:kills], {}
     chance.shuffle(plan)
-    with Daemon(folder / "store", "--checkpoint-seconds", 0.1) as daemon, patient(daemon.address) as client:
+    with (
+        Daemon(folder / "store", "--checkpoint-seconds", checkpoint_seconds) as daemon,
+        patient(daemon.address) as client,
+    ):
         ledger = Ledger(client, folder / "model.safetensors", epochs)
         with repeating([partial(ledger.write, trains) for trains in (True, False, False)], 0.5) as failed:
             for number, victim in enumerate(plan):
