@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
 Y = np.sin(X.sum(axis=1, keepdims=True))
 LAYERS = "4,32:tanh,32:tanh,1"
 PENGUINS = ROOT / "examples/penguins.csv"
-FOREVER = {"epochs": 10**6, "time_limit": 600}
+FOREVER = {"epochs": 10**8, "time_limit": 600}
 
 
 def patient(address, **options):

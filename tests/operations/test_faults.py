@@ -6,7 +6,7 @@ from operations.faults import kills, link, soak, streams
 
 
 def test_kills_lose_nothing(tmp_path):
-    figures = kills.run(tmp_path, kills=2, checkpoint_seconds=0, victims=["server", "worker"])
+    figures = kills.run(tmp_path, kills=2, epochs=1500, checkpoint_seconds=0, victims=["server", "worker"])
     assert figures["versions_verified"]
 
 

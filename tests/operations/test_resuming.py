@@ -27,9 +27,9 @@ from operations.helpers import (
 from servers import Daemon, clean_environment, wait_for
 
 TRAININGS = {
-    "plain": {"epochs": 4000, "dropout": 0.1, "report_epochs": 100},
-    "restarts": {"epochs": 1500, "target_error": 1e-12, "restarts": 3, "report_epochs": 100},
-    "automatic": {"epochs": 1500, "patience": 0, "members": 2, "hidden": [32]},
+    "plain": {"epochs": 20_000, "dropout": 0.1, "report_epochs": 100},
+    "restarts": {"epochs": 8000, "target_error": 1e-12, "restarts": 3, "report_epochs": 100},
+    "automatic": {"epochs": 2500, "patience": 0, "members": 2, "hidden": [32]},
 }
 
 

@@ -71,7 +71,7 @@ class Ledger:
         assert len(self.client.list_jobs()) == 2 + self.counts["jobs_finished"] + self.counts["jobs_given_up"]
 
 
-def run(folder, kills=200, epochs=2500, checkpoint_seconds=0.1, victims=_VICTIMS, seed=0):
+def run(folder, kills=200, epochs=15_000, checkpoint_seconds=0.1, victims=_VICTIMS, seed=0):
     chance, started = random.Random(seed), time.monotonic()
     plan, bereaved = (victims * kills)[:kills], {}
     chance.shuffle(plan)
