@@ -90,7 +90,7 @@ def compare_all(names: list[str], options: Options) -> None:
         lessons = [compare(name, workers, options) for name in names]
     note(
         "Thousands of rows a second, with each peer's best thread count and precision in brackets. "
-        "Compiling and preparing data are left out. JAX runs jit and scan, and PyTorch eagerly with fused optimisers."
+        "Compiling and preparing data are left out. JAX runs jit and scan; PyTorch has fused optimisers."
         + " FANN was skipped: its library is absent (libfann2, on Debian)."
         * (not trainers.FANN_LIBRARY)
     )

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
+from itertools import chain, repeat
 from statistics import fmean, mode
 from typing import Any
 
@@ -75,7 +76,9 @@ def train_automatic(
     scored = data.validation or data
     shares, rows, blended = blend(plan.members, networks, scored)
     outputs = head.finish(blended)
-    if not classifies:
+    # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
+    held_out = start is None or data.validation is not None
+    if held_out and not classifies:
         head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, scored.truth[rows]))
     kept = [(network, share) for network, share in zip(networks, shares, strict=True) if share]
     stops = [trainer.stop for trainer in trainers if trainer.stop]
@@ -88,7 +91,7 @@ def train_automatic(
         progress=progress,
         scores=scores,
         baseline=baseline,
-        held_out=True,
+        held_out=held_out,
         settings=asdict(plan.settings) | plan.choices,
         ignored=ignored,
         remarks=(*remarks_on(data), *_cautions(data, inputs, len(rows), warm=start is not None)),
@@ -100,7 +103,7 @@ def _cautions(data: Prepared, inputs: Sequence[str], scored_rows: int, *, warm: 
     if scored_rows < _FEW_SCORED:
         yield f"Few rows were held out ({scored_rows}) and they chose the best epoch, so the scores flatter."
     if warm and not data.validation:
-        yield "After a warm start, scores are held out only if the seed and the earlier rows' order stayed."
+        yield "A warm start may know the rows that it scores. For held-out scores, give validation rows."
     if len(inputs) > 1 and (
         counters := [name for name in inputs if counts_rows(data.source.inputs.get(name))]
     ):
@@ -153,8 +156,8 @@ def _run_together(trainers: Sequence[Trainer], monitor: Monitor) -> Progress:
     with ThreadPoolExecutor(threads) as pool:
         workers = [pool.submit(work) for _ in range(threads)]
         try:
-            while True:
-                done, running = wait(workers, REPORT_SECONDS, FIRST_EXCEPTION)
+            for pause in chain([REPORT_SECONDS / 10], repeat(REPORT_SECONDS)):  # show life at once
+                done, running = wait(workers, pause, FIRST_EXCEPTION)
                 for worker in done:
                     worker.result()
                 progress = _combined(
@@ -162,9 +165,10 @@ def _run_together(trainers: Sequence[Trainer], monitor: Monitor) -> Progress:
                 )
                 monitor.report(progress)
                 if not running:
-                    return progress
+                    break
         finally:
             failed = True  # releases the threads, whatever ended the wait
+    return progress
 
 
 def _combined(reports: Sequence[Progress], seconds: float) -> Progress:

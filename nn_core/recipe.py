@@ -25,7 +25,7 @@ from nn_core.trainer import Subset
 
 _CHOICES = ("members", "hidden", "embeddings")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
-_FOLDS = 3
+_SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
 _BINNED_ROWS = 100_000
 _MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
 
@@ -113,7 +113,7 @@ def _default_settings(data: Prepared, wide: bool) -> Settings:
         averaging=min(2.0, epochs / 16),
         epochs=epochs,
         patience=max(epochs * 2 // 5, 4),
-        validation_fraction=min(0.1, round(20_000 / rows, 3) + 0.001),
+        validation_fraction=0.2 if rows < _SMALL else min(0.1, round(20_000 / rows, 3) + 0.001),
     )
 
 
@@ -158,8 +158,9 @@ def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: b
 
 def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int) -> int:
     """Under a time limit, a few members trained well beat many that are hurried."""
+    most = 5 if rows < _SMALL else 3
     if not settings.time_limit:
-        return _FOLDS
+        return most
     fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)
     affordable = settings.time_limit * available_cores() * _MULTIPLICATIONS_A_SECOND
-    return int(np.clip(affordable // max(fold, 1), 1, _FOLDS))
+    return int(np.clip(affordable // max(fold, 1), 1, most))
