@@ -20,6 +20,7 @@ from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.progress import Monitor, Outline, Progress, Stop
 from nn_core.result import Result, remarks_on, score_with_baseline
+from nn_core.runs import UNLIMITED
 from nn_core.scores import fit_residuals
 from nn_core.settings import Settings
 from nn_core.targets import classifying_head, infer_task, regressing_head, target_values
@@ -171,7 +172,7 @@ class _Reporter:
         trainer.time_limit = max(trainer.time_limit - self.seconds, 1e-9)
         while not trainer.stop:
             steps = [step for step in asked if step and self.reports < _MOST_ASKED_REPORTS]
-            next_report = min(((trainer.rows // step + 1) * step for step in steps), default=2**62)
+            next_report = min(((trainer.rows // step + 1) * step for step in steps), default=UNLIMITED)
             trainer.advance(next_report)
             if trainer.stop or (trainer.rows >= next_report if steps else self.monitor.report_due):
                 self._report(trainer.progress())

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from nn_core.dataset import Prepared
+from nn_core.errors import listed
 from nn_core.head import Doubles
 from nn_core.kernels.layout import Indices
 from nn_core.model import Model
 from nn_core.progress import Progress, Stop
 from nn_core.scores import Scores, constant_guess, score
+
+_LOOKS_MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 
 @dataclass(frozen=True)
@@ -40,5 +43,11 @@ def score_with_baseline(
 
 
 def remarks_on(data: Prepared) -> list[str]:
-    rows = "row" if data.blank == 1 else "rows"
-    return [f"Left out {data.blank:,} {rows} with no target."] if data.blank else []
+    remarks = []
+    if data.blank:
+        remarks.append(f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target.")
+    if doubtful := [label for label in data.head.classes if str(label).lower() in _LOOKS_MISSING]:
+        remarks.append(
+            f"Learned {listed(doubtful)} as a class. If that means unknown, leave those cells empty."
+        )
+    return remarks

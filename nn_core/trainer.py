@@ -10,23 +10,16 @@ import numpy as np
 from nn_core.crew import Crew
 from nn_core.errors import DivergedError
 from nn_core.kernels import loop
-from nn_core.kernels.layout import BLOCK, Floats, Indices, Records
-from nn_core.kernels.losses import LOSSES
-from nn_core.kernels.optimizers import OPTIMIZERS, SCHEDULES
-from nn_core.kernels.run import GROUP, PASS, RULES, STATE, Examples, Run
-from nn_core.kernels.simd import HAS_BFLOAT16
-from nn_core.network import Network, aligned_zeros
+from nn_core.kernels.layout import BLOCK, Floats, Indices
+from nn_core.kernels.run import PASS, STATE, Examples, Run
+from nn_core.network import Network
 from nn_core.progress import LatestRow, Monitor, Progress, Snapshot, Stop
+from nn_core.runs import UNLIMITED, new_run
 from nn_core.settings import Settings
 
 _THREAD_PRODUCTS = 500_000  # in a forward pass: with fewer each, threads would mostly wait for one another
-_UNLIMITED = 2**62
-_SMALL = 8  # inputs and outputs, up to which a report shows the latest row
 _BLOWN_UP = 1e3  # growth of the largest weight that, with a loss no lower, counts as divergence
-
-# The input stage's rates and decays, as multiples of the layers'.
-_STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
-_HIDING = 0.005
+_CHANGING = ("order", "parameters", "first_moments", "second_moments", "average", "verdicts", "answers")
 
 
 class Subset(NamedTuple):
@@ -72,7 +65,7 @@ class Trainer:
         self.stop: Stop | None = None
         self.seconds = 0.0
         self.time_limit = settings.time_limit or math.inf
-        self.run = _prepare(network, settings, training.rows, attempt, validates=validation is not None)
+        self.run = new_run(network, settings, training.rows, attempt, validates=validation is not None)
         self.state = self.run.state[0]
         if optimizer and optimizer.name == settings.optimizer:
             self.run.first_moments[:] = optimizer.first_moments
@@ -103,7 +96,7 @@ class Trainer:
     def _kept(self) -> Floats:
         return self.run.average if len(self.run.average) else self.run.parameters
 
-    def advance(self, until_row: int = _UNLIMITED) -> None:
+    def advance(self, until_row: int = UNLIMITED) -> None:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""
         started, pause_at = time.perf_counter(), self.rows + self._crew.slice_rows
         self.state["hurry"] = min(1.0, self.seconds / self.time_limit)
@@ -167,7 +160,7 @@ class Trainer:
             verdicts=np.zeros(1, bool),
             answers=self.run.answers[:0],
         )
-        self._execute(subset, run, _UNLIMITED)
+        self._execute(subset, run, UNLIMITED)
         return Measure(*run.state[["loss", "accuracy"]].item())
 
     def optimizer_state(self) -> OptimizerState:
@@ -230,16 +223,7 @@ class Trainer:
         return Stop.TIME_LIMIT if self.seconds >= self.time_limit else None
 
     def _arrays(self) -> Snapshot:
-        changing = (
-            "order",
-            "parameters",
-            "first_moments",
-            "second_moments",
-            "average",
-            "verdicts",
-            "answers",
-        )
-        arrays = {name: getattr(self.run, name) for name in changing}
+        arrays = {name: getattr(self.run, name) for name in _CHANGING}
         return arrays | {"state": self.run.state.view(np.uint8), "best": self._best_parameters}
 
     def _snapshot(self) -> Snapshot:
@@ -269,60 +253,3 @@ class Trainer:
             f"training diverged: the weights ran off towards infinity by row {self.rows:,}. Try a "
             f"learning_rate below {self.settings.learning_rate:g}, a clip_norm, or smaller inputs and targets"
         )
-
-
-def _prepare(network: Network, settings: Settings, rows: Indices, attempt: int, *, validates: bool) -> Run:
-    architecture, size = network.architecture, len(network.parameters)
-    batch = settings.batch_size or _UNLIMITED
-    limits = (settings.epochs * len(rows), settings.max_rows, _UNLIMITED)
-    rules = np.zeros(1, RULES)
-    for name, value in {
-        "loss": LOSSES.index(settings.loss),
-        "optimizer": OPTIMIZERS.index(settings.optimizer),
-        "schedule": SCHEDULES.index(settings.schedule),
-        "order": loop.ORDERS.index(settings.order),
-        "batch_size": batch,
-        "row_limit": min(filter(None, limits)),
-        "learns": True,
-        "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
-        "pauses_at_epochs": validates,
-        "hiding": _HIDING,
-        "averaging": min(1, batch / len(rows)) / settings.averaging if settings.averaging else 0,
-        "target_error": -1 if settings.target_error is None else settings.target_error,
-    }.items():
-        rules[name] = value
-    for name in ("streak", "huber_delta", "momentum", "beta2", "clip_norm", "dropout", "warmup"):
-        rules[name] = getattr(settings, name)
-    state = np.zeros(1, STATE)
-    state["random"] = np.random.SeedSequence([settings.seed, attempt, 1]).generate_state(1, np.uint64)
-    small = not architecture.gated and max(architecture.inputs, architecture.outputs) <= _SMALL
-    average = aligned_zeros(size if settings.averaging else 0)
-    average[:] = network.parameters[: len(average)]
-    return Run(
-        rules=rules,
-        state=state,
-        current=np.zeros(1, PASS),
-        groups=_groups(network, settings),
-        order=rows.copy(),
-        block=np.zeros(min(batch, BLOCK), np.int64),
-        parameters=network.parameters,
-        gradient=aligned_zeros(size),
-        first_moments=aligned_zeros(size),
-        second_moments=aligned_zeros(size),
-        average=average,
-        verdicts=np.zeros(settings.window, bool),
-        answers=np.zeros((int(small), architecture.outputs), np.float32),
-    )
-
-
-def _groups(network: Network, settings: Settings) -> Records:
-    """Penalties and decay spare the biases."""
-    rate, decay = settings.learning_rate, settings.weight_decay
-    treatment = {name: (rate * faster, decay * harder, 0.0, 0.0) for name, (faster, harder) in _STAGE.items()}
-    treatment["gates"] = *treatment["gates"][:2], settings.sparsity, 0.0
-    for number, layer in enumerate(network.architecture.layers, 1):
-        own_rate = rate if layer.learning_rate is None else layer.learning_rate
-        treatment[f"weights{number}"] = own_rate, decay, settings.l1, settings.l2
-        treatment[f"biases{number}"] = own_rate, 0.0, 0.0, 0.0
-    groups = [(network.offsets[name], array.size, *treatment[name]) for name, array in network.arrays.items()]
-    return np.array(groups, GROUP)

@@ -15,7 +15,7 @@ from nn_core.kernels.passes import backward, forward
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, next_random, random_below
 from nn_core.kernels.simd import at
-from nn_core.kernels.team import Team, barrier, share
+from nn_core.kernels.team import Team, barrier, give_way, share
 from nn_core.kernels.update import update
 
 ORDERS = ("shuffle", "sequential", "random")
@@ -39,6 +39,8 @@ def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: in
         if not barrier(team) or current.event != GOING:
             return int(current.event)
 
+        if rules.gives_way:
+            give_way()
         first, stop = share(team, current.count, 8)
         mine, rows = from_row(work, first), run.block[first:stop]
         forward(layout, parameters, mine, data.x, rows, rules.dropout, rules.hiding, current.seed)

@@ -71,25 +71,15 @@ def matmul(
         strip, column = at(left.data, row * left.row_stride), 0
         while column < columns:
             into, base = at(out, row * columns + column), at(start, row * start_stride + column)
-            operands = (
-                into,
-                base,
-                start_stride,
-                strip,
-                0,
-                left.depth_stride,
-                at(right, column),
-                columns,
-                depth,
-            )
+            operands = into, base, start_stride, strip, 0, left.depth_stride, at(right, column), columns
             if columns - column >= 2 * _PANEL:
-                _long_row_tile(*operands, 0)
+                _long_row_tile(*operands, depth, 0)
                 column += 2 * _PANEL
             elif columns - column >= _PANEL:
-                _row_tile(*operands, 0)
+                _row_tile(*operands, depth, 0)
                 column += _PANEL
             else:
-                _corner_tile(*operands, min(LANES, columns - column))
+                _corner_tile(*operands, depth, min(LANES, columns - column))
                 column += LANES
 
 
@@ -115,6 +105,7 @@ def _tiled_rows(
     columns: int,
     paired: bool,
 ) -> None:
+    data, row_stride, depth_stride = left
     for done in range(0, depth, _DEPTH):
         span, column = min(_DEPTH, depth - done), 0
         while column < columns:
@@ -122,17 +113,8 @@ def _tiled_rows(
             panel = at(right, done * columns + column)
             for row in range(0, rows, _ROWS):
                 into, base = at(out, row * columns + column), at(start, row * start_stride + column)
-                strip = at(left.data, row * left.row_stride + done * left.depth_stride)
-                operands = (
-                    into,
-                    base,
-                    start_stride,
-                    strip,
-                    left.row_stride,
-                    left.depth_stride,
-                    panel,
-                    columns,
-                )
+                strip = at(data, row * row_stride + done * depth_stride)
+                operands = into, base, start_stride, strip, row_stride, depth_stride, panel, columns
                 if HAS_BFLOAT16 and paired and width == _PANEL:
                     _paired_tile(*operands, span, width)
                 elif HAS_BFLOAT16 and paired:
@@ -166,13 +148,9 @@ def _pair_up(
 @inlined
 def _pair_rows(out: Pointer, source: Pointer, stride: int, pairs: int, width: int) -> None:
     for pair in range(pairs):
-        even, odd, into = (
-            at(source, 2 * pair * stride),
-            at(source, (2 * pair + 1) * stride),
-            at(out, pair * width),
-        )
+        even, odd = at(source, 2 * pair * stride), at(source, (2 * pair + 1) * stride)
         for i in range(width):
-            into[i] = bfloat16_pair(even[i], odd[i])
+            out[pair * width + i] = bfloat16_pair(even[i], odd[i])
 
 
 @summing

@@ -23,8 +23,10 @@ _NEGLIGIBLE = np.float32(1e-30)
 def begin_step(run: Run) -> None:
     """Work out what the updates of all parameters have in common."""
     rules, state, current = run.rules[0], run.state[0], run.current[0]
-    done = max((state.rows + current.batch / 2) / rules.row_limit, state.hurry)
-    current.factor = _rate_factor(rules.schedule, rules.warmup, done)
+    current.factor = ONE
+    if rules.schedule != CONSTANT or rules.warmup > ZERO:
+        done = max((state.rows + current.batch / 2) / rules.row_limit, state.hurry)
+        current.factor = _rate_factor(rules.schedule, rules.warmup, done)
     # Adam's moments start at zero; `mass` is the weight that real gradients have in them so far.
     state.first_mass += (1 - state.first_mass) * (1 - rules.momentum)
     state.second_mass += (1 - state.second_mass) * (1 - rules.beta2)

@@ -9,7 +9,7 @@ from nn_core.kernels.layout import Floats, Indices, Records, record_type
 
 # What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
 RULES = record_type(
-    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16",
+    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 gives_way",
     "huber_delta momentum beta2 clip_norm dropout hiding warmup averaging",
     doubles="target_error",
 )

@@ -37,7 +37,7 @@ def _read(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def _give_way(_: Any) -> Any:
+def give_way(_: Any) -> Any:
     def emit(_: Any, builder: Any, *__: Any) -> None:
         signature = ir.FunctionType(ir.IntType(32), [])
         builder.call(cgutils.get_or_insert_function(builder.module, signature, "sched_yield"), [])
@@ -58,7 +58,7 @@ def barrier(team: Team) -> bool:
     while _read(team.arrivals) < everyone:
         spins += 1
         if spins > _SPINS:
-            _give_way()
+            give_way()
             if _read(team.arrivals[1:]):
                 return False
     return True

@@ -1,5 +1,6 @@
 """`neurond serve`: a server in a process of its own, until a signal stops it."""
 
+import gc
 import os
 import signal
 import ssl
@@ -100,6 +101,7 @@ def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
         log.info("compiling for this CPU, which happens once and takes about 20 s")
     warm_up()
     server.supervisor.warm()
+    gc.freeze()  # or every full collection would pause all calls to walk through the libraries' objects
     server.report_ready()
     log.info("serving", extra={"fields": fields})
 

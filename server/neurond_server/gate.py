@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from typing import Any, NoReturn
 
 import grpc
@@ -25,8 +26,8 @@ Observer = Callable[[str, str, float], None]  # hears each call's method, status
 class Gate:
     """Wraps each handler once, when it is registered. An interceptor would do so on every call."""
 
-    def __init__(self, tokens: Tokens | None, observe: Observer | None) -> None:
-        self._tokens, self._observe = tokens, observe
+    def __init__(self, tokens: Tokens | None, observe: Observer | None, express: Executor) -> None:
+        self._tokens, self._observe, self._express = tokens, observe, express
         self._lock = threading.Lock()
         self.open_streams = 0
 
@@ -78,6 +79,8 @@ class Gate:
         # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
         if gives_stream:
             return grpc.stream_stream_rpc_method_handler(replies)
+        if name in _PREDICTING:
+            reply.experimental_thread_pool = self._express  # type: ignore[attr-defined]
         return grpc.stream_unary_rpc_method_handler(reply)
 
     def _count_stream(self, context: grpc.ServicerContext) -> None:
@@ -111,7 +114,7 @@ class Gate:
 
 
 def _one(requests: Iterator[bytes]) -> bytes:
-    if (request := next(_whole(requests), None)) is None:
+    if (request := next(requests, None)) is None:
         raise InputError("the call ended without a request")
     return request
 

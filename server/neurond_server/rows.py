@@ -36,7 +36,7 @@ def form_of(table: Table, field: str) -> str:
 def batch_of(table: Table, field: str) -> Batch:
     """The cells of a table in the form of rows or columns."""
     if table.columns:
-        LIMITS.check("columns", len(table.columns), f"{field} has {len(table.columns):,} columns")
+        LIMITS.check("columns", len(table.columns), "the table has too many columns")
         batch = {column.name: _cells(column, field) for column in table.columns}
         if len(batch) < len(table.columns):
             raise InputError("two columns have the same name; rename one", field)
@@ -48,7 +48,7 @@ def batch_of(table: Table, field: str) -> Batch:
     if len(objects) < len(rows):
         raise InputError("some rows are objects and some are not; send them all alike", field)
     names = sorted(set().union(*objects))  # a protobuf map has no order of its own
-    LIMITS.check("columns", len(names), f"{field} has {len(names):,} columns")
+    LIMITS.check("columns", len(names), "the table has too many columns")
     LIMITS.check(
         "message_mib", len(names) * len(rows) / MIB, f"{field} has too many cells, counting absent keys"
     )

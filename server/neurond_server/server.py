@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from neurond.v1 import service_pb2
 from neurond_server.access import Tokens
+from neurond_server.express import PATIENCE_SECONDS, ExpressPool
 from neurond_server.gate import Gate, Observer
 from neurond_server.handlers import NetworkService
 from neurond_server.jobs.feed import Feed
@@ -51,7 +52,8 @@ class Server:
 
         self._pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "call")
         self._grpc = grpc.server(self._pool, options=_options(LIMITS.message_mib))
-        self.gate = Gate(tokens, observe)
+        self._express = ExpressPool(self._pool)
+        self.gate = Gate(tokens, observe, self._express)
         self.gate.register(
             self._grpc, _SERVICE, NetworkService(store, self.registry, self.supervisor, self._feed)
         )
@@ -79,6 +81,7 @@ class Server:
         if self._probes:
             self._probes.start()
         self.supervisor.start()
+        self._every(PATIENCE_SECONDS, self._express.relieve)
         self._every(0.2, self.registry.refresh)
         self._every(0.2, self._feed.poll)
         self._every(1.0, self.supervisor.keep_leases)
@@ -96,10 +99,11 @@ class Server:
         drained.wait()
         if self._probes:
             self._probes.stop(0).wait()
-        self._pool.shutdown()
         self._stopping.set()
         for chore in self._chores:
             chore.join()
+        self._express.shutdown()
+        self._pool.shutdown()
         self.store.close()
 
     def _report(self, status: Any) -> None:

@@ -99,3 +99,8 @@ def test_images_are_flattened():
 def test_misshapen_inputs_are_input_errors(inputs):
     with pytest.raises(nn_core.InputError):
         nn_core.create("2,1").predict(inputs)
+
+
+def test_a_class_that_looks_like_a_missing_value_is_remarked_on():
+    result = nn_core.train(np.arange(30.0), ["yes", "no", "NA"] * 10, members=1, epochs=1)
+    assert any("'NA' as a class" in remark for remark in result.remarks)

@@ -81,7 +81,7 @@ def _tell(line: bytes) -> None:
 def main(setup: dict[str, Any]) -> None:
     # A service manager signals every process at once, but it is the server that stops its workers.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(10)  # predictions come first
+    os.nice(setup["niceness"])
     with contextlib.suppress(OSError):  # when memory runs out, Linux should end this and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
     logs.configure("warning")
