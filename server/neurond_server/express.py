@@ -30,9 +30,12 @@ class ExpressPool(ThreadPoolExecutor):
         """Move the calls that are overdue. Do this every PATIENCE_SECONDS."""
         overdue = time.monotonic() - PATIENCE_SECONDS
         for call, since in self._waiting.copy().items():
-            if since < overdue and self._waiting.pop(call, None):
+            if since < overdue and self._take(call):
                 self._overflow.submit(call)
 
     def _run(self, call: Callable[[], object]) -> None:
-        if self._waiting.pop(call, None):
+        if self._take(call):
             call()
+
+    def _take(self, call: Callable[[], object]) -> bool:
+        return self._waiting.pop(call, None) is not None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from nn_core.columns import UNNAMED, Categories, Column, Kind
@@ -50,6 +51,7 @@ def read_table(
     table.gather(chain([first], first_pass))
     if spoiled := table.restart_spoiled():
         table.gather(blocks(), only=spoiled)
+    pa.default_memory_pool().release_unused()  # training is about to need it
     return table.finish()
 
 
