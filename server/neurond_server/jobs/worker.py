@@ -44,7 +44,7 @@ class Worker:
         try:
             if not is_cached():
                 recorder.record(
-                    JobEvent(remark="Compiling for this CPU. This happens once, and takes about 20 s.")
+                    JobEvent(remark="Compiling for this CPU. This happens once, and takes about 15 s.")
                 )
                 warm_up()
             run_job(self._store, lease, recorder)
