@@ -260,3 +260,10 @@ def test_rows_of_empty_cells_change_no_answer_and_are_counted(run, classifier, t
     padded = run(f"classify {classifier} padded.csv")
     assert padded.out == run(f"classify {classifier} customers.csv").out
     assert "Passed over 2 rows of empty cells" in padded.err
+
+
+def test_a_totals_row_is_not_scored(run, classifier, tmp_path):
+    header, *rows = (tmp_path / "customers.csv").read_text().splitlines()
+    lines = [f"id,{header}", *(f"{number},{row}" for number, row in enumerate(rows)), f"Total,{rows[0]}"]
+    (tmp_path / "summed.csv").write_text("\n".join(lines))
+    assert "looks like a totals row" in run(f"evaluate {classifier} summed.csv", code=1).err

@@ -1,6 +1,7 @@
 """Columns whose cells have no kind yet, in each of the forms they arrive in."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -115,3 +116,18 @@ def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
     return starts, b"" if data is None else data.to_pybytes()
+
+
+def refuse_totals(first_column: Cells, first_row: int) -> None:
+    """A spreadsheet's last row often sums the others, and would pass for a huge outlier."""
+    if isinstance(first_column, np.ndarray) or len(first_column) < 3:
+        return
+    word = str(values(first_column[-1:])[0]).strip()
+    if (
+        re.fullmatch(r"(grand |sub)?totals?:?|sum", word, re.IGNORECASE)
+        and texts(first_column).count(word) < 2
+    ):
+        raise InputError(
+            f"row {first_row + len(first_column)} starts with {quoted(word)} and looks like a totals row; "
+            "remove it, or move it up if it is data"
+        )

@@ -46,7 +46,7 @@ class Reader:
         `on_empty` hears how many rows of empty cells were passed over.
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
-        evidence, rows, read_ahead = None, 0, False
+        evidence, rows, read_ahead, tail = None, 0, False, None
         for block in read_blocks(source, known):
             on_empty(block.empty_rows)
             if not (count := raw.count_rows(block.columns)):
@@ -68,7 +68,10 @@ class Reader:
                 read_ahead = True
             texts = {name: raw.texts(block.columns[found]) for name, found in kept.items()}
             yield self._convert(bound, evidence, rows), texts
+            tail = next(iter(block.columns.values())), rows
             rows += count
+        if tail and isinstance(source, Path):
+            raw.refuse_totals(*tail)
 
     def whole(self, source: Source, check: Callable[[int], None]) -> dict[str, Column]:
         """Read all of a source. `check` hears the growing count of rows, and may refuse it."""

@@ -1,6 +1,5 @@
 """Read a whole training table, and work out its schema."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -136,7 +135,7 @@ class _Table:
         gathered = {
             name: self._gatherers[name].column() for name in fields if fields[name].kind is not Kind.IGNORED
         }
-        _refuse_totals(next(iter(gathered.values()), None))
+        raw.refuse_totals(next(iter(gathered.values()), []), 0)
         for name, cells in gathered.items():
             fields[name] = self._choose(name, cells)
             self._evidence.observe(fields[name], cells)
@@ -225,15 +224,3 @@ def _count_missing(column: Column) -> int:
     if isinstance(column, Categories):
         return int(np.count_nonzero(column.codes < 0))
     return int(np.count_nonzero(np.isnan(column if column.ndim == 1 else column[:, 0])))
-
-
-def _refuse_totals(first: Column | None) -> None:
-    """A spreadsheet's last row often sums the others, and would train as a huge outlier."""
-    if not isinstance(first, Categories) or len(first) < 3 or (last := first.codes[-1]) < 0:
-        return
-    word = str(first.levels[last]).strip()
-    if re.fullmatch(r"(grand |sub)?totals?:?|sum", word, re.IGNORECASE) and last not in first.codes[:-1]:
-        raise InputError(
-            f"row {len(first)} starts with {quoted(word)} and looks like a totals row; "
-            "remove it, or move it up if it is data"
-        )
