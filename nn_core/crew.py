@@ -1,6 +1,7 @@
-"""How many threads work on one network, and for how long between pauses. No result depends on either."""
+"""How one network shares the machine: threads, pauses and courtesy. No result depends on them."""
 
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,8 @@ from nn_core.kernels.team import Team
 _SLICE_SECONDS = 0.05
 _TELLING_SECONDS = 0.01  # less says more about starting threads than about their speed
 _LONGEST_WAIT = 64  # slices between trials
+_CROWDED = 0.25  # of a core: with less, other work is filling the machine
+_MEMORY_SECONDS = 0.5
 
 
 class Crew:
@@ -63,3 +66,20 @@ class Crew:
         else:
             self._wait, self._upwards = min(4 * self._wait, _LONGEST_WAIT), not self._upwards
         self._on_trial = self._slices = 0
+
+
+class Courtesy:
+    """Whether to offer the core after each pass.
+
+    Linux lets even a nice process run on for milliseconds while a prediction waits. But on a crowded
+    machine every offer is taken, and the training would starve.
+    """
+
+    def __init__(self, *, long_passes: bool) -> None:
+        self._willing = long_passes and os.nice(0) > 0
+        self._share = 0.5  # of a core, lately
+
+    def allows(self, worked: float, seconds: float) -> bool:
+        """Hear for how much of the latest slice this thread was running."""
+        self._share += (worked / seconds - self._share) * min(1, seconds / _MEMORY_SECONDS)
+        return self._willing and self._share > _CROWDED

@@ -1,7 +1,5 @@
 """Turning settings into the records and arrays that the compiled loop works on."""
 
-import os
-
 import numpy as np
 
 from nn_core.kernels import loop
@@ -16,7 +14,6 @@ from nn_core.settings import Settings
 UNLIMITED = 2**62
 
 _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
-_LONG_PASS = 500_000  # multiplications, beside which a system call costs nothing
 _HIDING = 0.005  # the share of category cells that pose as unknown
 # The input stage's rates and decays, as multiples of the layers'.
 _STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
@@ -35,8 +32,6 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         "batch_size": batch,
         "row_limit": min(filter(None, limits)),
         "learns": True,
-        # Linux may let even a nice process finish its few milliseconds while a prediction waits.
-        "gives_way": os.nice(0) > 0 and min(batch, BLOCK) * size >= _LONG_PASS,
         "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
         "hiding": _HIDING,

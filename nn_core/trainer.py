@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nn_core.crew import Crew
+from nn_core.crew import Courtesy, Crew
 from nn_core.errors import DivergedError
 from nn_core.kernels import loop
 from nn_core.kernels.layout import BLOCK, Floats, Indices
@@ -71,7 +71,9 @@ class Trainer:
             self.run.first_moments[:] = optimizer.first_moments
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
-        threads = max(1, min(threads, len(self.run.block) * len(network.parameters) // _THREAD_PRODUCTS))
+        useful_threads = len(self.run.block) * len(network.parameters) // _THREAD_PRODUCTS
+        self._courtesy = Courtesy(long_passes=useful_threads > 0)
+        threads = max(1, min(threads, useful_threads))
         self._crew = Crew(threads)
         self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
@@ -100,9 +102,11 @@ class Trainer:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""
         started, pause_at = time.perf_counter(), self.rows + self._crew.slice_rows
         self.state["hurry"] = min(1.0, self.seconds / self.time_limit)
-        epochs, rows = self.epochs, self.rows
+        epochs, rows, worked = self.epochs, self.rows, time.thread_time()
         event = self._execute(self.training, self.run, min(pause_at, until_row))
-        self._crew.review(self.rows - rows, time.perf_counter() - started)
+        taken = time.perf_counter() - started
+        self._crew.review(self.rows - rows, taken)
+        self.run.rules["gives_way"] = self._courtesy.allows(time.thread_time() - worked, taken)
         if not math.isfinite(self.state["loss"] + self.state["loss_sum"]):
             raise self._diverged()
         if self.epochs > epochs:

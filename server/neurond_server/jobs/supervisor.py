@@ -35,7 +35,7 @@ class Supervisor:
         self._store, self.local_owner = store, local_owner
         self._on_news = tolerating("could not read a job's progress")(on_news)
         setup = {"home": str(store.home), "limits": asdict(LIMITS), "checkpoint_seconds": checkpoint_seconds}
-        setup["niceness"] = 0 if local_owner else 10  # on a server, predictions come first
+        setup["niceness"] = 0 if local_owner else 7  # on a server, predictions come first
         # -P keeps the working folder, which may hold anything, off the import path.
         self._command = [sys.executable, "-P", "-m", "neurond_server.jobs.worker", json.dumps(setup)]
         self._changed = threading.Condition()
