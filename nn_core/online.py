@@ -33,9 +33,19 @@ class Learner:
         self._start, self._task, self._classes = model, task, classes
         self._options = {"batch_size": 1, "order": "sequential", **options}
         self._trainer: Trainer | None = None
-        self.rows = 0
-        self.loss = 0.0  # the mean error on the latest rows
-        self.rolling_accuracy = 0.0
+
+    @property
+    def rows(self) -> int:
+        return self._trainer.rows if self._trainer else 0
+
+    @property
+    def loss(self) -> float:
+        """The mean error on the latest rows."""
+        return float(self._trainer.state["loss"]) if self._trainer else 0.0
+
+    @property
+    def rolling_accuracy(self) -> float:
+        return self._trainer.rolling_accuracy if self._trainer else 0.0
 
     @property
     def model(self) -> Model:
@@ -53,10 +63,7 @@ class Learner:
             settings = default_settings(self._start.architecture, data.head, self._options)
             network, optimizer = self._start.members[0].copy(), self._start.optimizer
             self._trainer = Trainer(network, settings, data.subset(), classifies=True, optimizer=optimizer)
-        outputs = self._trainer.learn_once(data.subset())
-        self.rows, self.loss = self._trainer.rows, float(self._trainer.state["loss"])
-        self.rolling_accuracy = self._trainer.rolling_accuracy
-        return outputs.astype(np.float64)
+        return self._trainer.learn_once(data.subset()).astype(np.float64)
 
     def _prepare(self, source: Dataset) -> Prepared:
         model = self._start
