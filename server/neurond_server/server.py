@@ -20,7 +20,7 @@ from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.logs import tolerating
-from neurond_server.serving import Registry
+from neurond_server.registry import Registry
 from neurond_server.store import Store
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]

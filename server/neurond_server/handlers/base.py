@@ -10,7 +10,7 @@ from neurond_server.artifact import Artifact
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.publishing import Draft, drafting
-from neurond_server.serving import Registry
+from neurond_server.registry import Registry
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from nn_core import InputError
 
