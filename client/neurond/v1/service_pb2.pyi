@@ -700,6 +700,60 @@ class LoadResponse(google.protobuf.message.Message):
 global___LoadResponse = LoadResponse
 
 @typing.final
+class ExportRequest(google.protobuf.message.Message):
+    """The request to Export."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NETWORK_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    MATRIX_FIELD_NUMBER: builtins.int
+    network: builtins.str
+    """"NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
+    interval: builtins.float
+    """Regression: the share of true values that the bounds should hold. If unset, 0.9 for a model that
+    has intervals, and no bounds for one that has none.
+    """
+    matrix: builtins.bool
+    """Take one matrix, its columns in training order, instead of one input to a column. Every column
+    must be a number, a boolean or a vector.
+    """
+    def __init__(
+        self,
+        *,
+        network: builtins.str = ...,
+        interval: builtins.float | None = ...,
+        matrix: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "matrix", b"matrix", "network", b"network"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_interval", b"_interval"]) -> typing.Literal["interval"] | None: ...
+
+global___ExportRequest = ExportRequest
+
+@typing.final
+class ExportResponse(google.protobuf.message.Message):
+    """One message from Export."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    version: builtins.int
+    """The version being sent."""
+    chunk: builtins.bytes
+    """The file's next bytes."""
+    def __init__(
+        self,
+        *,
+        version: builtins.int = ...,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "version", b"version"]) -> None: ...
+
+global___ExportResponse = ExportResponse
+
+@typing.final
 class UploadDatasetRequest(google.protobuf.message.Message):
     """One message to UploadDataset."""
 

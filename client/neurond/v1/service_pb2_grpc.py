@@ -115,6 +115,11 @@ class NetworkServiceStub(object):
                 request_serializer=neurond_dot_v1_dot_service__pb2.LoadRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.LoadResponse.FromString,
                 _registered_method=True)
+        self.Export = channel.unary_stream(
+                '/neurond.v1.NetworkService/Export',
+                request_serializer=neurond_dot_v1_dot_service__pb2.ExportRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.ExportResponse.FromString,
+                _registered_method=True)
         self.UploadDataset = channel.stream_unary(
                 '/neurond.v1.NetworkService/UploadDataset',
                 request_serializer=neurond_dot_v1_dot_service__pb2.UploadDatasetRequest.SerializeToString,
@@ -305,6 +310,14 @@ class NetworkServiceServicer(object):
     def Load(self, request_iterator, context):
         """Streams a model file in, as a new version. Creates the network if the name is new. A damaged
         file fails with INVALID_ARGUMENT and changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Export(self, request, context):
+        """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
+        hold fails with INVALID_ARGUMENT before the first message.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -504,6 +517,11 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.Load,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.LoadRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.LoadResponse.SerializeToString,
+            ),
+            'Export': grpc.unary_stream_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.ExportRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.ExportResponse.SerializeToString,
             ),
             'UploadDataset': grpc.stream_unary_rpc_method_handler(
                     servicer.UploadDataset,
@@ -992,6 +1010,33 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/Load',
             neurond_dot_v1_dot_service__pb2.LoadRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.LoadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/neurond.v1.NetworkService/Export',
+            neurond_dot_v1_dot_service__pb2.ExportRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.ExportResponse.FromString,
             options,
             channel_credentials,
             insecure,

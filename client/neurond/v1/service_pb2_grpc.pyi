@@ -124,6 +124,14 @@ class NetworkServiceStub:
     file fails with INVALID_ARGUMENT and changes nothing.
     """
 
+    Export: grpc.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.ExportRequest,
+        neurond.v1.service_pb2.ExportResponse,
+    ]
+    """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
+    hold fails with INVALID_ARGUMENT before the first message.
+    """
+
     UploadDataset: grpc.StreamUnaryMultiCallable[
         neurond.v1.service_pb2.UploadDatasetRequest,
         neurond.v1.service_pb2.UploadDatasetResponse,
@@ -336,6 +344,14 @@ class NetworkServiceAsyncStub:
     ]
     """Streams a model file in, as a new version. Creates the network if the name is new. A damaged
     file fails with INVALID_ARGUMENT and changes nothing.
+    """
+
+    Export: grpc.aio.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.ExportRequest,
+        neurond.v1.service_pb2.ExportResponse,
+    ]
+    """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
+    hold fails with INVALID_ARGUMENT before the first message.
     """
 
     UploadDataset: grpc.aio.StreamUnaryMultiCallable[
@@ -580,6 +596,16 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[neurond.v1.service_pb2.LoadResponse, collections.abc.Awaitable[neurond.v1.service_pb2.LoadResponse]]:
         """Streams a model file in, as a new version. Creates the network if the name is new. A damaged
         file fails with INVALID_ARGUMENT and changes nothing.
+        """
+
+    @abc.abstractmethod
+    def Export(
+        self,
+        request: neurond.v1.service_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.ExportResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.ExportResponse]]:
+        """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
+        hold fails with INVALID_ARGUMENT before the first message.
         """
 
     @abc.abstractmethod

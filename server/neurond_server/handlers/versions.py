@@ -110,3 +110,6 @@ class Versions(Services):
 
         with self.publishing(artifact, "load") as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
+
+    def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:  # noqa: N802
+        raise InputError("this server cannot export yet", "network")
