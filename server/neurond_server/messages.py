@@ -7,25 +7,12 @@ from typing import Any
 from neurond import wire
 from neurond.v1 import data_pb2, training_pb2
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
-from nn_core import Classification, Model, Progress, Scores
+from nn_core import Classification, Model, Progress
 from nn_core.head import NO_CLASS, Doubles
 
 
 def progress_message(progress: Progress) -> training_pb2.Progress:
     return training_pb2.Progress(**asdict(progress), seconds_left=progress.seconds_left)
-
-
-def scores_message(scores: Scores) -> training_pb2.Scores:
-    message = training_pb2.Scores(
-        rows=scores.rows,
-        unknown_labels=scores.unknown_labels,
-        importance=[training_pb2.Importance(column=name, rise=rise) for name, rise in scores.importance],
-        **{name: getattr(scores, name) for name in ("accuracy", "log_loss", "auc", "rmse", "mae", "r2")},
-    )
-    for index, each in enumerate(scores.classes):
-        predicted = scores.confusion[index] if scores.confusion else ()
-        message.classes.add(**asdict(each) | {"label": wire.label_text(each.label)}, predicted=predicted)
-    return message
 
 
 def weights_messages(model: Model) -> list[LayerWeights]:

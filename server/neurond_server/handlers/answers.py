@@ -11,8 +11,8 @@ from neurond.v1.data_pb2 import Table as TableMessage
 from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
-from neurond_server.messages import scores_message
 from neurond_server.rows import Spool, batch_of, form_of, open_stream, open_table
+from neurond_server.scores import scores_message
 from neurond_server.serving import Served
 from neurond_server.tables import Reader, Source, read_labels
 from nn_core import InputError

@@ -12,9 +12,10 @@ from neurond_server.artifact import Artifact, check_size, column_uses
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
-from neurond_server.messages import progress_message, scores_message
+from neurond_server.messages import progress_message
 from neurond_server.publishing import drafting
 from neurond_server.rows import dataset_source
+from neurond_server.scores import scores_message
 from neurond_server.settings import core_options, inherit
 from neurond_server.store import TABLES, Assignment, Lease, Store
 from neurond_server.tables import Schema
