@@ -5,6 +5,10 @@ lint:
   use:
     - STANDARD
     - COMMENTS
+  ignore_only:
+    # The protocol's specification fixes its package's name.
+    PACKAGE_VERSION_SUFFIX:
+      - proto/inference
 breaking:
   use:
     - FILE

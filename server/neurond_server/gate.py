@@ -17,8 +17,12 @@ from neurond_server.errors import as_failure, as_status, log
 from neurond_server.limits import LIMITS
 from nn_core import InputError
 
+# These say no more than gRPC's health check, and probes carry no token, so they need none.
+_PROBES = {"ServerLive", "ServerReady"}
+_EXPRESS = {"Predict", "Classify", "ModelInfer"}
+_DESCRIBING = {"ModelReady", "ModelMetadata", "ServerMetadata", "ServerReflectionInfo"}
 # What the predict-only token opens. These come by the thousand, so only their failures are logged.
-_PREDICTING = {"Predict", "Classify", "PredictStream", "ServerReflectionInfo"}
+_PREDICTING = {"PredictStream", *_EXPRESS, *_DESCRIBING, *_PROBES}
 
 Observer = Callable[[str, str, float], None]  # hears each call's method, status and seconds
 
@@ -48,6 +52,8 @@ class Gate:
                 raise InputError(f"the request is not a valid {method.input_type.name}") from None
 
         def call(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            if name in _PROBES:  # its request has no fields, so a stranger's is never waited for or read
+                return handle(request_type(), context)
             if self._tokens:
                 self._tokens.check(context, admin_only=admin_only)
             if takes_stream or gives_stream:
@@ -79,7 +85,7 @@ class Gate:
         # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
         if gives_stream:
             return grpc.stream_stream_rpc_method_handler(replies)
-        if name in _PREDICTING:
+        if name in _EXPRESS:
             reply.experimental_thread_pool = self._express  # type: ignore[attr-defined]
         return grpc.stream_unary_rpc_method_handler(reply)
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from neurond.v1 import service_pb2
 from neurond_server.access import Tokens
@@ -24,7 +23,7 @@ from neurond_server.registry import Registry
 from neurond_server.store import Store
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
-_REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
+_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _SPARE_THREADS = 32  # for single calls, when every stream allowed is open
 
 
@@ -57,8 +56,9 @@ class Server:
         self.gate.register(
             self._grpc, _SERVICE, NetworkService(store, self.registry, self.supervisor, self._feed)
         )
-        names = (_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
-        self.gate.register(self._grpc, _REFLECTION, reflection.ReflectionServicer(names))
+        self._ready = False
+        if not local:  # nobody else's client can reach a local one
+            self._open_to_other_clients()
         self._health = health.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
         self._probes: grpc.Server | None = None
@@ -88,10 +88,12 @@ class Server:
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
+        self._ready = True
         self._report(health_pb2.HealthCheckResponse.SERVING)
 
     def stop(self, grace: float = 0.0) -> None:
         """Report not serving, give calls `grace` seconds to end, and have running jobs checkpoint."""
+        self._ready = False
         self._health.enter_graceful_shutdown()
         drained = self._grpc.stop(grace)
         self._feed.close()
@@ -105,6 +107,14 @@ class Server:
         self._express.shutdown()
         self._pool.shutdown()
         self.store.close()
+
+    def _open_to_other_clients(self) -> None:
+        from neurond_server import inference
+        from neurond_server.reflection import REFLECTION, reflecting
+
+        servicer = inference.InferenceService(self.store, self.registry, lambda: self._ready)
+        self.gate.register(self._grpc, inference.SERVICE, servicer)
+        self.gate.register(self._grpc, REFLECTION, reflecting(_SERVICE, inference.SERVICE, _HEALTH))
 
     def _report(self, status: Any) -> None:
         for service in ("", _SERVICE.full_name):
