@@ -23,6 +23,8 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
     architecture, size = network.architecture, len(network.parameters)
     batch = settings.batch_size or UNLIMITED
     limits = (settings.epochs * len(rows), settings.max_rows, UNLIMITED)
+    extras = ("momentum", "weight_decay", "l1", "l2", "clip_norm", "averaging")
+    bare = settings.optimizer == "sgd" and not any(getattr(settings, name) for name in extras)
     rules = np.zeros(1, RULES)
     for name, value in {
         "loss": LOSSES.index(settings.loss),
@@ -32,6 +34,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         "batch_size": batch,
         "row_limit": min(filter(None, limits)),
         "learns": True,
+        "by_row": bare and batch == 1 and not architecture.gated,
         "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
         "hiding": _HIDING,

@@ -16,7 +16,7 @@ from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, next_random, random_below
 from nn_core.kernels.simd import at
 from nn_core.kernels.team import Team, barrier, give_way, share
-from nn_core.kernels.update import update
+from nn_core.kernels.update import update, update_by_row
 
 ORDERS = ("shuffle", "sequential", "random")
 SHUFFLE, SEQUENTIAL, RANDOM = range(len(ORDERS))
@@ -49,7 +49,9 @@ def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: in
             backward(layout, parameters, mine, len(rows))
         barrier(team)
 
-        if rules.learns:
+        if rules.learns and rules.by_row:
+            update_by_row(layout, work, run, team)
+        elif rules.learns:
             update(layout, work, run, team)
         if team.rank == 0:
             _tally(layout, work, data, run)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nn_core.kernels.jit import inlined, kernel, summing
-from nn_core.kernels.scalars import bfloat16_pair
-from nn_core.kernels.simd import HAS_BFLOAT16, LANES, Pointer, at, register_tile, transpose_block
+from nn_core.kernels.scalars import ZERO, bfloat16_pair
+from nn_core.kernels.simd import HAS_BFLOAT16, LANES, QUAD, Pointer, at, register_tile, transpose_block
 
 # The strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
 FROM_ZERO, FROM_ROW = -1, 0
@@ -19,14 +19,19 @@ FROM_ZERO, FROM_ROW = -1, 0
 _ROWS = 8 if LANES == 16 else 6
 _PANEL = 2 * LANES
 _DEPTH = 256  # keeps a panel of the right operand in cache
+_TINY = 8  # multiplications; a masked store would hold up the next load for longer than they take
 
 _tile = register_tile(_ROWS, 2, masked=False)
 _edge_tile = register_tile(_ROWS, 1, masked=True)
 _paired_tile = register_tile(_ROWS, 2, masked=False, paired=HAS_BFLOAT16)
 _paired_edge_tile = register_tile(_ROWS, 1, masked=True, paired=HAS_BFLOAT16)
+_longest_row_tile = register_tile(1, 8, masked=False)
 _long_row_tile = register_tile(1, 4, masked=False)
 _row_tile = register_tile(1, 2, masked=False)
 _corner_tile = register_tile(1, 1, masked=True)
+_vector_tile, _quad_tile, _scalar_tile = (
+    register_tile(1, 1, masked=False, lanes=n) for n in (LANES, QUAD, 1)
+)
 
 
 class Left(NamedTuple):
@@ -57,8 +62,11 @@ def matmul(
     rounding: Rounding,
 ) -> None:
     """out (rows, columns) = start + left (rows, depth) @ right (depth, columns)."""
-    if depth == 1 and start_stride == FROM_ZERO:
-        _outer_product(out, left, right, rows, columns)
+    if rows * depth * columns <= _TINY:
+        _scalar_product(out, start, start_stride, left, right, rows, depth, columns)
+        return
+    if depth == 1:
+        _outer_product(out, start, start_stride, left, right, rows, columns)
         return
     tiled = rows - rows % _ROWS
     if tiled:
@@ -72,7 +80,10 @@ def matmul(
         while column < columns:
             into, base = at(out, row * columns + column), at(start, row * start_stride + column)
             operands = into, base, start_stride, strip, 0, left.depth_stride, at(right, column), columns
-            if columns - column >= 2 * _PANEL:
+            if columns - column >= 4 * _PANEL:
+                _longest_row_tile(*operands, depth, 0)
+                column += 4 * _PANEL
+            elif columns - column >= 2 * _PANEL:
                 _long_row_tile(*operands, depth, 0)
                 column += 2 * _PANEL
             elif columns - column >= _PANEL:
@@ -84,13 +95,48 @@ def matmul(
 
 
 @inlined
-def _outer_product(out: Pointer, left: Left, right: Pointer, rows: int, columns: int) -> None:
-    """The weights' gradient for a single row. With its sizes known here, a tile is one multiplication."""
-    for column in range(0, columns, LANES):
-        width = min(LANES, columns - column)
+def _scalar_product(
+    out: Pointer, start: Pointer, stride: int, left: Left, right: Pointer, rows: int, depth: int, columns: int
+) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            total = ZERO if stride == FROM_ZERO else start[row * stride + column]
+            for i in range(depth):
+                total += (
+                    left.data[row * left.row_stride + i * left.depth_stride] * right[i * columns + column]
+                )
+            out[row * columns + column] = total
+
+
+@inlined
+def _outer_product(
+    out: Pointer, start: Pointer, stride: int, left: Left, right: Pointer, rows: int, columns: int
+) -> None:
+    """One row's share of a gradient. No mask here: a masked load waits for the store beside it."""
+    column = 0
+    while column < columns:
+        width = LANES if columns - column >= LANES else QUAD if columns - column >= QUAD else 1
         for row in range(rows):
-            into, factor = at(out, row * columns + column), at(left.data, row * left.row_stride)
-            _corner_tile(into, into, FROM_ZERO, factor, 0, 0, at(right, column), columns, 1, width)
+            into, base = at(out, row * columns + column), at(start, row * stride + column)
+            operands = (
+                into,
+                base,
+                stride,
+                at(left.data, row * left.row_stride),
+                0,
+                0,
+                at(right, column),
+                0,
+                1,
+                0,
+            )
+            if width == LANES:
+                _vector_tile(*operands)
+            elif width == QUAD:
+                _quad_tile(*operands)
+            else:
+                _scalar_tile(*operands)
+        column += width
 
 
 @kernel

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from nn_core.kernels.layout import Floats, Indices, Records, record_type
 
 # What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
+# `by_row` marks bare gradient descent on one row at a time.
 RULES = record_type(
-    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 gives_way",
+    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 gives_way "
+    "by_row",
     "huber_delta momentum beta2 clip_norm dropout hiding warmup averaging",
     doubles="target_error",
 )

@@ -28,7 +28,8 @@ def exp(x: Real) -> Real:
     x = -_EXP_LIMIT if x < -_EXP_LIMIT else x
     n = np.floor(x * _LOG2_E + HALF)
     r = x - n * _LN2_HIGH - n * _LN2_LOW
-    series = ONE + r * (ONE + r * (_C2 + r * (_C3 + r * (_C4 + r * (_C5 + r * (_C6 + r * _C7))))))
+    square = r * r  # terms in pairs, so that fewer multiplications wait for one another
+    series = ONE + r + square * (_C2 + r * _C3 + square * (_C4 + r * _C5 + square * (_C6 + r * _C7)))
     return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
 
 

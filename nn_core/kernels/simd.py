@@ -130,8 +130,10 @@ def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_strid
     return types.void(_FLOATS, types.int64, _FLOATS, types.int64), emit
 
 
-def register_tile(rows: int, vectors: int, *, masked: bool, paired: bool = False) -> Callable[..., None]:
-    """Build out = start + left @ right for one (rows, vectors * LANES) tile, summed in registers.
+def register_tile(
+    rows: int, vectors: int, *, masked: bool, paired: bool = False, lanes: int = LANES
+) -> Callable[..., None]:
+    """Build out = start + left @ right for one (rows, vectors * lanes) tile, summed in registers.
 
     A masked tile is one vector wide and touches only `columns` of its lanes. A paired one reads
     two bfloat16s in each float of its operands.
@@ -139,10 +141,10 @@ def register_tile(rows: int, vectors: int, *, masked: bool, paired: bool = False
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         out, start, start_stride, left, row_stride, depth_stride, right, stride, depth, columns = arguments
-        simd = _Vectors(builder, LANES)
+        simd = _Vectors(builder, lanes)
         multiply_add = simd.multiply_add_pairs if paired else simd.multiply_add
         mask = simd.first(columns) if masked else None
-        cells = [(row, vector * LANES) for row in range(rows) for vector in range(vectors)]
+        cells = [(row, vector * lanes) for row in range(rows) for vector in range(vectors)]
         sums = {cell: cgutils.alloca_once(builder, simd.type) for cell in cells}
         for total in sums.values():
             builder.store(simd.type(None), total)

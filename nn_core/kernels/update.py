@@ -4,8 +4,8 @@ import numpy as np
 
 from nn_core.kernels.embeddings import embed_backward
 from nn_core.kernels.jit import inlined
-from nn_core.kernels.layout import Layout, Workspace
-from nn_core.kernels.matmul import dot
+from nn_core.kernels.layout import Layout, Workspace, slot
+from nn_core.kernels.matmul import Left, dot, matmul
 from nn_core.kernels.optimizers import descend, penalise
 from nn_core.kernels.passes import weight_gradient
 from nn_core.kernels.run import Run
@@ -14,6 +14,23 @@ from nn_core.kernels.simd import at
 from nn_core.kernels.team import Team, barrier, share
 
 _STRIP = 48  # a layer's inputs whose weights are updated together, while their gradient is in cache
+
+
+@inlined
+def update_by_row(layout: Layout, work: Workspace, run: Run, team: Team) -> None:
+    """The textbook's step on one row, weights -= rate * source^T @ errors, needs no gradient kept."""
+    for index in range(len(layout.layers)):
+        layer, rate = layout.layers[index], run.groups[2 * index].rate * run.current[0].factor
+        width, changes, biases = layer.outputs, work.spare, at(run.parameters, layer.biases)
+        errors = slot(work, layer.errors, width)
+        for i in range(width):
+            changes[i] = -rate * errors[i]
+        for i in range(0 if team.rank else width):
+            biases[i] += changes[i]
+        first, stop = share(team, layer.inputs, 8)
+        source = Left(at(slot(work, layer.source, layer.inputs), first), 1, 0)
+        weights = at(run.parameters, layer.weights + first * width)
+        matmul(weights, weights, width, source, changes, stop - first, 1, width, work.rounding)
 
 
 @inlined
