@@ -68,16 +68,17 @@ class Bench:
         figures = self._measure(load.crowded_rate, self._matrix_calls(1))
         report(f"{load.IN_FLIGHT} in flight, calls/s", figures, {"echo": {}, "MLServer": {"least": 2.5}})
 
-    def stream(self) -> None:
+    def stream(self, merge: bool = False) -> None:
         request = pb.PredictStreamRequest(
-            network="table", inputs=packed(self.x[:1]), predict={"packed": True}
+            network="table", inputs=packed(self.x[:1]), predict={"packed": True}, merge_replies=merge
         )
         sides = {side: partial(load.crowded_rate, call) for side, call in self._matrix_calls(1).items()}
         for side, method in (("neurond", SERVICE + "PredictStream"), ("echo", "/Echo/Stream")):
             call = Call(self.channels[side].stream_stream(method), request.SerializeToString())
             sides[side] = partial(load.streamed_rate, call)
         figures = self._measure(lambda press, seconds: press(seconds), sides)
-        report("Single rows streamed, rows/s", figures, {"echo": {}, "MLServer": {"least": 5}})
+        case = f"Single rows streamed, {'replies merged' if merge else 'a reply each'}, rows/s"
+        report(case, figures, {"echo": {}, "MLServer": {"least": 5}})
 
     def bulk(self) -> None:
         figures = self._measure(partial(load.rate, rows=BULK_ROWS), self._matrix_calls(BULK_ROWS))
@@ -163,10 +164,11 @@ class Bench:
         return interleave(sides, self.options.rounds)
 
 
-CASES = {
+CASES: dict[str, Callable[[Bench], None]] = {
     "one-row": Bench.one_row,
     "in-flight": Bench.in_flight,
     "stream": Bench.stream,
+    "merged-stream": partial(Bench.stream, merge=True),
     "bulk": Bench.bulk,
     "in-process": Bench.in_process,
     "adult": Bench.adult,

@@ -1,6 +1,6 @@
 """From typed columns to the float32 rows that networks read. Training and prediction share it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -23,7 +23,8 @@ from nn_core.columns import (
 )
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features import Feature
-from nn_core.kernels.layout import Floats
+from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.scaling import scale
 from nn_core.vocabulary import MISSING, UNKNOWN, Vocabulary
 
 _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
@@ -37,7 +38,7 @@ class Encoded(NamedTuple):
     unknown: dict[str, int]  # per column, how many values the model has no level for
 
 
-class Scaling(msgspec.Struct, frozen=True):
+class Scaling(msgspec.Struct, frozen=True, dict=True):
     """Robust scaling with a soft clip, after Holzmüller, Grinsztajn and Steinwart (2024)."""
 
     centres: np.ndarray
@@ -58,13 +59,11 @@ class Scaling(msgspec.Struct, frozen=True):
         return cls(median.copy(), factors, tuple(gappy))
 
     def apply(self, raw: NDArray[np.float64], out: Floats) -> None:
-        count, missing = len(self.centres), np.isnan(raw)
-        if self.gappy:
-            out[:, count : count + len(self.gappy)] = missing[:, self.gappy]
-        with np.errstate(over="ignore"):
-            z = np.minimum(np.maximum((raw - self.centres) * self.factors, -1e6), 1e6).astype(np.float32)
-        z[missing] = 0
-        out[:, :count] = z / np.sqrt(1 + z * z / 9)
+        scale(raw, *self._arrays, out)
+
+    @cached_property
+    def _arrays(self) -> tuple[NDArray[np.float64], NDArray[np.float64], Indices]:
+        return np.array(self.centres, float), np.array(self.factors, float), np.array(self.gappy, np.int64)
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True):
@@ -115,6 +114,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return self._starts[-1] + (len(self.scaling.gappy) if self.scaling else 0)
 
     @cached_property
+    def takes_rows(self) -> bool:
+        kinds = {feature.kind for feature in self.features}
+        return bool(self.scaling) and kinds <= {Kind.NUMBER, Kind.BOOLEAN, Kind.CATEGORY}
+
+    @cached_property
     def _starts(self) -> list[int]:
         return list(accumulate((feature.numbers for feature in self.numeric), initial=0))
 
@@ -144,13 +148,26 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         unknown = {}
         for offset, (feature, vocabulary) in enumerate(zip(self.categories, self._vocabularies, strict=True)):
             column = as_categories(table[feature.name])
-            # Code 0 is the unknown level, which also takes a missing value where training saw none.
-            blank = len(feature.levels) if feature.levels[-1] == "" else 0
             found = [*map(vocabulary.find, column.levels), MISSING]
-            codes = [blank if index == MISSING else max(index + 1, 0) for index in found]
-            x[:, self.numbers + offset] = np.array(codes, np.float32).take(column.codes)
+            x[:, self.numbers + offset] = np.array(list(map(feature.code, found)), np.float32).take(
+                column.codes
+            )
             if UNKNOWN in found and (count := int((np.array(found)[column.codes] == UNKNOWN).sum())):
                 unknown[feature.name] = count
+        return Encoded(x, unknown)
+
+    def encode_row(self, cells: Mapping[str, Any]) -> Encoded:
+        """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
+        assert self.scaling
+        codes, unknown = [0] * self.numbers, {}
+        for feature, vocabulary in zip(self.categories, self._vocabularies, strict=True):
+            label = cells[feature.name]
+            index = MISSING if label is None else vocabulary.find(label)
+            codes.append(feature.code(index))
+            if index == UNKNOWN:
+                unknown[feature.name] = 1
+        x = np.array([codes], np.float32)
+        self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
         return Encoded(x, unknown)
 
     def _ready_made(self, table: Table) -> Floats | None:

@@ -36,6 +36,12 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
         """How many numbers it becomes. A date is its trend, then a phase, sine and cosine per cycle."""
         return 0 if self.kind is Kind.CATEGORY else self.width + 3 * len(self.periods)
 
+    def code(self, index: int) -> int:
+        """A level's code. 0 is the unknown one, which also takes a missing value where training saw none."""
+        if index == MISSING and self.levels[-1] == "":
+            return len(self.levels)
+        return max(index + 1, 0)
+
     def expand(self, column: NDArray[Any]) -> NDArray[Any]:
         """The column as (rows, numbers)."""
         if self.kind not in (Kind.DATE, Kind.TIME):

@@ -27,20 +27,16 @@ def available_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *quota])
 
 
-def share_out(work: Callable[[Part], None], parts: Sequence[Part]) -> None:
-    """Work through the parts, helped by whichever cores no other caller is using."""
+def share_out(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool:
+    """Work through the parts, helped by whichever cores no other caller uses. True if all went well."""
     waiting = iter(parts)  # taking from a list's iterator is atomic
 
-    def take_turns() -> None:
-        for part in waiting:
-            work(part)
+    def take_turns() -> bool:
+        return all(list(map(work, waiting)))
 
     pool, size = _helpers(os.getpid())
     helpers = [pool.submit(take_turns) for _ in range(min(size, len(parts) - 1))]
-    take_turns()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    return all([take_turns(), *(helper.result() for helper in helpers if not helper.cancel())])
 
 
 @cache

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nn_core.architecture import Architecture
-from nn_core.columns import UNNAMED, Kind, Label, all_finite, as_table, place
+from nn_core.columns import UNNAMED, Kind, Label, as_table, place
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError
 from nn_core.features import Feature
 from nn_core.head import Classification, Doubles, Head, Task, decide
 from nn_core.initial import Initialiser
 from nn_core.kernels.layout import Floats
-from nn_core.network import Network
+from nn_core.network import Network, read_only
 from nn_core.trainer import OptimizerState
 
 
@@ -48,6 +49,10 @@ class Model:
     def architecture(self) -> Architecture:
         return self.members[0].architecture
 
+    @cached_property
+    def _outputs(self) -> int:
+        return self.architecture.outputs
+
     @property
     def output_names(self) -> tuple[Label, ...]:
         """What each column of `predict` is."""
@@ -64,20 +69,16 @@ class Model:
 
     def answer(self, x: Floats, first_row: int = 0) -> Doubles:
         """`predict`, for rows that are already encoded."""
-        if self.automatic:
-            blended = np.zeros((len(x), self.architecture.outputs))
-            with np.errstate(over="ignore", invalid="ignore"):  # refused below, by row
-                for member, share in zip(self.members, self.blend, strict=True):
-                    blended += share * member.predict(x).astype(np.float64)
-                outputs = self.head.finish(blended)
-        else:
-            outputs = self.members[0].predict(x).astype(np.float64)
-        if not all_finite(outputs):
+        x, rows, outputs = read_only(x), np.arange(len(x)), np.zeros((len(x), self._outputs))
+        finite = True
+        for member, share in zip(self.members, self.blend or (1.0,), strict=False):
+            finite &= member.add_answers(outputs, share, x, rows)
+        if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(
                 f"{place(UNNAMED, row)} has values so large that the answer overflows; scale them"
             )
-        return outputs
+        return self.head.finish(outputs) if self.blend else outputs
 
     def decide(self, outputs: Doubles, **rules: Any) -> Classification:
         if self.automatic and self.head.task is Task.REGRESSION:
@@ -118,6 +119,10 @@ class Model:
             if head.task is Task.CLASSIFICATION
             else {len(head.centres), len(head.spreads)}
         )
+        if head.classes and any(
+            each.architecture.layers[-1].activation != "softmax" for each in self.members
+        ):
+            return False
         blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1
         return named and sizes == {outputs} and blended and 1 not in levels.values()
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nn_core.architecture import Architecture
 from nn_core.errors import InputError
@@ -53,6 +53,7 @@ class Network:
         }
         self.layout = _lay_out(architecture, self.offsets)
         self._sizes = [int(self.layout.inputs[name][0]) for name in ("slots", "table_size", "spare_size")]
+        self._part_rows = _PREDICTION_BLOCK * math.ceil(_PART_PRODUCTS / space.size / _PREDICTION_BLOCK)
 
     @classmethod
     def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
@@ -80,27 +81,24 @@ class Network:
         slots, tables, spare = self._sizes
         return 2 * LINE + slots * capacity + tables + 2 * threads * spare
 
-    def predict(self, x: Floats, rows: Indices | None = None) -> Floats:
-        """Answer for encoded rows, or for those of them listed in `rows`. Many are split among the cores."""
-        assert x.dtype == np.float32 and x.flags.c_contiguous
-        x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
-        out = np.empty((len(rows), self.architecture.outputs), np.float32)
-        if len(rows) * len(self.parameters) < 2 * _PART_PRODUCTS:
-            self._predict_into(out, x, rows)
-            return out
-        step = _PREDICTION_BLOCK * math.ceil(_PART_PRODUCTS / len(self.parameters) / _PREDICTION_BLOCK)
-        parts = [slice(start, start + step) for start in range(0, len(rows), step)]
-        share_out(lambda part: self._predict_into(out[part], x, rows[part]), parts)
+    def predict(self, x: Floats, rows: Indices) -> NDArray[np.float64]:
+        out = np.zeros((len(rows), self.architecture.outputs))
+        self.add_answers(out, 1.0, read_only(x), rows)
         return out
 
-    def _predict_into(self, out: Floats, x: Floats, rows: Indices) -> None:
-        capacity = max(1, min(len(rows), _PREDICTION_BLOCK))
-        memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
-        passes.predict(self.layout, self.parameters, memory, capacity, x, rows, out)
+    def add_answers(self, out: NDArray[np.float64], share: float, x: Floats, rows: Indices) -> bool:
+        """out += share * the answers for x[rows], split among the cores. Returns whether all are finite."""
+        if len(rows) <= self._part_rows:
+            capacity = min(len(rows), _PREDICTION_BLOCK) or 1
+            memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
+            return passes.predict(self.layout, self.parameters, memory, capacity, x, rows, share, out)
+        parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
+        return share_out(lambda part: self.add_answers(out[part], share, x, rows[part]), parts)
 
 
 def read_only(array: Floats) -> Floats:
     """Numba compiles anew for a read-only array, as wire buffers are, so all data is passed as one."""
+    assert array.dtype == np.float32 and array.flags.c_contiguous
     view = array.view()
     view.setflags(write=False)
     return view

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from nn_core.automatic import train_automatic
 from nn_core.dataset import Dataset
+from nn_core.encoder import Scaling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.head import Task
 from nn_core.model import Model, create
@@ -55,3 +58,4 @@ def as_task(name: str | None) -> Task | None:
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, ahead of the first real work."""
     train([[0.0]], [0.5], model=create("1,1"), epochs=1)
+    Scaling(np.zeros(1), np.ones(1), ()).apply(np.zeros((1, 1)), np.empty((1, 1), np.float32))

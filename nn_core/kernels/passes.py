@@ -1,5 +1,8 @@
 """The forward pass, which training and prediction share, and the backward pass."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
@@ -107,15 +110,21 @@ def predict(
     capacity: int,
     x: Floats,
     rows: Indices,
-    out: Floats,
-) -> None:
-    """out (len(rows), outputs) = the network's answers for x[rows]."""
+    share: float,
+    out: NDArray[np.float64],
+) -> bool:
+    """out (len(rows), outputs) += share * the network's answers for x[rows]. True if all are finite."""
+    finite = True
     work, last = carve(layout, memory, capacity, 0, False), layout.layers[-1]
     weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):
         block = rows[start : start + capacity]
         forward(layout, weights, work, x, block, ZERO, ZERO, start)
-        answers, into = slot(work, last.values, last.outputs), at(out, start * last.outputs)
-        for i in range(len(block) * last.outputs):
-            into[i] = answers[i]
+        answers = slot(work, last.values, last.outputs)
+        for row in range(len(block)):
+            for i in range(last.outputs):
+                answer = answers[row * last.outputs + i]
+                out[start + row, i] += share * answer
+                finite &= np.isfinite(answer)
+    return finite

@@ -47,6 +47,8 @@ def batch_of(table: Table, field: str) -> Batch:
         return {UNNAMED: rows}
     if len(objects) < len(rows):
         raise InputError("some rows are objects and some are not; send them all alike", field)
+    if len(objects) == 1 and len(objects[0]) <= LIMITS.columns:
+        return {name: [cell] for name, cell in sorted(objects[0].items())}
     names = sorted(set().union(*objects))  # a protobuf map has no order of its own
     LIMITS.check("columns", len(names), "the table has too many columns")
     LIMITS.check(
@@ -59,7 +61,12 @@ def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:
     """A JSON value, with `each` applied to the items directly in it."""
     kind = value.WhichOneof("kind")
     if kind == "struct_value":
-        return {name: each(_plain(cell)) for name, cell in value.struct_value.fields.items()}
+        cells = value.struct_value.fields
+        # Nearly every cell is a number or a text, which is quicker to ask for than its kind.
+        return {
+            name: (cell := cells[name]).number_value or cell.string_value or each(_plain(cell))
+            for name in cells
+        }
     if kind == "list_value":
         return [each(_plain(cell)) for cell in value.list_value.values]
     return None if kind is None or kind == "null_value" else getattr(value, kind)

@@ -1,16 +1,22 @@
 """A loaded version, ready to answer."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
 
 from neurond import wire
-from neurond.v1.data_pb2 import Classifications, ClassifyOptions, Predictions, PredictOptions
+from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.artifact import Artifact
+from neurond_server.limits import LIMITS, MIB
 from neurond_server.messages import fill_classifications, fill_predictions
 from neurond_server.store import StoredVersion
-from neurond_server.tables import Reader
+from neurond_server.tables import Batch, Reader, count_rows
 from nn_core import InputError
 from nn_core.columns import UNNAMED, Table, row_count
+from nn_core.encoder import Encoded
+from nn_core.head import Doubles
+
+Options: TypeAlias = PredictOptions | ClassifyOptions
 
 _OVERHEAD_BYTES = 64 << 10  # of a loaded model, however small its file
 
@@ -29,28 +35,33 @@ class Served:
         # The reply's size for each row, as rows of JSON-like messages at the worst.
         self.row_bytes = 64 + 32 * len(self._names)
 
-    def predict(self, table: Table, options: PredictOptions, reply: Predictions, first_row: int = 0) -> None:
-        x, unknown = self.model.encoder.encode(table, first_row)
-        values = self.model.answer(x, first_row)
-        bounds = self.model.interval(values, options.interval) if options.HasField("interval") else ()
+    def encode(self, batch: Batch) -> Encoded:
+        encoder = self.model.encoder
+        if encoder.takes_rows and count_rows(batch) == 1 and (row := self.reader.read_row(batch)):
+            return encoder.encode_row(row)
+        table = self.reader.read(batch)
+        self.check_reply(row_count(table))
+        return encoder.encode(table)
+
+    def check_reply(self, rows: int) -> None:
+        size = rows * self.row_bytes / MIB
+        LIMITS.check("message_mib", size, "the answer is too large, so use PredictStream")
+
+    def fill(self, outputs: Doubles, unknown: Mapping[str, int], options: Options, reply: Any) -> None:
         reply.version = self.number
-        reply.names.extend(self._names)
         if unknown:
             reply.unknown.update(unknown)
-        fill_predictions(reply, values, bounds, packed=options.packed)
-
-    def classify(
-        self, table: Table, options: ClassifyOptions, reply: Classifications, first_row: int = 0
-    ) -> None:
+        if isinstance(options, PredictOptions):
+            bounds = self.model.interval(outputs, options.interval) if options.HasField("interval") else ()
+            reply.names.extend(self._names)
+            fill_predictions(reply, outputs, bounds, packed=options.packed)
+            return
         if options.top_k < 0:
             raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
-        x, unknown = self.model.encoder.encode(table, first_row)
         rules = {field.name: value for field, value in options.ListFields() if field.has_presence}
-        answer = self.model.decide(self.model.answer(x, first_row), **rules)
-        reply.version, reply.label_type = self.number, wire.label_type(answer.classes)
+        answer = self.model.decide(outputs, **rules)
+        reply.label_type = wire.label_type(answer.classes)
         reply.classes.extend(map(wire.label_text, answer.classes))
-        if unknown:
-            reply.unknown.update(unknown)
         fill_classifications(reply, answer, options)
 
     def slices(self, table: Table, kept_characters: int) -> Iterator[slice]:

@@ -152,4 +152,4 @@ def test_prediction(shape, scale):
     network, x, _ = problem(shape, 150)
     x[:, :3] *= scale
     expected = oracle.forward(network.architecture, in_float64(network), x)[2][-1]
-    assert_close({"outputs": network.predict(x)}, {"outputs": expected})
+    assert_close({"outputs": network.predict(x, np.arange(len(x)))}, {"outputs": expected})

@@ -1418,8 +1418,13 @@ class PredictStreamRequest(google.protobuf.message.Message):
     PREDICT_FIELD_NUMBER: builtins.int
     CLASSIFY_FIELD_NUMBER: builtins.int
     KEEP_FIELD_NUMBER: builtins.int
+    MERGE_REPLIES_FIELD_NUMBER: builtins.int
     network: builtins.str
     """In the first message: "NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
+    merge_replies: builtins.bool
+    """In the first message: let one reply answer up to 128 messages that come in quick succession, which
+    is quicker for rows sent singly. By default no reply spans two. Has no effect with `keep`.
+    """
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
         """The next piece."""
@@ -1444,9 +1449,10 @@ class PredictStreamRequest(google.protobuf.message.Message):
         predict: neurond.v1.data_pb2.PredictOptions | None = ...,
         classify: neurond.v1.data_pb2.ClassifyOptions | None = ...,
         keep: collections.abc.Iterable[builtins.str] | None = ...,
+        merge_replies: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["classify", b"classify", "inputs", b"inputs", "predict", b"predict"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classify", b"classify", "inputs", b"inputs", "keep", b"keep", "network", b"network", "predict", b"predict"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classify", b"classify", "inputs", b"inputs", "keep", b"keep", "merge_replies", b"merge_replies", "network", b"network", "predict", b"predict"]) -> None: ...
 
 global___PredictStreamRequest = PredictStreamRequest
 

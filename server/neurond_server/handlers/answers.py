@@ -2,64 +2,43 @@
 
 from collections.abc import Iterator
 
+from google.protobuf.message import Message
 from grpc import ServicerContext
 
-from neurond import wire
 from neurond.v1 import service_pb2 as pb
-from neurond.v1.data_pb2 import Column
 from neurond.v1.data_pb2 import Table as TableMessage
 from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
-from neurond_server.limits import LIMITS, MIB
 from neurond_server.rows import Spool, batch_of, form_of, open_stream, open_table
 from neurond_server.scores import scores_message
 from neurond_server.serving import Served
+from neurond_server.streaming import answer_stream
 from neurond_server.tables import Reader, Source, read_labels
 from nn_core import InputError
-from nn_core.columns import UNNAMED, Categories, Table, row_count
+from nn_core.columns import Table, row_count
+from nn_core.encoder import Encoded
 from nn_core.scores import evaluate_batches
 
 
 class Answers(Services):
     def Predict(self, request: pb.PredictRequest, _: ServicerContext) -> pb.PredictResponse:
-        served, reply = self.registry.get(request.network), pb.PredictResponse()
-        with blaming("inputs"):
-            served.predict(self._whole(served, request.inputs), request.options, reply.predictions)
+        reply = pb.PredictResponse()
+        self._answer(request, reply.predictions)
         return reply
 
     def Classify(self, request: pb.ClassifyRequest, _: ServicerContext) -> pb.ClassifyResponse:
-        served, reply = self.registry.get(request.network), pb.ClassifyResponse()
-        with blaming("inputs"):
-            served.classify(self._whole(served, request.inputs), request.options, reply.classifications)
+        reply = pb.ClassifyResponse()
+        self._answer(request, reply.classifications)
         return reply
 
     def PredictStream(
         self, requests: Iterator[pb.PredictStreamRequest], _: ServicerContext
     ) -> Iterator[pb.PredictStreamResponse]:
         first, requests = peek(requests)
-        served, done, empty_rows = self.registry.get(first.network), 0, list[int]()
-
-        def answer(table: Table) -> pb.PredictStreamResponse:
-            reply = pb.PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows))
-            empty_rows.clear()
-            if first.HasField("classify"):
-                served.classify(table, first.classify, reply.classifications, done)
-            else:
-                served.predict(table, first.predict, reply.predictions, done)
-            return reply
-
-        pieces = (_ordered(served, request.inputs) for request in requests)
-        with blaming("inputs"), open_stream(self.store, pieces, "inputs") as source:
-            for table, kept in served.reader.stream(source, keep=first.keep, on_empty=empty_rows.append):
-                widest = sum(max(map(len, texts), default=0) for texts in kept.values())
-                for rows in served.slices(table, widest):
-                    part = {name: column[rows] for name, column in table.items()}
-                    reply = answer(part)
-                    reply.kept.extend(_text_column(name, texts[rows]) for name, texts in kept.items())
-                    done += row_count(part)
-                    yield reply
-        if not done:  # even the answer to no rows names its version and its outputs
-            yield answer(served.reader.read({UNNAMED: []}))
+        served = self.registry.get(first.network)
+        tables = (_ordered(served, request.inputs) for request in requests)
+        with blaming("inputs"):
+            yield from answer_stream(served, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: ServicerContext) -> pb.EvaluateResponse:
         first, requests = peek(requests)
@@ -76,22 +55,20 @@ class Answers(Services):
             scores = evaluate_batches(served.model, batches, importance=first.importance)
         return pb.EvaluateResponse(version=served.number, scores=scores_message(scores))
 
-    def _whole(self, served: Served, inputs: TableMessage) -> Table:
+    def _answer(self, request: pb.PredictRequest | pb.ClassifyRequest, reply: Message) -> None:
+        served = self.registry.get(request.network)
+        with blaming("inputs"):
+            x, unknown = self._encoded(served, request.inputs)
+            served.fill(served.model.answer(x), unknown, request.options, reply)
+
+    def _encoded(self, served: Served, inputs: TableMessage) -> Encoded:
         form = form_of(_ordered(served, inputs), "inputs")
         if form in ("rows", "columns"):
-            table = served.reader.read(batch_of(inputs, "inputs"))
-            _check_reply(served, row_count(table))
-            return table
+            return served.encode(batch_of(inputs, "inputs"))
         if not form:
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
-            return served.reader.whole(source, lambda rows: _check_reply(served, rows))
-
-
-def _check_reply(served: Served, rows: int) -> None:
-    LIMITS.check(
-        "message_mib", rows * served.row_bytes / MIB, "the answer is too large, so use PredictStream"
-    )
+            return served.model.encoder.encode(served.reader.whole(source, served.check_reply))
 
 
 def _ordered(served: Served, table: TableMessage) -> TableMessage:
@@ -101,13 +78,6 @@ def _ordered(served: Served, table: TableMessage) -> TableMessage:
         if len(cells) > 1 and not any(cell.HasField("list_value") for cell in cells):
             raise InputError("this model's inputs have no names; send each row as an array", "inputs")
     return table
-
-
-def _text_column(name: str, texts: list[str]) -> Column:
-    coded = Categories.of(texts)
-    column = Column(name=name, levels=map(str, coded.levels))
-    wire.pack(coded.codes, column.codes)
-    return column
 
 
 def _labelled(served: Served, inputs: Source, targets: Source | None) -> Iterator[tuple[Table, Table]]:

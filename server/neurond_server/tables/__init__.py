@@ -5,9 +5,20 @@
 """
 
 from .formats import Source
-from .raw import Batch, Cells, flat
+from .raw import Batch, Cells, count_rows, flat
 from .reader import Reader
 from .schema import Field, Schema
 from .training import read_labels, read_table
 
-__all__ = ["Batch", "Cells", "Field", "Reader", "Schema", "Source", "flat", "read_labels", "read_table"]
+__all__ = [
+    "Batch",
+    "Cells",
+    "Field",
+    "Reader",
+    "Schema",
+    "Source",
+    "count_rows",
+    "flat",
+    "read_labels",
+    "read_table",
+]

@@ -74,6 +74,16 @@ def convert(cells: Cells, field: Field, notation: Notation | None = None, first_
         raise _first_refusal(cells, field, notation, first_row) from None
 
 
+def convert_lone(cells: Cells, field: Field) -> Any:
+    """The value of a column's only cell. Raises one of REFUSALS for whatever needs `convert`."""
+    if isinstance(cells, np.ndarray) and field.kind is Kind.NUMBER and cells.dtype.kind in "fiu":
+        cells = cells.tolist()
+    if not isinstance(cells, list):
+        raise TypeError
+    (cell,) = cells
+    return PARSERS[field.kind](cell, field, None)
+
+
 def _parse(cells: list[Any], field: Field, notation: Notation | None) -> Column:
     parse = PARSERS[field.kind]
     parsed = [parse(cell, field, notation) for cell in cells]

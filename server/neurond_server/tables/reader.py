@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from nn_core.errors import InputError
 
 from . import raw
 from .binding import Bound, bind
-from .convert import convert
+from .convert import REFUSALS, convert, convert_lone
 from .evidence import Evidence
 from .formats import Source, read_blocks
 from .raw import Batch, Block
@@ -37,6 +38,13 @@ class Reader:
             pass
         evidence = Evidence("", self._schema.separator)
         return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
+
+    def read_row(self, batch: Batch) -> dict[str, Any] | None:
+        """The values of a lone row that holds no surprise, without the cost of making columns."""
+        try:
+            return {field.name: convert_lone(batch[field.name], field) for field in self._fields}
+        except (KeyError, *REFUSALS):
+            return None
 
     def stream(
         self, source: Source, *, keep: Sequence[str] = (), on_empty: Callable[[int], None] = lambda _: None

@@ -1,0 +1,28 @@
+"""Raw numbers as a network reads them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.kernels.jit import entry_point
+from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.scalars import ONE, ZERO
+
+_NINE = np.float32(9)
+
+
+@entry_point
+def scale(
+    raw: NDArray[np.float64],
+    centres: NDArray[np.float64],
+    factors: NDArray[np.float64],
+    gappy: Indices,
+    out: Floats,
+) -> None:
+    """Begin each row of `out` with its numbers, scaled and clipped, then which `gappy` ones are missing."""
+    count = len(centres)
+    for row in range(len(raw)):
+        for i in range(count):
+            z = np.float32(min(max((raw[row, i] - centres[i]) * factors[i], -1e6), 1e6))
+            out[row, i] = ZERO if np.isnan(raw[row, i]) else z / np.sqrt(ONE + z * z / _NINE)
+        for i in range(len(gappy)):
+            out[row, count + i] = np.isnan(raw[row, gappy[i]])
