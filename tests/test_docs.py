@@ -1,4 +1,4 @@
-"""The manual's examples, run as a reader would run them. Those on deployment are in operations/."""
+"""The manual's examples, run as a reader would run them. Those on deployment and other languages have their own tests."""
 
 import doctest
 import os
@@ -31,7 +31,7 @@ def pages_with(language, *skipped):
 
 @pytest.fixture(autouse=True)
 def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("node_modules"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -53,7 +53,7 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     assert "label,probability\nGentoo,0.9" in output
 
 
-@pages_with("sh", "README.md", "deployment.md", "benchmarks.md")
+@pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md")
 def test_shell_examples_succeed(page, shared_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not on the PATH")

@@ -194,7 +194,7 @@ class ModelMetadataResponse(google.protobuf.message.Message):
         name: builtins.str
         """An input's is its column's."""
         datatype: builtins.str
-        """For an input, the one that loses nothing. Others are accepted."""
+        """For an input, the natural one. Others are accepted."""
         @property
         def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
             """Rows first, as -1 for any number of them."""
@@ -287,7 +287,7 @@ class ModelInferRequest(google.protobuf.message.Message):
 
         @property
         def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
-            """Not read."""
+            """A `content_type` of "pd_json" means that each BYTES element is JSON. Others are not read."""
 
         @property
         def contents(self) -> global___InferTensorContents:
@@ -378,7 +378,9 @@ class ModelInferRequest(google.protobuf.message.Message):
     """Comes back in the response."""
     @property
     def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
-        """`interval`, `min_score`, `positive` and `threshold`, as in neurond.v1. Others are not read."""
+        """`interval`, `min_score`, `positive` and `threshold`, as in neurond.v1, and MLServer's
+        `content_type`. Others are not read.
+        """
 
     @property
     def inputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelInferRequest.InferInputTensor]:
@@ -386,7 +388,7 @@ class ModelInferRequest(google.protobuf.message.Message):
 
     @property
     def outputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelInferRequest.InferRequestedOutputTensor]:
-        """Empty means a classifier's `label` and `probabilities`, and any other model's `values`."""
+        """Empty means all of them, or all that MLServer's codec can decode if `content_type` names one."""
 
     @property
     def raw_input_contents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
@@ -445,7 +447,7 @@ class ModelInferResponse(google.protobuf.message.Message):
         name: builtins.str
         """As in ModelMetadata."""
         datatype: builtins.str
-        """FP64 or BYTES."""
+        """FP64, INT64 or BYTES."""
         @property
         def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
             """Rows first."""

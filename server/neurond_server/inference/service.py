@@ -1,14 +1,21 @@
 """The protocol's six RPCs."""
 
-from collections.abc import Callable
+# ruff: noqa: N802
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib import metadata
 
 from grpc import ServicerContext
 
+from neurond_server.errors import Reason, ServiceError, blaming
 from neurond_server.inference import inference_pb2 as pb
+from neurond_server.inference import inputs, outputs
 from neurond_server.registry import Registry
+from neurond_server.serving import Served
 from neurond_server.store import Store
+
+_NAME = "neurond"
 
 
 @dataclass(frozen=True)
@@ -17,16 +24,56 @@ class InferenceService:
     registry: Registry
     is_ready: Callable[[], bool]
 
-    def ServerLive(self, *_: object) -> pb.ServerLiveResponse:  # noqa: N802
+    def ServerLive(self, *_: object) -> pb.ServerLiveResponse:
         return pb.ServerLiveResponse(live=True)
 
-    def ServerReady(self, *_: object) -> pb.ServerReadyResponse:  # noqa: N802
+    def ServerReady(self, *_: object) -> pb.ServerReadyResponse:
         return pb.ServerReadyResponse(ready=self.is_ready())
 
-    def ServerMetadata(self, *_: object) -> pb.ServerMetadataResponse:  # noqa: N802
-        return pb.ServerMetadataResponse(name="neurond", version=version("neurond"))
+    def ServerMetadata(self, *_: object) -> pb.ServerMetadataResponse:
+        return pb.ServerMetadataResponse(name=_NAME, version=metadata.version(_NAME))
 
-    def _later(self, _: object, context: ServicerContext) -> None:
-        raise NotImplementedError
+    def ModelReady(self, request: pb.ModelReadyRequest, _: ServicerContext) -> pb.ModelReadyResponse:
+        try:
+            self._served(request.name, request.version)
+        except ServiceError as error:
+            if error.reason not in (Reason.NOT_FOUND, Reason.NOT_READY):
+                raise
+            return pb.ModelReadyResponse(ready=False)
+        return pb.ModelReadyResponse(ready=True)
 
-    ModelReady = ModelMetadata = ModelInfer = _later
+    def ModelMetadata(self, request: pb.ModelMetadataRequest, _: ServicerContext) -> pb.ModelMetadataResponse:
+        served, network = self._served(request.name, request.version), _network(request.name)
+        return pb.ModelMetadataResponse(
+            name=network,
+            versions=map(str, sorted(self._numbers(network))),
+            platform=_NAME,
+            inputs=inputs.describe(served),
+            outputs=outputs.describe(served),
+        )
+
+    def ModelInfer(self, request: pb.ModelInferRequest, _: ServicerContext) -> pb.ModelInferResponse:
+        served = self._served(request.model_name, request.model_version)
+        reply = pb.ModelInferResponse(
+            model_name=_network(request.model_name), model_version=str(served.number), id=request.id
+        )
+        with blaming("inputs"):
+            outputs.answer(served, inputs.read(served, request), request, reply)
+        return reply
+
+    def _served(self, name: str, version: str) -> Served:
+        return self.registry.get(f"{name}@{version}" if version else name)
+
+    def _numbers(self, name: str) -> Iterator[int]:
+        with self.store.read() as catalogue:
+            network, token = catalogue.networks.get(name), ""
+            while True:
+                versions, token = catalogue.networks.version_page(network, 0, token)
+                yield from (version.number for version in versions)
+                if not token:
+                    return
+
+
+def _network(name: str) -> str:
+    """A client with no setting for the version can put it in the name, as in churn@canary."""
+    return name.partition("@")[0]

@@ -1,0 +1,93 @@
+"""The tensors that a version takes, and a request's tensors as its table."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from neurond_server.inference import inference_pb2 as pb
+from neurond_server.inference import tensors
+from neurond_server.inference.tensors import TEXT, Elements
+from neurond_server.limits import LIMITS, MIB
+from neurond_server.serving import Served
+from neurond_server.tables import Cells
+from nn_core.columns import UNNAMED, Categories, Kind, Table
+from nn_core.errors import InputError, quoted
+
+_DATATYPES = {Kind.NUMBER: "FP64", Kind.VECTOR: "FP64", Kind.BOOLEAN: "BOOL"}  # the rest are text
+_TEXT_BYTES = 16  # what an element counts for against the limit: each becomes an object, however short
+_FEW = 8  # texts, for which parsing each is quicker than finding the distinct ones
+
+
+def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
+    wanted = set(served.artifact.inputs)
+    for field in served.artifact.schema.fields:
+        if field.name in wanted:
+            yield pb.ModelMetadataResponse.TensorMetadata(
+                name=field.name or "input",
+                datatype=_DATATYPES.get(field.kind, TEXT),
+                shape=[-1, field.width] if field.kind is Kind.VECTOR else [-1],
+            )
+
+
+def read(served: Served, request: pb.ModelInferRequest) -> Table:
+    LIMITS.check("columns", len(request.inputs), "the request has too many tensors")
+    inputs, raws = request.inputs[:], request.raw_input_contents
+    if not inputs:
+        raise InputError("there are no tensors; ModelMetadata lists those to send")
+    if raws and len(raws) != len(inputs):
+        problem = f"needs an entry for each of the {len(inputs):,} inputs, not {len(raws):,}"
+        raise InputError(problem, "raw_input_contents")
+
+    sizes = [tensors.size_of(tensor) for tensor in inputs]
+    _check_sizes(served, inputs, sizes)
+    matrix = len(inputs) == 1 and _is_matrix(served, inputs[0].name, sizes[0][1])
+    batch = {}
+    for index, (tensor, (rows, width)) in enumerate(zip(inputs, sizes, strict=True)):
+        name = UNNAMED if matrix else tensor.name
+        if name in batch:
+            raise InputError(f"two tensors are named {quoted(name)}; rename one")
+        if width > 1 and tensor.datatype == TEXT and not matrix:
+            raise InputError(
+                f"tensor {quoted(name)} has {width:,} texts a row; send a tensor for each column"
+            )
+        batch[name] = _cells(tensors.read(tensor, raws[index] if raws else None, rows * width), width)
+    return served.reader.read(batch)
+
+
+def check_answer(size: int) -> None:
+    LIMITS.check("message_mib", size / MIB, "the answer is too large, so send fewer rows")
+
+
+def _check_sizes(served: Served, inputs: list[tensors.Input], sizes: list[tuple[int, int]]) -> None:
+    """Weigh all that the shapes would cost, before any tensor is read."""
+    rows, width = max(sizes)
+    takes = sum(feature.width for feature in served.model.encoder.features)
+    # The reader would take a matrix apart before refusing it. One may hold unused columns too.
+    if (
+        len(inputs) == 1
+        and width > takes
+        and width > sum(each.width for each in served.artifact.schema.fields)
+    ):
+        raise InputError(
+            f"tensor {quoted(inputs[0].name)} has {width:,} values a row, but the model takes {takes:,}"
+        )
+    check_answer(rows * served.row_bytes)
+    texts = sum(math.prod(size) for each, size in zip(inputs, sizes, strict=True) if each.datatype == TEXT)
+    # An empty text can stand for a whole vector of missing values.
+    cells = max(rows * takes, texts * _TEXT_BYTES)
+    LIMITS.check("message_mib", cells / MIB, "there are too many values, so send fewer rows")
+
+
+def _is_matrix(served: Served, name: str, width: int) -> bool:
+    """Whether a lone tensor holds every column by position. Clients name such a one as they please."""
+    columns = served.artifact.inputs
+    return name not in columns or (width > 1 and len(columns) > 1)
+
+
+def _cells(elements: Elements, width: int) -> Cells:
+    if isinstance(elements, np.ndarray):
+        return elements if width == 1 else elements.reshape(-1, width)
+    if width > 1:
+        return [elements[start : start + width] for start in range(0, len(elements), width)]
+    return Categories.of(elements) if len(elements) > _FEW and list not in map(type, elements) else elements
