@@ -1,4 +1,4 @@
-"""The manual's examples, run as a reader would run them. Those on deployment and other languages have their own tests."""
+"""The manual's examples, run as a reader would run them. Some pages have their own tests elsewhere."""
 
 import doctest
 import os

@@ -30,6 +30,7 @@ def answers(raw):
 
     request = NumpyRequestCodec.encode_request(np.array(job["matrix"]))
     values = NumpyRequestCodec.decode_response(infer(job["regressor"], request, raw))
+    request = NumpyRequestCodec.encode_request(np.array(job["matrix"]))  # sending it raw emptied it
     request.outputs, request.parameters = [RequestOutput(name="lower")], Parameters(interval="0.5")
     return {
         "frame": [[label.decode(), probability] for label, _, probability in decoded.values],
