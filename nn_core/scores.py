@@ -1,13 +1,22 @@
 """How good a model is on rows whose targets are known."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.columns import Label, Table, as_table, row_count
+from nn_core.columns import UNNAMED, Categories, Kind, Label, Table, as_table, row_count
+from nn_core.diagnostics import (
+    MOST_TARGETS,
+    SAMPLED_ROWS,
+    Diagnostics,
+    TargetFit,
+    calibration,
+    error_sample,
+    mistakes,
+)
 from nn_core.errors import InputError, listed
 from nn_core.head import Doubles, Head, Residuals, Task, decide
 from nn_core.kernels.layout import Floats
@@ -17,7 +26,8 @@ from nn_core.vocabulary import MISSING
 
 _FLOOR = 1e-15  # on a probability, so that one confident mistake has a finite loss
 _MOST_CONFUSED = 200  # classes, above which no confusion matrix is made
-_IMPORTANCE_ROWS = 10_000
+_IMPORTANCE_ROWS = 250, 10_000
+_IMPORTANCE_WORK = 5e11  # multiplications, which a wide table spreads over fewer rows
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Scores:
     confusion: tuple[tuple[int, ...], ...] = ()  # [true class][predicted class]
     unknown_labels: int = 0  # rows of a class that the model lacks, all counted wrong
     importance: tuple[tuple[str, float], ...] = ()  # the rise in `loss` when a column is shuffled
+    diagnostics: Diagnostics = field(default=Diagnostics(), repr=False)
 
     @property
     def loss(self) -> float:
@@ -59,7 +70,7 @@ def evaluate(model: Model, inputs: Any, targets: Any, *, importance: bool = Fals
 def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, importance: bool) -> Scores:
     """`evaluate` for inputs and targets that arrive in pieces. Only the answers are kept."""
     answers, truths, seen = [], [], 0
-    rng, sample = np.random.default_rng(0), None
+    shuffled, plotted = _Sample(_importance_rows(model)), _Sample(SAMPLED_ROWS)
     for inputs, targets in batches:
         if row_count(inputs) != row_count(targets):
             raise InputError(
@@ -70,37 +81,50 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
         answers.append(model.answer(x, seen)[given])
         truths.append(truth[given])
         seen += len(x)
-        if importance:  # keep the rows with the lowest random keys: a fair sample of any stream
-            parts = rng.random(given.sum()), x[given], truth[given]
-            pool = (
-                parts
-                if sample is None
-                else [np.concatenate(pair) for pair in zip(sample, parts, strict=True)]
-            )
-            sample = [part[np.argsort(pool[0])[:_IMPORTANCE_ROWS]] for part in pool]
+        if importance:
+            shuffled.add(x[given], truth[given])
+        if (plane := _two_inputs(model, inputs)) is not None:
+            points = np.column_stack([plane, truth])[given, :3]
+            plotted.add(points[np.isfinite(points).all(axis=1)])
     if not sum(map(len, truths)):
         raise InputError("no row has a target", "target")
     scores = score(model.head, np.concatenate(answers), np.concatenate(truths))
     if scores.unknown_labels == scores.rows:
         raise InputError(f"no label is one of the model's classes, {listed(model.head.classes)}", "target")
-    return replace(scores, importance=_importance(model, sample[1], sample[2], rng)) if sample else scores
+    if importance:
+        scores = replace(scores, importance=_importance(model, shuffled.parts[0], shuffled.parts[1]))
+    drawn = tuple(tuple(point) for part in plotted.parts for point in part.tolist())
+    return replace(scores, diagnostics=replace(scores.diagnostics, points=drawn))
 
 
 def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | None = None) -> Scores:
     """Score answers against class indices (rows,) or target values (rows, outputs)."""
-    if truth.ndim == 2:
-        misses = outputs - truth
-        squared = np.average(misses**2, axis=0, weights=weights)
-        variance = np.average(
-            (truth - np.average(truth, axis=0, weights=weights)) ** 2, axis=0, weights=weights
-        )
-        varies = variance.all() and np.ptp(truth, axis=0).all()  # rounding gives a constant some variance
-        return Scores(
-            rows=len(truth),
-            rmse=float(np.sqrt(squared.mean())),
-            mae=float(np.average(np.abs(misses).mean(axis=1), weights=weights)),
-            r2=float(np.mean(1 - squared / variance)) if varies else None,
-        )
+    if truth.ndim == 1:
+        return _classification(head, outputs, truth, weights)
+    fits = []
+    for index in range(min(truth.shape[1], MOST_TARGETS) if _varies(outputs) else 0):
+        predicted, actual = outputs[:, index], truth[:, index]
+        name = head.outputs[index] if head.outputs else f"output_{index}"
+        errors = _errors(predicted[:, None], actual[:, None], weights)
+        fits.append(TargetFit(name, *errors, error_sample(predicted, actual)))
+    rmse, mae, r2 = _errors(outputs, truth, weights)
+    return Scores(len(truth), rmse=rmse, mae=mae, r2=r2, diagnostics=Diagnostics(targets=tuple(fits)))
+
+
+def _errors(outputs: Doubles, truth: Doubles, weights: Floats | None) -> tuple[float, float, float | None]:
+    """RMSE, MAE and R²."""
+    misses = outputs - truth
+    squared = np.average(misses**2, axis=0, weights=weights)
+    variance = np.average((truth - np.average(truth, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+    varies = variance.all() and np.ptp(truth, axis=0).all()  # rounding gives a constant some variance
+    return (
+        float(np.sqrt(squared.mean())),
+        float(np.average(np.abs(misses).mean(axis=1), weights=weights)),
+        float(np.mean(1 - squared / variance)) if varies else None,
+    )
+
+
+def _classification(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | None) -> Scores:
     answer, known = decide(outputs, head), truth >= 0
     count, right = len(answer.classes), known & (answer.indices == truth)
     actual, predicted, hits = (
@@ -120,7 +144,15 @@ def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | N
         ),
         confusion=tuple(tuple(row.tolist()) for row in confusion),
         unknown_labels=int((~known).sum()),
+        diagnostics=Diagnostics(calibration(answer, truth, weights), mistakes(answer, truth))
+        if _varies(outputs)
+        else Diagnostics(),
     )
+
+
+def _varies(outputs: Doubles) -> bool:
+    """A constant guess gets no diagnostics: its errors would only spell out the targets."""
+    return bool(np.ptp(outputs, axis=0).any())
 
 
 def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> Doubles:
@@ -172,16 +204,46 @@ def _share(part: int, whole: int) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _importance(
-    model: Model, x: Floats, truth: NDArray[Any], rng: np.random.Generator
-) -> tuple[tuple[str, float], ...]:
+class _Sample:
+    """The rows with the lowest random keys, which are a fair sample of any stream."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._rng, self._keys = size, np.random.default_rng(0), np.empty(0)
+        self.parts: list[NDArray[Any]] = []
+
+    def add(self, *parts: NDArray[Any]) -> None:
+        keys = np.concatenate([self._keys, self._rng.random(len(parts[0]))])
+        kept = np.argsort(keys)[: self._size]
+        pool = map(np.concatenate, zip(self.parts, parts, strict=True)) if self.parts else parts
+        self._keys, self.parts = keys[kept], [part[kept] for part in pool]
+
+
+def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
+    """The inputs as they were given, if the model takes just two numbers."""
+    features = model.encoder.features
+    numeric = all(each.kind in (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR) for each in features)
+    if not numeric or sum(each.width for each in features) != 2:
+        return None
+    columns = [inputs[each.name] for each in features] if features[0].name in inputs else [inputs[UNNAMED]]
+    return np.column_stack(  # booleans with gaps arrive as categories
+        [np.array([*c.levels, np.nan], float)[c.codes] if isinstance(c, Categories) else c for c in columns]
+    ).astype(np.float64)
+
+
+def _importance_rows(model: Model) -> int:
+    work = len(model.encoder.features) * sum(each.architecture.parameter_count for each in model.members)
+    return int(np.clip(_IMPORTANCE_WORK / work, *_IMPORTANCE_ROWS))
+
+
+def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
     def loss() -> float:
         outputs = model.answer(x)
         if truth.ndim == 2:
-            return score(model.head, outputs, truth).loss
+            return _errors(outputs, truth, None)[0]
         return _log_loss(decide(outputs, model.head).probabilities, truth)
 
     owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
+    rng = np.random.default_rng(1)
     for feature in model.encoder.features:
         own = owners == feature.name
         original = x[:, own]

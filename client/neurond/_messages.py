@@ -49,13 +49,26 @@ def _value(value: Any) -> Any:
     if isinstance(value, str | int | float):
         return value
     if not isinstance(value, Message):
-        return dict(sorted(value.items())) if isinstance(value, Mapping) else list(map(_value, value))
+        if isinstance(value, Mapping):
+            return dict(sorted(value.items()))
+        items = list(map(_value, value))
+        return items if items and not isinstance(items[0], results.Result) else results.Listing(items)
     name = value.DESCRIPTOR.name
     if name == "Timestamp":
         return value.ToDatetime(UTC)  # type: ignore[attr-defined]
+    if name == "Tensor":
+        return _sample(value)  # type: ignore[arg-type]
     if name == "Settings":
         return {field.name: _value(given) for field, given in value.ListFields()}
     return convert(value, getattr(results, name))
+
+
+def _sample(tensor: data_pb2.Tensor) -> list[Any] | None:
+    """As lists, so that results compare equal. A model file that was edited may hold a broken one."""
+    try:
+        return list(wire.unpack(tensor).tolist())
+    except ValueError:
+        return None
 
 
 def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _WHOLE) -> results.Predictions:

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from datetime import datetime
+from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from neurond._frames import Columns, distinct
+from neurond._frames import Listing as Listing
+from neurond._frames import Result as Result
+from neurond._text import METRICS, spelled
+from neurond.errors import invalid
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,16 +22,16 @@ if TYPE_CHECKING:
 Label: TypeAlias = str | int | float | bool
 
 
-@dataclass(frozen=True)
-class LatestRow:
+@dataclass(frozen=True, repr=False)
+class LatestRow(Result):
     inputs: list[float]
     targets: list[float]
     outputs: list[float]
     correct: bool
 
 
-@dataclass(frozen=True)
-class Progress:
+@dataclass(frozen=True, repr=False)
+class Progress(Result):
     epoch: int
     rows: int
     loss: float
@@ -50,8 +59,8 @@ class Progress:
         return ", ".join(parts + [form.format(value) for form, value in optional if value is not None])
 
 
-@dataclass(frozen=True)
-class ClassScore:
+@dataclass(frozen=True, repr=False)
+class ClassScore(Result):
     label: str
     rows: int
     precision: float | None
@@ -59,14 +68,45 @@ class ClassScore:
     predicted: list[int]
 
 
-@dataclass(frozen=True)
-class Importance:
+@dataclass(frozen=True, repr=False)
+class Importance(Result):
     column: str
     rise: float
 
 
-@dataclass(frozen=True)
-class Scores:
+@dataclass(frozen=True, repr=False)
+class CalibrationBin(Result):
+    rows: int
+    predicted: float
+    observed: float
+
+
+@dataclass(frozen=True, repr=False)
+class Mistake(Result):
+    actual: int
+    predicted: int
+    rows: int
+
+
+@dataclass(frozen=True, repr=False)
+class TargetFit(Result):
+    name: str
+    rmse: float
+    mae: float
+    r2: float | None
+    sample: list[list[float]] | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Result):
+    calibration: Listing[CalibrationBin]
+    mistakes: Listing[Mistake]
+    targets: Listing[TargetFit]
+    points: list[list[float]] | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Result):
     rows: int
     accuracy: float | None
     log_loss: float | None
@@ -74,34 +114,38 @@ class Scores:
     rmse: float | None
     mae: float | None
     r2: float | None
-    classes: list[ClassScore] = field(repr=False)
+    classes: Listing[ClassScore] = field(repr=False)
     unknown_labels: int
-    importance: list[Importance]
+    importance: Listing[Importance]
+    diagnostics: Diagnostics | None = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation(Scores):
     version: int
 
 
-@dataclass(frozen=True)
-class Training:
-    job_id: str
+@dataclass(frozen=True, repr=False)
+class Training(Result):
+    job_id: str = field(repr=False)
     rows: int
-    overrides: dict[str, Any]
+    overrides: dict[str, Any] = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
     stop: str
     goal_reached: bool | None
     continued: bool
-    progress: Progress | None
+    progress: Progress | None = field(repr=False)
     scores: Scores | None
-    baseline: Scores | None
+    baseline: Scores | None = field(repr=False)
     held_out: bool
     remarks: list[str]
 
+    def _row(self) -> dict[str, Any]:
+        return super()._row() | {name: getattr(self.scores, name, None) for name in METRICS}
 
-@dataclass(frozen=True)
-class ColumnUse:
+
+@dataclass(frozen=True, repr=False)
+class ColumnUse(Result):
     name: str
     kind: str
     role: str
@@ -109,41 +153,49 @@ class ColumnUse:
     width: int
 
 
-@dataclass(frozen=True)
-class Reading:
+@dataclass(frozen=True, repr=False)
+class Reading(Result):
     rows: int
     task: str
-    columns: list[ColumnUse]
+    columns: Listing[ColumnUse]
 
 
-@dataclass(frozen=True)
-class Network:
+@dataclass(frozen=True, repr=False)
+class Network(Result):
     name: str
     layers: str
     aliases: dict[str, int]
     version_count: int
     create_time: datetime
 
+    def _row(self) -> dict[str, Any]:
+        return super()._row() | {"live": self.aliases.get("live")}
 
-@dataclass(frozen=True)
-class Version:
+
+@dataclass(frozen=True, repr=False)
+class Version(Result):
     network: str
     number: int
     aliases: list[str]
     create_time: datetime
     origin: str
     automatic: bool
-    members: list[str]
+    members: list[str] = field(repr=False)
     parameters: int
     size_bytes: int
     task: str
     classes: list[Label]
-    columns: list[ColumnUse]
+    columns: Listing[ColumnUse] = field(repr=False)
     training: Training | None
 
+    def _row(self) -> dict[str, Any]:
+        trained = self.training._row() if self.training else {}
+        outcome = {name: trained.get(name) for name in ("rows", "held_out", *METRICS)}
+        return super()._row() | {"aliases": ", ".join(self.aliases)} | outcome
 
-@dataclass(frozen=True)
-class Publication:
+
+@dataclass(frozen=True, repr=False)
+class Publication(Result):
     """A new version, by number and in full, and whether callers now get it."""
 
     network: str
@@ -153,29 +205,29 @@ class Publication:
     details: Version = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TrainResult(Training, Publication):
-    progress: Progress
+    progress: Progress = field(repr=False)
     scores: Scores
-    baseline: Scores
+    baseline: Scores = field(repr=False)
 
 
-@dataclass(frozen=True)
-class Dataset:
+@dataclass(frozen=True, repr=False)
+class Dataset(Result):
     id: str
     size_bytes: int
     use_time: datetime
 
 
-@dataclass(frozen=True)
-class Failure:
+@dataclass(frozen=True, repr=False)
+class Failure(Result):
     reason: str
     message: str
     field: str
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, repr=False)
+class Job(Result):
     id: str
     network: str
     state: Literal["queued", "running", "succeeded", "failed", "cancelled", "interrupted"]
@@ -184,9 +236,16 @@ class Job:
     publication: Publication | None
     failure: Failure | None
 
+    def _row(self) -> dict[str, Any]:
+        return super()._row() | {
+            "fraction": self.progress and self.progress.fraction,
+            "version": self.publication and self.publication.version,
+            "failure": self.failure and self.failure.message,
+        }
 
-@dataclass(frozen=True)
-class Predictions:
+
+@dataclass(frozen=True, repr=False)
+class Predictions(Result):
     version: int
     names: list[str]
     values: NDArray[np.float64]  # (rows, outputs)
@@ -196,9 +255,22 @@ class Predictions:
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
 
+    def _columns(self, rows: slice) -> Columns:
+        arrays = {"": self.values, "_lower": self.lower, "_upper": self.upper}
+        answers = [
+            (name + suffix, array[rows, index])
+            for index, name in enumerate(self.names)
+            for suffix, array in arrays.items()
+            if array is not None
+        ]
+        return distinct(self.kept, rows, answers)
 
-@dataclass(frozen=True)
-class Classifications:
+    def _height(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True, repr=False)
+class Classifications(Result):
     version: int
     classes: list[Label]
     indices: NDArray[np.int64]  # into `classes`, or -1 for no class
@@ -220,12 +292,48 @@ class Classifications:
         rows = [] if self.top_indices is None else self.top_indices.tolist()
         return [[self.classes[index] for index in row] for row in rows]
 
+    def _columns(self, rows: slice) -> Columns:
+        import numpy as np
 
-@dataclass(frozen=True)
-class Learned:
+        indices, scores = self.indices[rows], self.probabilities[rows]
+        labels = np.array([*self.classes, None], object)
+        ranked = () if self.top_indices is None else self.top_indices[rows].T
+        answers = [
+            ("label", labels[indices].tolist()),
+            ("probability", np.where(indices < 0, np.nan, scores[np.arange(len(indices)), indices])),
+            *((f"top_{rank}", labels[column].tolist()) for rank, column in enumerate(ranked, 1)),
+            *((f"probability_{spelled(each)}", scores[:, index]) for index, each in enumerate(self.classes)),
+        ]
+        return distinct(self.kept, rows, answers)
+
+    def _height(self) -> int:
+        return len(self.indices)
+
+
+@dataclass(frozen=True, repr=False)
+class Learned(Result):
     """The outcome of some rows of online learning."""
 
     outputs: NDArray[np.float64]  # each row's, from before its update
     rows: int  # learned on this stream so far
     rolling_accuracy: float
     loss: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """A page about one version, which needs no other file. A notebook shows it in place."""
+
+    network: str
+    version: int
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        try:
+            Path(path).expanduser().write_text(self.html, encoding="utf-8")
+        except OSError as error:
+            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox title="neurond report" width="100%" height="720" style="border: 0"'
+        return f'<iframe {frame} srcdoc="{escape(self.html)}"></iframe>'

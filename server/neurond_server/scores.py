@@ -2,9 +2,12 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from neurond import wire
 from neurond.v1 import training_pb2
 from nn_core import Scores
+from nn_core.diagnostics import Diagnostics
 
 
 def scores_message(scores: Scores) -> training_pb2.Scores:
@@ -17,4 +20,16 @@ def scores_message(scores: Scores) -> training_pb2.Scores:
     for index, each in enumerate(scores.classes):
         predicted = scores.confusion[index] if scores.confusion else ()
         message.classes.add(**asdict(each) | {"label": wire.label_text(each.label)}, predicted=predicted)
+    if scores.diagnostics != Diagnostics():
+        _fill_diagnostics(message.diagnostics, scores.diagnostics)
     return message
+
+
+def _fill_diagnostics(message: training_pb2.Diagnostics, found: Diagnostics) -> None:
+    message.calibration.extend(training_pb2.CalibrationBin(**asdict(each)) for each in found.calibration)
+    message.mistakes.extend(training_pb2.Mistake(**asdict(each)) for each in found.mistakes)
+    for fit in found.targets:
+        target = message.targets.add(name=fit.name, rmse=fit.rmse, mae=fit.mae, r2=fit.r2)
+        wire.pack(np.array(fit.sample), target.sample)
+    if found.points:
+        wire.pack(np.array(found.points), message.points)

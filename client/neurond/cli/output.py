@@ -4,27 +4,19 @@ import dataclasses
 import json
 import re
 import sys
-import unicodedata
-from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from neurond._text import cell, counted, printable, spelled, table
+
+__all__ = ["cell", "counted", "fields", "inert", "printable", "say", "show", "show_json", "spelled", "table"]
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
-_WIDEST = 60
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def inert(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if _FORMULA.match(text) else text
-
-
-def spelled(value: object) -> str:
-    return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
 def say(*lines: str) -> None:
@@ -42,36 +34,11 @@ def show_json(value: object) -> None:
 
 
 def _jsonable(value: Any) -> object:
-    return value.isoformat() if isinstance(value, datetime) else dataclasses.asdict(value)
+    return value.isoformat() if isinstance(value, datetime) else fields(value)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """Lines of aligned columns, with numbers to the right."""
-    rows = list(rows)
-    columns = []
-    for index, name in enumerate(header):
-        numeric = all(type(row[index]) in (int, float, type(None)) for row in rows)
-        texts = [cell(name), *(cell(row[index]) for row in rows)]
-        width = max(map(_width, texts))
-        gaps = [" " * (width - _width(text)) for text in texts]
-        columns.append([gap + text if numeric else text + gap for text, gap in zip(texts, gaps, strict=True)])
-    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
-
-
-def cell(value: object) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
-    if isinstance(value, datetime):
-        return value.astimezone().strftime("%Y-%m-%d %H:%M")
-    text = printable(spelled(value))
-    return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
-
-
-def _width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def fields(result: Any) -> dict[str, Any]:
+    """A result as plain data, without the samples that only a report has a use for."""
+    return dataclasses.asdict(
+        result, dict_factory=lambda pairs: {k: v for k, v in pairs if k != "diagnostics"}
+    )

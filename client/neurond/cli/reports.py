@@ -1,28 +1,11 @@
 """Results as lines for people to read."""
 
-from dataclasses import asdict
 from typing import Any
 
-from neurond.cli.output import cell, counted, table
+from neurond._text import METRICS, STOPS, cell, counted, table
+from neurond.cli.output import fields
 from neurond.results import ColumnUse, Job, Network, Publication, Scores, Training, Version
 
-_METRICS = {
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
-_STOPS = {
-    "epochs": "it reached its cap on epochs",
-    "max_rows": "it reached its cap on rows",
-    "time_limit": "its time was up",
-    "target_error": "it reached the target error",
-    "streak": "it reached the streak",
-    "no_improvement": "validation had stopped improving",
-    "cancelled": "it was cancelled",
-}
 _MOST_COLUMNS = 60
 _MOST_CONFUSED = 20
 
@@ -82,8 +65,8 @@ def outcome(job: Job) -> str:
 
 def metrics(title: str, **sets: Scores) -> list[str]:
     first = next(iter(sets.values()))
-    names = [name for name in _METRICS if getattr(first, name) is not None]
-    rows = [(_METRICS[name], *(_metric(scores, name) for scores in sets.values())) for name in names]
+    names = [name for name in METRICS if getattr(first, name) is not None]
+    rows = [(METRICS[name], *(_metric(scores, name) for scores in sets.values())) for name in names]
     return table((title, *sets), rows)
 
 
@@ -117,13 +100,13 @@ def evaluation(scores: Scores) -> list[str]:
 
 def scores_object(scores: Scores) -> dict[str, Any]:
     """The keys that apply, with the confusion matrix in one piece."""
-    fields = {key: value for key, value in asdict(scores).items() if value is not None and value != []}
+    found = {key: value for key, value in fields(scores).items() if value is not None and value != []}
     if scores.classes:
-        fields["confusion"] = [each.pop("predicted") for each in fields["classes"]]
+        found["confusion"] = [each.pop("predicted") for each in found["classes"]]
     else:
-        del fields["unknown_labels"]
-        fields.setdefault("r2", None)
-    return fields
+        del found["unknown_labels"]
+        found.setdefault("r2", None)
+    return found
 
 
 def training(record: Training, members: list[str]) -> list[str]:
@@ -135,7 +118,7 @@ def training(record: Training, members: list[str]) -> list[str]:
             f"{members.count(m)} x {m}" if len(members) > 1 else m for m in dict.fromkeys(members)
         )
         attempt = f" of attempt {progress.attempt}" * (progress.attempt > 1)
-        why = _STOPS.get(record.stop, record.stop)
+        why = STOPS.get(record.stop, record.stop)
         lines += [
             f"Trained {shapes} {start} in {progress.seconds:.1f} s.",
             f"Stopped after {counted(progress.epoch, 'epoch')}{attempt}: {why}.",

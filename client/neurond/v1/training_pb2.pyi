@@ -8,6 +8,7 @@ import collections.abc
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
+import neurond.v1.data_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -455,6 +456,7 @@ class Scores(google.protobuf.message.Message):
     CLASSES_FIELD_NUMBER: builtins.int
     UNKNOWN_LABELS_FIELD_NUMBER: builtins.int
     IMPORTANCE_FIELD_NUMBER: builtins.int
+    DIAGNOSTICS_FIELD_NUMBER: builtins.int
     rows: builtins.int
     """The rows scored: those that have a target."""
     accuracy: builtins.float
@@ -479,6 +481,10 @@ class Scores(google.protobuf.message.Message):
     def importance(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Importance]:
         """Each column's permutation importance, the largest first, if asked for."""
 
+    @property
+    def diagnostics(self) -> global___Diagnostics:
+        """What a report draws. Absent from lists, and for a constant guess."""
+
     def __init__(
         self,
         *,
@@ -492,9 +498,10 @@ class Scores(google.protobuf.message.Message):
         classes: collections.abc.Iterable[global___ClassScore] | None = ...,
         unknown_labels: builtins.int = ...,
         importance: collections.abc.Iterable[global___Importance] | None = ...,
+        diagnostics: global___Diagnostics | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "importance", b"importance", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "unknown_labels", b"unknown_labels"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "diagnostics", b"diagnostics", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "diagnostics", b"diagnostics", "importance", b"importance", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "unknown_labels", b"unknown_labels"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
     @typing.overload
@@ -562,7 +569,9 @@ class Importance(google.protobuf.message.Message):
     column: builtins.str
     """The column."""
     rise: builtins.float
-    """The rise in log loss or RMSE when the column is shuffled, on up to 10,000 of the rows."""
+    """The rise in log loss or RMSE when the column is shuffled, on up to 10,000 of the rows. A large
+    model with many columns uses fewer, down to 250.
+    """
     def __init__(
         self,
         *,
@@ -572,6 +581,143 @@ class Importance(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["column", b"column", "rise", b"rise"]) -> None: ...
 
 global___Importance = Importance
+
+@typing.final
+class Diagnostics(google.protobuf.message.Message):
+    """Where a model goes wrong. Its size does not grow with the rows."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CALIBRATION_FIELD_NUMBER: builtins.int
+    MISTAKES_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    @property
+    def calibration(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CalibrationBin]:
+        """Classification: rows by tenths of probability, leaving out empty tenths. The probability is the
+        second class's if there are two, and otherwise the picked class's. Empty for a plain network
+        whose outputs are not probabilities.
+        """
+
+    @property
+    def mistakes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mistake]:
+        """Classification: the 20 commonest mistakes, the commonest first."""
+
+    @property
+    def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TargetFit]:
+        """Regression: each of the first 12 targets alone."""
+
+    @property
+    def points(self) -> neurond.v1.data_pb2.Tensor:
+        """For a model that takes just two numbers, up to 500 of the rows as float64 [rows, 3]: both inputs,
+        then the first target or the class's index, which is negative for a class that the model lacks.
+        Only Evaluate gives these. A version never keeps them.
+        """
+
+    def __init__(
+        self,
+        *,
+        calibration: collections.abc.Iterable[global___CalibrationBin] | None = ...,
+        mistakes: collections.abc.Iterable[global___Mistake] | None = ...,
+        targets: collections.abc.Iterable[global___TargetFit] | None = ...,
+        points: neurond.v1.data_pb2.Tensor | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["points", b"points"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["calibration", b"calibration", "mistakes", b"mistakes", "points", b"points", "targets", b"targets"]) -> None: ...
+
+global___Diagnostics = Diagnostics
+
+@typing.final
+class CalibrationBin(google.protobuf.message.Message):
+    """Rows that were given much the same probability."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    PREDICTED_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    rows: builtins.int
+    """How many there are."""
+    predicted: builtins.float
+    """Their mean probability."""
+    observed: builtins.float
+    """The share of them that truly have the class."""
+    def __init__(
+        self,
+        *,
+        rows: builtins.int = ...,
+        predicted: builtins.float = ...,
+        observed: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["observed", b"observed", "predicted", b"predicted", "rows", b"rows"]) -> None: ...
+
+global___CalibrationBin = CalibrationBin
+
+@typing.final
+class Mistake(google.protobuf.message.Message):
+    """One class taken for another."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACTUAL_FIELD_NUMBER: builtins.int
+    PREDICTED_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    actual: builtins.int
+    """The true class's index."""
+    predicted: builtins.int
+    """The picked class's index."""
+    rows: builtins.int
+    """How often."""
+    def __init__(
+        self,
+        *,
+        actual: builtins.int = ...,
+        predicted: builtins.int = ...,
+        rows: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actual", b"actual", "predicted", b"predicted", "rows", b"rows"]) -> None: ...
+
+global___Mistake = Mistake
+
+@typing.final
+class TargetFit(google.protobuf.message.Message):
+    """How well a model does on one regression target."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    RMSE_FIELD_NUMBER: builtins.int
+    MAE_FIELD_NUMBER: builtins.int
+    R2_FIELD_NUMBER: builtins.int
+    SAMPLE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The output's name."""
+    rmse: builtins.float
+    """The root of the mean squared error."""
+    mae: builtins.float
+    """The mean absolute error."""
+    r2: builtins.float
+    """The share of the variance explained. Absent where the target is constant."""
+    @property
+    def sample(self) -> neurond.v1.data_pb2.Tensor:
+        """Up to 500 of the rows as float64 [rows, 2]: the prediction, then the true value less that. Each
+        column is rounded to a twentieth of its mean deviation, and the rows are sorted.
+        """
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        rmse: builtins.float = ...,
+        mae: builtins.float = ...,
+        r2: builtins.float | None = ...,
+        sample: neurond.v1.data_pb2.Tensor | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_r2", b"_r2", "r2", b"r2", "sample", b"sample"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_r2", b"_r2", "mae", b"mae", "name", b"name", "r2", b"r2", "rmse", b"rmse", "sample", b"sample"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_r2", b"_r2"]) -> typing.Literal["r2"] | None: ...
+
+global___TargetFit = TargetFit
 
 @typing.final
 class Training(google.protobuf.message.Message):
