@@ -1,4 +1,4 @@
-"""The tensors that a version takes, and a request's tensors as its table."""
+"""The tensors that a version takes, and a request's tensors as columns for its reader."""
 
 import math
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from neurond_server.inference import tensors
 from neurond_server.inference.tensors import TEXT, Elements
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.serving import Served
-from neurond_server.tables import Cells
-from nn_core.columns import UNNAMED, Categories, Kind, Table
+from neurond_server.tables import Batch, Cells
+from nn_core.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError, quoted
 
 _DATATYPES = {Kind.NUMBER: "FP64", Kind.VECTOR: "FP64", Kind.BOOLEAN: "BOOL"}  # the rest are text
@@ -30,7 +30,7 @@ def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata
             )
 
 
-def read(served: Served, request: pb.ModelInferRequest) -> Table:
+def read(served: Served, request: pb.ModelInferRequest) -> Batch:
     LIMITS.check("columns", len(request.inputs), "the request has too many tensors")
     inputs, raws = request.inputs[:], request.raw_input_contents
     if not inputs:
@@ -52,7 +52,7 @@ def read(served: Served, request: pb.ModelInferRequest) -> Table:
                 f"tensor {quoted(name)} has {width:,} texts a row; send a tensor for each column"
             )
         batch[name] = _cells(tensors.read(tensor, raws[index] if raws else None, rows * width), width)
-    return served.reader.read(batch)
+    return batch
 
 
 def check_answer(size: int) -> None:

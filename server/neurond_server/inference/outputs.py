@@ -1,37 +1,32 @@
-"""The tensors that a version gives, made from its answers to Predict and Classify."""
+"""The tensors that a version gives, and its answer as those that a request asks for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurond import wire
-from neurond.v1.data_pb2 import Classifications, ClassifyOptions, Predictions, PredictOptions
 from neurond_server.inference import inference_pb2 as pb
 from neurond_server.inference import tensors
 from neurond_server.inference.inputs import check_answer
 from neurond_server.inference.tensors import TEXT, Elements
 from neurond_server.serving import Served
-from nn_core import Task
-from nn_core.columns import Table
+from neurond_server.tables import Batch
+from nn_core import Classification, Task
 from nn_core.errors import InputError, listed, quoted
-from nn_core.head import NO_CLASS
+from nn_core.head import NO_CLASS, Doubles
 
 _COVERAGE = 0.9  # of an interval that is asked for without one
 _RULES = ("min_score", "positive", "threshold")
 _TRITON_EXTENSIONS = ("classification", "shared_memory_region")  # ignoring these would mislead
 
 
-def _labels(answer: Classifications) -> list[bytes]:
-    classes = [*map(str.encode, answer.classes), b""]  # NO_CLASS picks the last
-    labels = [classes[index] for index in wire.unpack(answer.indices).tolist()]
-    check_answer(sum(map(len, labels)))
-    return labels
+class _Numbers(NamedTuple):
+    """What any model but a classifier answers."""
 
-
-def _probability(answer: Classifications) -> Elements:
-    indices, scores = wire.unpack(answer.indices), wire.unpack(answer.probabilities)
-    return np.where(indices == NO_CLASS, np.nan, scores[np.arange(len(indices)), indices])
+    names: tuple[str, ...]
+    values: Doubles
+    bounds: Sequence[Doubles]
 
 
 class _Output(NamedTuple):
@@ -40,19 +35,36 @@ class _Output(NamedTuple):
     take: Callable[[Any], Elements]
 
 
+def _texts(labels: Iterable[object]) -> list[bytes]:
+    return [wire.label_text(label).encode() for label in labels]
+
+
+def _labels(result: Classification) -> list[bytes]:
+    classes = _texts([*result.classes, ""])  # NO_CLASS picks the last
+    labels = [classes[index] for index in result.indices.tolist()]
+    check_answer(sum(map(len, labels)))
+    return labels
+
+
+def _probability(result: Classification) -> Doubles:
+    picked = result.probabilities[np.arange(len(result.indices)), result.indices]
+    picked[result.indices == NO_CLASS] = np.nan
+    return picked
+
+
 _OF_CLASSIFIERS = {
     "label": _Output(TEXT, ("rows",), _labels),
-    "index": _Output("INT64", ("rows",), lambda answer: wire.unpack(answer.indices)),
+    "index": _Output("INT64", ("rows",), lambda result: result.indices),
     "probability": _Output("FP64", ("rows",), _probability),
-    "probabilities": _Output("FP64", ("rows", "classes"), lambda answer: wire.unpack(answer.probabilities)),
-    "classes": _Output(TEXT, ("classes",), lambda answer: list(map(str.encode, answer.classes))),
+    "probabilities": _Output("FP64", ("rows", "classes"), lambda result: result.probabilities),
+    "classes": _Output(TEXT, ("classes",), lambda result: _texts(result.classes)),
 }
-_VALUES = {"values": _Output("FP64", ("rows", "outputs"), lambda answer: wire.unpack(answer.values))}
+_VALUES = {"values": _Output("FP64", ("rows", "outputs"), lambda result: result.values)}
 _BOUNDS = {
-    "lower": _Output("FP64", ("rows", "outputs"), lambda answer: wire.unpack(answer.lower)),
-    "upper": _Output("FP64", ("rows", "outputs"), lambda answer: wire.unpack(answer.upper)),
+    "lower": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[0]),
+    "upper": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[1]),
 }
-_NAMES = {"names": _Output(TEXT, ("outputs",), lambda answer: list(map(str.encode, answer.names)))}
+_NAMES = {"names": _Output(TEXT, ("outputs",), lambda result: _texts(result.names))}
 
 # What MLServer's codecs can decode: a frame has one value a row in each column, and an array is alone.
 _FOR_CODECS = {"pd": ("label", "index", "probability", *_VALUES, *_BOUNDS), "np": ("probabilities", *_VALUES)}
@@ -66,23 +78,25 @@ def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata
         yield pb.ModelMetadataResponse.TensorMetadata(name=name, datatype=output.datatype, shape=shape)
 
 
-def answer(served: Served, table: Table, request: pb.ModelInferRequest, reply: pb.ModelInferResponse) -> None:
+def answer(served: Served, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse) -> None:
     offered, raw = _offered(served), bool(request.raw_input_contents)
     names = _requested(request, offered)
     given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    result: Classifications | Predictions
+    model, (x, unknown) = served.model, served.encode(batch)
+    values = model.answer(x)
+    result: Classification | _Numbers
     if "label" in offered:
-        served.classify(table, ClassifyOptions(packed=True, **given), result := Classifications())
+        result = model.decide(values, **given)
     else:
-        if not _BOUNDS.keys().isdisjoint(names):
-            given.setdefault("interval", _COVERAGE)
-        served.predict(table, PredictOptions(packed=True, **given), result := Predictions())
+        bounded = given or not _BOUNDS.keys().isdisjoint(names)
+        bounds = model.interval(values, given.get("interval", _COVERAGE)) if bounded else ()
+        result = _Numbers(model.head.outputs, values, bounds)
     for name in names:
         tensors.write(reply, name, offered[name].datatype, offered[name].take(result), raw=raw)
-    for column, count in result.unknown.items():
+    for column, count in unknown.items():
         reply.parameters[f"unknown.{column}"].int64_param = count
 
 
