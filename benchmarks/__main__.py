@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import Options, hardware
 
-SUITES = ("textbook", "training", "serving", "waiting", "tables", "vectors", "scale")
+SUITES = ("textbook", "training", "serving", "waiting", "tables", "vectors", "scale", "exports")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -17,7 +17,7 @@ def parse_arguments() -> argparse.Namespace:
     add("suite", choices=SUITES)
     add("names", nargs="*", help="run only these cases; an unknown name lists them all")
     add("--quick", action="store_true", help="a short run, to see that it works; its figures mean little")
-    add("--data", type=Path, help="tables, serving: a folder with index.json and NAME/{train,test}.csv.gz")
+    add("--data", type=Path, help="real tables: a folder with index.json and NAME/{train,test}.csv.gz")
     add("--skip-catboost", action="store_true", help="tables: take its figures from the folder's peers.jsonl")
     add("--mlserver", type=Path, help="serving: a venv with mlserver-sklearn and this one's scikit-learn")
     add("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="vectors: its folder")

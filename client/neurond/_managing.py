@@ -94,28 +94,19 @@ class Managing(Base):
 
         A failure leaves any earlier file whole.
         """
-        path = Path(path).expanduser().resolve()
-        partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
-        request = build(pb.SaveRequest, network=network, json=path.suffix.lower() == ".json")
-        if path.exists() and not path.is_file():
-            raise invalid("path", f"{path} is not a file; name one")
+        request = build(pb.SaveRequest, network=network, json=Path(path).suffix.lower() == ".json")
+        return self._download(self._stub.Save, request, path)
 
-        def download() -> int:
-            with partial.open("wb") as file:
-                for reply in self._connection.receive(self._stub.Save, request):
-                    file.write(reply.chunk)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-            return reply.version
+    def export(
+        self, network: str, path: PathLike, *, interval: float | None = None, matrix: bool = False
+    ) -> int:
+        """Write an ONNX file that answers with no server, and return the version's number.
 
-        try:
-            return self._connection.retrying(download)
-        except OSError as error:
-            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
-        finally:
-            if partial.exists():
-                partial.unlink()
+        A regressor's bounds hold an `interval` share of true values, 0.9 by default. `matrix` makes one
+        input of all the columns. A failure leaves any earlier file whole.
+        """
+        request = build(pb.ExportRequest, network=network, interval=interval, matrix=matrix)
+        return self._download(self._stub.Export, request, path)
 
     def load(self, name: str, path: PathLike) -> Publication:
         """Add a model file as a new version, creating the network if the name is new."""
@@ -146,6 +137,29 @@ class Managing(Base):
 
     def delete_dataset(self, dataset_id: str) -> None:
         self._ask("DeleteDataset", id=dataset_id)
+
+    def _download(self, method: Any, request: object, path: PathLike) -> int:
+        path = Path(path).expanduser().resolve()
+        partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
+        if path.exists() and not path.is_file():
+            raise invalid("path", f"{path} is not a file; name one")
+
+        def download() -> int:
+            with partial.open("wb") as file:
+                for reply in self._connection.receive(method, request):
+                    file.write(reply.chunk)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+            return int(reply.version)
+
+        try:
+            return self._connection.retrying(download)
+        except OSError as error:
+            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+        finally:
+            if partial.exists():
+                partial.unlink()
 
     def _ask(self, method: str, **fields: Any) -> Any:
         return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from neurond.cli import reports
 from neurond.cli.output import counted, show, show_json, table
-from neurond.cli.shared import Json, Name, Reference, Server, connect
+from neurond.cli.shared import Json, Name, Reference, Server, connect, network_names
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Network, Publication
 
@@ -50,7 +50,10 @@ def create(
 
 @app.command()
 def ls(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="List this network's versions.")] = None,
+    name: Annotated[
+        str | None,
+        Argument(metavar="[NAME]", help="List this network's versions.", autocompletion=network_names),
+    ] = None,
     as_json: Json = False,
     server: Server = None,
 ) -> None:
@@ -109,9 +112,24 @@ def reset(
 def save(name: Reference, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
     """Write a version to a model file."""
     with connect(server) as client:
-        network, version = name.partition("@")[0], client.save(name, file)
-    saved = {"network": network, "version": version, "file": str(file)}
-    show_json(saved) if as_json else show(f"Saved {network}@{version} to {file}.")
+        _written("Saved", name, client.save(name, file), file, as_json)
+
+
+@app.command()
+def export(
+    name: Reference,
+    file: Annotated[Path, Argument(metavar="FILE", help="The file to write, such as model.onnx.")],
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Regression: the share of true values in the bounds. Default: 0.9."),
+    ] = None,
+    matrix: Annotated[bool, Option("--matrix", help="Take one matrix, not an input to each column.")] = False,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Write a version as an ONNX file, which answers with no server."""
+    with connect(server) as client:
+        _written("Exported", name, client.export(name, file, interval=interval, matrix=matrix), file, as_json)
 
 
 @app.command()
@@ -123,7 +141,12 @@ def load(name: Name, file: ModelFile, as_json: Json = False, server: Server = No
 
 @app.command()
 def promote(
-    name: Annotated[str, Argument(metavar="NAME@VERSION", help="The version, by number or alias.")],
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME@VERSION", help="The version, by number or alias.", autocompletion=network_names
+        ),
+    ],
     alias: Alias = "live",
     as_json: Json = False,
     server: Server = None,
@@ -143,7 +166,12 @@ def rollback(name: Name, alias: Alias = "live", as_json: Json = False, server: S
 @app.command()
 def rm(
     name: Annotated[
-        str, Argument(metavar="NAME", help="A network; NAME@NUMBER, a version; NAME@ALIAS, only the alias.")
+        str,
+        Argument(
+            metavar="NAME",
+            help="A network; NAME@NUMBER, a version; NAME@ALIAS, only the alias.",
+            autocompletion=network_names,
+        ),
     ],
     yes: Yes = False,
     as_json: Json = False,
@@ -184,6 +212,12 @@ def prune(
 def _confirm(question: str, yes: bool) -> None:
     if sys.stdin.isatty() and not yes:
         typer.confirm(question, abort=True, err=True)
+
+
+def _written(verb: str, name: str, version: int, file: Path, as_json: bool) -> None:
+    network = name.partition("@")[0]
+    written = {"network": network, "version": version, "file": str(file)}
+    show_json(written) if as_json else show(f"{verb} {network}@{version} to {file}.")
 
 
 def _published(publication: Publication, as_json: bool) -> None:

@@ -1,22 +1,46 @@
 """The arguments and options that several commands take."""
 
+import os
+import re
 import sys
 from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import neurond
 from neurond.cli.output import say
-from neurond.errors import invalid
+from neurond.errors import NeurondError, invalid
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 Value = TypeVar("Value")
 
-Name = Annotated[str, Argument(metavar="NAME", help="The network's name.")]
+_COMPLETION_SECONDS = 1.0
+
+
+def network_names(context: Context) -> list[str]:
+    """For the Tab key. Local mode has none, since it would start a server on the store to find them."""
+    given = context.params.get("server") or context.find_root().params.get("server")
+    if not (server := given or os.environ.get("NEUROND_SERVER")):
+        return []
+    try:
+        with neurond.Client(server, timeout=_COMPLETION_SECONDS) as client:
+            networks = client.list_networks()
+    except NeurondError:
+        return []
+    # A shell would expand a name with other characters, which no sound server has.
+    return [each.name for each in networks if re.fullmatch(r"[\w.-]+", each.name)]
+
+
+Name = Annotated[str, Argument(metavar="NAME", help="The network's name.", autocompletion=network_names)]
 Reference = Annotated[
-    str, Argument(metavar="NAME", help="NAME for its live version, NAME@NUMBER or NAME@ALIAS.")
+    str,
+    Argument(
+        metavar="NAME",
+        help="NAME for its live version, NAME@NUMBER or NAME@ALIAS.",
+        autocompletion=network_names,
+    ),
 ]
 File = Annotated[str, Argument(metavar="FILE", help="CSV, Parquet, JSON, xlsx, npy or npz; or - for stdin.")]
 Targets = Annotated[

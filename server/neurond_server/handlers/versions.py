@@ -14,7 +14,9 @@ from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.names import LIVE, Reference, check_alias, check_name
+from neurond_server.tables.convert import PARSERS
 from nn_core import InputError
+from nn_core.columns import Kind
 
 _PRUNE_KEEPS = 5
 _BYTES_PER_PARAMETER = 64  # in a model file at the worst: JSON, with the optimiser's moments
@@ -112,4 +114,17 @@ class Versions(Services):
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
 
     def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:  # noqa: N802
-        raise InputError("this server cannot export yet", "network")
+        from nn_core.export import to_onnx  # slow to import, and seldom needed
+
+        served = self.registry.get(request.network)
+        fields = {field.name: field for field in served.artifact.schema.fields}
+        file = to_onnx(
+            served.model,
+            interval=request.interval if request.HasField("interval") else None,
+            matrix=request.matrix,
+            metadata={"network": Reference.parse(request.network)[0], "version": str(served.number)},
+            booleans={name for name, field in fields.items() if field.kind is Kind.BOOLEAN},
+            tidy=lambda column, cell: PARSERS[Kind.CATEGORY](cell, fields[column], None),
+        )
+        for start in range(0, len(file), wire.CHUNK_BYTES):
+            yield pb.ExportResponse(version=served.number, chunk=file[start : start + wire.CHUNK_BYTES])

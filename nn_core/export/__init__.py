@@ -1,0 +1,125 @@
+"""A whole model as one ONNX file, from raw columns to answers. Only this package imports `onnx`."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from onnx import helper
+
+from nn_core.columns import Kind
+from nn_core.errors import InputError, listed
+from nn_core.export.answers import OUTPUTS, class_names, give_answers
+from nn_core.export.categories import Tidy, coded
+from nn_core.export.encoding import CLOCK_RANGES, encoded, expanded
+from nn_core.export.graph import Graph
+from nn_core.export.members import Members
+from nn_core.features import Feature
+from nn_core.model import Model
+
+__all__ = ["to_onnx"]
+
+_MATRIX = "inputs"
+_COVERAGE = 0.9
+_MOST_BYTES = 1900 << 20  # of constants, since protobuf holds under 2 GiB in all
+
+_FEEDING = {
+    Kind.NUMBER: "A number",
+    Kind.BOOLEAN: "1 for true and 0 for false",
+    Kind.CATEGORY: "Text",
+    Kind.DATE: "Seconds since 1970-01-01 00:00 UTC",
+    Kind.TIME: "Seconds since midnight",
+    Kind.VECTOR: "A row of numbers",
+}
+
+
+def to_onnx(
+    model: Model,
+    *,
+    interval: float | None = None,
+    matrix: bool = False,
+    metadata: Mapping[str, str] | None = None,
+    booleans: Collection[str] = (),
+    tidy: Tidy = lambda column, cell: cell,
+) -> bytes:
+    """The file's bytes.
+
+    `interval` is the share of true values that a regressor's bounds hold; by default 0.9, if it has any.
+    `matrix` makes one input of all the columns. The last two are for a caller that reads cells for the
+    model: the columns that it turns into 1 and 0, and what it does to a category's text.
+    """
+    features = [replace(f, kind=Kind.BOOLEAN) if f.name in booleans else f for f in model.encoder.features]
+    encoder = model.encoder
+    _check(model, interval, matrix)
+    coverage = interval or (_COVERAGE if model.head.residuals else None)
+    names = {each.name: _MATRIX for each in features} if matrix else _input_names(features)
+    graph = Graph([*names.values(), *OUTPUTS])
+
+    if matrix:
+        about = "The columns side by side, in the order of the metadata's `columns`."
+        raw = graph.take(_MATRIX, np.float64, sum(each.width for each in features), about)
+    else:
+        for each in features:
+            dtype = object if each.kind is Kind.CATEGORY else np.float64
+            graph.take(names[each.name], dtype, each.width, _feeding(model, each))
+        raw = expanded(graph, encoder.numeric, names) if encoder.numeric else ""
+    codes, unknown = coded(graph, encoder.categories, names, tidy) if encoder.categories else (None, None)
+    members = Members(graph, encoded(graph, encoder, raw) if raw else None, codes)
+    give_answers(graph, model, [members.outputs(each) for each in model.members], coverage)
+    if unknown:
+        about = "For each category column in turn, whether the model has no level for the cell."
+        graph.give("unknown", unknown, bool, [len(encoder.categories)], about)
+
+    if graph.weight_bytes > _MOST_BYTES:
+        raise InputError("its weights do not fit the 2 GiB that an ONNX file holds", "network")
+    file = graph.finish(producer_name="neurond", doc_string="The metadata's `columns` say what to feed this.")
+    helper.set_model_props(file, {**(metadata or {}), **_metadata(model, features, names, coverage)})
+    data: bytes = file.SerializeToString()
+    return data
+
+
+def _check(model: Model, interval: float | None, matrix: bool) -> None:
+    features = model.encoder.features
+    if interval is not None:
+        model.interval(np.empty((0, model.architecture.outputs)), interval)  # refuses what Predict would
+    if strange := [each.name for each in features if each.kind not in _FEEDING]:
+        raise InputError(f"ONNX export cannot read the kind of the column {listed(strange)}", "network")
+    if matrix and (unfit := [each.name for each in features if each.kind in (Kind.CATEGORY, *CLOCK_RANGES)]):
+        problem = f"a matrix cannot hold categories, dates or times, and this model reads {listed(unfit)}"
+        raise InputError(f"{problem}; export it with an input to each column", "matrix")
+
+
+def _input_names(features: Sequence[Feature]) -> dict[str, str]:
+    """Each column's own name, but that ONNX has one namespace for inputs and outputs."""
+    names, taken = {}, {*OUTPUTS, *(each.name for each in features)}
+    for feature in features:
+        name = feature.name or _MATRIX
+        while name in OUTPUTS or (name != feature.name and name in taken):
+            name += "_"
+        names[feature.name] = name
+        taken.add(name)
+    return names
+
+
+def _feeding(model: Model, feature: Feature) -> str:
+    if feature.kind is Kind.CATEGORY:
+        return f"{_FEEDING[feature.kind]}; empty if missing."
+    return f"{_FEEDING[feature.kind]}; {'NaN if' if model.encoder.scaling else 'never'} missing."
+
+
+def _metadata(
+    model: Model, features: Sequence[Feature], names: Mapping[str, str], coverage: float | None
+) -> dict[str, str]:
+    columns = [
+        {"name": each.name, "input": names[each.name], "kind": each.kind, "width": each.width}
+        | {"feed": _feeding(model, each)}
+        | ({"levels": list(filter(None, each.levels))} if each.levels else {})
+        for each in features
+    ]
+    entries = {
+        "columns": columns,
+        "classes": class_names(model),
+        "targets": model.head.outputs,
+        "interval": coverage,
+    }
+    return {key: json.dumps(value, ensure_ascii=False) for key, value in entries.items() if value}
