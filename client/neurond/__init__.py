@@ -1,6 +1,7 @@
 """The neurond client: train and query networks on a server, or locally with none."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from neurond.errors import (
     AccessError,
@@ -16,11 +17,13 @@ from neurond.errors import (
 )
 
 if TYPE_CHECKING:
+    from neurond._async import AsyncClient
     from neurond._client import Client
 
 __all__ = [
     "AccessError",
     "AlreadyExistsError",
+    "AsyncClient",
     "Client",
     "DivergedError",
     "InvalidInputError",
@@ -32,11 +35,16 @@ __all__ = [
     "UnavailableError",
 ]
 
+# gRPC and NumPy take longer to import than `neurond --help` should take in all.
+_LAZY = {"AsyncClient": "neurond._async", "Client": "neurond._client"}
 
-def __getattr__(name: str) -> Any:
-    # gRPC and NumPy take longer to import than `neurond --help` should take in all.
-    if name != "Client":
-        raise AttributeError(f"module 'neurond' has no attribute {name!r}")
-    from neurond._client import Client
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these
 
-    return Client
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'neurond' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

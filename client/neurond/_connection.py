@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from neurond import errors
+from neurond import _interruption, errors
 from neurond._local import LocalServer
 from neurond.addresses import is_loopback
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
@@ -71,7 +71,10 @@ class Connection:
 
         def attempt() -> Reply:
             try:
-                return self._invoke(method, request, self._timeout)
+                if not _interruption.current.get():  # a blocking call is quicker, but cannot be cancelled
+                    return self._invoke(method, request, self._timeout)
+                future = self._invoke(method.future, request, self._timeout)
+                return _interruption.wait(future, future.result)
             except grpc.RpcError as error:
                 raise self._translate(error) from None
 
@@ -102,7 +105,7 @@ class Connection:
 
     def send(self, method: "grpc.StreamUnaryMultiCallable[Any, Reply]", requests: Iterable[object]) -> Reply:
         call, faults = self._start(method.future, requests)
-        (reply,) = self._replies(call, faults, lambda: [call.result()])
+        (reply,) = self._replies(call, faults, lambda: [_interruption.wait(call, call.result)])
         return reply  # type: ignore[no-any-return]
 
     def exchange(
@@ -112,7 +115,7 @@ class Connection:
 
     def _invoke(self, method: Callable[..., Reply], request: object, timeout: float | None = None) -> Reply:
         if not self.close.alive:
-            raise errors.PreconditionError("this client has been closed; open another", "CLOSED")
+            raise errors.closed()
         return method(request, timeout=timeout, metadata=self._metadata)
 
     def _start(self, begin: Callable[..., Any], requests: Iterable[object]) -> tuple[Any, list[Exception]]:
@@ -133,8 +136,9 @@ class Connection:
     def _replies(
         self, call: Any, faults: list[Exception], replies: Callable[[], Iterable[Any]] | None = None
     ) -> Iterator[Any]:
+        arriving = iter(lambda: _interruption.wait(call, lambda: next(call, None)), None)
         try:
-            for reply in replies() if replies else call:
+            for reply in replies() if replies else arriving:
                 self._reached = True
                 yield reply
         except (grpc.RpcError, grpc.FutureCancelledError):

@@ -1,12 +1,14 @@
 """A handle on a training job."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import TypeAlias
 
 import numpy as np
 
 from neurond._connection import Connection
 from neurond._messages import convert, fields_of
+from neurond._progress import in_notebook, progress_bar
 from neurond.errors import JobError
 from neurond.results import Job, Progress, Reading, TrainResult
 from neurond.v1 import resources_pb2
@@ -45,13 +47,22 @@ class TrainingJob:
             elif event.remark:
                 yield event.remark
 
-    def result(self, on_progress: Callable[[Progress], object] | None = None) -> TrainResult:
-        """Wait for the end. `on_progress` cancels the job by returning False, and is not called again."""
-        for progress in self:
-            answer = on_progress(progress) if on_progress else None
-            if isinstance(answer, bool | np.bool_) and not answer:
-                self.cancel()
-                on_progress = None
+    def result(
+        self, on_progress: Callable[[Progress], object] | None = None, *, show_progress: bool | None = None
+    ) -> TrainResult:
+        """Wait for the end. `on_progress` cancels the job by returning False, and is not called again.
+
+        `show_progress` draws a bar. By default only a notebook gets one, and only with no `on_progress`.
+        """
+        if show_progress is None:
+            show_progress = in_notebook() and not on_progress
+        with progress_bar() if show_progress else nullcontext(lambda _: None) as draw:
+            for progress in self:
+                draw(progress)
+                answer = on_progress(progress) if on_progress else None
+                if isinstance(answer, bool | np.bool_) and not answer:
+                    self.cancel()
+                    on_progress = None
         if not (self._finished and self._finished.HasField("publication")):
             raise JobError(f"job {self.id} was cancelled with no weights to keep", "CANCELLED")
         publication = self._finished.publication

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Unpack
 
-from neurond import wire
+from neurond import _interruption, wire
 from neurond._base import Base
 from neurond._job import TrainingJob
 from neurond._learning import Learning
@@ -35,22 +35,24 @@ class Teaching(Base):
         targets: Any = None,
         *,
         on_progress: Callable[[Progress], object] | None = None,
+        show_progress: bool | None = None,
         **options: Unpack[TrainOptions],
     ) -> TrainResult:
         """Train and wait. A new name creates an automatic network.
 
         Give `targets` row for row, or name the `target` column. `on_progress` cancels the job by
         returning False; so does an exception in it, or Ctrl-C. Its best weights are then kept.
+        `show_progress` draws a bar. By default only a notebook gets one, and only with no `on_progress`.
         """
         job = self.start_training(network, inputs, targets, **options)
         try:
-            return job.result(on_progress)
+            return job.result(on_progress, show_progress=show_progress)
         except UnavailableError:  # a lost connection does not cancel a job
             raise
         except BaseException:
             with suppress(NeurondError):
                 job.cancel()
-                job.result()
+                job.result(show_progress=False)
             raise
 
     def start_training(
@@ -71,7 +73,8 @@ class Teaching(Base):
             replies = self._connection.receive(self._stub.Train, request)
             return TrainingJob(self._connection, next(replies).job_id, replies)
 
-        return self._connection.retrying(start)
+        with _interruption.deferred():  # until the job's id is known, nobody could cancel it
+            return self._connection.retrying(start)
 
     def watch(self, job_id: str) -> TrainingJob:
         """Rejoin a job, from the start of its history."""

@@ -47,3 +47,7 @@ class JobError(NeurondError):
 
 def invalid(field: str, problem: str) -> InvalidInputError:
     return InvalidInputError(f"{field}: {problem}", "INVALID_INPUT", field)
+
+
+def closed() -> PreconditionError:
+    return PreconditionError("this client has been closed; open another", "CLOSED")
