@@ -66,7 +66,7 @@ def read(tensor: Input, raw: bytes | None, count: int) -> Elements:
             raise _mismatch(tensor, f"{size:,} bytes, not {len(raw):,}")
         array = np.frombuffer(raw, numbers.raw)
     elif numbers.field:
-        array = np.fromiter(_contents(tensor, numbers.field, count), numbers.typed, count)
+        array = np.array(_contents(tensor, numbers.field, count), numbers.typed)
     else:
         raise _refusal(tensor, f"is {tensor.datatype}, which travels only in raw_input_contents")
     if tensor.datatype == "BF16":  # the upper half of a float32
