@@ -161,6 +161,18 @@ def test_every_datatype_is_read(protocol, echo, datatype):
         assert answer["values"].tolist() == [list(map(float, row))]
 
 
+@raw_and_typed
+def test_codes_and_truths_may_come_as_numbers(protocol, remote, name, raw):
+    codes, hours = np.tile([2**60, 2**60 + 1, 2**60 + 2], 20), ["08:00:00", "18:30:00", "23:15:00"]
+    texts = {"shop": codes.astype(str), "gift": ["true", "false", "", "true"] * 15, "hour": hours * 20}
+    remote.train(name, texts | {"y": np.linspace(0, 1, 60)}, target="y", **TINY)
+    numbers = texts | {"shop": codes, "gift": [1, 0, np.nan, 1] * 15}
+    reply = protocol.infer(name, tensors(numbers), raw=raw)
+    assert [each.name for each in protocol.call("ModelMetadata", name=name).inputs] == list(texts)
+    assert_array_equal(outputs_of(reply)["values"], remote.predict(name, texts))
+    assert not reply.parameters
+
+
 def test_versions_and_aliases(protocol, remote, name, tmp_path):
     remote.save(constant(remote, unique_name(), 20), tmp_path / "second")
     remote.load(constant(remote, name, 10), tmp_path / "second")
