@@ -68,7 +68,9 @@ class Answering(Base):
         self, network: str, inputs: Any, targets: Any = None, *, importance: bool = False
     ) -> Evaluation:
         """Score a version on rows that hold their target column, or on `targets` given row for row."""
-        x, y = pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+        return self._evaluate(*labelled(inputs, targets), network, importance)
+
+    def _evaluate(self, x: Pieces, y: Pieces | None, network: str, importance: bool) -> Evaluation:
         first = build(pb.EvaluateRequest, network=network, importance=importance)
 
         def send() -> pb.EvaluateResponse:
@@ -111,6 +113,10 @@ class Answering(Base):
         first = build(pb.PredictStreamRequest, keep=[keep] if isinstance(keep, str) else keep, **fields)
         requests = chain([first], (pb.PredictStreamRequest(inputs=table) for table in pieces))
         return self._connection.exchange(self._stub.PredictStream, requests)
+
+
+def labelled(inputs: Any, targets: Any) -> tuple[Pieces, Pieces | None]:
+    return pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
 
 
 def _predict_options(interval: float | None) -> PredictOptions:

@@ -1,8 +1,13 @@
 """The client: one class for a remote server and for local mode."""
 
-from neurond._answering import Answering
+from functools import partial
+from typing import Any
+
+from neurond._answering import Answering, labelled
 from neurond._managing import Managing
 from neurond._training import Teaching
+from neurond.errors import PreconditionError, invalid
+from neurond.results import Report
 
 
 class Client(Teaching, Answering, Managing):
@@ -12,3 +17,27 @@ class Client(Teaching, Answering, Managing):
     Arrow frame, an array, a list of rows, a dict of columns or an uploaded dataset, of any size.
     Wherever a version is meant, `network` is NAME for the live one, NAME@NUMBER or NAME@ALIAS.
     """
+
+    def report(
+        self, network: str, inputs: Any = None, targets: Any = None, *, importance: bool = True
+    ) -> Report:
+        """A page of pictures about a version: `.save` it, or let a notebook show it.
+
+        It shows the scores on rows given as to `evaluate`, or without any, those kept from training.
+        """
+        try:
+            from neurond.report import gather, render
+        except ModuleNotFoundError as error:
+            remedy = "install neurond's report extra: in its checkout, pip install '.[report]'"
+            raise PreconditionError(f"a report needs {error.name}, so {remedy}", "NO_REPORT_EXTRA") from None
+        evaluate, repeatable = None, False
+        if inputs is not None:
+            x, y = labelled(inputs, targets)
+            evaluate, repeatable = (
+                partial(self._evaluate, x, y),
+                all(each.repeatable for each in (x, y) if each),
+            )
+        elif targets is not None:
+            raise invalid("targets", "need their inputs; give those too")
+        subject = gather(self, network, evaluate, importance=importance, repeatable=repeatable)
+        return Report(subject.version.network, subject.version.number, render(subject))

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from core.helpers import blobs, customers, fit
 from nn_core import Dataset, InputError, create, evaluate, train
+from nn_core.diagnostics import Diagnostics
 from nn_core.scores import evaluate_batches
 
 
@@ -85,3 +87,44 @@ def test_intervals_cover_their_share_where_errors_are_small_and_large():
     low, high = model.interval(model.predict(x[8000:]), 0.9)
     covered, small = (low <= y[8000:]) & (y[8000:] <= high), x[8000:] < 4
     assert [covered[small].mean(), covered[~small].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
+
+
+@pytest.mark.parametrize(("last", "classes"), [("1:sigmoid", 2), ("2:softmax", 2), ("4:softmax", 4)])
+def test_calibration(last, classes):
+    x, y = blobs(600, classes)
+    model = fit(f"4,{last}", x, y, epochs=3, learning_rate=0.01).model
+    bins, answer = evaluate(model, x, y).diagnostics.calibration, model.classify(x)
+    picked = answer.indices == y, answer.probabilities.max(axis=1)
+    expected = calibration_curve(*((y, answer.probabilities[:, 1]) if classes == 2 else picked), n_bins=10)
+    assert np.transpose([(each.observed, each.predicted) for each in bins]) == pytest.approx(
+        np.array(expected)
+    )
+    assert sum(each.rows for each in bins) == len(y)
+
+
+def test_outputs_that_are_not_probabilities_have_no_calibration():
+    x, y = blobs(classes=3)
+    assert fit("4,3:sigmoid", x, y, epochs=1).scores.diagnostics.calibration == ()
+
+
+def test_a_trainings_diagnostics_are_bounded_and_hold_no_row():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5000, 2))
+    y = x[:, 0] + rng.normal(size=5000)
+    result = fit("2,1", x, y, epochs=3, learning_rate=0.01)
+    predicted, errors = np.transpose(result.scores.diagnostics.targets[0].sample)
+    assert len(errors) == 500 and np.std(errors) == pytest.approx(result.scores.rmse, rel=0.1)
+    assert np.abs((predicted + errors)[:, None] - y).min() > 1e-9 and len(set(errors)) < 200
+    assert result.scores.diagnostics.points == () and result.baseline.diagnostics == Diagnostics()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_points_are_a_fair_sample_however_the_rows_are_cut(seed):
+    x = np.column_stack([np.arange(4000.0), np.arange(4000.0) % 7])
+    model, y = create("2,1"), -x[:, 0]
+    cuts = np.sort(np.random.default_rng(seed).choice(np.arange(1, 4000), 6, replace=False))
+    pieces = [({"": x[rows]}, {"": y[rows]}) for rows in np.split(np.arange(4000), cuts)]
+    points = evaluate_batches(model, pieces, importance=False).diagnostics.points
+    assert points == evaluate(model, x, y).diagnostics.points
+    assert len(set(points)) == 500 and all((b, target) == (a % 7, -a) for a, b, target in points)
+    assert np.mean(points, axis=0)[0] == pytest.approx(2000, rel=0.1)

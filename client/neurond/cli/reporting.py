@@ -1,0 +1,50 @@
+"""The command that draws a version."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from neurond.cli.output import show, show_json
+from neurond.cli.shared import Json, Reference, Server, Targets, connect, rows_in
+from neurond.errors import invalid
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    name: Reference,
+    file: Annotated[
+        str | None,
+        Argument(
+            metavar="[FILE]", help="Rows with their targets. By default, the scores kept from training."
+        ),
+    ] = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="PAGE", help="Where to write it; - for stdout.")
+    ] = "report.html",
+    targets: Targets = None,
+    importance: Annotated[bool, Option(help="Measure how much each column of FILE matters.")] = True,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Write one HTML page about a version: its scores, mistakes, learning curves, columns and rivals."""
+    page = Path(output).expanduser()
+    if output != "-":  # before the work, which may be long
+        if page.is_dir() or not page.parent.is_dir():
+            raise invalid("output", f"cannot write {output}; name a file in a folder that exists")
+        if page.exists() and any(
+            Path(each).exists() and page.samefile(each) for each in (file, targets) if each
+        ):
+            raise invalid("output", f"{output} holds the rows; name another file")
+    with connect(server) as client:
+        made = client.report(name, None if file is None else rows_in(file), targets, importance=importance)
+    if output == "-":
+        sys.stdout.buffer.write(made.html.encode())
+        return
+    made.save(page)
+    written = {"network": made.network, "version": made.version, "file": output}
+    show_json(written) if as_json else show(f"Wrote a report on {made.network}@{made.version} to {output}.")

@@ -1,0 +1,94 @@
+"""Matplotlib's axes in, and out an SVG element that the page's style sheet colours.
+
+No text of a user's is ever drawn. Names and legends are HTML, which wraps, has every script's glyphs,
+and gives no meaning to `$x$` or `_x`.
+"""
+
+import io
+import re
+import threading
+from collections.abc import Callable
+from typing import Any
+from xml.etree import ElementTree
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+HUES = [f"hue{index}" for index in range(9)]
+SHADES = [f"shade{index}" for index in range(8)]
+# Stand-ins, each of which becomes a CSS class. The real colours depend on the reader's theme.
+PAINT = {
+    name: f"#0000{index:02x}"
+    for index, name in enumerate(["ink", "muted", "rule", "paper", *HUES, *SHADES], 1)
+}
+
+_NAMES = {colour: name for name, colour in PAINT.items()}
+_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",
+    "font.size": 10,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.unicode_minus": True,
+    "axes.edgecolor": PAINT["muted"],
+    "grid.color": PAINT["rule"],
+    "text.color": PAINT["ink"],
+    "lines.linewidth": 1.8,
+    **{f"axes.spines.{side}": False for side in ("top", "right", "left", "bottom")},
+    **{f"{axis}tick.color": PAINT["muted"] for axis in "xy"},
+    **{f"{axis}tick.{kind}.size": 0 for axis in "xy" for kind in ("major", "minor")},
+    **{f"{axis}tick.major.pad": 6 for axis in "xy"},
+}
+_WIDTH = 4.6  # inches, at which text is still legible across a phone
+_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
+_SETTINGS = threading.Lock()  # matplotlib's are global
+
+
+def svg(name: str, draw: Callable[[Axes], None], aspect: float = 0.68) -> Markup:
+    """`name` must differ between a page's pictures, since their ids are made from it."""
+    with _SETTINGS, style.context(["default", _STYLE | {"svg.hashsalt": name}]):
+        figure = Figure((_WIDTH, _WIDTH * aspect), layout="constrained")
+        axes = figure.add_subplot()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_formatter(tick)
+        draw(axes)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", transparent=True)
+    return _inline(ElementTree.fromstring(text.getvalue()))
+
+
+def tick(value: float, _: object = None) -> str:
+    size, unit = next((pair for pair in _UNITS if pair[0] <= abs(value) < 1e15), (1, ""))
+    if abs(value) < 1e4:  # a year stays a year
+        size, unit = 1, ""
+    return f"{value / size + 0.0:.9g}{unit}".replace("-", "\N{MINUS SIGN}")
+
+
+def _inline(root: ElementTree.Element) -> Markup:
+    """The page's security policy forbids style attributes, so they become plain attributes and classes."""
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        found = {key.rpartition("}")[2]: value for key, value in element.attrib.items()}
+        found |= dict(
+            re.findall(r"((?:fill|stroke|opacity|text-anchor)[\w-]*): ([^;]+)", found.pop("style", ""))
+        )
+        painted = [
+            f"{key}-{_NAMES[found.pop(key)]}" for key in ("fill", "stroke") if found.get(key) in _NAMES
+        ]
+        found |= {"class": " ".join(painted)} if painted else {}
+        found |= {key: _rounded(found[key]) for key in ("d", "x", "y") if key in found}
+        if element.tag == "g":
+            found.pop("id", None)
+        element.attrib, element.tail = found, None
+        element.text = element.text and element.text.strip()
+    for parent in list(root.iter()):
+        parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
+    root.attrib = {"viewBox": root.attrib["viewBox"], "aria-hidden": "true"}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))
+
+
+def _rounded(numbers: str) -> str:
+    return " ".join(re.sub(r"(\.\d\d)\d+", r"\1", numbers).split())

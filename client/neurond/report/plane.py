@@ -1,0 +1,88 @@
+"""What a network with two inputs answers all over their plane."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurond.results import Evaluation, Label, Progress, Version
+
+if TYPE_CHECKING:
+    from neurond import Client
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+_MARGIN = 0.06
+_WIDE_MARGIN = 0.3
+_FARTHEST = 2.5  # spans of the inputs, to which the picture grows to take in a line
+_MOST_SCORES = 4_000_000  # over the grid, which is coarser with many classes
+FEW_POINTS = 30
+
+
+@dataclass(frozen=True)
+class Plane:
+    names: list[str]  # of the two inputs
+    xs: Doubles
+    ys: Doubles
+    classes: list[Label]  # empty for regression
+    answers: Doubles  # (ys, xs): the class's index, or the first output
+    leads: Doubles  # (ys, xs): how far that class is ahead of the next
+    points: Doubles  # (rows, 3): both inputs, then the true class's index or the first target
+    wrong: NDArray[np.bool_]  # of the points
+    neurons: Doubles  # (neurons, 3): two weights and a bias, for a plain network's first layer
+
+
+def input_names(version: Version) -> list[str] | None:
+    """The names of its inputs, if they are just two numbers."""
+    inputs = [each for each in version.columns if each.role == "input"]
+    numeric = all(each.kind in ("number", "boolean", "vector") for each in inputs)
+    if not numeric or sum(each.width for each in inputs) != 2:
+        return None
+    if len(inputs) == 2:
+        return [each.name for each in inputs]
+    return [f"{inputs[0].name or 'x'}[{index}]" for index in range(2)]
+
+
+def survey(
+    client: "Client", version: Version, evaluation: Evaluation | None, history: list[Progress]
+) -> Plane | None:
+    given = evaluation.diagnostics.points if evaluation and evaluation.diagnostics else None
+    names, points = input_names(version), np.array(given or []).reshape(-1, 3)
+    if not names or (version.automatic and not given):  # nothing says where its inputs lie
+        return None
+    name = f"{version.network}@{version.number}"
+    layers = [] if version.automatic else client.get_weights(name)
+    neurons = np.column_stack(layers[0]).astype(np.float64) if layers else np.empty((0, 3))
+    seen = [each.latest.inputs for each in history if each.latest]
+    inputs = points[:, :2] if given else np.array(seen if len(seen) > FEW_POINTS else [*seen, [0, 0], [1, 1]])
+    side = int(np.clip(np.sqrt(_MOST_SCORES / max(len(version.classes), 1)), 20, 240))
+    xs, ys = np.linspace(*_window(inputs, neurons), side).T
+    grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    # Given weights make a network with no task. One output is then a decision, if the targets allow.
+    decides = not version.task and len(layers[-1][1]) == 1 and np.isin(points[:, 2], (0, 1)).all()
+    classes, wrong = list[Label](), np.zeros(len(points), bool)
+    if decides or version.task == "classification":
+        answer = client.classify(name, np.vstack([grid, points[:, :2]]))
+        classes, wrong = answer.classes, answer.indices[len(grid) :] != points[:, 2]
+        second, best = np.sort(answer.probabilities[: len(grid)], axis=1)[:, -2:].T
+        answers, leads = answer.indices[: len(grid)].astype(np.float64), best - second
+    else:
+        answers, leads = client.predict(name, grid)[:, 0], np.zeros(len(grid))
+    shape = side, side
+    return Plane(names, xs, ys, classes, answers.reshape(shape), leads.reshape(shape), points, wrong, neurons)
+
+
+def _window(inputs: Doubles, neurons: Doubles) -> tuple[Doubles, Doubles]:
+    """The lowest and highest corners of the picture."""
+    low, high = inputs.min(axis=0), inputs.max(axis=0)
+    spans = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
+    if len(np.unique(inputs, axis=0)) > 4:
+        return low - _MARGIN * spans, high + _MARGIN * spans
+    # A truth table. A neuron that fails at one often leaves its line off to a side, which is worth seeing.
+    centre, reach = (low + high) / 2, 0.5
+    for neuron in neurons if len(neurons) <= 2 else ():
+        if slope := np.hypot(*neuron[:2] * spans):
+            distance = abs(neuron[:2] @ centre + neuron[2]) / slope
+            reach = max(reach, distance) if distance < _FARTHEST else reach
+    return centre - (reach + _WIDE_MARGIN) * spans, centre + (reach + _WIDE_MARGIN) * spans
