@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond.results import Evaluation, Label, Progress, Version
+from neurond.results import ColumnUse, Evaluation, Label, Progress, Version
 
 if TYPE_CHECKING:
     from neurond import Client
@@ -35,7 +35,7 @@ class Plane:
 
 def input_names(version: Version) -> list[str] | None:
     """The names of its inputs, if they are just two numbers."""
-    inputs = [each for each in version.columns if each.role == "input"]
+    inputs = _inputs(version)
     numeric = all(each.kind in ("number", "boolean", "vector") for each in inputs)
     if not numeric or sum(each.width for each in inputs) != 2:
         return None
@@ -59,6 +59,8 @@ def survey(
     side = int(np.clip(np.sqrt(_MOST_SCORES / max(len(version.classes), 1)), 20, 240))
     xs, ys = np.linspace(*_window(inputs, neurons), side).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    booleans = [each.kind == "boolean" for each in _inputs(version) for _ in range(each.width)]
+    grid[:, booleans] = grid[:, booleans] >= 0.5  # the server takes nothing between false and true
     # Given weights make a network with no task. One output is then a decision, if the targets allow.
     decides = not version.task and len(layers[-1][1]) == 1 and np.isin(points[:, 2], (0, 1)).all()
     classes, wrong = list[Label](), np.zeros(len(points), bool)
@@ -71,6 +73,10 @@ def survey(
         answers, leads = client.predict(name, grid)[:, 0], np.zeros(len(grid))
     shape = side, side
     return Plane(names, xs, ys, classes, answers.reshape(shape), leads.reshape(shape), points, wrong, neurons)
+
+
+def _inputs(version: Version) -> list[ColumnUse]:
+    return [each for each in version.columns if each.role == "input"]
 
 
 def _window(inputs: Doubles, neurons: Doubles) -> tuple[Doubles, Doubles]:
