@@ -118,8 +118,9 @@ async def run(
 def _bound(
     bridge: Bridge[Blocking], method: Callable[..., Result], /, *args: Any, **kwargs: Any
 ) -> Callable[[], Result]:
-    positional, named = map(_on_the_loop, args), {name: _on_the_loop(each) for name, each in kwargs.items()}
-    return functools.partial(lambda *given: method(bridge._reach(), *given, **named), *positional)
+    positional = [_on_the_loop(each) for each in args]
+    named = {name: _on_the_loop(each) for name, each in kwargs.items()}
+    return lambda: method(bridge._reach(), *positional, **named)
 
 
 def _on_the_loop(argument: Any) -> Any:

@@ -267,6 +267,9 @@ def test_what_cannot_be_exported_is_refused_by_name(monkeypatch):
         to_onnx(nn_core.create("1,1"), interval=0.9)
     with pytest.raises(InputError, match="kind of the column 'odd'"):
         to_onnx(replace(nn_core.create("1,1"), encoder=Encoder((Feature("odd", Kind.IGNORED),))))
+    monkeypatch.setattr("nn_core.export._MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="the 2 GiB"):
+        to_onnx(nn_core.create("50,50"))
     monkeypatch.delitem(members.ACTIVATIONS, "tanh")
     with pytest.raises(InputError, match="the activation 'tanh'"):
         to_onnx(nn_core.create("1,1:tanh"))

@@ -20,9 +20,10 @@ _COMPLETION_SECONDS = 1.0
 
 
 def network_names(context: Context) -> list[str]:
-    """For the Tab key. Local mode has none, since it would start a server on the store to find them."""
-    given = context.params.get("server") or context.find_root().params.get("server")
-    if not (server := given or os.environ.get("NEUROND_SERVER")):
+    """For the Tab key, from NEUROND_SERVER. Local mode would have to start a server, so it offers none."""
+    # Bash cuts a typed HOST:PORT at its colon, and what is left is some other address.
+    typed = context.params.get("server") or context.find_root().params.get("server")
+    if typed or not (server := os.environ.get("NEUROND_SERVER")):
         return []
     try:
         with neurond.Client(server, timeout=_COMPLETION_SECONDS) as client:
