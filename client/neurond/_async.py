@@ -92,6 +92,7 @@ class AsyncClient(Bridge[Client]):
     classify = short(Client.classify)
     classify_stream = stream(Client.classify_stream)
     evaluate = long(Client.evaluate)
+    report = long(Client.report)
 
     create_network = short(Client.create_network)
     get_network = short(Client.get_network)
