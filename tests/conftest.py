@@ -9,6 +9,8 @@ from neurond import Client
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from samples import unique_name
 from servers import Daemon
+from shared import backends
+from shared.cluster import RayCluster
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,6 +55,35 @@ def channel(shared_server):
 @pytest.fixture(scope="session")
 def stub(channel):
     return NetworkServiceStub(channel)
+
+
+@pytest.fixture(scope="session")
+def new_shared():
+    """Makes the URLs of an empty shared store, on a real PostgreSQL and a real S3 server."""
+    if obstacle := backends.obstacle():
+        pytest.skip(obstacle)
+    with backends.running() as make:
+        yield make
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _s3_warms_up_while_other_tests_run(request):
+    if any("new_shared" in test.fixturenames for test in request.session.items) and not backends.obstacle():
+        request.getfixturevalue("new_shared")
+
+
+@pytest.fixture(scope="session")
+def _ray_head(new_shared):
+    with RayCluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def ray_cluster(_ray_head):
+    """A head with no CPUs. A test adds the nodes that it needs, and they are gone after it."""
+    yield _ray_head
+    for node in list(_ray_head.nodes):
+        _ray_head.kill_node(node)
 
 
 @pytest.fixture

@@ -37,9 +37,15 @@ class Daemon:
         self.stop()
 
     def start(self):
+        return self.launch().await_serving()
+
+    def launch(self):
         command = [*NEUROND, "serve", "--home", self.home, "--listen", self.address, *self._options]
         with self._log_path.open("w") as log:
             self.process = subprocess.Popen(command, stderr=log, env=self._environment)
+        return self
+
+    def await_serving(self):
         wait_for(lambda: self.events("serving") or self.process.poll() is not None, 180)
         assert self.process.poll() is None, self.log
         self.address = self.events("serving")[0]["address"]

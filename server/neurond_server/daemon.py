@@ -12,12 +12,13 @@ from pathlib import Path
 import grpc
 
 from neurond.addresses import is_loopback, split_address
-from neurond_server import logs
+from neurond_server import extras, logs
 from neurond_server.access import Tokens, kept_token, self_signed
 from neurond_server.errors import log
 from neurond_server.limits import LIMITS
 from neurond_server.metrics import Metrics
 from neurond_server.server import Server
+from neurond_server.store import Shared
 from nn_core import InputError
 from nn_core.kernels.jit import is_cached
 from nn_core.machine import available_cores
@@ -26,11 +27,15 @@ from nn_core.training import warm_up
 _SHORTEST_TOKEN = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Options:
     """`neurond serve --help` explains each."""
 
     home: Path
+    database: str | None
+    blobs: str | None
+    disk_cache_mib: int
+    ray: str | None
     listen: str
     workers: int
     threads: int | None
@@ -44,6 +49,7 @@ class Options:
     metrics: str | None
     limits: Mapping[str, int]
     checkpoint_seconds: float
+    lease_seconds: float
     dataset_hours: float
     drain_seconds: float
     log_level: str
@@ -55,13 +61,19 @@ def serve(options: Options) -> None:
         signal.signal(number, lambda *_: stopping.set())
     logs.configure(options.log_level)
     LIMITS.configure(options.limits)
-    threads = options.threads or available_cores()
-    # Workers inherit these. Arrow reads the second, and would otherwise count the host's cores.
-    os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
+    shared = _shared(options)
+    own_threads = available_cores() if options.ray else options.threads or available_cores()
+    threads = options.threads or (1 if options.ray else own_threads)  # any node has room for one
+    # Arrow reads the second, and would otherwise count the host's cores.
+    os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(own_threads)
     tokens, metrics = _tokens(options), Metrics() if options.metrics else None
     server = Server(
         options.home,
+        shared=shared,
         workers=options.workers,
+        threads=threads,
+        ray=options.ray,
+        lease_seconds=options.lease_seconds,
         checkpoint_seconds=options.checkpoint_seconds,
         dataset_hours=options.dataset_hours,
         tokens=tokens,
@@ -70,7 +82,7 @@ def serve(options: Options) -> None:
     credentials = _credentials(options)
     fields = {
         "address": _bind("listen", options.listen, lambda address: server.listen(address, credentials)),
-        "store": str(options.home),
+        "store": "shared" if shared else str(options.home),
         "tls": bool(credentials),
         "token": bool(tokens),
         "threads": threads,
@@ -85,6 +97,21 @@ def serve(options: Options) -> None:
     log.info("stopping")
     server.stop(options.drain_seconds)
     log.info("stopped")
+
+
+def _shared(options: Options) -> Shared | None:
+    if options.ray:
+        if not (options.database and options.blobs):
+            raise InputError("needs a store that every node can reach; give --database and --blobs", "ray")
+        extras.require("database", "blobs", "ray")
+        split_address(options.ray.removeprefix("ray://"))
+    if options.database and options.blobs:
+        return Shared(options.database, options.blobs, options.disk_cache_mib)
+    if options.database:
+        raise InputError("needs --blobs too, since other servers could not read this disk", "database")
+    if options.blobs:
+        raise InputError("needs --database too, since other servers could not read this disk", "blobs")
+    return None
 
 
 def _bind(option: str, address: str, bind: Callable[[str], int]) -> str:
@@ -111,6 +138,11 @@ def _tokens(options: Options) -> Tokens | None:
     if is_loopback(options.listen) and not any(given.values()):
         return None
     for role, token in given.items():
+        if options.database and not token:
+            remedy = f"set NEUROND_{role.upper()}_TOKEN to one secret on all of them"
+            raise InputError(
+                f"each server of a shared store would make up its own; {remedy}", f"{role}_token"
+            )
         if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
             raise InputError(f"must be at least {_SHORTEST_TOKEN} ASCII characters", f"{role}_token")
     tokens = Tokens(*(token or kept_token(options.home, role) for role, token in given.items()))

@@ -1,10 +1,13 @@
 """Prometheus metrics."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import prometheus_client as prometheus
 
 from neurond.addresses import split_address
+from neurond_server.errors import ServiceError
 from neurond_server.server import Server
 from neurond_server.store.jobs import Jobs
 
@@ -37,8 +40,9 @@ class Metrics:
 def _gauges(server: Server) -> dict[str, tuple[str, Callable[[], float]]]:
     def jobs(count: Callable[[Jobs], int]) -> Callable[[], float]:
         def read() -> float:
-            with server.store.read() as catalogue:
+            with suppress(ServiceError), server.store.read() as catalogue:
                 return count(catalogue.jobs)
+            return math.nan  # the other metrics matter most when the store is away
 
         return read
 

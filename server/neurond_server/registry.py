@@ -2,15 +2,26 @@
 
 import threading
 import time
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from neurond_server.artifact import Artifact
-from neurond_server.errors import ServiceError
+from neurond_server.errors import Reason, ServiceError
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.serving import Served
-from neurond_server.store import Catalogue, Store
+from neurond_server.store import Catalogue, Store, StoredVersion
 from nn_core import InputError
 
 _MOST_REFERENCES = 10_000
+_ATTEMPTS = 3
+
+
+@dataclass
+class _Load:
+    """Shared by all who want one version at once, so that it is read once."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    served: Served | None = None
 
 
 class Registry:
@@ -18,53 +29,75 @@ class Registry:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lock = threading.Lock()  # held to change the maps, never to read them
+        self._lock = threading.Lock()  # held to change the map: never to read it, or to wait for the store
+        self._refreshing = threading.Lock()
+        self._loading: WeakValueDictionary[str, _Load] = WeakValueDictionary()
         self._by_reference: dict[str, Served] = {}
-        self._change_count = -1
+        self._change_count, self._behind = -1, False
         self.loads = 0
 
     def get(self, reference: str) -> Served:
-        served = self._by_reference.get(reference)
-        if served is None:
-            with self._lock:
-                served = self._resolve(reference)
-                self._replace(self._by_reference | {reference: served}, keep=served)
+        served = self._by_reference.get(reference) or self._admit(reference)
         served.last_used = time.monotonic()
         return served
 
     def refresh(self) -> None:
         """Catch up with the store. Callers get the old versions until the new ones are loaded."""
-        with self._lock:
+        with self._refreshing:
+            before, wanted = self._by_reference, {}
             with self._store.read() as catalogue:
                 count = catalogue.networks.change_count()
-                if count == self._change_count:
+                if count == self._change_count and not self._behind:
                     return
-                current, loaded = {}, self._loaded()
-                for reference in self._by_reference:
-                    try:
-                        current[reference] = self._load(catalogue, reference, loaded)
-                    except (ServiceError, InputError, OSError):
-                        continue  # whoever asks for it next will hear why
-            self._change_count = count
-            self._replace(current)
+                for reference in before:
+                    if stored := _find(catalogue, reference):
+                        wanted[reference] = stored
+            current, loaded, outage = {}, self._loaded(), None
+            for reference, stored in wanted.items():
+                try:
+                    current[reference] = self._load(stored, loaded)
+                except (ServiceError, InputError, OSError) as error:  # whoever asks for it next will hear why
+                    if isinstance(error, ServiceError) and error.reason is Reason.UNAVAILABLE:
+                        current[reference], outage = before[reference], f"{reference} yet: {error}"
+            with self._lock:
+                self._change_count, self._behind = count, bool(outage)
+                self._replace(current)
+        if outage:
+            raise ServiceError(
+                Reason.UNAVAILABLE, f"the store has changed, but this server cannot load {outage}"
+            )
 
     @property
     def size(self) -> int:
         return sum(served.size for served in self._loaded().values())
 
-    def _resolve(self, reference: str) -> Served:
-        try:
+    def _admit(self, reference: str) -> Served:
+        loaded = self._loaded()
+        for attempts_left in reversed(range(_ATTEMPTS)):
             with self._store.read() as catalogue:
-                return self._load(catalogue, reference, self._loaded())
-        except FileNotFoundError:  # deleted between the look-up and the read
-            with self._store.write() as catalogue:
-                return self._load(catalogue, reference, self._loaded())
+                count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
+            try:
+                served = self._load(stored, loaded)
+            except FileNotFoundError:  # deleted between the look-up and the read
+                if attempts_left:
+                    continue
+                raise
+            with self._lock:
+                if count >= self._change_count:  # or a refresh has gone by, and would never correct it
+                    self._replace(self._by_reference | {reference: served}, keep=served)
+                    break
+        return served
 
-    def _load(self, catalogue: Catalogue, reference: str, loaded: dict[str, Served]) -> Served:
-        stored = catalogue.networks.resolve(reference)
+    def _load(self, stored: StoredVersion, loaded: dict[str, Served]) -> Served:
         if stored.blob not in loaded:
-            loaded[stored.blob] = Served(Artifact.load(self._store.blobs.path(stored.blob)), stored)
-            self.loads += 1
+            with self._lock:
+                load = self._loading.setdefault(stored.blob, _Load())
+            with load.lock:
+                load.served = load.served or self._loaded().get(stored.blob)
+                if not load.served:
+                    load.served = Served(Artifact.load(self._store.blobs.path(stored.blob)), stored)
+                    self.loads += 1
+            loaded[stored.blob] = load.served
         return loaded[stored.blob]
 
     def _loaded(self) -> dict[str, Served]:
@@ -81,3 +114,10 @@ class Registry:
                 kept.add(served)
         entries = [(reference, served) for reference, served in by_reference.items() if served in kept]
         self._by_reference = dict(entries[-_MOST_REFERENCES:])
+
+
+def _find(catalogue: Catalogue, reference: str) -> StoredVersion | None:
+    try:
+        return catalogue.networks.resolve(reference)
+    except ServiceError:  # it has been deleted
+        return None

@@ -20,10 +20,11 @@ from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.logs import tolerating
 from neurond_server.registry import Registry
-from neurond_server.store import Store
+from neurond_server.store import LEASE_SECONDS, Shared, Store
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
+_RETRY_SECONDS = 1.0  # or an outage would flood the log
 _SPARE_THREADS = 32  # for single calls, when every stream allowed is open
 
 
@@ -34,17 +35,30 @@ class Server:
         self,
         home: Path,
         *,
+        shared: Shared | None = None,
         local: bool = False,
         workers: int = 2,
+        threads: int | None = None,
+        ray: str | None = None,
         checkpoint_seconds: float = 10.0,
+        lease_seconds: float = LEASE_SECONDS,
         dataset_hours: float | None = None,
         tokens: Tokens | None = None,
         observe: Observer | None = None,
     ) -> None:
-        self.store = store = Store(home)
+        self.store = store = Store(home, shared, lease_seconds)
+        store.check()
         self.registry, self._feed = Registry(store), Feed(store)
         owner = secrets.token_hex(8) if local else ""
-        self.supervisor = Supervisor(store, workers, checkpoint_seconds, owner, self._feed.poll)
+        self.supervisor = Supervisor(
+            store,
+            owner,
+            self._feed.poll,
+            workers=workers,
+            checkpoint_seconds=checkpoint_seconds,
+            threads=threads,
+            ray=ray,
+        )
         self._dataset_hours = dataset_hours
         self._stopping = threading.Event()
         self._chores: list[threading.Thread] = []
@@ -84,7 +98,7 @@ class Server:
         self._every(PATIENCE_SECONDS, self._express.relieve)
         self._every(0.2, self.registry.refresh)
         self._every(0.2, self._feed.poll)
-        self._every(1.0, self.supervisor.keep_leases)
+        self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
@@ -123,9 +137,11 @@ class Server:
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         def repeat() -> None:
             while not self._stopping.is_set():
+                pause = max(seconds, _RETRY_SECONDS)
                 with tolerating("a chore failed"):
                     chore()
-                self._stopping.wait(seconds)
+                    pause = seconds
+                self._stopping.wait(pause)
 
         self._chores.append(threading.Thread(target=repeat, name="chore", daemon=True))
         self._chores[-1].start()

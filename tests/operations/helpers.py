@@ -45,7 +45,7 @@ def workers(home):
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             words = process.cmdline()
-            if "neurond_server.jobs.worker" in words and f'"{home}"' in words[-1]:
+            if "neurond_server.jobs.worker" in words and words[-1] == str(home):
                 found.append(process)
     return found
 
@@ -64,10 +64,14 @@ def catalogue_of(home):
         yield connection
 
 
-def let_leases_lapse(home):
+def execute(store, statement):
+    with store.database.write() as session:
+        session.connection.exec_driver_sql(statement)
+
+
+def let_leases_lapse(store):
     """Spares a test the wait."""
-    with catalogue_of(home) as catalogue:
-        catalogue.execute("UPDATE jobs SET lease_ends = 0")
+    execute(store, "UPDATE jobs SET lease_ends = 0")
 
 
 def plain_channel(address, *options):

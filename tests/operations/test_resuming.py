@@ -1,9 +1,11 @@
 """Jobs outlive their server, their worker and their watcher's connection."""
 
+import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -12,9 +14,9 @@ import pytest
 from neurond import Client, JobError
 from neurond.results import Progress
 from neurond.v1.resources_pb2 import Job
+from neurond_server.store import Store
 from operations.helpers import (
     LAYERS,
-    ROOT,
     X,
     Y,
     catalogue_of,
@@ -90,7 +92,8 @@ def test_jobs_reach_the_same_weights_through_sigterm_and_kill_9(tmp_path):
             held = hold_each(second, jobs, lambda sql, kind, job: checkpoints(sql, job) - saved[kind])
             second.stop(signal.SIGKILL)
             kill(*held)
-            let_leases_lapse(home)
+            with closing(Store(home)) as store:
+                let_leases_lapse(store)
             second.start()
             undisturbed = {kind: start(client, kind, f"{kind}-again") for kind in TRAININGS}
             events = watched.result()
@@ -122,7 +125,7 @@ def test_a_job_that_keeps_killing_its_worker_fails_with_the_reason(tight, caller
 
 def test_a_killed_local_job_is_interrupted_and_no_server_resumes_it(tight, caller):
     script = "from operations.helpers import *; next(iter(endless_job(c := Client()))); print(); input()"
-    environment = clean_environment(NEUROND_HOME=str(tight.home), PYTHONPATH=str(ROOT / "tests"))
+    environment = clean_environment(NEUROND_HOME=str(tight.home), PYTHONPATH=os.pathsep.join(sys.path))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", script], env=environment, **pipes) as command:
         command.stdout.readline()

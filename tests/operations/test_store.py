@@ -1,28 +1,42 @@
-"""Leases, clean-up and migrations, on the store itself."""
+"""Leases, clean-up and migrations, on the store itself: the local one and the shared one alike."""
 
-import os
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
-import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import nn_core
-from neurond import Client, NeurondError
 from neurond.v1.data_pb2 import Table
-from neurond.v1.resources_pb2 import JOB_STATE_INTERRUPTED, JOB_STATE_SUCCEEDED, JobEvent
+from neurond.v1.resources_pb2 import (
+    JOB_STATE_CANCELLED,
+    JOB_STATE_INTERRUPTED,
+    JOB_STATE_QUEUED,
+    JOB_STATE_RUNNING,
+    JOB_STATE_SUCCEEDED,
+    JobEvent,
+)
 from neurond.v1.service_pb2 import TrainRequest
 from neurond_server.artifact import Artifact
+from neurond_server.errors import ServiceError
 from neurond_server.publishing import drafting
 from neurond_server.rows import store_dataset
 from neurond_server.store import LeaseLostError, Store, schema
-from operations.helpers import catalogue_of, let_leases_lapse
+from operations.helpers import execute, let_leases_lapse
+
+
+@pytest.fixture(params=["local", "shared"])
+def place(request, tmp_path):
+    return tmp_path, request.getfixturevalue("new_shared")() if request.param == "shared" else None
 
 
 @pytest.fixture
-def store(tmp_path):
-    yield (store := Store(tmp_path))
+def store(place):
+    yield (store := Store(*place))
     store.close()
 
 
@@ -51,13 +65,13 @@ def state(store, job_id):
 
 
 def blobs(store):
-    return {path.name for path in store.blobs.folder.iterdir()}
+    return set(store.blobs.ages()) if store.shared else {path.name for path in store.blobs.folder.iterdir()}
 
 
 def test_a_stale_lease_can_neither_record_nor_publish(store):
     job_id, stale = queue_job(store), claim(store)
     assert claim(store) is None
-    let_leases_lapse(store.home)
+    let_leases_lapse(store)
     fresh = claim(store)
     with pytest.raises(LeaseLostError), store.write() as catalogue:
         catalogue.jobs.record(stale, [JobEvent(remark="still here")])
@@ -68,7 +82,7 @@ def test_a_stale_lease_can_neither_record_nor_publish(store):
 
 
 def test_a_local_command_does_not_take_a_dead_servers_job(store):
-    queue_job(store), claim(store), let_leases_lapse(store.home)
+    queue_job(store), claim(store), let_leases_lapse(store)
     assert claim(store, "local") is None and claim(store)
 
 
@@ -77,7 +91,7 @@ def test_a_local_job_whose_every_process_died_is_interrupted(store, running):
     job_id = queue_job(store, "local")
     assert claim(store) is None and claim(store, "another") is None
     assert not running or claim(store, "local")
-    let_leases_lapse(store.home)
+    let_leases_lapse(store)
     assert claim(store) is None and state(store, job_id) == JOB_STATE_INTERRUPTED
 
 
@@ -93,14 +107,16 @@ def test_a_job_that_makes_headway_survives_any_number_of_deaths(store):
     assert blob not in blobs(store)
 
 
-def test_tidying_sweeps_only_old_blobs_that_nothing_refers_to(store):
+def test_tidying_sweeps_only_old_blobs_that_nothing_refers_to(store, monkeypatch):
     queue_job(store), publish(store, claim(store))
     kept = blobs(store)
-    for name in (*kept, store.blobs.put([b"left by a crash"])):
-        os.utime(store.blobs.path(name), (0, 0))
-    young = store.blobs.put([b"about to be adopted"])
+    orphan = store.blobs.put([b"about to be adopted, or left by a crash"])
     store.tidy(None)
-    assert blobs(store) == {*kept, young}
+    assert blobs(store) == {*kept, orphan}
+    monkeypatch.setattr("neurond_server.store.store._ORPHAN_SECONDS", -60)
+    store.tidy(None)
+    assert blobs(store) == kept
+    store.check()
 
 
 def test_an_upload_that_stalls_until_it_is_swept_is_not_acknowledged(store):
@@ -115,8 +131,7 @@ def test_an_upload_that_stalls_until_it_is_swept_is_not_acknowledged(store):
 def test_datasets_expire_unless_a_job_needs_them(store):
     _, needed = (store_dataset(store, [Table(file=text)], "table").id for text in (b"a\n1", b"a\n2"))
     queue_job(store, dataset=needed)
-    with catalogue_of(store.home) as catalogue:
-        catalogue.execute("UPDATE datasets SET used = ?", [time.time() - 200 * 3600])
+    execute(store, "UPDATE datasets SET used = used - 200 * 3600")
     for hours in (300, None):  # a local command gives none, and abides by the server's
         store.tidy(hours)
         assert len(blobs(store)) == 2
@@ -125,16 +140,112 @@ def test_datasets_expire_unless_a_job_needs_them(store):
         assert blobs(store) == {catalogue.datasets.get(needed).blob}
 
 
+def test_a_worker_that_hangs_loses_its_lease_but_a_job_that_waits_for_room_does_not(store):
+    job_id = queue_job(store)
+    with store.write() as catalogue:
+        lease = catalogue.jobs.claim("", placed=False)
+
+    def keeps_lease():
+        let_leases_lapse(store)
+        with store.write() as catalogue:
+            catalogue.jobs.renew([lease], "")
+            catalogue.jobs.release_expired()
+            return catalogue.jobs.held([lease]) == {lease}
+
+    assert keeps_lease() and state(store, job_id) == JOB_STATE_QUEUED
+    with store.write() as catalogue:
+        catalogue.jobs.note_life(lease)
+    assert keeps_lease() and state(store, job_id) == JOB_STATE_RUNNING
+    execute(store, "UPDATE jobs SET heard = heard - 61")
+    assert not keeps_lease()
+
+
+def test_losing_its_server_is_no_death_for_a_job_that_waits_for_room(store):
+    job_id = queue_job(store)
+    for _ in range(6):
+        with store.write() as catalogue:
+            catalogue.jobs.release_expired()
+            assert catalogue.jobs.claim("", placed=False)
+        let_leases_lapse(store)
+    with store.write() as catalogue:
+        assert catalogue.jobs.events(job_id, 0) == []
+        assert catalogue.jobs.cancel(job_id).state == JOB_STATE_CANCELLED
+
+
+def test_writers_take_turns(store):
+    def add(_):
+        with store.write() as catalogue:
+            catalogue.dataset_hours(catalogue.dataset_hours(None) + 1)
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(add, range(100)))
+    with store.read() as catalogue:
+        assert catalogue.dataset_hours(None) == 168 + 100
+
+
+def test_a_reader_sees_one_moment(store):
+    with store.read() as catalogue:
+        assert catalogue.jobs.queued() == 0
+        queue_job(store)
+        assert catalogue.jobs.queued() == 0
+
+
+def test_those_who_open_a_new_store_at_once_agree_on_it(place):
+    script = "import sys; from pathlib import Path; from neurond_server.store import *; print(); input()\n"
+    script += "Store(Path(sys.argv[1]), Shared(*sys.argv[2:]) if sys.argv[2:] else None).check()"
+    home, shared = place
+    command = [sys.executable, "-uc", script, home, *([shared.database, shared.blobs] if shared else [])]
+    openers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(3)]
+    for opener in openers:
+        opener.stdout.readline()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda opener: opener.communicate(b"\n"), openers))
+    assert [opener.returncode for opener in openers] == [0, 0, 0]
+
+
+def test_pages_come_in_the_order_of_bytes_and_miss_nothing(store):
+    names = ["a", "B", "a-b", "a.b", "a_b", "ab", "A1", "Z", "0"]
+    with store.write() as catalogue:
+        jobs = [catalogue.jobs.create(catalogue.networks.get_or_create(n), TrainRequest(), "") for n in names]
+
+    def everything(page):
+        found, token = page("")
+        while token:
+            more, token = page(token)
+            found += more
+        return found
+
+    with store.read() as catalogue:
+        assert [each.name for each in everything(partial(catalogue.networks.page, 2))] == sorted(names)
+        assert everything(partial(catalogue.jobs.page, "", 2)) == jobs[::-1]
+        assert catalogue.networks.version_page(catalogue.networks.get("a"), 2, "9" * 18) == ([], "")
+
+
+def test_large_sizes_and_fine_times_are_kept(store):
+    with store.write() as catalogue:
+        before, dataset = time.time(), catalogue.datasets.add("big", "blob", 2**40 + 1, is_file=True)
+    assert dataset.size_bytes == 2**40 + 1
+    assert before - 0.002 <= dataset.use_time.ToNanoseconds() / 1e9 <= time.time()
+
+
+def test_nul_in_a_callers_text_is_like_any_other_character(store):
+    with store.write() as catalogue:
+        for find in (catalogue.jobs.get, catalogue.datasets.get):
+            with pytest.raises(ServiceError, match="there is no"):
+                find("a\0b")
+        assert catalogue.jobs.page("\0", 0, "") == catalogue.networks.page(0, "\0") == ([], "")
+        replies = [catalogue.once("\0", "net", JobEvent, partial(JobEvent, sequence=n)) for n in (1, 2)]
+    assert replies == [JobEvent(sequence=1)] * 2
+
+
 def test_the_migrations_make_the_schema(store):
-    engine = sql.create_engine(f"sqlite:///{store.home}/catalogue.sqlite", poolclass=sql.NullPool)
-    with engine.connect() as connection:
-        context = MigrationContext.configure(connection)
+    with store.database.read() as session:
+        context = MigrationContext.configure(session.connection)
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
 
 
 def test_a_store_from_a_newer_release_is_refused(store):
-    with catalogue_of(store.home) as catalogue:
-        catalogue.execute("UPDATE alembic_version SET version_num = '999'")
-    with pytest.raises(NeurondError, match="newer release"):
-        Client(home=store.home)
+    execute(store, "UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(ServiceError, match="newer release"):
+        Store(store.home, store.shared)

@@ -1,6 +1,8 @@
 """Commands for whoever runs a server."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +11,7 @@ from typer import Option
 
 from neurond._local import server_module
 from neurond.addresses import DEFAULT_ADDRESS, store_folder
-from neurond.cli.output import show, show_json
+from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, pairs
 from neurond.errors import NeurondError
 
@@ -21,6 +23,17 @@ def _option(name: str, meaning: str, **more: Any) -> Any:
 
 
 Home = Annotated[Path | None, _option("home", "The store's folder. Default: the user's data folder.")]
+Database = _option("database", "A shared store's PostgreSQL database.", metavar="URL")
+Blobs = _option("blobs", "A shared store's bucket, as in s3://BUCKET/PREFIX.", metavar="URL")
+
+
+@contextmanager
+def _server_errors() -> Iterator[None]:
+    errors = server_module("errors")
+    try:
+        yield
+    except (errors.InputError, errors.ServiceError) as error:
+        raise NeurondError(str(error)) from None
 
 
 @app.command()
@@ -30,9 +43,15 @@ def serve(
         str, _option("listen", "Off loopback, callers need a token.", metavar="HOST:PORT")
     ] = DEFAULT_ADDRESS,
     home: Home = None,
-    workers: Annotated[int, _option("workers", "Jobs that may run at once.", min=1)] = 2,
+    database: Annotated[str | None, Database] = None,
+    blobs: Annotated[str | None, Blobs] = None,
+    disk_cache_mib: Annotated[
+        int, _option("disk_cache_mib", "Room in the home folder for a shared store's blobs.", min=0)
+    ] = 10_240,
+    ray: Annotated[str | None, _option("ray", "Run jobs on this Ray cluster.", metavar="ADDRESS")] = None,
+    workers: Annotated[int, _option("workers", "Jobs that may run at once.", min=0)] = 2,
     threads: Annotated[
-        int | None, _option("threads", "Threads for each job. Default: the cores allowed.", min=1)
+        int | None, _option("threads", "Threads for each job. Default: the cores allowed; on Ray, 1.", min=1)
     ] = None,
     admin_token: Annotated[
         str | None, _option("admin_token", "Opens every call. Default: generated, where needed.")
@@ -61,6 +80,9 @@ def serve(
     checkpoint_seconds: Annotated[
         float, _option("checkpoint_seconds", "Time between a job's checkpoints.", min=0)
     ] = 10,
+    lease_seconds: Annotated[
+        float, _option("lease_seconds", "Time until another server takes over a dead one's jobs.", min=1)
+    ] = 10,
     dataset_hours: Annotated[
         float, _option("dataset_hours", "How long uploads are kept after their last use.", min=0.01)
     ] = 168,
@@ -70,7 +92,7 @@ def serve(
     log_level: Annotated[str, _option("log_level", "info, warning or error.", metavar="LEVEL")] = "info",
 ) -> None:
     """Run a server until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
-    daemon, errors = server_module("daemon"), server_module("errors")
+    daemon = server_module("daemon")
     options = {name: value for name, value in context.params.items() if name != "limit"}
     paths = {
         "home": store_folder(home),
@@ -78,10 +100,21 @@ def serve(
         "tls_key": tls_key,
         "tls_client_ca": tls_client_ca,
     }
-    try:
+    with _server_errors():
         daemon.serve(daemon.Options(**options | paths, limits=pairs("--limit", limit, int)))
-    except (errors.InputError, errors.ServiceError) as error:
-        raise NeurondError(str(error)) from None
+
+
+@app.command()
+def share(
+    database: Annotated[str, Database], blobs: Annotated[str, Blobs], home: Home = None, as_json: Json = False
+) -> None:
+    """Copy the local store into an empty shared one, and verify the copy. If interrupted, run it again."""
+    say(f"Copying the store in {store_folder(home)} to the shared one.")
+    with _server_errors():
+        shared = server_module("store").Shared(database, blobs)
+        counts = server_module("store.copying").copy_store(store_folder(home), shared)._asdict()
+    summary = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    show_json(counts) if as_json else show(f"Copied and verified: {summary}.")
 
 
 @app.command()

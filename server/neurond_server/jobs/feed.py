@@ -14,7 +14,8 @@ _HEARTBEAT_SECONDS = 5.0
 class Feed:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._news = threading.Condition()
+        self._news = threading.Condition()  # gRPC's own thread takes it, so it never waits for the store
+        self._polling = threading.Lock()
         self._watchers: Counter[str] = Counter()
         self._last_events: dict[str, int] = {}
         self._fetching = threading.Lock()
@@ -23,14 +24,16 @@ class Feed:
 
     def poll(self) -> None:
         """Look for new events of the jobs being watched."""
-        with self._news:
-            if not self._watchers:
+        with self._polling:
+            with self._news:
+                watched = list(self._watchers)
+            if not watched:
                 return
             with self._store.read() as catalogue:
-                last_events = catalogue.jobs.last_events(list(self._watchers))
+                last_events = catalogue.jobs.last_events(watched)
             if last_events != self._last_events:
                 self._last_events = last_events
-                self._news.notify_all()
+                self.stir()
 
     def stir(self) -> None:
         """Wake the watchers, so that one whose caller has left can see it."""

@@ -17,6 +17,7 @@ from nn_core.progress import Monitor, Outline, Snapshot
 
 _POLL_SECONDS = 0.1
 _BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction
+_SHARED_SECONDS = 0.2  # for both, where the jobs of many machines take turns at one database
 _FAREWELL_SECONDS = 5.0
 
 
@@ -30,7 +31,7 @@ class Recorder(Monitor):
         self.on_begin: Callable[[Outline], None] = lambda _: None
         self._store, self.lease, self._nudge = store, lease, nudge
         self._events: deque[JobEvent] = deque()
-        self._wake, self._closed, self._begun = threading.Event(), False, False
+        self._wake, self._closed, self._begun = threading.Event(), threading.Event(), False
         self._interval, self._started = checkpoint_seconds, time.monotonic()
         self._saved_at: dict[int, float] = {}
         self._unsaved: set[int] = set()
@@ -45,7 +46,7 @@ class Recorder(Monitor):
 
     def close(self) -> None:
         """Return once every event so far is in the store."""
-        self._closed = True
+        self._closed.set()
         self._wake.set()
         self._thread.join()
         self._flush()
@@ -73,16 +74,17 @@ class Recorder(Monitor):
     def checkpoint_now(self) -> None:
         """Have every member save its state at its next pause, and wait for them."""
         self._interval, deadline = 0.0, time.monotonic() + _FAREWELL_SECONDS
-        while self._unsaved and not self._closed and time.monotonic() < deadline:
+        while self._unsaved and not self._closed.is_set() and time.monotonic() < deadline:
             time.sleep(_BATCH_SECONDS)
 
     def _keep_in_touch(self) -> None:
-        while not self._closed:
+        poll, batch = (_SHARED_SECONDS,) * 2 if self._store.shared else (_POLL_SECONDS, _BATCH_SECONDS)
+        while not self._closed.is_set():
             with _riding_out("could not record a job's progress"):
                 self._heed_cancelling()
                 self._flush()
-            if self._wake.wait(_POLL_SECONDS) and not self._closed:
-                time.sleep(_BATCH_SECONDS)
+            if self._wake.wait(poll):
+                self._closed.wait(batch)
             self._wake.clear()
 
     def _flush(self) -> None:

@@ -1,24 +1,18 @@
-"""Hands queued jobs to worker processes, keeps their leases alive, and replaces those that die."""
+"""Hands queued jobs to runners, keeps their leases alive, and replaces those that die."""
 
 import contextlib
-import json
-import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
 
 from neurond_server.errors import log
-from neurond_server.limits import LIMITS
+from neurond_server.jobs.runner import Runner, Setup
+from neurond_server.limits import LIMITS, Limits
 from neurond_server.logs import tolerating
 from neurond_server.store import Lease, LeaseLostError, Store
 
 _POLL_SECONDS = 0.5  # for jobs that other processes queue
 _STOP_SECONDS = 8.0
-
-# What a worker says: that it has recorded events, or that it is free again.
-NUDGE, DONE = b"nudge\n", b"done\n"
 
 
 class Supervisor:
@@ -27,20 +21,31 @@ class Supervisor:
     def __init__(
         self,
         store: Store,
-        workers: int,
-        checkpoint_seconds: float,
         local_owner: str,
         on_news: Callable[[], None],
+        *,
+        workers: int,
+        checkpoint_seconds: float,
+        threads: int | None,
+        ray: str | None,
     ) -> None:
         self._store, self.local_owner = store, local_owner
         self._on_news = tolerating("could not read a job's progress")(on_news)
-        setup = {"home": str(store.home), "limits": asdict(LIMITS), "checkpoint_seconds": checkpoint_seconds}
-        setup["niceness"] = 0 if local_owner else 7  # on a server, predictions come first
-        # -P keeps the working folder, which may hold anything, off the import path.
-        self._command = [sys.executable, "-P", "-m", "neurond_server.jobs.worker", json.dumps(setup)]
-        self._changed = threading.Condition()
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self._busy: dict[Lease, tuple[subprocess.Popen[bytes], threading.Thread]] = {}
+        self._setup = Setup(
+            home=str(store.home),
+            shared=asdict(store.shared) if store.shared else None,
+            lease_seconds=store.lease_seconds,
+            checkpoint_seconds=checkpoint_seconds,
+            limits=dict(asdict(LIMITS).items() - asdict(Limits()).items()),  # defaults depend on the machine
+            niceness=0 if local_owner else 7,  # on a server, predictions come first
+            threads=threads,
+            ray=ray,
+        )
+        self._lock = threading.Lock()  # never held while waiting for the store
+        self._wanted = threading.Event()
+        self._idle: list[Runner] = []
+        self._busy: dict[Lease, tuple[Runner, threading.Thread]] = {}
+        self._lost: set[Lease] = set()
         self._most, self._stopping = workers, False
         self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
 
@@ -48,117 +53,100 @@ class Supervisor:
         self._thread.start()
 
     def warm(self) -> None:
-        """Have a worker ready before a job asks for one."""
-        with self._changed:
-            if not (self._idle or self._busy or self._stopping):
-                self._idle.append(self._spawn())
+        """Have a runner ready before a job asks for one."""
+        with self._lock:
+            if self._most and not (self._idle or self._busy or self._stopping):
+                self._idle.append(Runner(self._setup))
 
     def wake(self) -> None:
-        with self._changed:
-            self._changed.notify()
+        self._wanted.set()
 
     def keep_leases(self) -> None:
-        """Renew this process's leases, then release those that other processes have let lapse."""
+        """Renew this process's leases, then release those that have lapsed, whoever held them."""
+        mine = set(self._busy.copy())
         with self._store.read() as catalogue:
-            if not catalogue.jobs.any_active():
-                return
-        with self._store.write() as catalogue:
-            catalogue.jobs.renew(list(self._busy), self.local_owner)
-            catalogue.jobs.release_expired()
+            lost, any_active = mine - catalogue.jobs.held(mine), catalogue.jobs.any_active()
+        with self._lock:
+            for lease in lost & self._lost & self._busy.keys():  # it has had time to end by itself
+                self._busy[lease][0].process.kill()
+        self._lost = lost
+        if any_active:
+            with self._store.write() as catalogue:
+                catalogue.jobs.renew(mine, self.local_owner)
+                catalogue.jobs.release_expired()
 
     def stop(self) -> None:
         """Running jobs save a checkpoint and are released. No process is left."""
-        with self._changed:
+        with self._lock:
             self._stopping = True
-            self._changed.notify()
-            idle, busy = list(self._idle), list(self._busy.values())
-        for process in idle:
-            process.kill()
-            process.communicate()
-        for process, _ in busy:
-            _hang_up(process)
-        for process, thread in busy:
-            thread.join(_STOP_SECONDS)
-            process.kill()
-            thread.join()
+        self.wake()
         self._thread.join()
+        with self._lock:
+            idle, busy = list(self._idle), list(self._busy.values())
+        for runner in idle:
+            runner.process.kill()
+            runner.bury()
+        for runner, _ in busy:
+            runner.hang_up()
+        for runner, thread in busy:
+            thread.join(_STOP_SECONDS)
+            runner.process.kill()
+            thread.join()
         if self.local_owner:
             with tolerating("could not end this command's jobs"), self._store.write() as catalogue:
                 catalogue.jobs.release_local(self.local_owner)
 
     def _dispatch(self) -> None:
-        with self._changed:
-            while not self._stopping:
-                with tolerating("could not start a job"):
-                    self._reap()
-                    if len(self._busy) < self._most and self._start_next():
-                        continue
-                self._changed.wait(_POLL_SECONDS)
+        while not self._stopping:
+            with tolerating("could not start a job"):
+                self._reap()
+                if len(self._busy) < self._most and self._start_next():
+                    continue
+            self._wanted.wait(_POLL_SECONDS)
+            self._wanted.clear()
 
     def _reap(self) -> None:
-        for process in [each for each in self._idle if each.poll() is not None]:
-            self._idle.remove(process)
-            process.communicate()
+        with self._lock:
+            for runner in [each for each in self._idle if each.process.poll() is not None]:
+                self._idle.remove(runner)
+                runner.bury()
 
     def _start_next(self) -> bool:
         with self._store.read() as catalogue:
             if catalogue.jobs.claimable(self.local_owner) is None:
                 return False
-        self._idle = self._idle or [self._spawn()]
+        with self._lock:
+            self._idle = self._idle or [Runner(self._setup)]
         with self._store.write() as catalogue:
-            lease = catalogue.jobs.claim(self.local_owner)
+            lease = catalogue.jobs.claim(self.local_owner, placed=not self._setup.ray)
         if lease:
-            process = self._idle.pop()
-            thread = threading.Thread(target=self._attend, args=(lease, process), name="job", daemon=True)
-            self._busy[lease] = process, thread
-            thread.start()
+            with self._lock:
+                runner = self._idle.pop()
+                thread = threading.Thread(target=self._attend, args=(lease, runner), name="job", daemon=True)
+                self._busy[lease] = runner, thread
+                thread.start()
         return True
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
-        # A new session would do that too, but Linux would then ignore the worker's niceness.
-        return subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
-
-    def _attend(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
-        log.info("job started", extra={"fields": {"job": lease.job_id, "worker": process.pid}})
-        done = self._follow(lease, process)
-        with self._changed:
+    def _attend(self, lease: Lease, runner: Runner) -> None:
+        fields = {"job": lease.job_id, "worker": runner.process.pid}
+        log.info("job started", extra={"fields": fields})
+        done = runner.run(lease, self._on_news, lambda text: log.warning(text, extra={"fields": fields}))
+        with self._lock:
             if reusable := done and not self._stopping:
-                self._idle.append(process)
+                self._idle.append(runner)
+                del self._busy[lease]
         if not reusable:
             with tolerating("could not release a job"):  # its lease will lapse instead
-                self._bury(lease, process)
-        with self._changed:
-            del self._busy[lease]
-            self._changed.notify()
+                self._give_up(lease, runner.bury())
+            with self._lock:
+                del self._busy[lease]
+        self.wake()
         self._on_news()
 
-    def _follow(self, lease: Lease, process: subprocess.Popen[bytes]) -> bool:
-        """Pass on the worker's nudges, and return whether it lived to finish the job."""
-        assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError, ValueError):  # it died, or was told to stop
-            process.stdin.write(json.dumps(lease).encode() + b"\n")
-            process.stdin.flush()
-        for line in process.stdout:
-            if line == DONE:
-                return True
-            self._on_news()
-        return False
-
-    def _bury(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
-        _hang_up(process)
-        with process:
-            code = process.wait()
+    def _give_up(self, lease: Lease, how: str) -> None:
         with contextlib.suppress(LeaseLostError), self._store.write() as catalogue:
             if self._stopping:
                 catalogue.jobs.release(lease)
             else:
-                how = f"of {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
                 catalogue.jobs.note_death(lease, how)
                 log.warning("worker died", extra={"fields": {"job": lease.job_id, "how": how}})
-
-
-def _hang_up(process: subprocess.Popen[bytes]) -> None:
-    assert process.stdin
-    with contextlib.suppress(BrokenPipeError):
-        process.stdin.close()

@@ -1,99 +1,149 @@
-"""A worker process. It reads a lease per line, runs that job, and lives only as long as its input."""
+"""A worker: the process in which jobs run, whether a server started it or Ray did."""
 
 import contextlib
-import json
 import os
 import queue
 import signal
-import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
+from neurond.addresses import store_folder
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server import logs
-from neurond_server.errors import Reason, as_failure, log
+from neurond_server.errors import Reason, ServiceError, as_failure, log
 from neurond_server.jobs.recorder import Recorder
-from neurond_server.jobs.supervisor import DONE, NUDGE
+from neurond_server.jobs.runner import DONE, NUDGE, Line, Setup
 from neurond_server.jobs.training import run_job
 from neurond_server.limits import LIMITS
-from neurond_server.store import Lease, LeaseLostError, Store
+from neurond_server.store import Lease, LeaseLostError, Shared, Store
 from nn_core.kernels.jit import is_cached
 from nn_core.training import warm_up
 
 
 class Worker:
-    def __init__(self, store: Store, checkpoint_seconds: float) -> None:
-        self._store, self._checkpoint_seconds = store, checkpoint_seconds
-        self._leases: queue.SimpleQueue[Lease] = queue.SimpleQueue()
+    def __init__(self, setup: Setup, home: Path, nudge: Callable[[], None]) -> None:
+        logs.configure("warning")
+        LIMITS.configure(setup.limits)
+        if setup.threads:  # Arrow reads the second
+            os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(setup.threads)
+        self._store = Store(home, Shared(**setup.shared) if setup.shared else None, setup.lease_seconds)
+        self._checkpoint_seconds, self._nudge = setup.checkpoint_seconds, nudge
         self._recorder: Recorder | None = None
 
-    def serve(self) -> None:
-        threading.Thread(target=self._listen, daemon=True).start()
-        if is_cached():
-            warm_up()
-        while True:
-            self._run(self._leases.get())
-            self._recorder = None
-            _tell(DONE)
-
-    def _run(self, lease: Lease) -> None:
-        self._recorder = recorder = Recorder(
-            self._store, lease, self._checkpoint_seconds, lambda: _tell(NUDGE)
-        )
-        try:
-            if not is_cached():
-                recorder.record(
-                    JobEvent(remark="Compiling for this CPU. This happens once, and takes about 15 s.")
-                )
-                warm_up()
-            run_job(self._store, lease, recorder)
-        except LeaseLostError:
-            raise
-        except Exception as error:
-            failure = as_failure(error)
-            if failure.reason == Reason.UNAVAILABLE:  # the store's fault, so another worker should resume
+    def run(self, lease: Lease) -> None:
+        """Raises if the job is not over, and another worker should resume it."""
+        with self._showing_life(lease):
+            self._await_store()  # connections may have broken while this was idle
+            self._recorder = recorder = Recorder(self._store, lease, self._checkpoint_seconds, self._nudge)
+            try:
+                if not is_cached():
+                    remark = "Compiling for this CPU. This happens once, and takes about 15 s."
+                    recorder.record(JobEvent(remark=remark))
+                    warm_up()
+                run_job(self._store, lease, recorder)
+            except LeaseLostError:
                 raise
-            recorder.close()
-            with self._store.write() as catalogue:
-                catalogue.jobs.fail(lease, failure)
+            except Exception as error:
+                failure = as_failure(error)
+                if failure.reason == Reason.UNAVAILABLE:  # the store's fault, and not the job's
+                    self._await_store()
+                    raise
+                recorder.close()
+                with self._store.write() as catalogue:
+                    catalogue.jobs.fail(lease, failure)
+        self._recorder = None
 
-    def _listen(self) -> None:
-        """The input closes when the server stops or dies. Then save the job for whoever comes next."""
+    def hand_back(self, lease: Lease | None) -> NoReturn:
+        """Save the job, begun or not, for whoever comes next."""
         try:
-            lease = None
-            for line in sys.stdin:
-                self._leases.put(lease := Lease(*json.loads(line)))
             if recorder := self._recorder:
                 recorder.checkpoint_now()
-            if lease:  # begun or not
+            if lease:
                 with self._store.write() as catalogue:
                     catalogue.jobs.release(lease)
         finally:
             os._exit(0)
 
+    @contextlib.contextmanager
+    def _showing_life(self, lease: Lease) -> Iterator[None]:
+        """A server renews the lease only of a worker that does so."""
+        over = threading.Event()
 
-def _tell(line: bytes) -> None:
-    with contextlib.suppress(BrokenPipeError):  # the listener deals with a server that has gone
-        os.write(sys.stdout.fileno(), line)
+        def beat() -> None:
+            while not over.is_set():
+                with (
+                    logs.tolerating("could not show that a worker lives"),
+                    contextlib.suppress(LeaseLostError),
+                    self._store.write() as catalogue,
+                ):
+                    catalogue.jobs.note_life(lease)
+                over.wait(self._store.lease_seconds)
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+
+    def _await_store(self) -> None:
+        """So that an outage costs a job one worker, however long it lasts."""
+        while True:
+            with contextlib.suppress(ServiceError):
+                return self._store.check()
+            time.sleep(1)
 
 
-def main(setup: dict[str, Any]) -> None:
-    # A service manager signals every process at once, but it is the server that stops its workers.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(setup["niceness"])
+def run_as_task(setup: Setup, lease: Lease) -> str:
+    """Run one job in Ray's process, and return why it is not over, if it is not.
+
+    It stays on the main thread, since only there does waiting for a nested task lend that task its CPUs.
+    """
+    try:
+        worker = Worker(setup, store_folder(), nudge=lambda: None)
+
+        def leave(*_: object) -> None:
+            threading.Thread(target=worker.hand_back, args=(lease,), daemon=True).start()
+
+        signal.signal(signal.SIGINT, leave)  # Ray's way of cancelling a task
+        worker.run(lease)
+    except LeaseLostError:
+        pass
+    except Exception as error:
+        return as_failure(error).message
+    return ""
+
+
+def _serve(line: Line) -> NoReturn:
+    os.nice(line.setup.niceness)
     with contextlib.suppress(OSError):  # when memory runs out, Linux should end this and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
-    logs.configure("warning")
-    LIMITS.configure(setup["limits"])
+    worker = Worker(line.setup, Path(line.setup.home), lambda: line.tell(NUDGE))
+    leases: queue.SimpleQueue[Lease] = queue.SimpleQueue()
+
+    def listen() -> None:
+        lease = None
+        try:
+            for lease in map(Lease._make, line.leases()):
+                leases.put(lease)
+        finally:
+            worker.hand_back(lease)
+
+    threading.Thread(target=listen, daemon=True).start()
+    if is_cached():
+        warm_up()
+    while True:
+        worker.run(leases.get())
+        line.tell(DONE)
+
+
+if __name__ == "__main__":
     try:
-        Worker(Store(Path(setup["home"])), setup["checkpoint_seconds"]).serve()
+        _serve(Line())
     except LeaseLostError:
         os._exit(0)
     except Exception as error:
         log.error("worker crashed", exc_info=error)
         os._exit(1)  # an orderly exit would abort, over the thread that is reading stdin
-
-
-if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))

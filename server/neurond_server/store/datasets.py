@@ -1,6 +1,5 @@
 """Uploaded rows."""
 
-import time
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ class Datasets:
 
     def use(self, dataset_id: str) -> Dataset:
         """Start the time for which it is kept anew."""
-        self._session.update(datasets, datasets.c.id == dataset_id, used=time.time())
+        self._session.update(datasets, datasets.c.id == dataset_id, used=self._session.now())
         return self.get(dataset_id).message
 
     def get(self, dataset_id: str) -> StoredDataset:
@@ -53,7 +52,9 @@ class Datasets:
         self._session.delete(datasets, datasets.c.id == dataset_id)
 
     def expire(self, seconds: float, needed: Collection[str]) -> None:
-        self._session.delete(datasets, datasets.c.used < time.time() - seconds, datasets.c.id.not_in(needed))
+        self._session.delete(
+            datasets, datasets.c.used < self._session.now() - seconds, datasets.c.id.not_in(needed)
+        )
 
 
 def _message(row: Row) -> Dataset:

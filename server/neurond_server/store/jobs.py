@@ -1,9 +1,8 @@
 """Jobs, their histories and checkpoints, and the leases that say who may run them."""
 
 import secrets
-import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
@@ -18,9 +17,11 @@ from nn_core.errors import quoted
 LEASE_SECONDS = 10.0
 TABLES = ("inputs", "targets", "weights", "validation_inputs", "validation_targets")
 
+_SILENT_LEASES = 6  # a worker that has said nothing for this many is taken to hang
 _MOST_DEATHS = 5  # in a row, with no new checkpoint between them
 _QUEUED, _RUNNING = jobs.c.state == pb.JOB_STATE_QUEUED, jobs.c.state == pb.JOB_STATE_RUNNING
 _ACTIVE = _QUEUED | _RUNNING
+_UNPLACED = _RUNNING & (jobs.c.heard == 0)  # a server holds it, but to callers it is still in the queue
 
 
 class Lease(NamedTuple):
@@ -43,11 +44,11 @@ def is_over(job: pb.Job) -> bool:
 
 
 class Jobs:
-    def __init__(self, session: Session, networks: Networks) -> None:
-        self._session, self._networks = session, networks
+    def __init__(self, session: Session, networks: Networks, lease_seconds: float) -> None:
+        self._session, self._networks, self._lease_seconds = session, networks, lease_seconds
 
     def create(self, network: NetworkRecord, request: TrainRequest, local_owner: str) -> pb.Job:
-        now, job_id = time.time(), secrets.token_hex(6)
+        now, job_id = self._session.now(), secrets.token_hex(6)
         message = pb.Job(id=job_id, network=network.name, create_time=timestamp(now))
         self._session.insert(
             jobs,
@@ -61,8 +62,8 @@ class Jobs:
             cancelling=False,
             local_owner=local_owner,
             live_moves=network.live_moves,
-            lease_ends=now + LEASE_SECONDS,
-            **dict.fromkeys(["base_version", "claims", "deaths", "last_event"], 0),
+            lease_ends=now + self._lease_seconds,
+            **dict.fromkeys(["base_version", "claims", "deaths", "last_event", "heard"], 0),
         )
         return self.get(job_id)
 
@@ -88,10 +89,10 @@ class Jobs:
         return self._session.pairs(query)
 
     def queued(self) -> int:
-        return self._session.count(jobs, _QUEUED)
+        return self._session.count(jobs, _QUEUED | _UNPLACED)
 
     def running(self) -> int:
-        return self._session.count(jobs, _RUNNING)
+        return self._session.count(jobs, _RUNNING, ~_UNPLACED)
 
     def failed(self) -> int:
         return self._session.count(jobs, jobs.c.state == pb.JOB_STATE_FAILED)
@@ -105,7 +106,7 @@ class Jobs:
 
     def cancel(self, job_id: str) -> pb.Job:
         row = self._row(job_id)
-        if row.state == pb.JOB_STATE_QUEUED and not self._session.one(checkpoints, job_id=job_id):
+        if _state(row) == pb.JOB_STATE_QUEUED and not self._session.one(checkpoints, job_id=job_id):
             self._end(row, pb.Job(state=pb.JOB_STATE_CANCELLED))
         else:
             self._session.update(jobs, jobs.c.id == job_id, _ACTIVE, cancelling=True)
@@ -131,13 +132,16 @@ class Jobs:
         waiting = [r for r in firsts.values() if r.state == pb.JOB_STATE_QUEUED]
         return min((self._row(row.id) for row in waiting), key=lambda row: row.created, default=None)
 
-    def claim(self, local_owner: str) -> Lease | None:
+    def claim(self, local_owner: str, *, placed: bool = True) -> Lease | None:
+        """A job that is not yet `placed` may wait for its worker for any length of time."""
         if (row := self.claimable(local_owner)) is None:
             return None
+        now = self._session.now()
         changes = {
             "state": pb.JOB_STATE_RUNNING,
             "claims": row.claims + 1,
-            "lease_ends": time.time() + LEASE_SECONDS,
+            "lease_ends": now + self._lease_seconds,
+            "heard": now if placed else 0,
         }
         if not self._session.one(checkpoints, job_id=row.id):
             live = self._networks.live(self._networks.get(row.network))
@@ -145,18 +149,27 @@ class Jobs:
         self._session.update(jobs, jobs.c.id == row.id, **changes)
         return Lease(row.id, row.claims + 1)
 
+    def held(self, leases: Collection[Lease]) -> set[Lease]:
+        query = sql.select(jobs.c.id, jobs.c.claims).where(_among(leases))
+        return {Lease(*row) for row in self._session.all(query)}
+
     def renew(self, leases: Collection[Lease], local_owner: str) -> None:
-        mine = sql.tuple_(jobs.c.id, jobs.c.claims).in_(leases) & _RUNNING
+        """The lease of a worker that hangs is left to lapse."""
+        now = self._session.now()
+        mine = _among(leases) & (_UNPLACED | (jobs.c.heard > now - _SILENT_LEASES * self._lease_seconds))
         if local_owner:
             mine |= (jobs.c.local_owner == local_owner) & _QUEUED
-        self._session.update(jobs, mine, lease_ends=time.time() + LEASE_SECONDS)
+        self._session.update(jobs, mine, lease_ends=now + self._lease_seconds)
 
     def release_expired(self) -> None:
-        for row in self._active(_RUNNING | (jobs.c.local_owner != ""), jobs.c.lease_ends < time.time()):
-            if row.local_owner:
+        for row in self._active(
+            _RUNNING | (jobs.c.local_owner != ""), jobs.c.lease_ends < self._session.now()
+        ):
+            if row.local_owner or not row.heard:
                 self._release(row)
             else:
-                self.note_death(Lease(row.id, row.claims), "with its server")
+                hung = row.lease_ends - row.heard > _SILENT_LEASES * self._lease_seconds
+                self.note_death(Lease(row.id, row.claims), "by hanging" if hung else "with its server")
 
     def release_local(self, local_owner: str) -> None:
         for row in self._active(jobs.c.local_owner == local_owner):
@@ -183,6 +196,9 @@ class Jobs:
         row = self._held(lease)
         network = self._networks.get(row.network)._replace(live_moves=row.live_moves)
         return Assignment(TrainRequest.FromString(row.request), network, row.base_version)
+
+    def note_life(self, lease: Lease) -> None:
+        self._session.update(jobs, jobs.c.id == self._held(lease).id, heard=self._session.now())
 
     def cancelling(self, lease: Lease) -> bool:
         return bool(self._held(lease).cancelling)
@@ -261,7 +277,15 @@ class Jobs:
             self._networks.forget_if_unused(row.network_id)
 
 
+def _among(leases: Collection[Lease]) -> sql.ColumnElement[bool]:
+    return sql.tuple_(jobs.c.id, jobs.c.claims).in_(leases) & _RUNNING
+
+
+def _state(row: Row) -> Any:
+    return pb.JOB_STATE_QUEUED if row.state == pb.JOB_STATE_RUNNING and not row.heard else row.state
+
+
 def _message(row: Row) -> pb.Job:
     job = pb.Job.FromString(row.message)
-    job.state = row.state
+    job.state = _state(row)
     return job

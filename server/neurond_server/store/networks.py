@@ -1,6 +1,5 @@
 """Networks, their versions and their aliases."""
 
-import time
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -50,7 +49,7 @@ class Networks:
             implicit=implicit,
             last_version=0,
             live_moves=0,
-            created=time.time(),
+            created=self._session.now(),
         )
         return self.get(definition.name)
 
@@ -134,7 +133,7 @@ class Networks:
     ) -> Version:
         self._session.update(networks, networks.c.id == network.id, last_version=networks.c.last_version + 1)
         number = self._session.all(sql.select(networks.c.last_version).filter_by(id=network.id))[0][0]
-        stamped = Version(network=network.name, number=number, create_time=timestamp(time.time()))
+        stamped = Version(network=network.name, number=number, create_time=timestamp(self._session.now()))
         stamped.MergeFrom(message)
         keys = {"network_id": network.id, "number": number}
         self._session.insert(
@@ -179,7 +178,7 @@ class Networks:
         keys = {"network_id": network.id, "alias": alias}
         last = self._session.all(sql.select(sql.func.max(alias_moves.c.move)).filter_by(**keys))[0][0] or 0
         self._session.insert(
-            alias_moves, **keys, move=last + 1, version=number, undone=False, created=time.time()
+            alias_moves, **keys, move=last + 1, version=number, undone=False, created=self._session.now()
         )
         self._moved(network, alias)
 

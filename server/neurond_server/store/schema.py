@@ -11,12 +11,22 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    TypeDecorator,
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "1"
+REVISION = "2"
 
 metadata = MetaData()
+
+
+class _Text(TypeDecorator[str]):
+    """PostgreSQL's text cannot hold NUL, which a caller may put in an id. It becomes its symbol."""
+
+    impl, cache_ok, python_type = String, True, str
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "\N{SYMBOL FOR NULL}")
 
 
 def _network_key() -> Column[str]:
@@ -33,13 +43,14 @@ overall = Table(
     metadata,
     Column("changes", BigInteger, nullable=False),  # to what any name answers with; servers poll it
     Column("dataset_hours", Double, nullable=False),
+    Column("identity", _Text, nullable=False),  # a shared store's folder in its bucket
 )
 
 networks = Table(
     "networks",
     metadata,
-    Column("id", String, primary_key=True),  # never reused, as a name may be
-    Column("name", String, nullable=False, unique=True),
+    Column("id", _Text, primary_key=True),  # never reused, as a name may be
+    Column("name", _Text, nullable=False, unique=True),
     Column("definition", LargeBinary, nullable=False),  # a CreateNetworkRequest, less its weights
     Column("implicit", Boolean, nullable=False),  # made by Train, so removed if that comes to nothing
     Column("last_version", Integer, nullable=False),
@@ -52,7 +63,7 @@ versions = Table(
     metadata,
     _network_key(),
     Column("number", Integer, primary_key=True),
-    Column("blob", String, nullable=False),
+    Column("blob", _Text, nullable=False),
     Column("message", LargeBinary, nullable=False),  # a Version
     Column("interim", Boolean, nullable=False),  # published in the midst of online learning
     Column("spared", Boolean, nullable=False),  # has or had an alias
@@ -63,7 +74,7 @@ alias_moves = Table(
     "alias_moves",
     metadata,
     _network_key(),
-    Column("alias", String, primary_key=True),
+    Column("alias", _Text, primary_key=True),
     Column("move", Integer, primary_key=True),
     Column("version", Integer, nullable=False),
     Column("undone", Boolean, nullable=False),
@@ -73,8 +84,8 @@ alias_moves = Table(
 datasets = Table(
     "datasets",
     metadata,
-    Column("id", String, primary_key=True),
-    Column("blob", String, nullable=False),
+    Column("id", _Text, primary_key=True),
+    Column("blob", _Text, nullable=False),
     Column("is_file", Boolean, nullable=False),  # otherwise a run of Table messages
     Column("size", BigInteger, nullable=False),
     Column("used", Double, nullable=False),
@@ -83,21 +94,22 @@ datasets = Table(
 jobs = Table(
     "jobs",
     metadata,
-    Column("id", String, primary_key=True),
-    Column("network_id", String, nullable=False, index=True),  # a job's record outlives its network
-    Column("network", String, nullable=False),
+    Column("id", _Text, primary_key=True),
+    Column("network_id", _Text, nullable=False, index=True),  # a job's record outlives its network
+    Column("network", _Text, nullable=False),
     Column("state", Integer, nullable=False, index=True),  # a JobState
     Column("request", LargeBinary, nullable=False),  # a TrainRequest whose tables are all datasets
     Column("message", LargeBinary, nullable=False),  # a Job
     Column("created", Double, nullable=False, index=True),
     Column("cancelling", Boolean, nullable=False),
-    Column("local_owner", String, nullable=False),  # the local command that alone may run it, if any
+    Column("local_owner", _Text, nullable=False),  # the local command that alone may run it, if any
     Column("live_moves", Integer, nullable=False),  # the network's, when the job was accepted
     Column("base_version", Integer, nullable=False),  # the live one when it first ran, or 0
     Column("claims", Integer, nullable=False),  # only the holder of the latest claim may write
     Column("deaths", Integer, nullable=False),
     Column("lease_ends", Double, nullable=False),
     Column("last_event", BigInteger, nullable=False),
+    Column("heard", Double, nullable=False),  # from its worker, last; 0 while it waits for room on a cluster
 )
 
 job_events = Table(
@@ -113,14 +125,14 @@ checkpoints = Table(
     metadata,
     _job_key(),
     Column("member", Integer, primary_key=True),
-    Column("blob", String, nullable=False),
+    Column("blob", _Text, nullable=False),
 )
 
 # What each recent request id came to, written in the same transaction as its effect.
 receipts = Table(
     "receipts",
     metadata,
-    Column("key", String, primary_key=True),
+    Column("key", _Text, primary_key=True),
     Column("reply", LargeBinary, nullable=False),
     Column("created", Double, nullable=False),
 )

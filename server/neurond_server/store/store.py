@@ -1,37 +1,54 @@
-"""The store: a catalogue and a folder of blobs, which several processes may share."""
+"""The store: a catalogue and its blobs, which several processes may share."""
 
-import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import sqlalchemy as sql
 from google.protobuf.message import Message
 
+from neurond_server import extras
 from neurond_server.store import schema
-from neurond_server.store.blobs import Blobs
+from neurond_server.store.blobs import Blobs, Folder
 from neurond_server.store.database import Database
 from neurond_server.store.datasets import Datasets
-from neurond_server.store.jobs import Jobs
+from neurond_server.store.jobs import LEASE_SECONDS, Jobs
 from neurond_server.store.networks import Networks
+from neurond_server.store.sqlite import Sqlite
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
 
+if TYPE_CHECKING:
+    from neurond_server.store.bucket import Bucket
+
 Reply = TypeVar("Reply", bound=Message)
+
+CATALOGUE = "catalogue.sqlite"
 
 _RECEIPT_SECONDS = 24 * 3600
 _ORPHAN_SECONDS = 3600
 
 
+@dataclass(frozen=True, repr=False)  # either may hold a password
+class Shared:
+    """The URLs of a store that machines share."""
+
+    database: str
+    blobs: str
+    cache_mib: int = 10_240  # of blobs, on each machine's disk
+
+
 class Catalogue:
     """The catalogue as one transaction sees it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, lease_seconds: float = LEASE_SECONDS) -> None:
         self._session = session
         self.networks = Networks(session)
         self.datasets = Datasets(session)
-        self.jobs = Jobs(session, self.networks)
+        self.jobs = Jobs(session, self.networks, lease_seconds)
 
     def dataset_hours(self, hours: float | None) -> float:
         """Set or read how long datasets are kept. It is the store's, so that local commands abide by it."""
@@ -49,11 +66,15 @@ class Catalogue:
         if receipt := self._session.one(schema.receipts, key=key):
             return reply_type.FromString(receipt.reply)
         reply = act()
-        self._session.insert(schema.receipts, key=key, reply=reply.SerializeToString(), created=time.time())
+        self._session.insert(
+            schema.receipts, key=key, reply=reply.SerializeToString(), created=self._session.now()
+        )
         return reply
 
     def expire_receipts(self) -> None:
-        self._session.delete(schema.receipts, schema.receipts.c.created < time.time() - _RECEIPT_SECONDS)
+        self._session.delete(
+            schema.receipts, schema.receipts.c.created < self._session.now() - _RECEIPT_SECONDS
+        )
 
     def blobs(self) -> set[str]:
         """Every blob that some row refers to."""
@@ -62,28 +83,42 @@ class Catalogue:
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    """A `shared` one keeps only a cache in `home`."""
+
+    def __init__(
+        self, home: Path, shared: Shared | None = None, lease_seconds: float = LEASE_SECONDS
+    ) -> None:
+        self.home, self.shared, self.lease_seconds = home, shared, lease_seconds
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.blobs = Blobs(home / "blobs")
-        self._database = Database(home / "catalogue.sqlite")
+        self.database: Database
+        self.blobs: Blobs
+        if shared:
+            self.database, self.blobs = open_shared(shared, home)
+        else:
+            self.database, self.blobs = Sqlite(home / CATALOGUE), Folder(home / "blobs")
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
+
+    def check(self) -> None:
+        """Raise unless the catalogue and its own blobs can both be reached."""
+        with self.database.read():
+            pass
+        self.blobs.check()
 
     @contextmanager
     def read(self) -> Iterator[Catalogue]:
-        with self._database.read() as connection:
-            yield Catalogue(Session(connection))
+        with self.database.read() as session:
+            yield Catalogue(session, self.lease_seconds)
 
     @contextmanager
     def write(self, *, adopting: str = "") -> Iterator[Catalogue]:
         """`adopting` is a new blob, which is deleted unless a row comes to refer to it."""
         adopted, committing = [adopting] if adopting else [], False
         try:
-            with self._database.write() as connection:
-                session = Session(connection, list(adopted))
-                yield Catalogue(session)
+            with self.database.write() as session:
+                session.dropped_blobs += adopted
+                yield Catalogue(session, self.lease_seconds)
                 committing = True
         except BaseException as error:
             # A commit that failed may yet have reached the disk, unless that had no room for it.
@@ -101,3 +136,22 @@ class Store:
             hours = catalogue.dataset_hours(dataset_hours)
             catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
             catalogue.expire_receipts()
+
+
+def open_shared(shared: Shared, home: Path) -> tuple[Database, "Bucket"]:
+    """The first to open a database gives it a folder in the bucket."""
+    extras.require("database", "blobs")
+    from neurond_server.store.bucket import Bucket
+    from neurond_server.store.postgres import Postgres
+
+    database, overall = Postgres(shared.database), schema.overall
+    while True:
+        with database.read() as session:
+            identity = session.all(sql.select(overall.c.identity))[0][0]
+        folder = identity or uuid.uuid4().hex
+        bucket = Bucket(shared.blobs, folder, home / "cache", shared.cache_mib)
+        if identity:
+            return database, bucket
+        bucket.mark()
+        with database.write() as session:
+            session.update(overall, overall.c.identity == "", identity=folder)

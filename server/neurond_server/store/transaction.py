@@ -1,6 +1,6 @@
 """What the parts of the store share while they work in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ Row: TypeAlias = Any  # a result row, whose fields depend on the query
 @dataclass
 class Session:
     connection: sql.Connection
+    now: Callable[[], float]  # by the database's clock, since machines' own may differ
     dropped_blobs: list[str] = field(default_factory=list)  # deleted once the transaction commits
 
     def one(self, table: sql.Table, **keys: object) -> Row | None:
@@ -54,6 +55,8 @@ class Session:
                 after = key.type.python_type(token[:100] if key.type.python_type is str else token[:18])
             except ValueError:
                 raise InputError("must be the next_page_token of an earlier page", "page_token") from None
+            if isinstance(after, int):
+                after = max(0, min(after, 2**31 - 1))  # PostgreSQL refuses what the column cannot hold
             query = query.where(key < after if descending else key > after)
         rows = self.all(query.order_by(key.desc() if descending else key).limit(size + 1))
         return rows[:size], str(rows[size - 1]._mapping[key]) if len(rows) > size else ""

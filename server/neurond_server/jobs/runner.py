@@ -1,0 +1,95 @@
+"""The one way that a job is started: a child process, which runs it (worker.py) or has Ray do so (relay.py).
+
+The child reads a line of `Setup`, and then a lease per line. It answers each with news, and at last DONE.
+When its input closes, because the server has stopped or died, it hands its job back and exits.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+# Events are in the store; something is amiss; the job's worker has died, and how; the job is over.
+NUDGE, WARNING, DIED, DONE = "nudge", "warning", "died", "done"
+
+
+class Setup(NamedTuple):
+    """It may hold passwords, so it travels by pipe and never on a command line."""
+
+    home: str
+    shared: dict[str, Any] | None
+    lease_seconds: float
+    checkpoint_seconds: float
+    limits: dict[str, int]
+    niceness: int
+    threads: int | None
+    ray: str | None
+
+
+class Runner:
+    """The server's end."""
+
+    def __init__(self, setup: Setup) -> None:
+        program = f"neurond_server.jobs.{'relay' if setup.ray else 'worker'}"
+        # -P keeps the working folder, which may hold anything, off the import path. The home is for `ps`.
+        command = [sys.executable, "-P", "-m", program, setup.home]
+        # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
+        # A new session would do that too, but Linux would then ignore the worker's niceness.
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
+        )
+        self._how = ""
+        self._send(setup)
+
+    def run(self, lease: tuple[str, int], nudge: Callable[[], None], warn: Callable[[str], None]) -> bool:
+        """Return whether the runner lived to finish the job."""
+        assert self.process.stdout
+        self._send(lease)
+        for word, text in map(json.loads, self.process.stdout):
+            if word == DONE:
+                return True
+            if word == DIED:
+                self._how = text
+            elif word == WARNING:
+                warn(text)
+            else:
+                nudge()
+        return False
+
+    def hang_up(self) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+    def bury(self) -> str:
+        """Wait for the end, and say how it came."""
+        self.hang_up()
+        with self.process:
+            code = self.process.wait()
+        return self._how or (f"of {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}")
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(BrokenPipeError, ValueError):  # it died, or was told to stop
+            print(json.dumps(message), file=self.process.stdin, flush=True)
+
+
+class Line:
+    """The child's end."""
+
+    def __init__(self) -> None:
+        # A service manager signals every process at once, but it is the server that stops its runners.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self._output = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a library prints is no answer
+        self.setup = Setup(*json.loads(sys.stdin.readline() or sys.exit()))
+
+    def leases(self) -> Iterator[tuple[str, int]]:
+        return ((job_id, claim) for job_id, claim in map(json.loads, sys.stdin))
+
+    def tell(self, word: str, text: str = "") -> None:
+        with contextlib.suppress(BrokenPipeError):  # the input has closed too, which ends it
+            os.write(self._output, json.dumps([word, text]).encode() + b"\n")
