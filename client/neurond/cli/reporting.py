@@ -19,9 +19,7 @@ def report(
     name: Reference,
     file: Annotated[
         str | None,
-        Argument(
-            metavar="[FILE]", help="Rows with their targets. By default, the scores kept from training."
-        ),
+        Argument(metavar="FILE", help="Rows with their targets. By default, the scores kept from training."),
     ] = None,
     output: Annotated[
         str, Option("--output", "-o", metavar="PAGE", help="Where to write it; - for stdout.")
@@ -31,7 +29,7 @@ def report(
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Write one HTML page about a version: its scores, mistakes, learning curves, columns and rivals."""
+    """Write one HTML page about a version: its scores, mistakes, learning curves, columns and versions."""
     page = Path(output).expanduser()
     if output != "-":  # before the work, which may be long
         if page.is_dir() or not page.parent.is_dir():
