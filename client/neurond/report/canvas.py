@@ -64,7 +64,7 @@ def tick(value: float, _: object = None) -> str:
     size, unit = next((pair for pair in _UNITS if pair[0] <= abs(value) < 1e15), (1, ""))
     if abs(value) < 1e4:  # a year stays a year
         size, unit = 1, ""
-    return f"{value / size + 0.0:.9g}{unit}".replace("-", "\N{MINUS SIGN}")
+    return f"{value / size + 0.0:.12g}{unit}".replace("-", "\N{MINUS SIGN}")
 
 
 def _inline(root: ElementTree.Element) -> Markup:

@@ -28,7 +28,7 @@ class Curve:
 
 
 def learning_curves(history: Sequence[Progress]) -> list[Curve]:
-    """Attempts follow each other, with a gap between."""
+    """Attempts follow each other, with a dotted line between."""
     by_epoch = list({(each.attempt, each.epoch): each for each in history}.values())
     epochs = len(by_epoch) >= min(_ENOUGH_EPOCHS, len(history))
     attempts, done = [], 0
@@ -46,6 +46,8 @@ def learning_curves(history: Sequence[Progress]) -> list[Curve]:
                 for field, hue, dashes in ((measure, "hue0", "-"), (f"validation_{measure}", "hue1", "--")):
                     values = np.array([getattr(each, field) for each in reports], float)
                     axes.plot(steps, values, marker + dashes, color=PAINT[hue], markersize=3.5, clip_on=False)
+            for steps, _ in attempts[:-1][:_MOST_MARKED]:
+                axes.axvline(steps[-1], color=PAINT["ink"], linestyle=":", linewidth=1)
             axes.set_xlim(left=0)
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
             _percentages(axes) if measure == "accuracy" else _losses(axes)

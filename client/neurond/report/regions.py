@@ -65,7 +65,7 @@ def _classes(axes: Axes, plane: Plane) -> None:
 
 
 def _values(axes: Axes, plane: Plane, low: float, high: float) -> None:
-    levels = np.linspace(low, max(high, low + 1e-9 * (abs(low) or 1)), len(SHADES) + 1)
+    levels = np.linspace(low, high if high > low else low + (abs(low) or 1), len(SHADES) + 1)
     axes.contourf(plane.xs, plane.ys, plane.answers, levels, colors=[PAINT[each] for each in SHADES])
     bands = np.digitize(plane.points[:, 2], levels[1:-1])
     for band, shade in enumerate(SHADES):
