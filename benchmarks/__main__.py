@@ -8,7 +8,18 @@ from pathlib import Path
 
 from benchmarks.harness import Options, hardware
 
-SUITES = ("textbook", "training", "serving", "waiting", "tables", "vectors", "scale", "exports")
+SUITES = (
+    "textbook",
+    "training",
+    "products",
+    "serving",
+    "waiting",
+    "tables",
+    "tuning",
+    "vectors",
+    "scale",
+    "exports",
+)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -90,7 +90,7 @@ def summarise(pairs: list[tuple[Outcome, Outcome]], hits: list[bool]) -> None:
         row(f"Rows within {COVERAGE:.0%} intervals, pooled", *against(np.mean(hits), least=0.87, most=0.93))
 
 
-def run(options: Options) -> None:
+def chosen_problems(options: Options) -> list[Problem]:
     if options.data is None:
         raise SystemExit("give the folder of tables with --data")
     index = json.loads((options.data / "index.json").read_text())
@@ -98,11 +98,15 @@ def run(options: Options) -> None:
         Problem(options.data / n, index[n]["target"], index[n]["task"]) for n in options.chosen(index)
     ]
     if options.quick:
-        problems = sorted(problems, key=lambda problem: problem.path("train").stat().st_size)[:3]
+        return sorted(problems, key=lambda problem: problem.path("train").stat().st_size)[:3]
+    return problems
+
+
+def run(options: Options) -> None:
     catboost, pairs, hits = recorded_catboost if options.skip_catboost else with_catboost, [], []
     heading("Table", "Loss", "CatBoost's", "Ratio", "Seconds", "CatBoost's", "Covered")
     with neurond_server(options.scratch) as address, Client(address) as client:
-        for problem in problems:
+        for problem in chosen_problems(options):
             ours, theirs, inside = with_neurond(client, problem), catboost(problem), covered(client, problem)
             pairs.append((ours, theirs))
             hits += inside

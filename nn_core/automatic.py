@@ -2,18 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, repeat
 from statistics import fmean, mode
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
 
 from nn_core import recipe
-from nn_core.blending import blend
+from nn_core.blending import Blend, blend
 from nn_core.columns import row_count
 from nn_core.dataset import Dataset, Prepared
 from nn_core.encoder import Encoder
@@ -23,13 +23,19 @@ from nn_core.head import Head, Task
 from nn_core.initial import Initialiser
 from nn_core.machine import available_cores
 from nn_core.model import Model
+from nn_core.network import Network
 from nn_core.progress import REPORT_SECONDS, Monitor, Outline, Progress, Stop
+from nn_core.recipe import Member, Plan
 from nn_core.result import Result, remarks_on, score_with_baseline
 from nn_core.scores import fit_residuals
 from nn_core.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.trainer import Trainer
 
+Report: TypeAlias = Callable[[Progress], None]
+
 _FEW_SCORED = 100
+# Early reports come sooner, to show life at once and to give a quick training a learning curve.
+_FIRST_PAUSES = np.geomspace(REPORT_SECONDS / 40, REPORT_SECONDS, 14).tolist()
 
 
 def train_automatic(
@@ -37,65 +43,99 @@ def train_automatic(
 ) -> Result:
     """Fit a model anew, or go on from `start` with its encoder and its classes."""
     if start:
-        if task not in (None, start.head.task):
-            raise InputError(
-                f"a warm start keeps the task, {start.head.task}; train afresh to change it", "task"
-            )
-        encoder, head = start.encoder, start.head
-        ignored = dict.fromkeys(source.inputs.keys() - set(encoder.owners()), "not in the model")
+        problem = Problem.continuing(start, source, task)
+        plan = recipe.plan_warm_start(start.members, problem.data, options)
     else:
+        problem = Problem.of(source, task)
+        plan = recipe.plan(problem.encoder, problem.data, options)
+    return problem.train(plan, monitor, monitor.report, start)[0]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Encoded rows, ready for any members to learn."""
+
+    encoder: Encoder
+    data: Prepared
+    ignored: Mapping[str, str]
+    warm: bool = False
+
+    @classmethod
+    def of(cls, source: Dataset, task: Task | None) -> Self:
         head = _fit_head(source, task or infer_task(source.targets))
         features, ignored = choose_features(source.inputs, source.forced)
         if not features:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(features, source.inputs)
-    data = Prepared.of(source, encoder, head)
-    plan = (
-        recipe.plan_warm_start(start.members, data, options) if start else recipe.plan(encoder, data, options)
-    )
-    inputs = [feature.name for feature in encoder.features]
-    shapes = [member.architecture for member in plan.members]
-    monitor.begin(Outline(head.task, len(head.classes), inputs, ignored, shapes, len(data.rows)))
-    draw = Initialiser(seed=plan.settings.seed).draw
-    networks = [start.members[i].copy() if start else draw(shape, i) for i, shape in enumerate(shapes)]
-    classifies = head.task is Task.CLASSIFICATION
-    trainers = [
-        Trainer(
-            networks[index],
-            member.settings,
-            *member.split,
-            classifies=classifies,
-            attempt=index,
-            monitor=monitor,
-        )
-        for index, member in enumerate(plan.members)
-    ]
-    progress = _run_together(trainers, monitor)
+        return cls(encoder, Prepared.of(source, encoder, head), ignored)
 
-    scored = data.validation or data
-    shares, rows, blended = blend(plan.members, networks, scored)
-    outputs = head.finish(blended)
-    # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
-    held_out = start is None or data.validation is not None
-    if held_out and not classifies:
-        head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, scored.truth[rows]))
-    kept = [(network, share) for network, share in zip(networks, shares, strict=True) if share]
-    stops = [trainer.stop for trainer in trainers if trainer.stop]
-    scores, baseline = score_with_baseline(data, scored, rows, outputs)
-    return Result(
-        model=Model(encoder, tuple(network for network, _ in kept), head, tuple(share for _, share in kept)),
-        stop=next((stop for stop in (Stop.CANCELLED, Stop.TIME_LIMIT) if stop in stops), mode(stops)),
-        goal_reached=all(trainer.reached_goal for trainer in trainers) if plan.settings.has_goal else None,
-        continued=start is not None,
-        progress=progress,
-        scores=scores,
-        baseline=baseline,
-        held_out=held_out,
-        settings=asdict(plan.settings) | plan.choices,
-        ignored=ignored,
-        remarks=(*remarks_on(data), *_cautions(data, inputs, len(rows), warm=start is not None)),
-    )
+    @classmethod
+    def continuing(cls, start: Model, source: Dataset, task: Task | None) -> Self:
+        if task not in (None, start.head.task):
+            raise InputError(
+                f"a warm start keeps the task, {start.head.task}; train afresh to change it", "task"
+            )
+        ignored = dict.fromkeys(source.inputs.keys() - set(start.encoder.owners()), "not in the model")
+        return cls(start.encoder, Prepared.of(source, start.encoder, start.head), ignored, warm=True)
+
+    @property
+    def scored(self) -> Prepared:
+        return self.data.validation or self.data
+
+    @property
+    def inputs(self) -> list[str]:
+        return [feature.name for feature in self.encoder.features]
+
+    def train(
+        self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None
+    ) -> tuple[Result, list[Network]]:
+        """The result, and every member as it was before calibration."""
+        head, shapes = self.data.head, [member.architecture for member in plan.members]
+        rows = len(self.data.rows)
+        monitor.begin(Outline(head.task, len(head.classes), self.inputs, self.ignored, shapes, rows))
+        trainers = [
+            trainer_for(member, index, monitor, start.members[index] if start else None)
+            for index, member in enumerate(plan.members)
+        ]
+        progress = _run_together(trainers, report)
+        networks, stops = [each.network for each in trainers], [each.stop for each in trainers if each.stop]
+        result = self.conclude(
+            blend(plan.members, networks, self.scored),
+            stop=next((stop for stop in (Stop.CANCELLED, Stop.TIME_LIMIT) if stop in stops), mode(stops)),
+            goal_reached=all(each.reached_goal for each in trainers) if plan.settings.has_goal else None,
+            progress=progress,
+            settings=asdict(plan.settings) | plan.choices,
+        )
+        return result, networks
+
+    def conclude(self, blended: Blend, **how: Any) -> Result:
+        """Make the model and score it. `how` has the result's fields that tell of the training."""
+        head, rows = self.data.head, blended.rows
+        outputs = head.finish(blended.outputs)
+        # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
+        held_out = not self.warm or self.data.validation is not None
+        if held_out and not head.classes:
+            head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, self.scored.truth[rows]))
+        networks, shares = zip(*blended.shares, strict=True)
+        scores, baseline = score_with_baseline(self.data, self.scored, rows, outputs)
+        return Result(
+            model=Model(self.encoder, networks, head, shares),
+            continued=self.warm,
+            scores=scores,
+            baseline=baseline,
+            held_out=held_out,
+            ignored=self.ignored,
+            remarks=(*remarks_on(self.data), *_cautions(self.data, self.inputs, len(rows), warm=self.warm)),
+            **how,
+        )
+
+
+def trainer_for(member: Member, index: int, monitor: Monitor, start: Network | None = None) -> Trainer:
+    settings = member.settings
+    network = start.copy() if start else Initialiser(seed=settings.seed).draw(member.architecture, index)
+    classifies = settings.loss == "cross_entropy"
+    return Trainer(network, settings, *member.split, classifies=classifies, attempt=index, monitor=monitor)
 
 
 def _cautions(data: Prepared, inputs: Sequence[str], scored_rows: int, *, warm: bool) -> Iterator[str]:
@@ -134,7 +174,7 @@ def _fit_head(source: Dataset, task: Task) -> Head:
     )
 
 
-def _run_together(trainers: Sequence[Trainer], monitor: Monitor) -> Progress:
+def _run_together(trainers: Sequence[Trainer], report: Report) -> Progress:
     """Members take turns on the cores, so that all are equally far on whenever the run ends."""
     waiting, threads = deque(trainers), min(available_cores(), len(trainers))
     for trainer in trainers:
@@ -156,14 +196,14 @@ def _run_together(trainers: Sequence[Trainer], monitor: Monitor) -> Progress:
     with ThreadPoolExecutor(threads) as pool:
         workers = [pool.submit(work) for _ in range(threads)]
         try:
-            for pause in chain([REPORT_SECONDS / 10], repeat(REPORT_SECONDS)):  # show life at once
+            for pause in chain(_FIRST_PAUSES, repeat(REPORT_SECONDS)):
                 done, running = wait(workers, pause, FIRST_EXCEPTION)
                 for worker in done:
                     worker.result()
                 progress = _combined(
                     [trainer.progress() for trainer in trainers], time.perf_counter() - started
                 )
-                monitor.report(progress)
+                report(progress)
                 if not running:
                     break
         finally:

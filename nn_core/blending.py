@@ -1,15 +1,17 @@
 """Calibrating the trained members, and weighting their families, on the rows that they held out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.dataset import Prepared
 from nn_core.head import Doubles
-from nn_core.kernels.layout import Indices
+from nn_core.kernels.layout import Floats, Indices
 from nn_core.network import Network
 from nn_core.recipe import Member
 
@@ -19,87 +21,119 @@ _PRIOR_ROWS = 10  # the pull towards even weights and no sharpening, which only 
 _FITTED_CELLS = 200_000
 
 
-class Blend(NamedTuple):
-    shares: list[float]  # of each member
+@dataclass(frozen=True)
+class Family:
+    """Networks that differ only in their fold."""
+
+    networks: list[Network]
+    held_out: list[Indices]  # by each
     rows: Indices
-    outputs: Doubles  # for those rows, from the members that held each out
+    x: Floats
 
-
-def blend(members: Sequence[Member], networks: Sequence[Network], data: Prepared) -> Blend:
-    """Classifiers are calibrated in place."""
-    families = [
-        [index for index, member in enumerate(members) if member.family == family]
-        for family in dict.fromkeys(member.family for member in members)
-    ]
-    # Only rows that every family held out can compare them.
-    held_out = [np.concatenate([members[index].split[1].rows for index in family]) for family in families]
-    rows = np.flatnonzero(np.all([np.bincount(each, minlength=len(data.truth)) for each in held_out], axis=0))
-    fitted = np.arange(0, len(rows), len(rows) * networks[0].architecture.outputs // _FITTED_CELLS + 1)
-    judge = _Judge(data, rows[fitted])
-
-    def answers(family: list[int]) -> Doubles:
-        totals, counts = np.zeros((len(rows), networks[0].architecture.outputs)), np.zeros(len(rows))
-        for index in family:
-            own = np.isin(rows, members[index].split[1].rows)
-            totals[own] += networks[index].predict(data.examples.x, rows[own])
+    @cached_property
+    def outputs(self) -> Doubles:
+        """For `rows`, each from the networks that held it out."""
+        rows = self.rows
+        totals, counts = np.zeros((len(rows), self.networks[0].architecture.outputs)), np.zeros(len(rows))
+        for network, held_out in zip(self.networks, self.held_out, strict=True):
+            own = np.isin(rows, held_out)
+            totals[own] += network.predict(self.x, rows[own])
             counts[own] += 1
         return totals / counts[:, None]
 
-    if data.head.classes:
-        for family in families:
-            sharpness = judge.best_sharpness(answers(family)[fitted])
-            for index in family:
-                _sharpen(networks[index], sharpness)
-    outputs = np.stack([answers(family) for family in families])
-    weights = judge.best_weights(outputs[:, fitted])
-    shares = {
-        index: weight / len(family)
-        for family, weight in zip(families, weights, strict=True)
-        for index in family
-    }
-    return Blend([shares[index] for index in range(len(members))], rows, np.tensordot(weights, outputs, 1))
+    def sharpened(self, factor: float) -> Self:
+        twins = [network.copy() for network in self.networks]
+        for twin in twins:
+            for name in ("weights", "biases"):
+                twin.arrays[f"{name}{len(twin.architecture.layers)}"] *= factor
+        return replace(self, networks=twins)
+
+    @property
+    def parameter_count(self) -> int:
+        return len(self.networks) * self.networks[0].architecture.parameter_count
 
 
-class _Judge:
-    """Picks among candidates by their loss on some held-out rows."""
+class Blend(NamedTuple):
+    families: list[Family]
+    weights: list[float]
+
+    @property
+    def rows(self) -> Indices:
+        return self.families[0].rows
+
+    @property
+    def outputs(self) -> Doubles:
+        return np.tensordot(self.weights, [family.outputs for family in self.families], 1)
+
+    @property
+    def shares(self) -> list[tuple[Network, float]]:
+        pairs = zip(self.families, self.weights, strict=True)
+        return [
+            (one, weight / len(family.networks))
+            for family, weight in pairs
+            for one in family.networks
+            if weight
+        ]
+
+
+def blend(members: Sequence[Member], networks: Sequence[Network], data: Prepared) -> Blend:
+    groups = [
+        [index for index, member in enumerate(members) if member.family == family]
+        for family in dict.fromkeys(member.family for member in members)
+    ]
+    held_out = [[members[index].split[1].rows for index in group] for group in groups]
+    # Only rows that every family held out can compare them.
+    counts = [np.bincount(np.concatenate(each), minlength=len(data.truth)) for each in held_out]
+    judge = Judge(data, rows := np.flatnonzero(np.all(counts, axis=0)))
+    families = [
+        Family([networks[index] for index in group], own, rows, data.examples.x)
+        for group, own in zip(groups, held_out, strict=True)
+    ]
+    families = [judge.calibrated(Blend([family], [1.0])).families[0] for family in families]
+    return Blend(families, judge.best_weights(families))
+
+
+class Judge:
+    """Picks among candidates by their loss on some held-out rows, or on a sample of very many."""
 
     def __init__(self, data: Prepared, rows: Indices) -> None:
+        outputs = len(data.head.classes or data.head.outputs)
+        self.sample = slice(None, None, len(rows) * outputs // _FITTED_CELLS + 1)
+        rows = rows[self.sample]
         self._classes = data.truth[rows] if data.head.classes else None
         self._targets = data.examples.y[rows]
         self._weights = data.weights_of(rows)
         self._floor = data.head.floor
+        self._prior = _PRIOR_ROWS / len(rows)
 
-    def best_sharpness(self, probabilities: Doubles) -> float:
-        """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017)."""
-        powers = (probabilities**sharpness for sharpness in _SHARPNESS)
-        losses = [self._loss(each / each.sum(axis=1, keepdims=True)) for each in powers]
-        return float(_SHARPNESS[self._best(losses, 10 * np.log(_SHARPNESS) ** 2)])
-
-    def best_weights(self, outputs: Doubles) -> list[float]:
-        count = len(outputs)
-        grid = (
-            np.array([each for each in product(range(_STEPS + 1), repeat=count) if sum(each) == _STEPS])
-            / _STEPS
-        )
-        losses = [self._loss(np.tensordot(weights, outputs, 1)) for weights in grid]
-        return list(grid[self._best(losses, ((grid - 1 / count) ** 2).sum(axis=1))].tolist())
-
-    def _best(self, losses: Sequence[float], departures: NDArray[Any]) -> int:
-        prior = _PRIOR_ROWS / len(self._targets)
-        # A log loss near zero only says that these rows held no hard case, so it must not count for much.
-        offset = 1e-12 if self._classes is None else 10 * prior
-        return int(np.argmin(np.log(np.add(losses, offset)) + prior * departures))
-
-    def _loss(self, outputs: Doubles) -> float:
+    def calibrated(self, blended: Blend) -> Blend:
+        """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
         if self._classes is None:
-            losses = ((outputs - self._targets) ** 2).sum(axis=1)
+            return blended
+        outputs = np.stack([family.outputs[self.sample] for family in blended.families])
+        powers = (outputs**sharpness for sharpness in _SHARPNESS)
+        shares = (each / each.sum(axis=2, keepdims=True) for each in powers)
+        faults = [self.fault(np.tensordot(blended.weights, each, 1)) for each in shares]
+        factor = float(_SHARPNESS[self._best(faults, 10 * np.log(_SHARPNESS) ** 2)])
+        return Blend([family.sharpened(factor) for family in blended.families], blended.weights)
+
+    def best_weights(self, families: Sequence[Family]) -> list[float]:
+        count, outputs = len(families), np.stack([family.outputs[self.sample] for family in families])
+        steps = [each for each in product(range(_STEPS + 1), repeat=count) if sum(each) == _STEPS]
+        grid = np.array(steps) / _STEPS
+        faults = [self.fault(np.tensordot(weights, outputs, 1)) for weights in grid]
+        return list(grid[self._best(faults, ((grid - 1 / count) ** 2).sum(axis=1))].tolist())
+
+    def fault(self, outputs: Doubles) -> float:
+        """The logarithm of the loss of the `sample`'s outputs, so that a difference is a share."""
+        if self._classes is None:
+            losses, offset = ((outputs - self._targets) ** 2).sum(axis=1), 1e-12
         else:
             chances = outputs[np.arange(len(outputs)), self._classes]
             losses = -np.log((1 - self._floor) * chances + self._floor / outputs.shape[1])
-        return float(np.average(losses, weights=self._weights))
+            # A log loss near zero only says that these rows held no hard case, so it must not count for much.
+            offset = 10 * self._prior
+        return float(np.log(np.average(losses, weights=self._weights) + offset))
 
-
-def _sharpen(network: Network, factor: float) -> None:
-    last = len(network.architecture.layers)
-    for name in (f"weights{last}", f"biases{last}"):
-        network.arrays[name] *= factor
+    def _best(self, faults: Sequence[float], departures: NDArray[Any]) -> int:
+        return int(np.argmin(np.add(faults, self._prior * departures)))

@@ -26,6 +26,7 @@ class Stop(StrEnum):
     TARGET_ERROR = "target_error"
     STREAK = "streak"
     NO_IMPROVEMENT = "no_improvement"
+    TRIALS = "trials"
     CANCELLED = "cancelled"
 
 
@@ -37,6 +38,22 @@ class LatestRow:
     targets: list[float]
     outputs: list[float]
     correct: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # from 1, which is the default recipe
+    loss: float  # log loss or RMSE, on the held-out folds
+    seconds: float
+    settings: dict[str, Any]  # those that the search chose
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    best: list[Trial]  # the best first
+    finished: int
+    pruned: int
+    default_loss: float
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,7 @@ class Progress:
     rows_per_second: float
     attempt: int = 1
     latest: LatestRow | None = None
+    leaderboard: Leaderboard | None = None  # of a search
 
     @property
     def seconds_left(self) -> float | None:

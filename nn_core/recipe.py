@@ -44,6 +44,14 @@ class Plan:
     settings: Settings
     choices: dict[str, Any]
 
+    @property
+    def folds(self) -> int:
+        return sum(member.family == 0 for member in self.members)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(member.architecture.parameter_count for member in self.members)
+
 
 @dataclass(frozen=True)
 class _Family:
@@ -60,15 +68,16 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     return choices, {name: value for name, value in options.items() if name not in _CHOICES}
 
 
-def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any]) -> Plan:
+def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: int = 0) -> Plan:
+    """`folds` is how many members each family has, if the time limit allows."""
     choices, options = split_options(options)
     wide = encoder.numbers > _WIDE
     choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
-    count = choices.setdefault(
-        "members", len(families) * _affordable_folds(families, settings, len(data.rows))
-    )
+    folds = folds or (5 if len(data.rows) < _SMALL else 3)
+    folds = _affordable_folds(families, settings, len(data.rows), folds)
+    count = choices.setdefault("members", len(families) * folds)
     splits = data.splits(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
     members = [
         Member(
@@ -156,9 +165,8 @@ def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: b
     return [_Family(shape(hidden, fine)), _Family(shape(narrower, coarse), sparse=True)]
 
 
-def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int) -> int:
+def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int, most: int) -> int:
     """Under a time limit, a few members trained well beat many that are hurried."""
-    most = 5 if rows < _SMALL else 3
     if not settings.time_limit:
         return most
     fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)

@@ -12,6 +12,7 @@ from nn_core.kernels.losses import LOSSES
 from nn_core.kernels.optimizers import OPTIMIZERS, SCHEDULES
 
 STOP_RULES = ("epochs", "max_rows", "time_limit", "target_error", "streak", "patience", "restarts")
+_MOST_TRIALS = 2000  # by which Optuna takes longer to choose a trial than a small table takes to run it
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,18 @@ class Settings:
         return self.target_error is not None or self.streak > 0
 
 
+@dataclass(frozen=True)
+class Budget:
+    """How long a search may go on."""
+
+    time_limit: float = 600.0  # seconds
+    trials: int = _MOST_TRIALS
+
+    def __post_init__(self) -> None:
+        check_number("time_limit", self.time_limit, 0.001, _MOST_SECONDS)
+        check_number("trials", self.trials, 1, _MOST_TRIALS + 1, whole=True)
+
+
 def check_number(name: str, value: Any, least: float, below: float, *, whole: bool = False) -> None:
     numeric = isinstance(value, Integral if whole else Real)
     if not (numeric and least <= value < below):
@@ -81,6 +94,7 @@ def check_number(name: str, value: Any, least: float, below: float, *, whole: bo
 
 
 _CHOICES = {"loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES, "order": ORDERS}
+_MOST_SECONDS = 30 * 24 * 3600
 _ABOVE_ZERO = math.ulp(0)
 _BOUNDS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["learning_rate", "huber_delta"], (_ABOVE_ZERO, 2**63)),

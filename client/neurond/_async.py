@@ -82,6 +82,8 @@ class AsyncClient(Bridge[Client]):
 
     train = long(Client.train)
     start_training = opening(Client.start_training, AsyncTrainingJob, undo=TrainingJob.cancel)
+    tune = long(Client.tune)
+    start_tuning = opening(Client.start_tuning, AsyncTrainingJob, undo=TrainingJob.cancel)
     watch = opening(Client.watch, AsyncTrainingJob)
     learn = opening(Client.learn, AsyncLearning, undo=Learning.close)
     upload = long(Client.upload)

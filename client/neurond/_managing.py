@@ -15,11 +15,11 @@ from neurond._messages import convert
 from neurond._requests import build
 from neurond._tables import FileBytes
 from neurond.errors import invalid
-from neurond.results import Dataset, Job, Network, Publication, Version
+from neurond.results import Dataset, Job, Listing, Network, Publication, Result, Version
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", bound=Result)
 
 
 class Managing(Base):
@@ -43,7 +43,7 @@ class Managing(Base):
     def get_network(self, name: str) -> Network:
         return convert(self._ask("GetNetwork", network=name).network, Network)
 
-    def list_networks(self) -> list[Network]:
+    def list_networks(self) -> Listing[Network]:
         return self._list("Networks", Network)
 
     def delete_network(self, name: str) -> None:
@@ -67,7 +67,7 @@ class Managing(Base):
     def get_version(self, network: str) -> Version:
         return convert(self._ask("GetVersion", network=network).version, Version)
 
-    def list_versions(self, name: str) -> list[Version]:
+    def list_versions(self, name: str) -> Listing[Version]:
         """The newest first, without their columns, classes and per-class scores."""
         return self._list("Versions", Version, network=name)
 
@@ -122,7 +122,7 @@ class Managing(Base):
     def get_job(self, job_id: str) -> Job:
         return convert(self._ask("GetJob", job_id=job_id).job, Job)
 
-    def list_jobs(self, network: str | None = None) -> list[Job]:
+    def list_jobs(self, network: str | None = None) -> Listing[Job]:
         """The newest first."""
         return self._list("Jobs", Job, network=network)
 
@@ -132,7 +132,7 @@ class Managing(Base):
     def get_dataset(self, dataset_id: str) -> Dataset:
         return convert(self._ask("GetDataset", id=dataset_id).dataset, Dataset)
 
-    def list_datasets(self) -> list[Dataset]:
+    def list_datasets(self) -> Listing[Dataset]:
         return self._list("Datasets", Dataset)
 
     def delete_dataset(self, dataset_id: str) -> None:
@@ -164,8 +164,8 @@ class Managing(Base):
     def _ask(self, method: str, **fields: Any) -> Any:
         return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
 
-    def _list(self, things: str, kind: type[Item], **fields: Any) -> list[Item]:
-        found, token = [], ""
+    def _list(self, things: str, kind: type[Item], **fields: Any) -> Listing[Item]:
+        found, token = Listing[Item](), ""
         while True:
             page = self._ask(f"List{things}", page_token=token, **fields)
             found += [convert(item, kind) for item in getattr(page, things.lower())]

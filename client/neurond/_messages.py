@@ -40,6 +40,8 @@ def fields_of(message: Message) -> dict[str, Any]:
         }
     elif isinstance(message, training_pb2.Training):
         fields |= {name: fields[name] or {} for name in ("overrides", "settings")}
+    elif isinstance(message, training_pb2.Trial):
+        fields["settings"] = fields["settings"] or {}
     elif isinstance(message, resources_pb2.Job):
         fields["state"] = resources_pb2.JobState.Name(message.state).removeprefix("JOB_STATE_").lower()
     return fields

@@ -65,7 +65,11 @@ def _cell_output() -> Iterator[Callable[[str], None]]:
 
 
 def _picture(progress: Progress, losses: list[float]) -> str:
-    """Two lines that fit 80 columns. They show the validation rows' figures, where there are any."""
+    """Lines that fit 80 columns. They show the validation rows' figures, where there are any."""
+    if board := progress.leaderboard:
+        left = f", {progress.seconds_left:,.0f} s left" if progress.seconds_left else ""
+        state = f"{board.finished + board.pruned:,} tried, {board.pruned:,} pruned{left}"
+        return "\n".join([f"{bar(progress.fraction)} {progress.fraction:4.0%}  {state}", *board.table(5)])
     validates = progress.validation_loss is not None
     accuracy = progress.validation_accuracy if validates else progress.accuracy
     parts = [f"attempt {progress.attempt}"] * (progress.attempt > 1)

@@ -21,6 +21,7 @@ STOPS = {
     "target_error": "it reached the target error",
     "streak": "it reached the streak",
     "no_improvement": "validation had stopped improving",
+    "trials": "it reached its cap on trials",
     "cancelled": "it was cancelled",
 }
 

@@ -44,37 +44,46 @@ class Teaching(Base):
         returning False; so does an exception in it, or Ctrl-C. Its best weights are then kept.
         `show_progress` draws a bar. By default only a notebook gets one, and only with no `on_progress`.
         """
-        job = self.start_training(network, inputs, targets, **options)
-        try:
-            return job.result(on_progress, show_progress=show_progress)
-        except UnavailableError:  # a lost connection does not cancel a job
-            raise
-        except BaseException:
-            with suppress(NeurondError):
-                job.cancel()
-                job.result(show_progress=False)
-            raise
+        return _wait(self.start_training(network, inputs, targets, **options), on_progress, show_progress)
 
     def start_training(
         self, network: str, inputs: Any, targets: Any = None, **options: Unpack[TrainOptions]
     ) -> TrainingJob:
         """Like `train`, but return as soon as the job is accepted."""
+        return self._start(network, inputs, targets, dict(options))
+
+    def tune(
+        self,
+        network: str,
+        inputs: Any,
+        targets: Any = None,
+        *,
+        on_progress: Callable[[Progress], object] | None = None,
+        show_progress: bool | None = None,
+        trials: int | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> TrainResult:
+        """Like `train`, but search for better settings than those not given, and publish the best blend.
+
+        The search ends after `time_limit` seconds, 600 by default, or that many `trials`. Each report
+        has its `leaderboard`, once the default recipe has been tried.
+        """
+        job = self.start_tuning(network, inputs, targets, trials=trials, **options)
+        return _wait(job, on_progress, show_progress)
+
+    def start_tuning(
+        self,
+        network: str,
+        inputs: Any,
+        targets: Any = None,
+        *,
+        trials: int | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> TrainingJob:
+        """Like `tune`, but return as soon as the job is accepted."""
         settings: dict[str, Any] = dict(options)
-        flags = {name: settings.pop(name, None) for name in ("fresh", "warm_start", "forget", "request_id")}
-        tables = {
-            name: settings.pop(name, None) for name in ("weights", "validation_inputs", "validation_targets")
-        }
-        request = build(pb.TrainRequest, network=network, settings=settings_message(settings), **flags)
-        for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
-            if data is not None or name == "inputs":
-                getattr(request, name).dataset = self._upload(data, name).id
-
-        def start() -> TrainingJob:
-            replies = self._connection.receive(self._stub.Train, request)
-            return TrainingJob(self._connection, next(replies).job_id, replies)
-
-        with _interruption.deferred():  # until the job's id is known, nobody could cancel it
-            return self._connection.retrying(start)
+        tuning = build(pb.Tuning, time_limit=settings.pop("time_limit", None), trials=trials)
+        return self._start(network, inputs, targets, settings, tuning)
 
     def watch(self, job_id: str) -> TrainingJob:
         """Rejoin a job, from the start of its history."""
@@ -92,6 +101,32 @@ class Teaching(Base):
         """Store rows on the server, to use more than once."""
         return self._upload(data, "data")
 
+    def _start(
+        self,
+        network: str,
+        inputs: Any,
+        targets: Any,
+        settings: dict[str, Any],
+        tuning: pb.Tuning | None = None,
+    ) -> TrainingJob:
+        flags = {name: settings.pop(name, None) for name in ("fresh", "warm_start", "forget", "request_id")}
+        tables = {
+            name: settings.pop(name, None) for name in ("weights", "validation_inputs", "validation_targets")
+        }
+        request = build(
+            pb.TrainRequest, network=network, settings=settings_message(settings), tuning=tuning, **flags
+        )
+        for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
+            if data is not None or name == "inputs":
+                getattr(request, name).dataset = self._upload(data, name).id
+
+        def start() -> TrainingJob:
+            replies = self._connection.receive(self._stub.Train, request)
+            return TrainingJob(self._connection, next(replies).job_id, replies)
+
+        with _interruption.deferred():  # until the job's id is known, nobody could cancel it
+            return self._connection.retrying(start)
+
     def _upload(self, data: Any, field: str) -> Dataset:
         if isinstance(data, Dataset):
             return data
@@ -103,3 +138,17 @@ class Teaching(Base):
             )
 
         return convert(self._attempt(send, pieces).dataset, Dataset)
+
+
+def _wait(
+    job: TrainingJob, on_progress: Callable[[Progress], object] | None, shown: bool | None
+) -> TrainResult:
+    try:
+        return job.result(on_progress, show_progress=shown)
+    except UnavailableError:  # a lost connection does not cancel a job
+        raise
+    except BaseException:
+        with suppress(NeurondError):
+            job.cancel()
+            job.result(show_progress=False)
+        raise

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from neurond._frames import Columns, distinct
 from neurond._frames import Listing as Listing
 from neurond._frames import Result as Result
-from neurond._text import METRICS, spelled
+from neurond._text import METRICS, cell, counted, spelled, table
 from neurond.errors import invalid
 
 if TYPE_CHECKING:
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 
 Label: TypeAlias = str | int | float | bool
 
+_TRIAL_COLUMNS = {
+    "hidden": "hidden",
+    "embeddings": "embed",
+    "epochs": "epochs",
+    "learning_rate": "rate",
+    "weight_decay": "decay",
+    "dropout": "dropout",
+    "sparsity": "sparsity",
+}
+
 
 @dataclass(frozen=True, repr=False)
 class LatestRow(Result):
@@ -28,6 +38,43 @@ class LatestRow(Result):
     targets: list[float]
     outputs: list[float]
     correct: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Trial(Result):
+    number: int
+    loss: float
+    seconds: float
+    settings: dict[str, Any]
+
+    def _row(self) -> dict[str, Any]:
+        return (
+            super()._row() | self.settings | {"hidden": ",".join(map(str, self.settings.get("hidden", ())))}
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Leaderboard(Result):
+    best: Listing[Trial]
+    finished: int
+    pruned: int
+    default_loss: float
+
+    def __str__(self) -> str:
+        tried, best = counted(self.finished + self.pruned, "trial"), self.best[0]
+        losses = f"loss {cell(best.loss)} in trial {best.number}, {cell(self.default_loss)} by default"
+        return f"{tried}, {self.pruned:,} pruned, {losses}"
+
+    def table(self, most: int = 10) -> list[str]:
+        """The best trials and their settings, as lines of text."""
+        rows = [each._row() for each in self.best[:most]]
+        names = [name for name in _TRIAL_COLUMNS if any(row.get(name) not in (None, "") for row in rows)]
+        cells = [[row["number"], row["loss"], *(_short(row.get(name)) for name in names)] for row in rows]
+        return table(["trial", "loss", *(_TRIAL_COLUMNS[name] for name in names)], cells)
+
+
+def _short(setting: object) -> object:
+    return f"{setting:g}" if isinstance(setting, float) else None if setting == "" else setting
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,8 +92,11 @@ class Progress(Result):
     rows_per_second: float
     attempt: int
     latest: LatestRow | None
+    leaderboard: Leaderboard | None
 
     def __str__(self) -> str:
+        if self.leaderboard:
+            return str(self.leaderboard) + f", {self.seconds_left or 0:.0f} s left" * bool(self.seconds_left)
         parts = [f"attempt {self.attempt}"] * (self.attempt > 1)
         parts += [f"epoch {self.epoch:,}", f"{self.rows:,} rows", f"loss {self.loss:.4g}"]
         optional = (

@@ -9,7 +9,7 @@ from neurond_server.messages import set_fields
 from neurond_server.tables.schema import fold
 from nn_core.columns import Kind
 from nn_core.errors import InputError, listed, quoted
-from nn_core.settings import STOP_RULES
+from nn_core.settings import STOP_RULES, Budget
 
 _CLASS_WEIGHTS = ("class_weights", "balance_classes")
 _VALIDATION = ("group_column", "time_column")
@@ -21,6 +21,10 @@ _NEVER_INHERITED = ("report_epochs", "report_rows")
 
 def core_options(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in set_fields(settings).items() if name not in _ABOUT_DATA}
+
+
+def tuning_budget(request: TrainRequest) -> Budget:
+    return Budget(**{field.name: value for field, value in request.tuning.ListFields()})
 
 
 def column_kinds(columns: Mapping[str, str]) -> dict[str, Kind]:

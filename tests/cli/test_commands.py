@@ -267,3 +267,11 @@ def test_a_totals_row_is_not_scored(run, classifier, tmp_path):
     lines = [f"id,{header}", *(f"{number},{row}" for number, row in enumerate(rows)), f"Total,{rows[0]}"]
     (tmp_path / "summed.csv").write_text("\n".join(lines))
     assert "looks like a totals row" in run(f"evaluate {classifier} summed.csv", code=1).err
+
+
+def test_tune_shows_its_leaderboard(run, name):
+    shown = run(f"tune {name} customers.csv --target churned --trials 3 --hidden 8 --ignore age")
+    assert shown.out.split()[:2] == ["trial", "loss"] and f"{name}@1 is live." in shown.out
+    board = run(f"tune {name} customers.csv --time-limit 0.2s --json").json["progress"]["leaderboard"]
+    assert board["best"][0]["loss"] <= board["default_loss"]
+    assert "--time-limit: must be" in run(f"tune {name} customers.csv --time-limit 0", code=1).err

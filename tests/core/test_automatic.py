@@ -126,7 +126,8 @@ def blended(head, x, y, layers, slopes):
     split = data.subset(), data.subset()
     members = [Member(model.architecture, Settings(), split, index) for index, model in enumerate(models)]
     networks = [model.members[0] for model in models]
-    return blend(members, networks, data).shares, networks
+    found = blend(members, networks, data)
+    return found.weights, [family.networks[0] for family in found.families]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer import Option
 
-from neurond.cli import reports
+from neurond.cli import summaries
 from neurond.cli.output import counted, inert, say, show, show_json, spelled, table
 from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, rows_in
 from neurond.results import Classifications, Predictions
@@ -108,7 +108,7 @@ def evaluate(
     """Score a version on rows whose targets are known."""
     with connect(server) as client:
         scores = client.evaluate(name, rows_in(file), targets, importance=importance)
-    show_json(reports.scores_object(scores)) if as_json else show(*reports.evaluation(scores))
+    show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
 
 
 def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:

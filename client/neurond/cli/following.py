@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from neurond._progress import bar, progress_bar
-from neurond.cli import reports
+from neurond.cli import summaries
 from neurond.cli.output import counted, say
 from neurond.results import Progress, Reading
 
@@ -24,7 +24,7 @@ def follow(job: "TrainingJob", *, every_report: bool = False) -> None:
         for event in job.events():
             if isinstance(event, Reading):
                 summary = f"{counted(event.rows, 'row')}; the task is {event.task}."
-                say(*reports.columns(event.columns), summary, "")
+                say(*summaries.columns(event.columns), summary, "")
             elif isinstance(event, str):
                 say(event)
             elif draw:

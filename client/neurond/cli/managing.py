@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from neurond.cli import reports
+from neurond.cli import summaries
 from neurond.cli.output import counted, show, show_json, table
 from neurond.cli.shared import Json, Name, Reference, Server, connect, network_names
 from neurond.errors import PreconditionError, invalid
@@ -61,10 +61,10 @@ def ls(
     with connect(server) as client:
         if name:
             versions = client.list_versions(name)
-            show_json({"versions": versions}) if as_json else show(*reports.versions(versions))
+            show_json({"versions": versions}) if as_json else show(*summaries.versions(versions))
         else:
             networks = client.list_networks()
-            show_json({"networks": networks}) if as_json else show(*reports.networks(networks))
+            show_json({"networks": networks}) if as_json else show(*summaries.networks(networks))
 
 
 @app.command("show")
@@ -77,7 +77,7 @@ def describe(name: Reference, as_json: Json = False, server: Server = None) -> N
             network = client.get_network(name.partition("@")[0])
             summary = f"{network.name}: {network.layers or 'automatic'}, with no live version."
             return show_json(network) if as_json else show(summary)
-    return show_json(version) if as_json else show(*reports.version(version))
+    return show_json(version) if as_json else show(*summaries.version(version))
 
 
 @app.command()
@@ -221,7 +221,7 @@ def _written(verb: str, name: str, version: int, file: Path, as_json: bool) -> N
 
 
 def _published(publication: Publication, as_json: bool) -> None:
-    show_json(publication) if as_json else show(reports.publication(publication))
+    show_json(publication) if as_json else show(summaries.publication(publication))
 
 
 def _moved(network: Network, alias: str, as_json: bool) -> None:

@@ -927,6 +927,7 @@ class TrainRequest(google.protobuf.message.Message):
     WARM_START_FIELD_NUMBER: builtins.int
     FORGET_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    TUNING_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name. A new name creates an automatic network."""
     fresh: builtins.bool
@@ -961,6 +962,13 @@ class TrainRequest(google.protobuf.message.Message):
     def validation_targets(self) -> neurond.v1.data_pb2.Table:
         """Their targets, unless they are among `validation_inputs`."""
 
+    @property
+    def tuning(self) -> global___Tuning:
+        """If present, search for better settings than the automatic recipe's, and publish the best blend.
+        Settings that are given or inherited are not searched. The search sets `members` and
+        `time_limit` itself.
+        """
+
     def __init__(
         self,
         *,
@@ -975,11 +983,39 @@ class TrainRequest(google.protobuf.message.Message):
         warm_start: builtins.bool = ...,
         forget: builtins.bool = ...,
         request_id: builtins.str = ...,
+        tuning: global___Tuning | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["inputs", b"inputs", "settings", b"settings", "targets", b"targets", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "network", b"network", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["inputs", b"inputs", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "network", b"network", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
 
 global___TrainRequest = TrainRequest
+
+@typing.final
+class Tuning(google.protobuf.message.Message):
+    """How long a search goes on: until either of these is reached."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TIME_LIMIT_FIELD_NUMBER: builtins.int
+    TRIALS_FIELD_NUMBER: builtins.int
+    time_limit: builtins.float
+    """Seconds of training in all. The default is 600."""
+    trials: builtins.int
+    """How many trials to begin, the default recipe included. The default and the most is 2,000."""
+    def __init__(
+        self,
+        *,
+        time_limit: builtins.float | None = ...,
+        trials: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_time_limit", b"_time_limit", "_trials", b"_trials", "time_limit", b"time_limit", "trials", b"trials"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_time_limit", b"_time_limit", "_trials", b"_trials", "time_limit", b"time_limit", "trials", b"trials"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time_limit", b"_time_limit"]) -> typing.Literal["time_limit"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_trials", b"_trials"]) -> typing.Literal["trials"] | None: ...
+
+global___Tuning = Tuning
 
 @typing.final
 class TrainResponse(google.protobuf.message.Message):

@@ -342,6 +342,7 @@ class Progress(google.protobuf.message.Message):
     ROWS_PER_SECOND_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     LATEST_FIELD_NUMBER: builtins.int
+    LEADERBOARD_FIELD_NUMBER: builtins.int
     epoch: builtins.int
     """Whole epochs done in this attempt."""
     rows: builtins.int
@@ -372,6 +373,12 @@ class Progress(google.protobuf.message.Message):
     def latest(self) -> global___LatestRow:
         """The latest row, for a plain network with at most 8 inputs and 8 outputs."""
 
+    @property
+    def leaderboard(self) -> global___Leaderboard:
+        """How a search stands, once it has tried the default recipe. The fields above then stay as that
+        training left them, but for `fraction`, `seconds` and `seconds_left`.
+        """
+
     def __init__(
         self,
         *,
@@ -388,9 +395,10 @@ class Progress(google.protobuf.message.Message):
         rows_per_second: builtins.float = ...,
         attempt: builtins.int = ...,
         latest: global___LatestRow | None = ...,
+        leaderboard: global___Leaderboard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_rolling_accuracy", b"_rolling_accuracy", "_seconds_left", b"_seconds_left", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "accuracy", b"accuracy", "latest", b"latest", "rolling_accuracy", b"rolling_accuracy", "seconds_left", b"seconds_left", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_rolling_accuracy", b"_rolling_accuracy", "_seconds_left", b"_seconds_left", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "accuracy", b"accuracy", "attempt", b"attempt", "epoch", b"epoch", "fraction", b"fraction", "latest", b"latest", "loss", b"loss", "rolling_accuracy", b"rolling_accuracy", "rows", b"rows", "rows_per_second", b"rows_per_second", "seconds", b"seconds", "seconds_left", b"seconds_left", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_rolling_accuracy", b"_rolling_accuracy", "_seconds_left", b"_seconds_left", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "accuracy", b"accuracy", "latest", b"latest", "leaderboard", b"leaderboard", "rolling_accuracy", b"rolling_accuracy", "seconds_left", b"seconds_left", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_rolling_accuracy", b"_rolling_accuracy", "_seconds_left", b"_seconds_left", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "accuracy", b"accuracy", "attempt", b"attempt", "epoch", b"epoch", "fraction", b"fraction", "latest", b"latest", "leaderboard", b"leaderboard", "loss", b"loss", "rolling_accuracy", b"rolling_accuracy", "rows", b"rows", "rows_per_second", b"rows_per_second", "seconds", b"seconds", "seconds_left", b"seconds_left", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
     @typing.overload
@@ -403,6 +411,71 @@ class Progress(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_validation_loss", b"_validation_loss"]) -> typing.Literal["validation_loss"] | None: ...
 
 global___Progress = Progress
+
+@typing.final
+class Leaderboard(google.protobuf.message.Message):
+    """The best trials of a search."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BEST_FIELD_NUMBER: builtins.int
+    FINISHED_FIELD_NUMBER: builtins.int
+    PRUNED_FIELD_NUMBER: builtins.int
+    DEFAULT_LOSS_FIELD_NUMBER: builtins.int
+    finished: builtins.int
+    """How many trials ran on every fold."""
+    pruned: builtins.int
+    """How many were given up, for doing poorly on their first folds."""
+    default_loss: builtins.float
+    """The loss of trial 1, the default recipe."""
+    @property
+    def best(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Trial]:
+        """Up to 10 of those that ran on every fold, the best first."""
+
+    def __init__(
+        self,
+        *,
+        best: collections.abc.Iterable[global___Trial] | None = ...,
+        finished: builtins.int = ...,
+        pruned: builtins.int = ...,
+        default_loss: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["best", b"best", "default_loss", b"default_loss", "finished", b"finished", "pruned", b"pruned"]) -> None: ...
+
+global___Leaderboard = Leaderboard
+
+@typing.final
+class Trial(google.protobuf.message.Message):
+    """One choice of settings, and how it did."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    LOSS_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    """Counts from 1, in the order in which trials begin."""
+    loss: builtins.float
+    """Log loss or RMSE, on the held-out folds."""
+    seconds: builtins.float
+    """How long it took."""
+    @property
+    def settings(self) -> global___Settings:
+        """The settings that the search chose. Train takes them as they are."""
+
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        loss: builtins.float = ...,
+        seconds: builtins.float = ...,
+        settings: global___Settings | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["loss", b"loss", "number", b"number", "seconds", b"seconds", "settings", b"settings"]) -> None: ...
+
+global___Trial = Trial
 
 @typing.final
 class LatestRow(google.protobuf.message.Message):
@@ -743,7 +816,7 @@ class Training(google.protobuf.message.Message):
     """The rows that it was given."""
     stop: builtins.str
     """The rule that ended it: "epochs", "max_rows", "time_limit", "target_error", "streak",
-    "no_improvement" or "cancelled". Empty for online learning.
+    "no_improvement", "trials" or "cancelled". Empty for online learning.
     """
     goal_reached: builtins.bool
     """Whether the target error or the streak was reached. Absent if neither was set."""

@@ -12,7 +12,7 @@ from neurond_server.handlers.base import Services
 from neurond_server.limits import LIMITS
 from neurond_server.names import check_name
 from neurond_server.rows import form_of, store_dataset
-from neurond_server.settings import column_kinds, core_options
+from neurond_server.settings import column_kinds, core_options, tuning_budget
 from neurond_server.store import TABLES, is_over
 from nn_core import InputError
 from nn_core.training import as_task, check_options
@@ -103,6 +103,10 @@ def _check(request: pb.TrainRequest) -> None:
         raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
     if request.fresh and request.warm_start:
         raise InputError("cannot go with warm_start; choose one", "fresh")
+    if request.HasField("tuning"):
+        tuning_budget(request)
+        if request.warm_start:
+            raise InputError("cannot go with tuning, which trains from new weights", "warm_start")
     as_task(request.settings.task)
     column_kinds(request.settings.columns)
     check_options(core_options(request.settings))

@@ -1,6 +1,9 @@
 """One job from start to finish: read its work from the store, train, publish."""
 
+import sys
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +19,18 @@ from neurond_server.messages import progress_message
 from neurond_server.publishing import drafting
 from neurond_server.rows import dataset_source
 from neurond_server.scores import scores_message
-from neurond_server.settings import core_options, inherit
+from neurond_server.settings import core_options, inherit, tuning_budget
 from neurond_server.store import TABLES, Assignment, Lease, Store
 from neurond_server.tables import Schema
-from nn_core import Model, Result, Stop
+from nn_core import InputError, Model, Result, Stop
 from nn_core.columns import row_count
 from nn_core.errors import listed
 from nn_core.progress import Outline
+from nn_core.settings import Budget
 from nn_core.targets import class_indices
 from nn_core.training import as_task, train_on
+
+_UNTUNED = "The version before was tuned, and this one has the default recipe. To search again, use tune."
 
 
 def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
@@ -33,6 +39,10 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     request, base = assignment.request, _base(store, assignment)
     earlier = base.training if base and base.training and not request.forget else None
     automatic = base is None or base.model.automatic
+    if request.HasField("tuning") and not automatic:
+        raise InputError(
+            "its layers were given, and only an automatic network is tuned; use a new name", "network"
+        )
     settings, remarks = inherit(request, earlier.overrides if earlier else Settings(), automatic=automatic)
     tables = {name: getattr(request, name).dataset for name in TABLES}
     sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
@@ -49,7 +59,12 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     if not definition.layers and definition.HasField("seed"):
         options.setdefault("seed", definition.seed)
     recorder.on_begin = begin
-    result = train_on(material.dataset, _start(base, request), as_task(settings.task), options, recorder)
+    if request.HasField("tuning"):
+        result = _tune(material, options, tuning_budget(request), recorder)
+    else:
+        result = train_on(material.dataset, _start(base, request), as_task(settings.task), options, recorder)
+        was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
+        remarks += [_UNTUNED] * (was_tuned and not result.continued)
     recorder.close()
 
     artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
@@ -61,6 +76,17 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
         cancelled |= draft.catalogue.jobs.cancelling(lease)
         publication = draft.publish(assignment.network, hold="its job was cancelled" if cancelled else "")
         draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
+
+
+def _tune(material: Material, options: Mapping[str, Any], budget: Budget, recorder: Recorder) -> Result:
+    from nn_core.tuning import tune_on  # Optuna is slow to import
+
+    elsewhere = []
+    if "ray" in sys.modules:  # this is one of its tasks
+        from neurond_server.jobs.cluster import Cluster
+
+        elsewhere = Cluster().sites()
+    return tune_on(material.dataset, as_task(material.settings.task), options, budget, recorder, elsewhere)
 
 
 def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
@@ -132,7 +158,7 @@ def _training(result: Result, material: Material, *, job_id: str, rows: int, rem
         stop=result.stop,
         goal_reached=result.goal_reached,
         continued=result.continued,
-        progress=progress_message(result.progress),
+        progress=progress_message(replace(result.progress, latest=None)),  # no raw row goes in a model file
         scores=scores_message(result.scores),
         baseline=scores_message(result.baseline),
         held_out=result.held_out,

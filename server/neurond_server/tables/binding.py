@@ -55,6 +55,8 @@ def _from_matrix(matrix: Cells, layouts: list[list[Field]], first_row: int) -> B
     only = layouts[0][0]
     if len(layouts[0]) == 1 and only.kind is Kind.VECTOR and _width(matrix) == only.width:
         return {only.name: [(only, matrix)]}
+    if (width := _width(matrix) or 0) > max(sum(field.width for field in layout) for layout in layouts):
+        raise _wrong_count(width, layouts)  # before it is taken apart, which would cost far more
     return _by_position([raw.split(matrix, first_row)], layouts)
 
 
@@ -64,13 +66,16 @@ def _by_position(choices: list[dict[str, Cells]], layouts: list[list[Field]]) ->
         for layout in layouts:
             if len(columns) == (len(layout) if vectors else sum(field.width for field in layout)):
                 return _deal(columns, layout, spread=not vectors)
-    given = sum(_width(cells) or 1 for cells in choices[0].values())
+    raise _wrong_count(sum(_width(cells) or 1 for cells in choices[0].values()), layouts)
+
+
+def _wrong_count(given: int, layouts: list[list[Field]]) -> InputError:
     expected = " or ".join(dict.fromkeys(str(sum(field.width for field in layout)) for layout in layouts))
     names = [field.name for field in layouts[0] if field.name != UNNAMED]
     advice = f"; name the columns, or send {listed(names)} in that order" if names else ""
     if given == 1:
         advice += "; even a single row goes in a list of rows"
-    raise InputError(
+    return InputError(
         f"each row has {given} value{'s' * (given != 1)}, but the model takes {expected}{advice}"
     )
 

@@ -19,6 +19,11 @@ def check_bytes(size: int) -> None:
     LIMITS.check("upload_mib", size / MIB, "the table is too large after decompression, so split it")
 
 
+def check_sent(cells: int) -> None:
+    """A null stands for a whole vector of missing values, so a small message can ask for much."""
+    LIMITS.check("message_mib", cells / MIB, "a message has too many values, so send fewer rows in it")
+
+
 def check_held(cells: int) -> None:
     """Training holds each cell as a float64, and again as a float32."""
     LIMITS.check("job_memory_mib", 12 * cells / MIB, "the table is too large to train on in memory")

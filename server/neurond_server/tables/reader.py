@@ -9,7 +9,7 @@ import numpy as np
 from nn_core.columns import UNNAMED, Column, Kind, concatenate, row_count
 from nn_core.errors import InputError
 
-from . import raw
+from . import limits, raw
 from .binding import Bound, bind
 from .convert import REFUSALS, convert, convert_lone
 from .evidence import Evidence
@@ -25,11 +25,13 @@ class Reader:
         wanted = set(columns)
         self._schema = schema
         self._fields = [field for field in schema.fields if field.name in wanted]
+        self._width = sum(field.width for field in self._fields)
         assert len(self._fields) == len(wanted), "every column must be in the schema"
 
     def read(self, batch: Batch, *, first_row: int = 0) -> dict[str, Column]:
         """Read one batch. `first_row` rows came before it, which errors count in."""
-        if not raw.count_rows(batch) and batch:
+        limits.check_sent((rows := raw.count_rows(batch)) * self._width)
+        if not rows and batch:
             return {field.name: convert([], field) for field in self._fields}
         try:
             # Nearly every call spells its names exactly and has no cell with two readings.
@@ -59,6 +61,8 @@ class Reader:
             on_empty(block.empty_rows)
             if not (count := raw.count_rows(block.columns)):
                 continue
+            if not isinstance(source, Path):
+                limits.check_sent(count * self._width)
             if (
                 not keep
                 and block.named

@@ -111,7 +111,11 @@ def scores_object(scores: Scores) -> dict[str, Any]:
 
 def training(record: Training, members: list[str]) -> list[str]:
     lines = []
-    if record.progress and record.stop:
+    if record.progress and (board := record.progress.leaderboard):
+        tried = f"{counted(board.finished + board.pruned, 'trial')} in {record.progress.seconds:.1f} s"
+        lines += [*board.table(), "", f"Stopped after {tried}: {STOPS.get(record.stop, record.stop)}."]
+        lines += [f"The default recipe, trial 1, has the loss {cell(board.default_loss)}."]
+    elif record.progress and record.stop:
         progress = record.progress
         start = "on from earlier weights" if record.continued else "from new weights"
         shapes = " and ".join(

@@ -1,0 +1,98 @@
+"""Tuning: a search around the automatic recipe, and a blend of the best that it finds. Needs Optuna."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from nn_core import recipe
+from nn_core.automatic import Problem
+from nn_core.dataset import Dataset
+from nn_core.head import Task
+from nn_core.machine import available_cores
+from nn_core.model import Model
+from nn_core.progress import Monitor, Progress
+from nn_core.result import Result
+from nn_core.settings import Budget
+from nn_core.training import as_task
+from nn_core.tuning.search import Search
+from nn_core.tuning.selection import select
+from nn_core.tuning.trials import Site, SiteLostError, Trials, train_here
+
+__all__ = ["Budget", "Site", "SiteLostError", "train_here", "tune", "tune_on"]
+
+_ENOUGH_HELD_OUT = 6000  # rows, to tell trials apart by
+_MOST_FOLDS = 10
+_NOTHING_FOUND = "No trial but the default recipe ran on every fold. Give the search more time or trials."
+
+
+def tune(
+    inputs: Any,
+    targets: Any = None,
+    *,
+    time_limit: float = Budget.time_limit,
+    trials: int = Budget.trials,
+    task: str | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+    **settings: Any,
+) -> Result:
+    """Like `train`, for `time_limit` seconds or that many `trials`. Given settings are not searched."""
+    data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
+    return tune_on(data, as_task(task), settings, Budget(time_limit, trials), Monitor(on_progress))
+
+
+def tune_on(
+    source: Dataset,
+    task: Task | None,
+    options: Mapping[str, Any],
+    budget: Budget,
+    monitor: Monitor,
+    elsewhere: Sequence[Site] = (),
+) -> Result:
+    """Trials run on this machine's cores, and at each site `elsewhere`."""
+    problem = Problem.of(source, task)
+    fixed = {name: value for name, value in options.items() if name not in ("members", "time_limit")}
+    if fixed.get("epochs") == 0:  # trials are sized by their epochs
+        del fixed["epochs"]
+    plan = _default_plan(problem, fixed, budget)
+
+    def report(progress: Progress) -> None:
+        monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
+
+    default, networks = problem.train(plan, monitor, report)
+    cores = available_cores()
+    trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)))
+    search = Search(trials, networks, default.progress, budget, monitor)
+    stop = search.run([*[train_here] * cores, *elsewhere])
+    finishers = search.finishers
+    (blended, numbers), best = select(finishers, problem.scored), finishers[0].plan
+    result = problem.conclude(
+        blended,
+        stop=stop,
+        goal_reached=None,
+        progress=replace(search.progress(), fraction=1.0),
+        settings=asdict(best.settings) | best.choices,
+    )
+    monitor.report(result.progress)
+    remarks = _remarks(result.model, numbers) if finishers[1:] else [_NOTHING_FOUND]
+    return replace(result, remarks=(*result.remarks, *remarks))
+
+
+def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
+    parameters = sum(member.architecture.parameter_count for member in model.members)
+    return [
+        f"Made from trial{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}: "
+        f"{len(model.members)} networks with {parameters:,} parameters.",
+        "The held-out rows chose among the trials, so the scores flatter a little.",
+    ]
+
+
+def _default_plan(problem: Problem, fixed: Mapping[str, Any], budget: Budget) -> recipe.Plan:
+    """The default recipe, on more folds than usual where its own hold out too few rows."""
+    options = {**fixed, "time_limit": budget.time_limit}
+    usual = recipe.plan(problem.encoder, problem.data, options)
+    held_out = len(usual.members[0].split[1].rows)
+    if problem.data.validation or problem.data.source.times is not None:  # every fold is the same
+        return usual
+    folds = min(math.ceil(_ENOUGH_HELD_OUT / held_out), round(len(problem.data.rows) / held_out), _MOST_FOLDS)
+    return recipe.plan(problem.encoder, problem.data, options, max(folds, usual.folds))

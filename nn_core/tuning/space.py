@@ -1,0 +1,63 @@
+"""What a search may vary. Each dimension is a setting that a caller could give to `train`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from nn_core.recipe import Plan
+
+Point = dict[str, Any]
+
+
+def _factor(low: float, high: float) -> FloatDistribution:
+    return FloatDistribution(low, high, log=True)
+
+
+# A factor multiplies what the default recipe chose for the table.
+DIMENSIONS: dict[str, BaseDistribution] = {
+    "width": _factor(1 / 3, 3),
+    "depth": IntDistribution(1, 4),
+    "embeddings": CategoricalDistribution([True, False]),
+    "learning_rate": _factor(0.1, 3),
+    "weight_decay": _factor(0.1, 10),
+    "sparsity": _factor(0.1, 10),
+    "dropout": FloatDistribution(0, 0.5),
+    "epochs": _factor(0.5, 8),
+}
+
+
+def default_point(default: Plan) -> Point:
+    chosen = {
+        "depth": min(max(len(default.choices["hidden"]), 1), 4),
+        "embeddings": default.choices["embeddings"],
+        "dropout": min(default.settings.dropout, 0.5),
+    }
+    return dict.fromkeys(DIMENSIONS, 1.0) | chosen
+
+
+def first_points(default: Plan) -> list[Point]:
+    """A table is short of either capacity or rows. These ask which, before the sampler knows anything."""
+    start = default_point(default)
+    return [
+        start | {"width": 2.0, "epochs": 3.0, "learning_rate": 0.7, "dropout": 0.1},
+        start | {"depth": 2, "weight_decay": 4.0, "sparsity": 3.0, "dropout": 0.3},
+        start | {"width": 2.0, "epochs": 3.0, "embeddings": False, "dropout": 0.15},
+    ]
+
+
+def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
+    usual, width = default.settings, max(default.choices["hidden"], default=96)
+    scaled = ("learning_rate", "weight_decay", "sparsity")
+    return {
+        "hidden": [max(1, round(width * point["width"] / 32)) * 32] * point["depth"],
+        # Where the recipe uses none, there are too many numbers for them.
+        "embeddings": point["embeddings"] and default.choices["embeddings"],
+        **{name: float(f"{getattr(usual, name) * point[name]:.2g}") for name in scaled},
+        "dropout": round(point["dropout"], 2),
+        **lasting(usual.epochs * point["epochs"]),
+    }
+
+
+def lasting(epochs: float) -> dict[str, int]:
+    return {"epochs": max(round(epochs), 1), "patience": max(round(0.4 * epochs), 4)}

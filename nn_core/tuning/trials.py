@@ -1,0 +1,103 @@
+"""One trial: sizing it to the time left, training it fold by fold, and judging it beside the default."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from nn_core import recipe
+from nn_core.automatic import Problem, trainer_for
+from nn_core.blending import Blend, Judge, blend
+from nn_core.kernels.layout import Floats
+from nn_core.network import Network
+from nn_core.progress import Monitor, Trial
+from nn_core.recipe import Member, Plan
+from nn_core.scores import score
+from nn_core.tuning import space
+
+# Somewhere to train one member, given a number that seeds it. It returns the member's parameters, which
+# are of no account once the monitor is cancelled.
+Site: TypeAlias = Callable[[Member, int, Monitor], Floats]
+
+# Beyond this a single prediction takes longer than the call that carries it.
+MOST_PARAMETERS = 4_000_000
+
+_STAGES = (1, 3)  # the folds after which a trial may be pruned
+_ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
+
+
+class SiteLostError(Exception):
+    """A site can train no more. The search goes on at the others."""
+
+
+def train_here(member: Member, index: int, monitor: Monitor) -> Floats:
+    trainer = trainer_for(member, index, monitor)
+    while not trainer.stop:
+        trainer.advance()
+    trainer.finish()
+    return trainer.network.parameters
+
+
+class Finisher(NamedTuple):
+    """A trial that ran on every fold."""
+
+    trial: Trial
+    plan: Plan
+    networks: Sequence[Network]
+    blend: Blend
+
+
+@dataclass(frozen=True)
+class Trials:
+    problem: Problem
+    fixed: Mapping[str, Any]  # the caller's settings, which no trial changes
+    default: Plan
+    default_seconds: float  # on one core
+
+    def plan(self, settings: Mapping[str, Any]) -> Plan:
+        options = {**settings, **self.fixed}
+        return recipe.plan(self.problem.encoder, self.problem.data, options, self.default.folds)
+
+    def fit(self, point: space.Point, seconds: float) -> tuple[dict[str, Any], Plan] | None:
+        """A point's settings and plan, with fewer epochs if need be; or nothing, if it is out of reach."""
+        settings = space.settings_at(point, self.default)
+        plan = self.plan(settings)
+        affordable = seconds / (self.default_seconds * _work(plan) / _work(self.default))
+        epochs = plan.settings.epochs * affordable
+        if plan.parameter_count > max(MOST_PARAMETERS, self.default.parameter_count):
+            return None
+        if affordable < 1:
+            if "epochs" in self.fixed or epochs < self.default.settings.epochs / 2:
+                return None
+            plan = self.plan(settings := settings | space.lasting(epochs))
+        return {name: value for name, value in settings.items() if name not in self.fixed}, plan
+
+    def train(self, plan: Plan, number: int, site: Site, monitor: Monitor) -> Iterator[list[Network]]:
+        """The members so far, at each stage. It ends early if cancelled."""
+        networks: list[Network] = []
+        for index, member in enumerate(plan.members):
+            parameters = site(member, 100 * number + index, monitor)
+            if monitor.cancelled:
+                return
+            networks.append(Network(member.architecture))
+            networks[-1].parameters[:] = parameters
+            if len(networks) in self.stages(plan):
+                yield networks
+
+    def stages(self, plan: Plan) -> dict[int, int]:
+        """For each count of members at which a trial is judged, the folds that they make."""
+        folds = [*(each for each in _STAGES if each < plan.folds), plan.folds]
+        return {each * len(plan.members) // plan.folds: each for each in folds}
+
+    def judge(self, plan: Plan, networks: Sequence[Network]) -> tuple[Blend, float]:
+        blended = blend(plan.members[: len(networks)], networks, self.problem.scored)
+        judge = Judge(self.problem.scored, blended.rows)
+        return blended, judge.fault(blended.outputs[judge.sample])
+
+    def loss(self, blended: Blend) -> float:
+        data, rows = self.problem.scored, blended.rows
+        scores = score(data.head, data.head.finish(blended.outputs), data.truth[rows], data.weights_of(rows))
+        return scores.log_loss or scores.rmse or 0.0
+
+
+def _work(plan: Plan) -> int:
+    return plan.settings.epochs * (plan.parameter_count + _ROW_OVERHEAD * len(plan.members))

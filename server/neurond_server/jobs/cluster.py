@@ -1,0 +1,64 @@
+"""The other CPUs of the Ray cluster that a job is running on, as sites for a search's trials."""
+
+import threading
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import ray
+
+from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.run import Examples
+from nn_core.machine import available_cores
+from nn_core.progress import Monitor
+from nn_core.recipe import Member
+from nn_core.trainer import Subset
+from nn_core.tuning import Site, SiteLostError, train_here
+
+_MOST_SITES = 64  # beyond which judging the trials holds them up
+_POLL_SECONDS = 0.2
+
+
+def _train(member: Member, index: int, rows: list[Indices], *examples: Examples) -> Floats:
+    # Arrays from Ray's store are read-only, and the order of rows is not.
+    training, validation = (Subset(each, own.copy()) for each, own in zip(examples, rows, strict=True))
+    return train_here(replace(member, split=(training, validation)), index, Monitor())
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self._task = ray.remote(num_cpus=1)(_train)  # Ray tries it again if its node is lost
+        self._lock = threading.Lock()
+        self._stored: dict[int, Any] = {}
+
+    def sites(self) -> list[Site]:
+        return [partial(self._train, rank) for rank in range(min(_other_cpus(), _MOST_SITES))]
+
+    def _train(self, rank: int, member: Member, index: int, monitor: Monitor) -> Floats:
+        rows, examples = (
+            [each.rows for each in member.split],
+            [self._put(each.examples) for each in member.split],
+        )
+        task = self._task.remote(replace(member, split=()), index, rows, *examples)  # type: ignore[arg-type]
+        while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
+            if monitor.cancelled or rank >= _other_cpus():
+                ray.cancel(task)
+                raise SiteLostError
+        try:
+            parameters: Floats = ray.get(task)
+        except ray.exceptions.RayTaskError:
+            raise
+        except ray.exceptions.RayError as error:
+            raise SiteLostError from error
+        return parameters
+
+    def _put(self, examples: Examples) -> Any:
+        """The rows travel to each node once."""
+        with self._lock:
+            if id(examples) not in self._stored:
+                self._stored[id(examples)] = ray.put(examples)
+            return self._stored[id(examples)]
+
+
+def _other_cpus() -> int:
+    return int(ray.cluster_resources().get("CPU", 0)) - available_cores()
