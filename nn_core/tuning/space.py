@@ -22,7 +22,7 @@ DIMENSIONS: dict[str, BaseDistribution] = {
     "learning_rate": _factor(0.1, 3),
     "weight_decay": _factor(0.1, 10),
     "sparsity": _factor(0.1, 10),
-    "dropout": FloatDistribution(0, 0.5),
+    "dropout": FloatDistribution(-0.15, 0.5),  # below 0 is none, which is best where there is little noise
     "epochs": _factor(0.5, 8),
 }
 
@@ -40,6 +40,7 @@ def first_points(default: Plan) -> list[Point]:
     """A table is short of either capacity or rows. These ask which, before the sampler knows anything."""
     start = default_point(default)
     return [
+        start | {"width": 1.3, "epochs": 4.0, "sparsity": 0.3},
         start | {"width": 2.0, "epochs": 3.0, "learning_rate": 0.7, "dropout": 0.1},
         start | {"depth": 2, "weight_decay": 4.0, "sparsity": 3.0, "dropout": 0.3},
         start | {"width": 2.0, "epochs": 3.0, "embeddings": False, "dropout": 0.15},
@@ -54,7 +55,7 @@ def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
         # Where the recipe uses none, there are too many numbers for them.
         "embeddings": point["embeddings"] and default.choices["embeddings"],
         **{name: float(f"{getattr(usual, name) * point[name]:.2g}") for name in scaled},
-        "dropout": round(point["dropout"], 2),
+        "dropout": max(0.0, round(point["dropout"], 2)),
         **lasting(usual.epochs * point["epochs"]),
     }
 
