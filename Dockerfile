@@ -3,16 +3,19 @@ ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-COPY docker/requirements.txt /source/
+# For a shared store, postgres,s3. For Ray as well, postgres,s3,ray.
+ARG EXTRAS=
+COPY docker /pins
 RUN python3 -m venv /opt/neurond \
- && /opt/neurond/bin/pip install --no-deps --only-binary :all: -r /source/requirements.txt
+ && /opt/neurond/bin/pip install --no-deps --only-binary :all: \
+    $(printf -- '-r /pins/%s.txt ' requirements $(echo "$EXTRAS" | tr , ' '))
 COPY pyproject.toml README.md LICENSE /source/
 COPY nn_core /source/nn_core
 COPY client /source/client
 COPY server /source/server
 # With no index, this fails if the pins lack something that the server needs.
 RUN /opt/neurond/bin/pip install --no-deps /source \
- && /opt/neurond/bin/pip install --no-index 'neurond[server]'
+ && /opt/neurond/bin/pip install --no-index "neurond[server${EXTRAS:+,$EXTRAS}]"
 
 FROM ${BASE}
 RUN groupadd --gid 10001 neurond \

@@ -4,22 +4,17 @@ import contextlib
 
 import psutil
 
-from neurond.results import Progress
-from operations.helpers import LAYERS, X, Y
+from neurond.v1.service_pb2 import TrainRequest
+from neurond_server.store.schema import jobs
 from servers import Daemon, wait_for
 
 BRISK = ["--lease-seconds", 2, "--checkpoint-seconds", 0.2, "--threads", 1]
+_HEADWAY_SECONDS = 0.2
 
 
 def replica(home, shared, *options, env=None):
     urls = {"NEUROND_DATABASE": shared.database, "NEUROND_BLOBS": shared.blobs}
     return Daemon(home, *BRISK, *options, env=urls | (env or {}))
-
-
-def start_job(client, name, seconds=2):
-    """One that takes `seconds` of training on any machine, however often it is resumed."""
-    client.create_network(name, LAYERS, seed=0)
-    return client.start_training(name, X, Y, epochs=10**8, time_limit=seconds)
 
 
 def checkpoints(store, job):
@@ -29,8 +24,14 @@ def checkpoints(store, job):
 
 
 def await_checkpoint(store, job):
-    """Wait until the job has made headway, and saved it."""
-    wait_for(lambda: job.status().progress and checkpoints(store, job), 180)
+    """Wait until an endless job has saved some headway. Whoever resumes it will find its time used up."""
+    wait_for(lambda: (progress := job.status().progress) and progress.seconds > _HEADWAY_SECONDS, 180)
+    earlier = checkpoints(store, job)
+    wait_for(lambda: checkpoints(store, job) - earlier)
+    with store.database.write() as session:
+        request = TrainRequest.FromString(session.one(jobs, id=job.id).request)
+        request.settings.time_limit = 0.001
+        session.update(jobs, jobs.c.id == job.id, request=request.SerializeToString())
 
 
 def runner_of(servers, job):
@@ -65,7 +66,6 @@ def remarks(client, job):
 
 
 def assert_resumed_and_published_once(client, job, name):
-    assert client.watch(job.id).result().live
+    result = client.watch(job.id).result()
+    assert result.live and result.progress.seconds > _HEADWAY_SECONDS, "it began anew"
     assert [version.number for version in client.list_versions(name)] == [1]
-    epochs = [event.epoch for event in client.watch(job.id).events() if isinstance(event, Progress)]
-    assert epochs.count(epochs[0]) == 1, "it began anew"

@@ -1,8 +1,11 @@
 """Two servers on one PostgreSQL and one bucket. The first reaches both through proxies."""
 
+import shutil
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,10 +13,25 @@ import psutil
 import pytest
 
 from neurond import Client, NotFoundError, UnavailableError
+from neurond.v1.service_pb2 import ListDatasetsRequest
+from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.store import Shared, Store
-from operations.helpers import PENGUINS, X, constant, execute, kill, metrics, workers
+from operations.helpers import (
+    LAYERS,
+    PENGUINS,
+    ROOT,
+    X,
+    Y,
+    constant,
+    endless_job,
+    execute,
+    kill,
+    metrics,
+    plain_channel,
+    workers,
+)
 from servers import wait_for
-from shared.backends import PASSWORD
+from shared.backends import PASSWORD, free_ports
 from shared.proxy import Proxy
 from shared.replicas import (
     assert_resumed_and_published_once,
@@ -21,7 +39,6 @@ from shared.replicas import (
     remarks,
     replica,
     runner_of,
-    start_job,
     stopped,
 )
 
@@ -54,9 +71,9 @@ def succeeds(call):
         return False
 
 
-def under_way(pair, name, **options):
+def under_way(pair, name):
     """A job with a checkpoint, its server and worker, and a client of the other server."""
-    job = start_job(pair.clients[0], name, **options)
+    job = endless_job(pair.clients[0], name)
     await_checkpoint(pair.store, job)
     owner, worker = runner_of(pair.servers, job)
     return job, owner, worker, pair.clients[1 - pair.servers.index(owner)]
@@ -95,8 +112,45 @@ def test_promotions_and_deletions_reach_the_other(pair, name, tmp_path):
         wait_for(lambda: not answer(second, name))
 
 
+def calls_of(server, method):
+    return sum(event["method"] == method for event in server.events("call"))
+
+
+def test_a_client_can_spread_its_own_calls(pair):
+    target = "ipv4:" + ",".join(server.address for server in pair.servers)
+    with plain_channel(target, ("grpc.lb_policy_name", "round_robin")) as channel:
+        ask = partial(NetworkServiceStub(channel).ListDatasets, ListDatasetsRequest())
+        wait_for(lambda: ask() and all(calls_of(server, "ListDatasets") for server in pair.servers))
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on the PATH")
+def test_nginx_spreads_one_connections_calls(pair, name, tmp_path):
+    address, site = f"127.0.0.1:{free_ports(1)[0]}", (ROOT / "deploy/nginx.conf").read_text()
+    for number, server in enumerate(pair.servers, 1):
+        site = site.replace(f"server-{number}:50051", server.address)
+    site = site.replace("listen 50051", f"listen {address}")
+    site += "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (tmp_path / "conf").write_text(f"daemon off; master_process off; pid pid; events {{}} http {{ {site} }}")
+    with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "conf", "-e", "stderr"]) as nginx:
+        try:
+            wait_for((tmp_path / "pid").exists)
+            with Client(address) as client:
+                client.create_network(name, LAYERS)
+                rows, targets = (
+                    np.tile(X, (1000, 1)),
+                    np.tile(Y, (1000, 1)),
+                )  # more than nginx takes by default
+                assert client.train(name, rows, targets, max_rows=1000).live
+                assert client.predict(name, rows).shape == targets.shape
+                wait_for(
+                    lambda: client.get_network(name) and all(calls_of(s, "GetNetwork") for s in pair.servers)
+                )
+        finally:
+            nginx.terminate()
+
+
 def test_a_job_is_cancelled_through_a_server_that_is_not_running_it(pair, name):
-    job, _, _, other = under_way(pair, name, seconds=600)
+    job, _, _, other = under_way(pair, name)
     other.watch(job.id).cancel()
     assert "cancelled" in job.result().held_back
 
@@ -161,16 +215,15 @@ def test_a_promotion_that_cannot_be_fetched_leaves_the_old_version_answering(pai
     wait_for(lambda: answer(first, name) == 2)
 
 
-def test_a_job_outlasts_an_outage_of_the_bucket(pair, name):
-    first, second = pair.servers
-    with stopped(psutil.Process(second.process.pid)):
-        job = start_job(pair.clients[0], name, seconds=1)
-        await_checkpoint(pair.store, job)
-        _, worker = runner_of([first], job)
-        with pair.bucket.refusing():
-            wait_for(lambda: worker.cpu_percent(0.5) < 10)
-            assert job.status().state == "running"
-    assert_resumed_and_published_once(pair.clients[1], job, name)
+def test_a_job_that_cannot_publish_waits_for_the_bucket(pair, name):
+    with stopped(psutil.Process(pair.servers[1].process.pid)):  # so that the first gets the job
+        job, owner, _, other = under_way(pair, name)
+    waits = len(owner.events("waiting for the store"))
+    with pair.bucket.refusing():
+        job.cancel()
+        wait_for(lambda: len(owner.events("waiting for the store")) > waits)
+        assert job.status().state == "running"
+    assert job.result().progress.epoch > 1 and len(other.list_versions(name)) == 1
 
 
 def test_when_the_one_training_is_killed_the_other_finishes(pair, name):

@@ -45,6 +45,11 @@ class Relay:
         os._exit(1)
 
     def _connect(self) -> None:
+        # Ray tries for many minutes before it raises.
+        slow = threading.Timer(
+            _RETRY_SECONDS, self._line.tell, [WARNING, "waiting for Ray to answer; see --ray"]
+        )
+        slow.start()
         while True:
             try:
                 ray.init(self._line.setup.ray, log_to_driver=False, logging_level=logging.ERROR)
@@ -53,6 +58,7 @@ class Relay:
                 ray.shutdown()
                 time.sleep(_RETRY_SECONDS)
             else:
+                slow.cancel()
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Ray has put its own handler in
                 return
 

@@ -91,9 +91,11 @@ class Worker:
     def _await_store(self) -> None:
         """So that an outage costs a job one worker, however long it lasts."""
         while True:
-            with contextlib.suppress(ServiceError):
+            try:
                 return self._store.check()
-            time.sleep(1)
+            except ServiceError as error:
+                log.warning("waiting for the store", extra={"fields": {"error": str(error)}})
+                time.sleep(1)
 
 
 def run_as_task(setup: Setup, lease: Lease) -> str:

@@ -1,0 +1,71 @@
+"""Jobs as tasks on a real Ray cluster, whose nodes come and go."""
+
+from contextlib import closing
+
+import psutil
+import pytest
+
+from neurond import Client, JobError
+from neurond_server.store import Store
+from operations.helpers import X, endless_job
+from servers import wait_for
+from shared.backends import PASSWORD
+from shared.replicas import (
+    assert_resumed_and_published_once,
+    await_checkpoint,
+    checkpoints,
+    remarks,
+    replica,
+)
+
+
+@pytest.fixture
+def store(new_shared, tmp_path):
+    with closing(Store(tmp_path / "ours", new_shared())) as store:
+        yield store
+
+
+def on_ray(cluster, store, *options):
+    home = store.home.with_name("server")
+    return replica(home, store.shared, "--ray", cluster.address, *options, env=cluster.environment)
+
+
+def tasks(node):
+    return [
+        each for each in psutil.Process(node).children(recursive=True) if "neurond job" in str(each.cmdline())
+    ]
+
+
+def test_jobs_wait_for_room_and_outlive_a_node(ray_cluster, store):
+    with on_ray(ray_cluster, store, "--threads", 2) as server, Client(server.address) as client:
+        job, unwanted = endless_job(client, "net"), endless_job(client, "unwanted")
+        wait_for(lambda: server.events("waiting for a Ray node with 2 CPUs; see --threads"))
+        assert job.status().state == "queued" and unwanted.cancel().state == "cancelled"
+        with pytest.raises(JobError, match="no weights"):
+            unwanted.result()
+
+        first = ray_cluster.add_node(cpus=2)
+        await_checkpoint(store, job)
+        assert job.status().state == "running"
+        ray_cluster.kill_node(first)
+        ray_cluster.add_node(cpus=2)
+        assert_resumed_and_published_once(client, job, "net")
+        assert remarks(client, job).count("died on Ray") == len(server.events("worker died")) == 1
+        assert client.predict("net", X).shape == (len(X), 1)
+        assert PASSWORD not in server.log
+
+
+def test_stopping_the_server_saves_a_job_and_cancelling_keeps_its_weights(ray_cluster, store):
+    server = on_ray(ray_cluster, store, "--checkpoint-seconds", 3600).launch()
+    node = ray_cluster.add_node()
+    try:
+        with Client(server.await_serving().address) as client:
+            job = endless_job(client, "net")
+            next(iter(job))
+            assert tasks(node) and not checkpoints(store, job)
+            assert server.stop() == 0 and checkpoints(store, job)
+            server.start()
+            job.cancel()
+            assert "cancelled" in job.result().held_back and "died" not in remarks(client, job)
+    finally:
+        server.stop()
