@@ -36,8 +36,11 @@ class Bucket:
         self._outage = Outage(self._is_marked)
 
     def mark(self) -> None:
-        with self._reaching():
-            self._objects.put(_MARK, b"")
+        try:
+            with self._reaching():
+                self._objects.put(_MARK, b"")
+        except FileNotFoundError:
+            raise InputError("there is no such bucket; create it first", "blobs") from None
 
     def check(self) -> None:
         if not self._is_marked():
@@ -147,6 +150,7 @@ def _open(url: str, identity: str) -> S3Store:
         raise InputError("needs keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "blobs")
     if not re.fullmatch(r"[\w.-]+", parts.hostname, re.ASCII):
         raise InputError(form, "blobs")
+    settings["disable_bulk_delete"] = True  # which not every store has
     client: Any = _TIMEOUTS | ({"allow_http": True} if endpoint.startswith("http:") else {})
     prefix = f"{unquote(parts.path).strip('/')}/{identity}".lstrip("/")
     try:
