@@ -5,6 +5,7 @@ import os
 import signal
 import ssl
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,9 +57,9 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    stopping = threading.Event()
+    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+        signal.signal(number, lambda received, _: signals.append(received))
     logs.configure(options.log_level)
     LIMITS.configure(options.limits)
     shared = _shared(options)
@@ -93,7 +94,8 @@ def serve(options: Options) -> None:
         fields["metrics"] = _bind("metrics", options.metrics, lambda address: metrics.serve(address, server))
     server.start()
     threading.Thread(target=_get_ready, args=(server, fields), daemon=True).start()
-    stopping.wait()
+    while not signals:  # a signal that lands on another thread would not end a longer wait
+        time.sleep(0.1)
     log.info("stopping")
     server.stop(options.drain_seconds)
     log.info("stopped")

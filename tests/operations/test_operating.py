@@ -2,8 +2,11 @@
 
 import os
 import queue
+import signal
+import sys
 from dataclasses import asdict
 
+import psutil
 import pytest
 import typer
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -107,6 +110,14 @@ def test_metrics_count_calls_and_their_latency(tight, caller):
     assert rise['neurond_calls_total{code="OK",method="Predict"}'] == 1
     assert rise['neurond_calls_total{code="NOT_FOUND",method="Predict"}'] == 1
     assert rise['neurond_call_seconds_count{method="Predict"}'] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux aims a signal at the thread whose id it gets")
+def test_sigterm_stops_the_server_whichever_thread_it_lands_on(tmp_path):
+    with Daemon(tmp_path / "store") as server:
+        threads = sorted(each.id for each in psutil.Process(server.process.pid).threads())
+        os.kill(next(thread for thread in threads if thread != server.process.pid), signal.SIGTERM)
+        assert server.process.wait(60) == 0
 
 
 def test_sigterm_reports_not_serving_and_lets_calls_end(tmp_path):
