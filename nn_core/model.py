@@ -83,6 +83,9 @@ class Model:
     def decide(self, outputs: Doubles, **rules: Any) -> Classification:
         if self.automatic and self.head.task is Task.REGRESSION:
             raise InputError("this model predicts numbers, not classes; use predict")
+        for name in ("min_score", "threshold") if self.automatic else ():
+            if not 0 <= (rules.get(name) or 0) <= 1:
+                raise InputError(f"must be a probability, such as 0.8, not {rules[name]:g}", name)
         return decide(outputs, self.head, **rules)
 
     def interval(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:

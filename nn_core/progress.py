@@ -1,6 +1,7 @@
 """What a training says while it runs, and how it is told to stop."""
 
 import time
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,6 +16,11 @@ from nn_core.kernels.layout import BLOCK
 REPORT_SECONDS = 0.2
 
 Snapshot: TypeAlias = dict[str, NDArray[Any]]
+
+
+def fingerprint(*facts: object) -> NDArray[np.int64]:
+    """For a snapshot to carry. One from a release that trains otherwise must not be resumed."""
+    return np.array([zlib.crc32(repr(facts).encode())])
 
 
 class Stop(StrEnum):

@@ -25,6 +25,7 @@ from nn_core.targets import class_indices, in_trained_order, target_values
 from nn_core.vocabulary import MISSING
 
 _FLOOR = 1e-15  # on a probability, so that one confident mistake has a finite loss
+_BAND_ROWS, _TRUSTED_ROWS = 80, 400  # to judge errors by: their size, and their tails
 _MOST_CONFUSED = 200  # classes, above which no confusion matrix is made
 _IMPORTANCE_ROWS = 250, 10_000
 _IMPORTANCE_WORK = 5e11  # multiplications, which a wide table spreads over fewer rows
@@ -164,17 +165,24 @@ def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> D
 
 
 def fit_residuals(predictions: Doubles, truth: Doubles) -> Residuals:
-    bands = int(np.clip(len(truth) // 400, 1, 8))
-    centres, quantiles = [], []
-    for predicted, actual in zip(predictions.T, truth.T, strict=True):
-        groups = np.array_split(np.argsort(predicted), bands)
-        centres.append([np.median(predicted[rows]) for rows in groups])
-        # Weibull's plotting positions give a new error the stated chance of falling below each one.
-        levels = np.linspace(0, 1, 201)
-        quantiles.append(
-            [np.quantile(actual[rows] - predicted[rows], levels, method="weibull") for rows in groups]
-        )
+    centres, quantiles = zip(*map(_error_bands, predictions.T, (truth - predictions).T), strict=True)
     return Residuals(np.array(centres), np.array(quantiles))
+
+
+def _error_bands(predicted: Doubles, errors: Doubles) -> tuple[Doubles, Doubles]:
+    """A small band can tell the size of its errors, but borrows the shape of their tails from all."""
+    groups = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // _BAND_ROWS, 1, 8)))
+    sizes = np.array([np.abs(errors[rows]).mean() for rows in groups]) + np.finfo(float).tiny
+
+    def spread(values: Doubles) -> Doubles:
+        # Weibull's plotting positions give a new error the stated chance of falling below each one.
+        return np.quantile(values, np.linspace(0, 1, 201), method="weibull")
+
+    shape = spread(np.concatenate([errors[rows] / size for rows, size in zip(groups, sizes, strict=True)]))
+    trust = min(1, len(groups[0]) / _TRUSTED_ROWS)
+    own = np.array([spread(errors[rows]) for rows in groups])
+    centres = np.array([np.median(predicted[rows]) for rows in groups])
+    return centres, trust * own + (1 - trust) * np.outer(sizes, shape)
 
 
 def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:

@@ -13,7 +13,7 @@ from nn_core.kernels import loop
 from nn_core.kernels.layout import BLOCK, Floats, Indices
 from nn_core.kernels.run import PASS, STATE, Examples, Run
 from nn_core.network import Network
-from nn_core.progress import LatestRow, Monitor, Progress, Snapshot, Stop
+from nn_core.progress import LatestRow, Monitor, Progress, Snapshot, Stop, fingerprint
 from nn_core.runs import UNLIMITED, new_run
 from nn_core.settings import Settings
 
@@ -83,7 +83,11 @@ class Trainer:
         self.validated = self.best = self.measure(validation) if validation else None
         self.best_epoch = 0
         self._best_parameters = network.parameters[: None if validation else 0].copy()
-        if snapshot := self.monitor.checkpoint(attempt):
+        facts = network.architecture.shapes, replace(settings, time_limit=0), len(training.rows), STATE
+        self._fingerprint = fingerprint(*facts)
+        if (snapshot := self.monitor.checkpoint(attempt)) and snapshot.get(
+            "fingerprint"
+        ) == self._fingerprint:
             self._restore(snapshot)
 
     @property
@@ -233,7 +237,7 @@ class Trainer:
     def _snapshot(self) -> Snapshot:
         stop = list(Stop).index(self.stop) if self.stop else -1
         numbers = [stop, self.seconds, self.best_epoch, *(self.validated or ()), *(self.best or ())]
-        return self._arrays() | {"numbers": np.array(numbers)}
+        return self._arrays() | {"numbers": np.array(numbers), "fingerprint": self._fingerprint}
 
     def _restore(self, snapshot: Snapshot) -> None:
         for name, array in self._arrays().items():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from neurond import wire
 from neurond.errors import invalid
+from neurond.keys import Keys
 
 _EXACT = 2**53  # the integers that a float64 holds
 _NUMBERS = {int, float, decimal.Decimal, type(None)}
@@ -40,6 +41,7 @@ def by_name(data: Any, field: str) -> Mapping[Any, Any]:
         return {"": data}
     if not all(isinstance(row, Mapping) for row in data):
         raise invalid(field, "some rows are dicts and some are not; give them all alike")
+    data = Keys().respell(data) if data[1:] else data
     names = dict.fromkeys(name for row in data for name in row)
     if not names:
         raise invalid(field, "every row is empty; for a missing value, give None")

@@ -18,6 +18,7 @@ from neurond.v1.service_pb2_grpc import NetworkServiceStub
 Reply = TypeVar("Reply")
 
 _TLS_PREFIX = "https://"
+_SEVERAL = ("dns:///", "ipv4:")  # before a name that resolves to several servers, or a list of them
 _SERVING = b"\x08\x01"  # as a HealthCheckResponse, whose package the thin client does without
 
 _OPTIONS = [
@@ -187,8 +188,10 @@ def connect(
 ) -> Connection:
     """`files` holds the paths of the ca, cert and key, each of which may be absent."""
     target, token = address.removeprefix(_TLS_PREFIX).removeprefix("http://").rstrip("/"), token.strip()
-    nearby = is_loopback(target)
-    options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not nearby))]
+    nearby = all(map(is_loopback, target.removeprefix(_SEVERAL[0]).removeprefix(_SEVERAL[1]).split(",")))
+    options: list[tuple[str, int | str]] = [*_OPTIONS, ("grpc.enable_http_proxy", int(not nearby))]
+    if target.startswith(_SEVERAL):
+        options.append(("grpc.lb_policy_name", "round_robin"))
     if not (token.isascii() and token.isprintable()):
         raise errors.invalid("token", "must be printable ASCII")
     if address.startswith(_TLS_PREFIX) or any(files.values()):

@@ -13,7 +13,7 @@ import numpy as np
 
 from nn_core.errors import DivergedError
 from nn_core.network import Network
-from nn_core.progress import Leaderboard, Monitor, Progress, Snapshot, Stop, Trial
+from nn_core.progress import Leaderboard, Monitor, Progress, Snapshot, Stop, Trial, fingerprint
 from nn_core.recipe import Plan
 from nn_core.settings import Budget
 from nn_core.tuning import space
@@ -48,8 +48,13 @@ class Search:
         first = Outcome(
             space.default_point(plan), dict.fromkeys(self._usual_faults, 0.0), self._default.trial
         )
-        saved = monitor.checkpoint(_HISTORY)
-        history = _decode(saved["json"], _History) if saved else _History(report.seconds, [first])
+        self._fingerprint = fingerprint([each.architecture.shapes for each in plan.members], space.DIMENSIONS)
+        saved = self._checkpoint(_HISTORY)
+        history = (
+            msgspec.json.decode(saved["json"].data, type=_History)
+            if saved
+            else _History(report.seconds, [first])
+        )
         self._started = time.monotonic() - history.seconds
         self._study = Study(history.outcomes, space.first_points(plan), plan.settings.seed)
         # Each place is one checkpoint. A better trial takes the worst one's.
@@ -151,30 +156,27 @@ class Search:
 
     def _history(self) -> Snapshot:
         with self._lock:
-            return {"json": _encode(_History(self._seconds, self._study.outcomes))}
+            return self._labelled(_History(self._seconds, self._study.outcomes))
 
     def _snapshot(self, place: int) -> Snapshot:
         with self._lock:
             self._unsaved.discard(place)
             trial, _, networks, _ = self._places[place]
-        return {"json": _encode(trial)} | {str(i): each.parameters for i, each in enumerate(networks)}
+        return self._labelled(trial) | {str(i): each.parameters for i, each in enumerate(networks)}
+
+    def _labelled(self, value: object) -> Snapshot:
+        return {"json": np.frombuffer(msgspec.json.encode(value), np.uint8), "fingerprint": self._fingerprint}
+
+    def _checkpoint(self, number: int) -> Snapshot | None:
+        saved = self._monitor.checkpoint(number)
+        return saved if saved and saved["fingerprint"] == self._fingerprint else None
 
     def _restore(self, place: int) -> Finisher | None:
-        if not (saved := self._monitor.checkpoint(_HISTORY + 1 + place)):
+        if not (saved := self._checkpoint(_HISTORY + 1 + place)):
             return None
-        trial = _decode(saved.pop("json"), Trial)
+        trial = msgspec.json.decode(saved["json"].data, type=Trial)
         plan = self._trials.plan(trial.settings)
-        if len(saved) != len(plan.members):  # this machine affords another number of folds
-            return None
         networks = [Network(member.architecture) for member in plan.members]
         for index, network in enumerate(networks):
             network.parameters[:] = saved[str(index)]
         return Finisher(trial, plan, networks, self._trials.judge(plan, networks)[0])
-
-
-def _encode(value: object) -> Any:
-    return np.frombuffer(msgspec.json.encode(value), np.uint8)
-
-
-def _decode(array: Any, kind: Any) -> Any:
-    return msgspec.json.decode(array.tobytes(), type=kind)

@@ -33,7 +33,8 @@ class Tokens(NamedTuple):
         if not (given and hmac.compare_digest(given, self.predict.encode())):
             problem = "the token is wrong" if header else "this server needs a token"
             remedy = (
-                "set NEUROND_TOKEN, or the authorization header, to what `neurond token` prints on the server"
+                "set NEUROND_TOKEN, or the authorization header, to the token that the server was started "
+                "with, or if none, to what `neurond token` prints there"
             )
             raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
         if admin_only:

@@ -4,18 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
+from neurond.keys import fold
 from neurond.v1.resources_pb2 import Publication, Version
 from neurond.v1.training_pb2 import Training
 from neurond_server.artifact import Artifact
 from neurond_server.store import Catalogue, NetworkRecord, Store
-from neurond_server.tables.schema import fold
+from nn_core import Model
 from nn_core.architecture import Architecture
-from nn_core.columns import UNNAMED
+from nn_core.columns import UNNAMED, Kind
 from nn_core.errors import listed
 from nn_core.vocabulary import Vocabulary
 
 # Kinds that take whatever callers send for another.
 _ACCEPTS = {("category", "number"), ("category", "boolean"), ("number", "boolean")}
+_RESCALED = 10  # times, in both a column's typical value and its spread
 
 
 @dataclass
@@ -29,10 +33,10 @@ class Draft:
     def publish(self, network: NetworkRecord, *, hold: str = "", interim: bool = False) -> Publication:
         """`network` is as it stood when the work began. `hold` is a reason not to go live."""
         networks = self.catalogue.networks
-        if networks.still_there(network).live_moves != network.live_moves:
-            hold = hold or "someone moved live in the meantime"
-        if live := networks.live(network):
-            hold = hold or objection(live.message, self._version)
+        moved, live = networks.still_there(network).live_moves != network.live_moves, networks.live(network)
+        reasons = [hold, "someone moved live in the meantime" * moved]
+        reasons += _objections(live.message, self._version) if live else []
+        hold = "; ".join(filter(None, reasons))
         version = networks.add_version(network, self._version, self._blob, live=not hold, interim=interim)
         advice = f"{hold}. To serve it anyway: neurond promote {network.name}@{version.number}"
         return Publication(version=version, live=not hold, held_back=advice if hold else "")
@@ -47,10 +51,45 @@ def drafting(store: Store, artifact: Artifact, origin: str) -> Iterator[Draft]:
         yield Draft(catalogue, version, blob)
 
 
-def objection(live: Version, new: Version) -> str:
-    """How serving `new` in place of `live` could hurt callers; empty if it could not."""
-    if trouble := _input_trouble(live, new):
-        return trouble
+def rescaling(live: Model, new: Model) -> str:
+    """An objection to columns whose numbers are in other units than callers have been sending or getting."""
+    before = _magnitudes(live)
+    changed = [
+        name
+        for name, now in _magnitudes(new).items()
+        if name in before and min(*now, *before[name]) > 0
+        if (ratios := np.divide(now, before[name])).min() >= _RESCALED or ratios.max() <= 1 / _RESCALED
+    ]
+    return f"the numbers in {listed(changed)} are on another scale than before" if changed else ""
+
+
+def _magnitudes(model: Model) -> dict[str, tuple[float, float]]:
+    """The size of each column's typical value, and of its spread. A plain network knows neither."""
+    found = dict(
+        zip(model.head.outputs, zip(model.head.centres, model.head.spreads, strict=True), strict=False)
+    )
+    if scaling := model.encoder.scaling:
+        numbers = {feature.name for feature in model.encoder.features if feature.kind is Kind.NUMBER}
+        columns = zip(model.encoder.owners(), scaling.centres, scaling.factors, strict=False)
+        found |= {
+            name: (centre, 1 / factor) for name, centre, factor in columns if factor and name in numbers
+        }
+    return {name: (abs(centre), spread) for name, (centre, spread) in found.items()}
+
+
+def _objections(live: Version, new: Version) -> Iterator[str]:
+    """How serving `new` in place of `live` could hurt callers."""
+    yield _input_trouble(live, new)
+    yield _output_trouble(live, new)
+    if (
+        new.training.HasField("scores")
+        and _beats_guessing(live.training)
+        and not _beats_guessing(new.training)
+    ):
+        yield "it does no better than a constant guess"
+
+
+def _output_trouble(live: Version, new: Version) -> str:
     if live.task and new.task != live.task:
         return f"it changes the task from {live.task} to {new.task or 'none'}"
     had, has = (Architecture.parse(each.members[0]).outputs for each in (live, new))
@@ -59,12 +98,9 @@ def objection(live: Version, new: Version) -> str:
     classes = Vocabulary(new.classes)
     if dropped := [label for label in live.classes if classes.find(label) < 0]:
         return f"it drops the class {listed(dropped)}"
-    if (
-        new.training.HasField("scores")
-        and _beats_guessing(live.training)
-        and not _beats_guessing(new.training)
-    ):
-        return "it does no better than a constant guess"
+    was, now = ([c.name for c in each.columns if c.role == "target" and c.name] for each in (live, new))
+    if was and now and set(map(fold, was)) != set(map(fold, now)):
+        return f"it predicts {listed(now)} in place of {listed(was)}"
     return ""
 
 

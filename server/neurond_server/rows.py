@@ -13,6 +13,7 @@ from google.protobuf.struct_pb2 import Value
 from numpy.typing import NDArray
 
 from neurond import wire
+from neurond.keys import Keys
 from neurond.v1.data_pb2 import Column, Table
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.limits import LIMITS, MIB
@@ -49,12 +50,13 @@ def batch_of(table: Table, field: str) -> Batch:
         raise InputError("some rows are objects and some are not; send them all alike", field)
     if len(objects) == 1 and len(objects[0]) <= LIMITS.columns:
         return {name: [cell] for name, cell in sorted(objects[0].items())}
-    names = sorted(set().union(*objects))  # a protobuf map has no order of its own
+    records = Keys().respell(objects)
+    names = sorted(set().union(*records))  # a protobuf map has no order of its own
     LIMITS.check("columns", len(names), "the table has too many columns")
     LIMITS.check(
         "message_mib", len(names) * len(rows) / MIB, f"{field} has too many cells, counting absent keys"
     )
-    return {name: [row.get(name) for row in objects] for name in names}
+    return {name: [row.get(name) for row in records] for name in names}
 
 
 def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from neurond.keys import fold
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.messages import set_fields
-from neurond_server.tables.schema import fold
 from nn_core.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 from nn_core.settings import STOP_RULES, Budget

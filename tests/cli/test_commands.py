@@ -89,7 +89,7 @@ def test_classify(run, remote, classifier):
     [
         ("--top 5", ["yes", "no"]),
         ("--top 2 --positive no --threshold 0", ["no", "yes"]),
-        ("--min-score 2", [""]),
+        ("--min-score 1", [""]),
     ],
 )
 def test_classify_with_rules(run, classifier, options, labels):
@@ -275,3 +275,11 @@ def test_tune_shows_its_leaderboard(run, name):
     board = run(f"tune {name} customers.csv --time-limit 0.2s --json").json["progress"]["leaderboard"]
     assert board["best"][0]["loss"] <= board["default_loss"]
     assert "--time-limit: must be" in run(f"tune {name} customers.csv --time-limit 0", code=1).err
+
+
+def test_runners_up_keep_their_ranks_where_no_class_is_given(run, classifier):
+    usual, weak = (
+        run(f"classify {classifier} customers.csv --top 2 {more}").rows for more in ("", "--min-score 1")
+    )
+    assert [row["label_2"] for row in weak] == [row["label_2"] for row in usual]
+    assert {row["label"] for row in weak} == {""}

@@ -81,3 +81,9 @@ def test_a_row_gets_the_same_answer_alone_and_in_a_batch(trained):
             for start in range(0, len(together), size)
         ]
         assert np.array_equal(np.concatenate(pieces), together)
+
+
+def test_a_checkpoint_of_another_training_is_passed_over():
+    kept = {}
+    run("plain", Crashing(kept, lives=10**6), epochs=24)
+    assert same_weights(run("plain", Crashing(kept, lives=10**6)).model, run("plain").model)

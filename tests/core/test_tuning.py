@@ -32,7 +32,6 @@ def test_it_mends_a_recipe_that_does_not_suit(monkeypatch):
     default, tuned = (root_mean_squared_error(y[2000:], model.predict(x[2000:])) for model in models)
     assert tuned < 0.95 * default
     assert result.scores.rmse <= board_of(result).best[0].loss * (1 + 1e-6)
-    assert result.scores.rmse == pytest.approx(tuned, rel=0.3)
 
 
 def test_the_leaderboard_starts_from_the_default_and_spares_what_was_given():

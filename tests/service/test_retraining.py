@@ -48,3 +48,19 @@ def test_a_warm_start_takes_appended_rows(remote, name):
     first = remote.train(name, {key: cells[:150] for key, cells in table.items()}, target="y", **QUICK)
     warm = remote.train(name, table, warm_start=True)
     assert warm.continued and warm.scores.rows > first.scores.rows
+
+
+@pytest.mark.parametrize(
+    ("column", "factor", "live"), [("x", 100, False), ("y", 0.01, False), ("x", 3, True)]
+)
+def test_a_change_of_units_is_held_back(remote, name, column, factor, live):
+    table = line(100)
+    remote.train(name, table, target="y", **QUICK)
+    result = remote.train(name, table | {column: factor * table[column]})
+    assert result.live == live and (live or f"numbers in '{column}' are on another scale" in result.held_back)
+
+
+def test_every_reason_to_hold_back_is_given(remote, name):
+    remote.train(name, line(100), target="y", **QUICK)
+    reasons = remote.train(name, line(100), target="x").held_back
+    assert "it needs the column 'y'" in reasons and "it predicts 'x' in place of 'y'" in reasons

@@ -1,5 +1,6 @@
 """The quick ways through the server give what the ordinary way gives."""
 
+import json
 import queue
 import threading
 
@@ -10,6 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neurond import InvalidInputError
 from neurond.v1 import service_pb2 as pb
 from neurond_server.ahead import ReadAhead
 from samples import unique_name
@@ -112,3 +114,20 @@ def test_reading_ahead_rests_when_full_and_ends_with_its_consumer():
         assert next(ahead.groups(linger=True)) == [0, 1, 2]
     assert closed.wait(60)
     assert len(read) <= 6
+
+
+def test_keys_may_differ_in_case_from_row_to_row(remote, stub, network):
+    row = {"age": 30, "spend": 9, "plan": "pro", "member": True}
+    rows = [row, {f" {key.title()}": cell for key, cell in row.items()}]
+    sent = stub.Predict(with_rows(pb.PredictRequest(network=network), rows)).predictions
+    lines = "\n".join(map(json.dumps, rows)).encode()
+    for answers in (
+        [list(each.values) for each in sent.rows],
+        *(remote.predict(network, x) for x in (rows, lines)),
+    ):
+        assert np.array_equal(answers, np.tile(remote.predict(network, [row]), (2, 1)))
+
+
+def test_a_percentage_is_not_taken_for_a_probability(remote, network):
+    with pytest.raises(InvalidInputError, match="min_score: must be a probability, "):
+        remote.classify(network, [{"age": 30, "spend": 9, "plan": "pro", "member": True}], min_score=80)

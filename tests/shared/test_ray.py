@@ -8,6 +8,7 @@ import pytest
 from neurond import Client, JobError
 from neurond_server.store import Store
 from operations.helpers import X, endless_job
+from samples import customers
 from servers import wait_for
 from shared.backends import PASSWORD
 from shared.replicas import (
@@ -30,10 +31,8 @@ def on_ray(cluster, store, *options):
     return replica(home, store.shared, "--ray", cluster.address, *options, env=cluster.environment)
 
 
-def tasks(node):
-    return [
-        each for each in psutil.Process(node).children(recursive=True) if "neurond job" in str(each.cmdline())
-    ]
+def tasks(node, kind="neurond job"):
+    return [each for each in psutil.Process(node).children(recursive=True) if kind in str(each.cmdline())]
 
 
 def test_jobs_wait_for_room_and_outlive_a_node(ray_cluster, store):
@@ -69,3 +68,26 @@ def test_stopping_the_server_saves_a_job_and_cancelling_keeps_its_weights(ray_cl
             assert "cancelled" in job.result().held_back and "died" not in remarks(client, job)
     finally:
         server.stop()
+
+
+@pytest.mark.parametrize("lost", ["its trials'", "its own"])
+def test_a_search_on_two_nodes_survives_the_loss_of_one(ray_cluster, store, lost):
+    nodes = [ray_cluster.add_node(), ray_cluster.add_node()]
+    with on_ray(ray_cluster, store) as server, Client(server.address) as client:
+        job = client.start_tuning("churn", customers(), target="churned", hidden=[16], epochs=6)
+
+        def trials_beyond(count):
+            board = (progress := job.status().progress) and progress.leaderboard
+            return board and board.finished + board.pruned > count
+
+        wait_for(lambda: trials_beyond(3), 180)
+        own, other = sorted(nodes, key=lambda node: not tasks(node))
+        wait_for(lambda: tasks(other, "neurond trial"))
+        await_checkpoint(store, job)
+        before = job.status().progress.leaderboard
+        ray_cluster.kill_node(own if lost == "its own" else other)
+        wait_for(lambda: trials_beyond(before.finished + before.pruned + 30), 180)
+        job.cancel()
+        assert job.result().scores.accuracy > 0.8
+        assert [version.number for version in client.list_versions("churn")] == [1]
+        assert ("died on Ray" in remarks(client, job)) == (lost == "its own")

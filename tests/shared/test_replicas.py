@@ -5,7 +5,6 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,8 +12,6 @@ import psutil
 import pytest
 
 from neurond import Client, NotFoundError, UnavailableError
-from neurond.v1.service_pb2 import ListDatasetsRequest
-from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.store import Shared, Store
 from operations.helpers import (
     LAYERS,
@@ -27,7 +24,6 @@ from operations.helpers import (
     execute,
     kill,
     metrics,
-    plain_channel,
     workers,
 )
 from servers import wait_for
@@ -118,9 +114,8 @@ def calls_of(server, method):
 
 def test_a_client_can_spread_its_own_calls(pair):
     target = "ipv4:" + ",".join(server.address for server in pair.servers)
-    with plain_channel(target, ("grpc.lb_policy_name", "round_robin")) as channel:
-        ask = partial(NetworkServiceStub(channel).ListDatasets, ListDatasetsRequest())
-        wait_for(lambda: ask() and all(calls_of(server, "ListDatasets") for server in pair.servers))
+    with Client(target) as client:
+        wait_for(lambda: [client.list_datasets()] and all(calls_of(s, "ListDatasets") for s in pair.servers))
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on the PATH")

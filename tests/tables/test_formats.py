@@ -89,7 +89,7 @@ REFUSED = {
     "line 3 is not valid JSON": '{"a": 1}\n\n{"a": 2,}\n',
     "line 1 is not valid JSON": '// rows\n{"a": 1}\n{"a": 2}\n',
     "row 2: '3' is unlike the first row": '[{"a": 1}, 3]',
-    "row 2: .* has 1 values instead of 2": "[[1, 2], [3]]",
+    "row 2: .* has 1 value instead of 2": "[[1, 2], [3]]",
     "nested too deeply": "[" * 100_000,
     "not valid in its encoding": '[{"a": "\\ud800"}]',
     "row 2, column 'v'": parquet({"v": [[1, 2], [3]]}),

@@ -53,7 +53,7 @@ def test_text_reads_the_same_in_every_form(form, cells, kind, expected):
         (["01/02/2024", "03/04/2024"], "day first or month first"),
         (["13/02/2024", "02/13/2024"], r"row 2.*not a date \(day first\)"),
         (["1,234", "5,678"], "decimal mark or a thousands separator"),
-        (["[1, 2]", "[3]"], "row 2, column 'x'.*1 values instead of 2"),
+        (["[1, 2]", "[3]"], "row 2, column 'x'.*1 value instead of 2"),
     ],
 )
 def test_doubtful_cells_stop_training(cells, message):

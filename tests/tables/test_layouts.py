@@ -5,8 +5,9 @@ import gzip
 import numpy as np
 import pytest
 
+from neurond_server.errors import ServiceError
 from nn_core.errors import InputError
-from tables.helpers import table
+from tables.helpers import reader_for, streamed, table, train, workbook
 
 CSV = "city,size,ok\nZürich,1.5,yes\nOslo,20,no\nRome,3,yes\n"
 TABLE = {"city": ["Zürich", "Oslo", "Rome"], "size": [1.5, 20, 3], "ok": [1, 0, 1]}
@@ -96,3 +97,32 @@ def test_rows_and_characters_survive_chunk_boundaries(small_chunks):
 def test_a_late_byte_of_another_encoding_is_refused(small_chunks):
     with pytest.raises(InputError, match="save it as UTF-8"):
         table(b"a,b\n" + b"x,1\n" * 200 + b"\xe9,2\n")
+
+
+def test_keys_that_share_a_row_stay_apart():
+    assert table('{"a": 1, "A": 2}\n{"A": 3}\n') == {"a": [1, None], "A": [2, 3]}
+
+
+@pytest.mark.parametrize("footer", [",,435", "Average,1.5,14.5"])
+def test_a_footer_of_sums_or_means_is_refused(footer):
+    text = "name,size,price\n" + "".join(f"n{row % 3},{row % 4},{row}\n" for row in range(30))
+    with pytest.raises(InputError, match=r"row 31 .* totals row"):
+        train(text + footer, labels=["price"])
+
+
+def test_the_sheet_with_the_data_is_found_behind_notes():
+    notes, data = [["Author", "Pat"], ["Year", 2024]], [["size", "price"], [1, 10], [2, 30]]
+    assert table(workbook(notes, data), labels=["price"]) == {"size": [1, 2], "price": [10, 30]}
+    reader = reader_for(workbook(data), labels=["price"])
+    assert streamed(reader, workbook(notes, [["id", "size"], [7, 5]], data)) == {"size": [5]}
+
+
+def test_a_vector_may_be_missing_from_every_row():
+    reader = reader_for({"v": np.eye(3)})
+    assert np.isnan(reader.read({"v": np.full(2, np.nan)})["v"]).sum() == 6
+
+
+def test_a_small_message_cannot_ask_for_a_huge_table():
+    reader = reader_for({"v": np.ones((2, 100_000))})
+    with pytest.raises(ServiceError, match="too many values"):
+        reader.read({"v": [None] * 1000})

@@ -79,7 +79,8 @@ def classify(
 
     def columns(part: Classifications) -> Columns:
         assert part.top_indices is not None
-        order = np.argsort(part.top_indices == part.indices[:, None], axis=1, kind="stable")
+        first = np.where(part.indices < 0, part.top_indices[:, 0], part.indices)  # even if too weak to show
+        order = np.argsort(part.top_indices == first[:, None], axis=1, kind="stable")
         others = np.take_along_axis(part.top_indices, order, axis=1)[:, :-1]  # the best, less the one picked
         found: Columns = []
         for rank, indices in enumerate([part.indices, *others.T], 1):

@@ -113,7 +113,7 @@ class Versions(Services):
         with self.publishing(artifact, "load") as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
 
-    def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:  # noqa: N802
+    def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:
         from nn_core.export import to_onnx  # slow to import, and seldom needed
 
         served = self.registry.get(request.network)

@@ -27,7 +27,9 @@ def _train(member: Member, index: int, rows: list[Indices], *examples: Examples)
 
 class Cluster:
     def __init__(self) -> None:
-        self._task = ray.remote(num_cpus=1)(_train)  # Ray tries it again if its node is lost
+        self._task = ray.remote(num_cpus=1)(_train).options(
+            name="neurond trial"
+        )  # Ray tries it again if its node is lost
         self._lock = threading.Lock()
         self._stored: dict[int, Any] = {}
 

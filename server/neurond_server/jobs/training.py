@@ -16,7 +16,7 @@ from neurond_server.jobs.recorder import Recorder
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
 from neurond_server.messages import progress_message
-from neurond_server.publishing import drafting
+from neurond_server.publishing import drafting, rescaling
 from neurond_server.rows import dataset_source
 from neurond_server.scores import scores_message
 from neurond_server.settings import core_options, inherit, tuning_budget
@@ -72,9 +72,10 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     remarks += _column_changes(base, artifact) if base and earlier else []
     training = _training(result, material, job_id=lease.job_id, rows=rows, remarks=remarks)
     cancelled = result.stop is Stop.CANCELLED
+    hold = rescaling(base.model, result.model) if base else ""
     with drafting(store, replace(artifact, training=training), "train") as draft:
         cancelled |= draft.catalogue.jobs.cancelling(lease)
-        publication = draft.publish(assignment.network, hold="its job was cancelled" if cancelled else "")
+        publication = draft.publish(assignment.network, hold="its job was cancelled" if cancelled else hold)
         draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
 
 

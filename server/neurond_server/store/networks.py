@@ -227,6 +227,7 @@ def brief(version: Version) -> Version:
     del version.columns[:], version.classes[:]
     if version.HasField("training"):
         del version.training.scores.classes[:], version.training.baseline.classes[:]
+        version.training.scores.ClearField("diagnostics")
     return version
 
 

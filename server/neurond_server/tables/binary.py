@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from neurond.keys import fold
 from nn_core.columns import UNNAMED
 from nn_core.errors import InputError, listed, quoted
 
@@ -123,7 +124,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
-    sheet = _first_table(path)
+    sheet = _data_sheet(path, known)
     filled = [index for index, row in enumerate(sheet) if not all(map(is_blank, row))]
     rows = [list(map(_from_sheet, sheet[index])) for index in filled]
     layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
@@ -135,19 +136,22 @@ def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
         yield Block(columns, named=layout.named, empty_rows=empty if start == layout.start else 0)
 
 
-def _first_table(path: Path) -> list[list[Any]]:
-    """The first sheet with several columns, since a cover sheet of notes has one. Failing that, any."""
+def _data_sheet(path: Path, known: Collection[str]) -> list[list[Any]]:
+    """The first sheet that names half of the known columns, or else the most. Notes have one column."""
     from python_calamine import CalamineWorkbook
 
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    narrow: list[list[Any]] = []
+    wanted = set(map(fold, known))
+    best: tuple[tuple[int, bool, bool], list[list[Any]]] = (0, False, False), []
     for name in book.sheet_names:
         grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-        if len(grid) > 1 and len(grid[0]) > 1:
+        named = len(wanted & {fold(str(cell)) for row in grid[:SAMPLE_ROWS] for cell in row})
+        wide = len(grid) > 1 and len(grid[0]) > 1
+        if wide and 2 * named >= len(wanted):
             return grid
-        narrow = narrow or grid
-    return narrow
+        best = max(best, ((named, wide, bool(grid)), grid), key=lambda each: each[0])
+    return best[1]
 
 
 def _from_sheet(cell: object) -> object:

@@ -45,9 +45,11 @@ def bind(
     else:
         names = listed(field.name for field in absent if field.name != UNNAMED)
         unused = f" (unused: {listed(spare)})" if spare else ""
-        raise InputError(
-            f"there is no column {names}{unused}; for a missing value, send null or an empty cell"
+        scoring = all(field.label for field in absent)
+        advice = (
+            "scoring needs the true answers" if scoring else "for a missing value, send null or an empty cell"
         )
+        raise InputError(f"there is no column {names}{unused}; {advice}")
     return bound | {field.name: placed[field.name] for field in absent}
 
 
@@ -74,7 +76,7 @@ def _wrong_count(given: int, layouts: list[list[Field]]) -> InputError:
     names = [field.name for field in layouts[0] if field.name != UNNAMED]
     advice = f"; name the columns, or send {listed(names)} in that order" if names else ""
     if given == 1:
-        advice += "; even a single row goes in a list of rows"
+        expected, advice = expected.partition(" ")[0], "; even a single row goes in a list of rows" + advice
     return InputError(
         f"each row has {given} value{'s' * (given != 1)}, but the model takes {expected}{advice}"
     )

@@ -163,6 +163,8 @@ def _finite(numbers: NDArray[Any], field: Field, first_row: int) -> NDArray[Any]
 def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         matrix = cells if cells.ndim == 2 else cells[:, None]
+        if cells.ndim == 1 and np.isnan(cells).all():  # nothing but gaps, which have no width
+            return np.full((len(cells), field.width), np.nan)
         if matrix.shape[1] != field.width:
             raise _wrong_width(field, first_row, matrix[:1].ravel(), matrix.shape[1])
         return _finite(matrix, field, first_row)
@@ -181,4 +183,7 @@ def _vectors(cells: Cells, field: Field, first_row: int) -> NDArray[Any]:
 
 
 def _wrong_width(field: Field, row: int, cell: object, width: int) -> InputError:
-    return _refusal(field, row, cell, f"has {width} values instead of {field.width}")
+    advice = "; even a single vector goes in a list of rows" * (width == 1 and row == 0)
+    return _refusal(
+        field, row, cell, f"has {width} value{'s' * (width != 1)} instead of {field.width}{advice}"
+    )

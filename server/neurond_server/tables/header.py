@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from neurond.keys import fold
 from nn_core.columns import Kind
 from nn_core.errors import InputError, quoted
 
 from . import cells as rules
 from . import limits
 from .infer import fits
-from .schema import Field, fold
+from .schema import Field
 
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200

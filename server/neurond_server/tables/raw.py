@@ -123,10 +123,9 @@ def refuse_totals(first_column: Cells, first_row: int) -> None:
     if isinstance(first_column, np.ndarray) or len(first_column) < 3:
         return
     word = str(values(first_column[-1:])[0]).strip()
-    if (
-        re.fullmatch(r"(grand |sub)?totals?:?|sum", word, re.IGNORECASE)
-        and texts(first_column).count(word) < 2
-    ):
+    # Among a few rows, a lone "average" may well be a rating.
+    pattern = r"((grand |sub)?totals?|sum" + "|average|avg|mean" * (len(first_column) >= 20) + "):?"
+    if re.fullmatch(pattern, word, re.IGNORECASE) and texts(first_column).count(word) < 2:
         raise InputError(
             f"row {first_row + len(first_column)} starts with {quoted(word)} and looks like a totals row; "
             "remove it, or move it up if it is data"

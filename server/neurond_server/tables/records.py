@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from neurond.keys import Keys
 from nn_core.columns import UNNAMED
 from nn_core.errors import InputError, quoted
 
@@ -21,7 +22,7 @@ JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d
 def read_json(text: TextIO) -> Iterator[Block]:
     records = _records(text)
     names: dict[str, None] = {}
-    rows, size = 0, 1024
+    keys, rows, size = Keys(), 0, 1024
     while chunk := list(islice(records, size)):
         objects = bool(names) or (rows == 0 and isinstance(chunk[0], dict))
         for row, record in enumerate(chunk, rows + 1):
@@ -30,6 +31,7 @@ def read_json(text: TextIO) -> Iterator[Block]:
                     f"row {row}: {quoted(record)} is unlike the first row; make every row an object"
                 )
         if objects:
+            chunk = list(keys.respell(chunk))
             names.update(dict.fromkeys(chain.from_iterable(chunk)))
             limits.check_columns(len(names))
             yield Block({name: [flat(record.get(name)) for record in chunk] for name in names})

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from typing import Self
 
 import msgspec
 
+from neurond.keys import fold
 from nn_core.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 
@@ -60,11 +60,6 @@ def find(name: str, names: list[str], field: str = "") -> str:
     closest = difflib.get_close_matches(fold(name)[:200], folded, n=1)
     guess = f" (did you mean {quoted(folded[closest[0]])}?)" if closest else ""
     raise InputError(f"there is no column {quoted(name)}{guess}; the columns are {listed(names)}", field)
-
-
-def fold(name: str) -> str:
-    """Drop what people vary without meaning to: case, spacing and the encoding of accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class Spellings:

@@ -1,5 +1,6 @@
 """Read a whole training table, and work out its schema."""
 
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from .raw import Block, Cells
 from .schema import Field, Notation, Schema, find, match
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
+_ENOUGH_TO_SUM = 10  # rows, among fewer of which the last may be the sum by chance
 
 
 def read_table(
@@ -142,6 +144,8 @@ class _Table:
         columns = {}
         for name in list(gathered):
             fields[name], columns[fields[name].name] = self._convert(name, fields[name], gathered.pop(name))
+            if name in self._labels:
+                _refuse_sum(fields[name], columns[fields[name].name])
         return Schema(tuple(fields.values()), self._separator), columns
 
     def _start(self, name: str, rows_before: int) -> None:
@@ -200,6 +204,21 @@ class _Table:
             empty=missing == len(column),
             notation=notation or self._evidence.of_siblings(field.kind) or field.notation,
         ), column
+
+
+def _refuse_sum(field: Field, column: Column) -> None:
+    """A totals row need not say so."""
+    if isinstance(column, Categories) or field.kind is not Kind.NUMBER or len(column) < _ENOUGH_TO_SUM:
+        return
+    above, last = column[:-1].astype(float), float(column[-1])
+    with np.errstate(over="ignore"):
+        if abs(last) > 2 * np.fmax.reduce(np.abs(above)) and math.isclose(
+            last, np.nansum(above), rel_tol=1e-3
+        ):
+            raise InputError(
+                f"row {len(column):,} holds the sum of column {quoted(field.name)} and looks like a "
+                "totals row; remove it, or move it up if it is data"
+            )
 
 
 def _carries_over(before: Field, now: Field) -> bool:

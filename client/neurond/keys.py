@@ -1,0 +1,34 @@
+"""Which spellings of a column's name mean the same. The server reads rows with this same code."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+Rows: TypeAlias = Sequence[Mapping[Any, Any]]
+
+
+def fold(name: str) -> str:
+    """Drop what people vary without meaning to: case, spacing and the encoding of accents."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Keys:
+    """Spells each key of a table's rows as it was first met. Two that share a row are two columns."""
+
+    def __init__(self) -> None:
+        self._firsts: dict[str, Any] = {}
+        self._twins: set[str] = set()
+
+    def respell(self, rows: Rows) -> Rows:
+        folds = {key: fold(str(key)) for key in dict.fromkeys(chain.from_iterable(rows))}
+        names = {key: self._firsts.setdefault(folded, key) for key, folded in folds.items()}
+        if all(key == name for key, name in names.items()):
+            return rows
+        for row in rows:
+            self._twins.update(
+                each for each, count in Counter(folds[key] for key in row).items() if count > 1
+            )
+        names |= {key: key for key, folded in folds.items() if folded in self._twins}
+        return [{names[key]: cell for key, cell in row.items()} for row in rows]
