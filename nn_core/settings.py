@@ -75,10 +75,12 @@ class Settings:
 
 @dataclass(frozen=True)
 class Budget:
-    """How long a search may go on."""
+    """What a search may spend."""
 
     time_limit: float = 600.0  # seconds
     trials: int = _MOST_TRIALS
+    parameters: float = math.inf  # in the model that it makes
+    memory: float = math.inf  # bytes
 
     def __post_init__(self) -> None:
         check_number("time_limit", self.time_limit, 0.001, _MOST_SECONDS)

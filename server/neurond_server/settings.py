@@ -6,6 +6,7 @@ from typing import Any
 from neurond.keys import fold
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
+from neurond_server.limits import LIMITS, MIB
 from neurond_server.messages import set_fields
 from nn_core.columns import Kind
 from nn_core.errors import InputError, listed, quoted
@@ -24,7 +25,8 @@ def core_options(settings: Settings) -> dict[str, Any]:
 
 
 def tuning_budget(request: TrainRequest) -> Budget:
-    return Budget(**{field.name: value for field, value in request.tuning.ListFields()})
+    given = {field.name: value for field, value in request.tuning.ListFields()}
+    return Budget(**given, parameters=LIMITS.parameters, memory=LIMITS.job_memory_mib * MIB)
 
 
 def column_kinds(columns: Mapping[str, str]) -> dict[str, Kind]:

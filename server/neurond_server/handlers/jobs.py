@@ -107,6 +107,8 @@ def _check(request: pb.TrainRequest) -> None:
         tuning_budget(request)
         if request.warm_start:
             raise InputError("cannot go with tuning, which trains from new weights", "warm_start")
+        if request.settings.HasField("members"):
+            raise InputError("cannot go with tuning, which chooses them", "members")
     as_task(request.settings.task)
     column_kinds(request.settings.columns)
     check_options(core_options(request.settings))
