@@ -21,13 +21,13 @@ from nn_core.errors import InputError, listed
 from nn_core.features import choose_features, counts_rows
 from nn_core.head import Head, Task
 from nn_core.initial import Initialiser
+from nn_core.intervals import Residuals
 from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.network import Network
 from nn_core.progress import REPORT_SECONDS, Monitor, Outline, Progress, Stop
 from nn_core.recipe import Member, Plan
 from nn_core.result import Result, remarks_on, score_with_baseline
-from nn_core.scores import fit_residuals
 from nn_core.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.trainer import Trainer
 
@@ -44,7 +44,7 @@ def train_automatic(
     """Fit a model anew, or go on from `start` with its encoder and its classes."""
     if start:
         problem = Problem.continuing(start, source, task)
-        plan = recipe.plan_warm_start(start.members, problem.data, options)
+        plan = recipe.plan_warm_start(start, problem.data, options)
     else:
         problem = Problem.of(source, task)
         plan = recipe.plan(problem.encoder, problem.data, options)
@@ -116,11 +116,13 @@ class Problem:
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
         held_out = not self.warm or self.data.validation is not None
         if held_out and not head.classes:
-            head = msgspec.structs.replace(head, residuals=fit_residuals(outputs, self.scored.truth[rows]))
+            head = msgspec.structs.replace(head, residuals=Residuals.fit(outputs, self.scored.truth[rows]))
         networks, shares = zip(*blended.shares, strict=True)
         scores, baseline = score_with_baseline(self.data, self.scored, rows, outputs)
         return Result(
-            model=Model(self.encoder, networks, head, shares),
+            model=Model(
+                self.encoder, networks, head, shares, folds=max(len(f.networks) for f in blended.families)
+            ),
             continued=self.warm,
             scores=scores,
             baseline=baseline,

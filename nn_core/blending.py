@@ -18,7 +18,7 @@ from nn_core.recipe import Member
 _STEPS = 8  # families' weights are multiples of one over this
 _SHARPNESS = np.geomspace(0.5, 2, 21)
 _PRIOR_ROWS = 10  # the pull towards even weights and no sharpening, which only a small table feels
-_FITTED_CELLS = 200_000
+_CALIBRATED_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -94,46 +94,55 @@ def blend(members: Sequence[Member], networks: Sequence[Network], data: Prepared
 
 
 class Judge:
-    """Picks among candidates by their loss on some held-out rows, or on a sample of very many."""
+    """Picks among candidates by their loss on some held-out rows."""
 
     def __init__(self, data: Prepared, rows: Indices) -> None:
-        outputs = len(data.head.classes or data.head.outputs)
-        self.sample = slice(None, None, len(rows) * outputs // _FITTED_CELLS + 1)
-        rows = rows[self.sample]
-        self._classes = data.truth[rows] if data.head.classes else None
-        self._targets = data.examples.y[rows]
+        self._data, self._rows = data, rows
+        self._truth: NDArray[Any] = data.truth[rows] if data.head.classes else data.examples.y[rows]
         self._weights = data.weights_of(rows)
-        self._floor = data.head.floor
         self._prior = _PRIOR_ROWS / len(rows)
+
+    def gist(self, outputs: Doubles) -> Doubles:
+        """All that the loss needs of the outputs. That of an average is the average of theirs."""
+        if self._data.head.classes:
+            return np.asarray(outputs[np.arange(len(outputs)), self._truth])
+        return np.asarray(outputs - self._truth)
+
+    def fault(self, gist: Doubles) -> float:
+        """The logarithm of the loss, so that a difference is a share."""
+        head = self._data.head
+        if head.classes:
+            losses = -np.log((1 - head.floor) * gist + head.floor / len(head.classes))
+            # A log loss near zero only says that these rows held no hard case, so it must not count for much.
+            offset = 10 * self._prior
+        else:
+            losses, offset = (gist**2).sum(axis=1), 1e-12
+        return float(np.log(np.average(losses, weights=self._weights) + offset))
+
+    def fault_of(self, blended: Blend) -> float:
+        return self.fault(np.tensordot(blended.weights, [self.gist(f.outputs) for f in blended.families], 1))
 
     def calibrated(self, blended: Blend) -> Blend:
         """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
-        if self._classes is None:
+        if not (classes := len(self._data.head.classes)):
             return blended
-        outputs = np.stack([family.outputs[self.sample] for family in blended.families])
-        powers = (outputs**sharpness for sharpness in _SHARPNESS)
-        shares = (each / each.sum(axis=2, keepdims=True) for each in powers)
-        faults = [self.fault(np.tensordot(blended.weights, each, 1)) for each in shares]
-        factor = float(_SHARPNESS[self._best(faults, 10 * np.log(_SHARPNESS) ** 2)])
+        sample = slice(None, None, len(self._rows) * classes // _CALIBRATED_CELLS + 1)
+        judge = Judge(self._data, self._rows[sample])
+
+        def fault(sharpness: float) -> float:
+            powers = [family.outputs[sample] ** sharpness for family in blended.families]
+            gists = [judge.gist(each) / each.sum(axis=1) for each in powers]
+            return judge.fault(np.tensordot(blended.weights, gists, 1))
+
+        factor = float(_SHARPNESS[judge._best(list(map(fault, _SHARPNESS)), 10 * np.log(_SHARPNESS) ** 2)])
         return Blend([family.sharpened(factor) for family in blended.families], blended.weights)
 
     def best_weights(self, families: Sequence[Family]) -> list[float]:
-        count, outputs = len(families), np.stack([family.outputs[self.sample] for family in families])
+        count, gists = len(families), np.stack([self.gist(family.outputs) for family in families])
         steps = [each for each in product(range(_STEPS + 1), repeat=count) if sum(each) == _STEPS]
         grid = np.array(steps) / _STEPS
-        faults = [self.fault(np.tensordot(weights, outputs, 1)) for weights in grid]
+        faults = [self.fault(np.tensordot(weights, gists, 1)) for weights in grid]
         return list(grid[self._best(faults, ((grid - 1 / count) ** 2).sum(axis=1))].tolist())
-
-    def fault(self, outputs: Doubles) -> float:
-        """The logarithm of the loss of the `sample`'s outputs, so that a difference is a share."""
-        if self._classes is None:
-            losses, offset = ((outputs - self._targets) ** 2).sum(axis=1), 1e-12
-        else:
-            chances = outputs[np.arange(len(outputs)), self._classes]
-            losses = -np.log((1 - self._floor) * chances + self._floor / outputs.shape[1])
-            # A log loss near zero only says that these rows held no hard case, so it must not count for much.
-            offset = 10 * self._prior
-        return float(np.log(np.average(losses, weights=self._weights) + offset))
 
     def _best(self, faults: Sequence[float], departures: NDArray[Any]) -> int:
         return int(np.argmin(np.add(faults, self._prior * departures)))

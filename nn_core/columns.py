@@ -53,6 +53,10 @@ class Categories:
         ]
         return cls(np.array(codes, np.int32), [level for level, _ in seen])
 
+    def as_bits(self) -> NDArray[np.float64]:
+        """Booleans with gaps arrive as categories. This gives 1, 0 and NaN."""
+        return np.array([*self.levels, np.nan], np.float64)[self.codes]
+
     def __len__(self) -> int:
         return len(self.codes)
 

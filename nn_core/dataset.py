@@ -88,13 +88,12 @@ class Prepared:
     validation: "Prepared | None"
 
     @classmethod
-    def of(cls, data: Dataset, encoder: Encoder, head: Head, *, learns_values: bool = False) -> "Prepared":
-        """With `learns_values` the network is trained towards the targets as numbers, whatever the task."""
+    def of(cls, data: Dataset, encoder: Encoder, head: Head) -> "Prepared":
         truth: NDArray[Any]
         targets = in_trained_order(head, data.targets)
         if head.task is Task.CLASSIFICATION:
             truth = known_class_indices(head, targets)
-            y, given = target_values(targets) if learns_values else truth[:, None], truth >= 0
+            y, given = target_values(targets) if head.signed else truth[:, None], truth >= 0
         else:
             truth = target_values(targets)
             if truth.shape[1] != len(head.outputs):
@@ -111,7 +110,7 @@ class Prepared:
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
             other = data.validation
-            validation = cls.of(other, encoder, head, learns_values=learns_values) if other else None
+            validation = cls.of(other, encoder, head) if other else None
         except InputError as error:
             raise InputError(error.problem, "validation") from None
         return cls(
@@ -147,7 +146,7 @@ class Prepared:
     def _ranks(self, seed: int) -> NDArray[np.float64]:
         """A number in [0, 1) for each row, evenly spread, so that any interval is a fair sample.
 
-        Appending rows leaves the earlier ones' numbers alone, so a warm start holds out the same rows.
+        Appending rows, but not groups, leaves the earlier numbers alone, which suits a warm start.
         """
         if self.source.groups is not None:
             column = as_categories(self.source.groups)

@@ -230,7 +230,7 @@ def _fitted(feature: Feature, column: Column) -> Column:
         return column  # by far the commonest case
     if isinstance(column, Categories):
         if all(isinstance(level, bool) for level in column.levels):
-            column = np.array([*column.levels, np.nan], np.float64)[column.codes]
+            column = column.as_bits()
     elif feature.kind in _CLOCKS and column.dtype.kind == "f" and np.isnan(column).all():
         column = np.full(len(column), "NaT", _CLOCKS[feature.kind])
     what = f"column {quoted(feature.name)}" if feature.name else "each row"

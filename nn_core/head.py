@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nn_core.columns import Label
 from nn_core.errors import InputError, listed, quoted
+from nn_core.intervals import Residuals
 from nn_core.vocabulary import Vocabulary
 
 Doubles: TypeAlias = NDArray[np.float64]
@@ -21,22 +22,6 @@ NO_CLASS = -1
 class Task(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
-
-
-class Residuals(msgspec.Struct, frozen=True):
-    """Quantiles of held-out errors, in bands of the predicted value, since errors grow with it."""
-
-    centres: np.ndarray  # (targets, bands)
-    quantiles: np.ndarray  # (targets, bands, evenly spaced levels from 0 to 1)
-
-    def around(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
-        bounds = np.stack([predictions, predictions])
-        levels = np.linspace(0, 1, self.quantiles.shape[-1])
-        for target, (centres, bands) in enumerate(zip(self.centres, self.quantiles, strict=True)):
-            for bound, level in zip(bounds, ((1 - coverage) / 2, (1 + coverage) / 2), strict=True):
-                offsets = [np.interp(level, levels, band) for band in bands]
-                bound[:, target] += np.interp(predictions[:, target], centres, offsets)
-        return np.minimum(bounds[0], predictions), np.maximum(bounds[1], predictions)
 
 
 class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
@@ -50,6 +35,7 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
     spreads: tuple[float, ...] = ()
     residuals: Residuals | None = None
+    signed: bool = False  # a lone output learned the classes -1 and 1 as given, and not as 0 and 1
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -88,6 +74,7 @@ def decide(
 ) -> Classification:
     """Pick each row's class. One output alone is the score of class 1."""
     lone = outputs.shape[1] == 1
+    outputs = (outputs + 1) / 2 if lone and head.signed else outputs
     scores = np.hstack([1 - outputs, outputs]) if lone else outputs
     classes = head.classes or tuple(range(scores.shape[1]))
     for name, value in (("min_score", min_score), ("threshold", threshold)):

@@ -36,6 +36,7 @@ class Model:
     untouched: bool = False  # whether its weights are still as they were drawn
     optimizer: OptimizerState | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that travels in the model file
+    folds: int = 0  # the members in each of an automatic network's families
 
     def __post_init__(self) -> None:
         if not self.members or not self._parts_fit():
@@ -127,7 +128,9 @@ class Model:
         ):
             return False
         blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1
-        return named and sizes == {outputs} and blended and 1 not in levels.values()
+        return (
+            named and 0 <= self.folds <= 100 and sizes == {outputs} and blended and 1 not in levels.values()
+        )
 
 
 def create(

@@ -42,6 +42,7 @@ class _Description(msgspec.Struct, omit_defaults=True):
     untouched: bool = False
     optimizer: _Optimizer | None = None
     notes: dict[str, Any] = {}
+    folds: int = 0
 
 
 class _JsonArray(msgspec.Struct):
@@ -192,6 +193,7 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], _Arrays]:
         untouched=model.untouched,
         optimizer=_Optimizer(state.name, state.first_mass, state.second_mass) if state else None,
         notes=dict(model.notes),
+        folds=model.folds,
     )
     return msgspec.json.decode(msgspec.json.encode(description, enc_hook=set_aside)), arrays
 
@@ -218,4 +220,5 @@ def _put_together(fields: dict[str, Any], arrays: _Arrays) -> Model:
         found.untouched,
         optimizer,
         found.notes,
+        found.folds,
     )

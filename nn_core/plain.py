@@ -16,12 +16,12 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.features import exact_feature
 from nn_core.head import Head, Task
 from nn_core.initial import Initialiser
+from nn_core.intervals import Residuals
 from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.progress import Monitor, Outline, Progress, Stop
 from nn_core.result import Result, remarks_on, score_with_baseline
 from nn_core.runs import UNLIMITED
-from nn_core.scores import fit_residuals
 from nn_core.settings import Settings
 from nn_core.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.trainer import Trainer
@@ -53,9 +53,9 @@ def prepare(model: Model, data: Dataset, task: Task | None) -> tuple[Encoder, Pr
     head = model.head
     if model.untouched or head.task is None or task not in (None, head.task):
         head = _fit_head(model.architecture, data.targets, task)
-    # A lone tanh output learns -1 and 1 as given, where labels would become 0 and 1.
-    signed = model.architecture.outputs == 1 and head.classes == (-1, 1)
-    return encoder, Prepared.of(data, encoder, head, learns_values=signed and _reaches_minus_one(model))
+    if model.architecture.outputs == 1 and head.classes == (-1, 1) and _reaches_minus_one(model):
+        head = msgspec.structs.replace(head, signed=True)
+    return encoder, Prepared.of(data, encoder, head)
 
 
 def default_settings(architecture: Architecture, head: Head, options: Mapping[str, Any]) -> Settings:
@@ -134,7 +134,7 @@ def train_plain(
     outputs = trained.answer(scored.examples.x[rows])
     if validates and head.task is Task.REGRESSION:
         trained = replace(
-            trained, head=msgspec.structs.replace(head, residuals=fit_residuals(outputs, scored.truth[rows]))
+            trained, head=msgspec.structs.replace(head, residuals=Residuals.fit(outputs, scored.truth[rows]))
         )
     remarks = remarks_on(data)
     if options.get("restarts") and not settings.restarts:

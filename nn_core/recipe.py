@@ -19,7 +19,7 @@ from nn_core.errors import InputError
 from nn_core.head import Task
 from nn_core.kernels.simd import QUAD
 from nn_core.machine import available_cores
-from nn_core.network import Network
+from nn_core.model import Model
 from nn_core.settings import Settings, check_number
 from nn_core.trainer import Subset
 
@@ -89,17 +89,17 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
     return Plan(members[:count], settings, choices)
 
 
-def plan_warm_start(networks: Sequence[Network], data: Prepared, options: Mapping[str, Any]) -> Plan:
+def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
     """Each member goes on gently, holding out the fold that it held out before."""
-    shapes = [network.architecture for network in networks]
+    shapes = [network.architecture for network in start.members]
     defaults = _default_settings(data, shapes[0].inputs > _WIDE)
     defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
     settings = _checked(defaults.overridden(split_options(options)[1]), data)
-    splits = data.splits(max(map(shapes.count, shapes)), settings.validation_fraction, settings.seed)
-    members = [
-        Member(shape, settings, splits[shapes[:index].count(shape)], shapes.index(shape))
-        for index, shape in enumerate(shapes)
-    ]
+    folds, members = start.folds or max(map(shapes.count, shapes)), []
+    splits = data.splits(folds, settings.validation_fraction, settings.seed)
+    for index, shape in enumerate(shapes):
+        twin, fold = divmod(shapes[:index].count(shape), folds)  # a tuned model's families may look alike
+        members.append(Member(shape, settings, splits[fold], shapes.index(shape) + twin * len(shapes)))
     return Plan(members, settings, {"members": len(members)})
 
 
@@ -121,9 +121,13 @@ def _default_settings(data: Prepared, wide: bool) -> Settings:
         sparsity=round(0.05 / math.sqrt(rows), 6),
         averaging=min(2.0, epochs / 16),
         epochs=epochs,
-        patience=max(epochs * 2 // 5, 4),
+        patience=patience_for(epochs),
         validation_fraction=0.2 if rows < _SMALL else min(0.1, round(20_000 / rows, 3) + 0.001),
     )
+
+
+def patience_for(epochs: int) -> int:
+    return max(epochs * 2 // 5, 4)
 
 
 def _checked(settings: Settings, data: Prepared) -> Settings:

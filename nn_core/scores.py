@@ -18,14 +18,13 @@ from nn_core.diagnostics import (
     mistakes,
 )
 from nn_core.errors import InputError, listed
-from nn_core.head import Doubles, Head, Residuals, Task, decide
+from nn_core.head import Doubles, Head, Task, decide
 from nn_core.kernels.layout import Floats
 from nn_core.model import Model
 from nn_core.targets import class_indices, in_trained_order, target_values
 from nn_core.vocabulary import MISSING
 
 _FLOOR = 1e-15  # on a probability, so that one confident mistake has a finite loss
-_BAND_ROWS, _TRUSTED_ROWS = 80, 400  # to judge errors by: their size, and their tails
 _MOST_CONFUSED = 200  # classes, above which no confusion matrix is made
 _IMPORTANCE_ROWS = 250, 10_000
 _IMPORTANCE_WORK = 5e11  # multiplications, which a wide table spreads over fewer rows
@@ -112,6 +111,13 @@ def score(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | N
     return Scores(len(truth), rmse=rmse, mae=mae, r2=r2, diagnostics=Diagnostics(targets=tuple(fits)))
 
 
+def loss_of(head: Head, outputs: Doubles, truth: NDArray[Any], weights: Floats | None = None) -> float:
+    """The log loss or the RMSE, without the cost of the other scores."""
+    if truth.ndim == 2:
+        return _errors(outputs, truth, weights)[0]
+    return _log_loss(decide(outputs, head).probabilities, truth, weights)
+
+
 def _errors(outputs: Doubles, truth: Doubles, weights: Floats | None) -> tuple[float, float, float | None]:
     """RMSE, MAE and R²."""
     misses = outputs - truth
@@ -164,27 +170,6 @@ def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> D
     return np.asarray(totals / totals.sum())
 
 
-def fit_residuals(predictions: Doubles, truth: Doubles) -> Residuals:
-    centres, quantiles = zip(*map(_error_bands, predictions.T, (truth - predictions).T), strict=True)
-    return Residuals(np.array(centres), np.array(quantiles))
-
-
-def _error_bands(predicted: Doubles, errors: Doubles) -> tuple[Doubles, Doubles]:
-    """A small band can tell the size of its errors, but borrows the shape of their tails from all."""
-    groups = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // _BAND_ROWS, 1, 8)))
-    sizes = np.array([np.abs(errors[rows]).mean() for rows in groups]) + np.finfo(float).tiny
-
-    def spread(values: Doubles) -> Doubles:
-        # Weibull's plotting positions give a new error the stated chance of falling below each one.
-        return np.quantile(values, np.linspace(0, 1, 201), method="weibull")
-
-    shape = spread(np.concatenate([errors[rows] / size for rows, size in zip(groups, sizes, strict=True)]))
-    trust = min(1, len(groups[0]) / _TRUSTED_ROWS)
-    own = np.array([spread(errors[rows]) for rows in groups])
-    centres = np.array([np.median(predicted[rows]) for rows in groups])
-    return centres, trust * own + (1 - trust) * np.outer(sizes, shape)
-
-
 def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     if model.head.task is Task.CLASSIFICATION:
         indices = class_indices(model.head, targets)
@@ -233,9 +218,7 @@ def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
     if not numeric or sum(each.width for each in features) != 2:
         return None
     columns = [inputs[each.name] for each in features] if features[0].name in inputs else [inputs[UNNAMED]]
-    return np.column_stack(  # booleans with gaps arrive as categories
-        [np.array([*c.levels, np.nan], float)[c.codes] if isinstance(c, Categories) else c for c in columns]
-    ).astype(np.float64)
+    return np.column_stack([c.as_bits() if isinstance(c, Categories) else c for c in columns]).astype(float)
 
 
 def _importance_rows(model: Model) -> int:
@@ -245,10 +228,7 @@ def _importance_rows(model: Model) -> int:
 
 def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
     def loss() -> float:
-        outputs = model.answer(x)
-        if truth.ndim == 2:
-            return _errors(outputs, truth, None)[0]
-        return _log_loss(decide(outputs, model.head).probabilities, truth)
+        return loss_of(model.head, model.answer(x), truth)
 
     owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
     rng = np.random.default_rng(1)

@@ -6,7 +6,8 @@ from functools import reduce
 import numpy as np
 
 from nn_core.export.graph import Graph, text
-from nn_core.head import NO_CLASS, Residuals, Task
+from nn_core.head import NO_CLASS, Task
+from nn_core.intervals import Residuals
 from nn_core.model import Model
 
 OUTPUTS = ("values", "lower", "upper", "label", "class_index", "probabilities", "unknown")
@@ -26,7 +27,9 @@ def give_answers(graph: Graph, model: Model, outputs: Sequence[str], coverage: f
     values = graph.unless(overflows, "the inputs are so large that the answer overflows", values)
     width = [model.architecture.outputs]
     if classes := class_names(model):
-        _give_classes(graph, values, classes, lone=width == [1])
+        signed = model.head.signed and width == [1]
+        scores = graph.op("Div", graph.op("Add", values, 1.0), 2.0) if signed else values
+        _give_classes(graph, scores, classes, lone=width == [1])
     if not (classes and model.automatic):
         graph.give("values", values, np.float64, width, "What Predict answers.")
     if coverage and model.head.residuals:
@@ -64,8 +67,7 @@ def _give_classes(graph: Graph, outputs: str, classes: list[str], *, lone: bool)
 def _offsets(graph: Graph, residuals: Residuals, values: str, level: float) -> str:
     """The interpolation of `Residuals.around`: from the last band, undo each stretch that lies above."""
     op, centres = graph.op, residuals.centres.astype(np.float64)  # (targets, bands)
-    levels = np.linspace(0, 1, residuals.quantiles.shape[-1])
-    offsets = np.array([[np.interp(level, levels, band) for band in bands] for bands in residuals.quantiles])
+    offsets = residuals.offsets(level)
     widths = np.maximum(np.diff(centres, prepend=centres[:, :1]), np.finfo(float).tiny)
     above = op("Clip", op("Div", op("Sub", centres, op("Unsqueeze", values, [2])), widths), 0.0, 1.0)
     undone = op("ReduceSum", op("Mul", above, np.diff(offsets, prepend=offsets[:, :1])), [2], keepdims=0)

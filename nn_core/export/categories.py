@@ -15,7 +15,7 @@ import numpy as np
 from nn_core.columns import Label
 from nn_core.export.graph import ML, Graph, text
 from nn_core.features import Feature
-from nn_core.vocabulary import UNKNOWN, Vocabulary
+from nn_core.vocabulary import MISSING, UNKNOWN, Vocabulary
 
 # What becomes of a column's text before the encoder sees it.
 Tidy: TypeAlias = Callable[[str, str], Label | None]
@@ -73,7 +73,7 @@ def _meanings(
     for spelling in spellings:
         families[kin(spelling)].append(spelling)
     for column, feature in enumerate(features):
-        vocabulary, blank = Vocabulary(feature.levels), len(feature.levels) * (feature.levels[-1] == "")
+        vocabulary, blank = Vocabulary(feature.levels), feature.code(MISSING)
         codes = dict.fromkeys(("", *_STRINGIFIED_GAPS), blank)
         for family in dict.fromkeys(map(kin, (*feature.levels, *_STRINGIFIED_GAPS))):
             for spelling in families[family]:

@@ -15,6 +15,7 @@ from nn_core.progress import Monitor, Progress
 from nn_core.result import Result
 from nn_core.settings import Budget
 from nn_core.training import as_task
+from nn_core.tuning.archive import members_before
 from nn_core.tuning.search import Search
 from nn_core.tuning.selection import select
 from nn_core.tuning.trials import Site, SiteLostError, Trials, train_here
@@ -54,18 +55,18 @@ def tune_on(
     fixed = {name: value for name, value in options.items() if name not in ("members", "time_limit")}
     if fixed.get("epochs") == 0:  # trials are sized by their epochs
         del fixed["epochs"]
-    plan = _default_plan(problem, fixed, budget)
+    plan = _default_plan(problem, {**fixed, "time_limit": budget.time_limit}, members_before(monitor))
 
     def report(progress: Progress) -> None:
         monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
 
     default, networks = problem.train(plan, monitor, report)
     cores = available_cores()
-    trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)))
-    search = Search(trials, networks, default.progress, budget, monitor)
+    trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)), budget)
+    search = Search(trials, networks, default.progress, monitor)
     stop = search.run([*[train_here] * cores, *elsewhere])
-    finishers = search.finishers
-    (blended, numbers), best = select(finishers, problem.scored), finishers[0].plan
+    finishers = search.archive.finishers
+    (blended, numbers), best = select(finishers, problem.scored, trials.most_parameters), finishers[0].plan
     result = problem.conclude(
         blended,
         stop=stop,
@@ -87,9 +88,10 @@ def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
     ]
 
 
-def _default_plan(problem: Problem, fixed: Mapping[str, Any], budget: Budget) -> recipe.Plan:
+def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | None) -> recipe.Plan:
     """The default recipe, on more folds than usual where its own hold out too few rows."""
-    options = {**fixed, "time_limit": budget.time_limit}
+    if members:
+        return recipe.plan(problem.encoder, problem.data, {**options, "members": members})
     usual = recipe.plan(problem.encoder, problem.data, options)
     held_out = len(usual.members[0].split[1].rows)
     if problem.data.validation or problem.data.source.times is not None:  # every fold is the same

@@ -6,32 +6,32 @@ import numpy as np
 
 from nn_core.blending import Blend, Judge
 from nn_core.dataset import Prepared
-from nn_core.tuning.trials import MOST_PARAMETERS, Finisher
+from nn_core.tuning.trials import Finisher
 
 _PICKS = 12
 _MOST_FAMILIES = 4
 
 
-def select(finishers: Sequence[Finisher], data: Prepared) -> tuple[Blend, list[int]]:
+def select(finishers: Sequence[Finisher], data: Prepared, room: float) -> tuple[Blend, list[int]]:
     """The blend, and the numbers of the trials in it. `finishers` has the best first.
 
-    It adds the family that helps most, again and again (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004).
+    It adds the family that helps most, again and again (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004),
+    while there is `room` for its parameters.
     """
     best = finishers[0].blend
     families = [family for finisher in finishers for family in finisher.blend.families]
     judge, sizes = Judge(data, best.rows), np.array([family.parameter_count for family in families])
-    outputs = [family.outputs[judge.sample] for family in families]
-    room = max(MOST_PARAMETERS, finishers[0].plan.parameter_count)
-    picks, total = np.zeros(len(families)), np.zeros_like(outputs[0])
+    gists = [judge.gist(family.outputs) for family in families]
+    picks, total = np.zeros(len(families)), np.zeros_like(gists[0])
     for count in range(1, _PICKS + 1):
         affordable = (sizes <= room - sizes @ (picks > 0)) & (np.count_nonzero(picks) < _MOST_FAMILIES)
         allowed = np.flatnonzero((picks > 0) | affordable)
-        chosen = min(allowed, key=lambda index: judge.fault((total + outputs[index]) / count))
+        chosen = min(allowed, key=lambda index: judge.fault((total + gists[index]) / count))
         picks[chosen] += 1
-        total += outputs[chosen]
+        total += gists[chosen]
     picked = np.flatnonzero(picks)
     numbers = [finisher.trial.number for finisher in finishers for _ in finisher.blend.families]
     # An average of calibrated families is too timid.
     mixed = judge.calibrated(Blend([families[index] for index in picked], (picks[picked] / _PICKS).tolist()))
     candidates = (best, [finishers[0].trial.number]), (mixed, sorted({numbers[index] for index in picked}))
-    return min(candidates, key=lambda each: judge.fault(each[0].outputs[judge.sample]))
+    return min(candidates, key=lambda each: judge.fault_of(each[0]))

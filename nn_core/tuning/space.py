@@ -5,7 +5,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from nn_core.recipe import Plan
+from nn_core.recipe import Plan, patience_for
 
 Point = dict[str, Any]
 
@@ -61,4 +61,4 @@ def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
 
 
 def lasting(epochs: float) -> dict[str, int]:
-    return {"epochs": max(round(epochs), 1), "patience": max(round(0.4 * epochs), 4)}
+    return {"epochs": (whole := max(round(epochs), 1)), "patience": patience_for(whole)}

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 from nn_core import recipe
 from nn_core.automatic import Problem, trainer_for
 from nn_core.blending import Blend, Judge, blend
+from nn_core.errors import InputError
 from nn_core.kernels.layout import Floats
 from nn_core.network import Network
 from nn_core.progress import Monitor, Trial
 from nn_core.recipe import Member, Plan
-from nn_core.scores import score
+from nn_core.scores import loss_of
+from nn_core.settings import Budget
 from nn_core.tuning import space
 
 # Somewhere to train one member, given a number that seeds it. It returns the member's parameters, which
@@ -19,7 +21,7 @@ from nn_core.tuning import space
 Site: TypeAlias = Callable[[Member, int, Monitor], Floats]
 
 # Beyond this a single prediction takes longer than the call that carries it.
-MOST_PARAMETERS = 4_000_000
+_MOST_PARAMETERS = 4_000_000
 
 _STAGES = (1, 3)  # the folds after which a trial may be pruned
 _ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
@@ -44,6 +46,7 @@ class Finisher(NamedTuple):
     plan: Plan
     networks: Sequence[Network]
     blend: Blend
+    fault: float
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class Trials:
     fixed: Mapping[str, Any]  # the caller's settings, which no trial changes
     default: Plan
     default_seconds: float  # on one core
+    budget: Budget
+
+    @property
+    def most_parameters(self) -> float:
+        return max(min(_MOST_PARAMETERS, self.budget.parameters), self.default.parameter_count)
 
     def plan(self, settings: Mapping[str, Any]) -> Plan:
         options = {**settings, **self.fixed}
@@ -59,17 +67,22 @@ class Trials:
 
     def fit(self, point: space.Point, seconds: float) -> tuple[dict[str, Any], Plan] | None:
         """A point's settings and plan, with fewer epochs if need be; or nothing, if it is out of reach."""
-        settings = space.settings_at(point, self.default)
-        plan = self.plan(settings)
+        spared = {*self.fixed, *["patience"] * ("epochs" in self.fixed)}
+        settings = {k: v for k, v in space.settings_at(point, self.default).items() if k not in spared}
+        try:
+            plan = self.plan(settings)
+        except InputError:  # too large for any network
+            return None
         affordable = seconds / (self.default_seconds * _work(plan) / _work(self.default))
         epochs = plan.settings.epochs * affordable
-        if plan.parameter_count > max(MOST_PARAMETERS, self.default.parameter_count):
+        if plan.parameter_count > self.most_parameters:
             return None
         if affordable < 1:
             if "epochs" in self.fixed or epochs < self.default.settings.epochs / 2:
                 return None
-            plan = self.plan(settings := settings | space.lasting(epochs))
-        return {name: value for name, value in settings.items() if name not in self.fixed}, plan
+            settings |= {name: value for name, value in space.lasting(epochs).items() if name not in spared}
+            plan = self.plan(settings)
+        return settings, plan
 
     def train(self, plan: Plan, number: int, site: Site, monitor: Monitor) -> Iterator[list[Network]]:
         """The members so far, at each stage. It ends early if cancelled."""
@@ -90,13 +103,11 @@ class Trials:
 
     def judge(self, plan: Plan, networks: Sequence[Network]) -> tuple[Blend, float]:
         blended = blend(plan.members[: len(networks)], networks, self.problem.scored)
-        judge = Judge(self.problem.scored, blended.rows)
-        return blended, judge.fault(blended.outputs[judge.sample])
+        return blended, Judge(self.problem.scored, blended.rows).fault_of(blended)
 
     def loss(self, blended: Blend) -> float:
         data, rows = self.problem.scored, blended.rows
-        scores = score(data.head, data.head.finish(blended.outputs), data.truth[rows], data.weights_of(rows))
-        return scores.log_loss or scores.rmse or 0.0
+        return loss_of(data.head, data.head.finish(blended.outputs), data.truth[rows], data.weights_of(rows))
 
 
 def _work(plan: Plan) -> int:

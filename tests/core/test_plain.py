@@ -242,3 +242,11 @@ def test_textbook_xor_settles_for_every_seed(layers, init, rules):
     for seed in range(8):
         result = train(BITS, XOR, model=create(layers, init=init, seed=seed), **PER_ROW, **rules)
         assert result.goal_reached and result.model.classify(BITS).labels == XOR
+
+
+def test_an_output_that_learns_minus_one_is_classified_by_its_sign():
+    model = fit("1,1:tanh", [[-1], [1]], [-1, 1], epochs=200, learning_rate=0.05).model
+    x = np.linspace(-1, 1, 101)[:, None]
+    answer = model.classify(x)
+    assert answer.labels == np.where(model.predict(x)[:, 0] >= 0, 1, -1).tolist()
+    assert answer.probabilities.min() >= 0

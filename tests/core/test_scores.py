@@ -8,7 +8,8 @@ from sklearn.calibration import calibration_curve
 from core.helpers import blobs, customers, fit
 from nn_core import Dataset, InputError, create, evaluate, train
 from nn_core.diagnostics import Diagnostics
-from nn_core.scores import evaluate_batches, fit_residuals
+from nn_core.intervals import Residuals
+from nn_core.scores import evaluate_batches
 
 
 @pytest.mark.parametrize(("last", "classes"), [("1:sigmoid", 2), ("2:softmax", 2), ("4:softmax", 4)])
@@ -134,6 +135,6 @@ def test_a_few_hundred_errors_give_intervals_that_grow_with_the_prediction():
     rng = np.random.default_rng(0)
     predicted = rng.lognormal(0, 0.5, (20_700, 1))
     truth = predicted * (1 + 0.1 * rng.standard_t(5, predicted.shape))
-    low, high = fit_residuals(predicted[:700], truth[:700]).around(predicted[700:], 0.9)
+    low, high = Residuals.fit(predicted[:700], truth[:700]).around(predicted[700:], 0.9)
     covered = ((low <= truth[700:]) & (truth[700:] <= high))[predicted[700:, 0].argsort()]
     assert covered.reshape(4, -1).mean(axis=1) == pytest.approx(0.9, abs=0.04)

@@ -1,6 +1,7 @@
 """The search around the automatic recipe."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from core.helpers import blobs, customers
 from nn_core import Dataset, DivergedError, InputError, Stop, modelfile, train
+from nn_core.automatic import Problem
 from nn_core.progress import Monitor
+from nn_core.recipe import plan_warm_start
 from nn_core.settings import Budget
 from nn_core.tuning import SiteLostError, train_here, tune, tune_on
 
@@ -122,3 +125,20 @@ def test_trouble_at_one_site_spares_the_search(trouble):
 def test_a_senseless_budget_is_refused(budget):
     with pytest.raises(InputError, match=next(iter(budget))):
         tune(*blobs(), **budget)
+
+
+def test_a_limit_on_parameters_holds():
+    result = tune_on(
+        Dataset(*customers()), None, {"epochs": 2}, Budget(trials=12, parameters=200_000), Monitor()
+    )
+    assert sum(member.architecture.parameter_count for member in result.model.members) <= 200_000
+
+
+def test_a_warm_start_gives_families_that_look_alike_their_own_folds():
+    data = Dataset(*customers())
+    single = train(data, members=4, **SMALL).model
+    assert single.folds == 2
+    double = replace(single, members=single.members[:2] * 2, blend=(0.25,) * 4)
+    members = plan_warm_start(double, Problem.continuing(double, data, None).data, {}).members
+    held_out = [member.split[1].rows.tolist() for member in members]
+    assert held_out[:2] == held_out[2:] and members[0].family == members[1].family != members[2].family

@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from nn_core import DivergedError
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.machine import available_cores
@@ -34,7 +35,8 @@ class Cluster:
         self._stored: dict[int, Any] = {}
 
     def sites(self) -> list[Site]:
-        return [partial(self._train, rank) for rank in range(min(_other_cpus(), _MOST_SITES))]
+        free = int(ray.available_resources().get("CPU", 0))
+        return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_SITES))]
 
     def _train(self, rank: int, member: Member, index: int, monitor: Monitor) -> Floats:
         rows, examples = (
@@ -48,7 +50,7 @@ class Cluster:
                 raise SiteLostError
         try:
             parameters: Floats = ray.get(task)
-        except ray.exceptions.RayTaskError:
+        except DivergedError:
             raise
         except ray.exceptions.RayError as error:
             raise SiteLostError from error

@@ -1,0 +1,52 @@
+"""Bounds around a regressor's answers, from the errors that it made on held-out rows."""
+
+from typing import Self, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+_Doubles: TypeAlias = NDArray[np.float64]
+
+_BAND_ROWS, _TRUSTED_ROWS = 80, 400  # to judge errors by: their size, and their tails
+
+
+class Residuals(msgspec.Struct, frozen=True):
+    """Quantiles of the errors, in bands of the predicted value, since errors grow with it."""
+
+    centres: np.ndarray  # (targets, bands)
+    quantiles: np.ndarray  # (targets, bands, evenly spaced levels from 0 to 1)
+
+    @classmethod
+    def fit(cls, predictions: _Doubles, truth: _Doubles) -> Self:
+        centres, quantiles = zip(*map(_error_bands, predictions.T, (truth - predictions).T), strict=True)
+        return cls(np.array(centres), np.array(quantiles))
+
+    def offsets(self, level: float) -> _Doubles:
+        """(targets, bands): the error that this share of them fall below."""
+        levels = np.linspace(0, 1, self.quantiles.shape[-1])
+        return np.array([[np.interp(level, levels, band) for band in bands] for bands in self.quantiles])
+
+    def around(self, predictions: _Doubles, coverage: float) -> tuple[_Doubles, _Doubles]:
+        def bound(level: float) -> _Doubles:
+            shifts = map(np.interp, predictions.T, self.centres, self.offsets(level))
+            return predictions + np.column_stack(list(shifts))
+
+        low, high = bound((1 - coverage) / 2), bound((1 + coverage) / 2)
+        return np.minimum(low, predictions), np.maximum(high, predictions)
+
+
+def _error_bands(predicted: _Doubles, errors: _Doubles) -> tuple[_Doubles, _Doubles]:
+    """A small band can tell the size of its errors, but borrows the shape of their tails from all."""
+    groups = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // _BAND_ROWS, 1, 8)))
+    sizes = np.array([np.abs(errors[rows]).mean() for rows in groups]) + np.finfo(float).tiny
+
+    def spread(values: _Doubles) -> _Doubles:
+        # Weibull's plotting positions give a new error the stated chance of falling below each one.
+        return np.quantile(values, np.linspace(0, 1, 201), method="weibull")
+
+    shape = spread(np.concatenate([errors[rows] / size for rows, size in zip(groups, sizes, strict=True)]))
+    trust = min(1, len(groups[0]) / _TRUSTED_ROWS)
+    own = np.array([spread(errors[rows]) for rows in groups])
+    centres = np.array([np.median(predicted[rows]) for rows in groups])
+    return centres, trust * own + (1 - trust) * np.outer(sizes, shape)
