@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from neurond import _messages, wire
 from neurond._base import Base
+from neurond._cells import plain
 from neurond._requests import build
-from neurond._tables import InMemory, Pieces, pieces_of
+from neurond._tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
 from neurond.results import Classifications, Evaluation, Label, Predictions
 from neurond.v1 import service_pb2 as pb
@@ -115,10 +116,6 @@ class Answering(Base):
         return self._connection.exchange(self._stub.PredictStream, requests)
 
 
-def labelled(inputs: Any, targets: Any) -> tuple[Pieces, Pieces | None]:
-    return pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
-
-
 def _predict_options(interval: float | None) -> PredictOptions:
     if interval is None:
         return PredictOptions(packed=True)
@@ -128,5 +125,5 @@ def _predict_options(interval: float | None) -> PredictOptions:
 def _classify_options(rules: ClassifyRules) -> ClassifyOptions:
     if not rules:
         return ClassifyOptions(packed=True)
-    positive = None if rules.get("positive") is None else wire.label_text(rules["positive"])
+    positive = None if rules.get("positive") is None else wire.label_text(plain(rules["positive"]))
     return build(ClassifyOptions, **{**rules, "positive": positive, "packed": True})

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Self, TypeAlias, TypeVar
 
-from neurond._connection import connect, connect_locally
-from neurond._tables import Pieces
+from neurond._connection import connect, connect_locally, tls_files
+from neurond._tables import Pieces, can_repeat
 from neurond.addresses import store_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -34,8 +34,7 @@ class Base:
         server = server or (None if home else os.environ.get("NEUROND_SERVER"))
         self.is_local = not server
         if server:
-            files = {"ca": ca, "cert": cert, "key": key}
-            files = {name: path or os.environ.get(f"NEUROND_{name.upper()}") for name, path in files.items()}
+            files = tls_files(ca=ca, cert=cert, key=key)
             if insecure is None:
                 insecure = os.environ.get("NEUROND_INSECURE", "").lower() in ("1", "true", "yes")
             self._connection = connect(
@@ -59,5 +58,4 @@ class Base:
 
     def _attempt(self, action: Callable[[], Reply], *tables: Pieces | None) -> Reply:
         """Retry a stream as a whole, where its data can be sent again."""
-        repeatable = all(table.repeatable for table in tables if table)
-        return self._connection.retrying(action) if repeatable else action()
+        return self._connection.retrying(action) if can_repeat(*tables) else action()

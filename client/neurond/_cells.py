@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import enum
+import math
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,7 +14,8 @@ from neurond import wire
 from neurond.errors import invalid
 from neurond.keys import Keys
 
-_EXACT = 2**53  # the integers that a float64 holds
+EXACT = 2**53  # the integers that a float64 holds
+_PLAIN = {str, int, bool, type(None)}
 _NUMBERS = {int, float, decimal.Decimal, type(None)}
 
 
@@ -31,7 +33,10 @@ def by_name(data: Any, field: str) -> Mapping[Any, Any]:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if not isinstance(data, np.ndarray | Mapping | list | tuple):
-        data = _from_library(data, field)
+        # Targets and weights are a column, whatever their index.
+        data = [data] if field == "inputs" and _is_named_row(data) else _from_library(data, field)
+    if isinstance(data, list | tuple) and data and field == "inputs" and _is_named_row(data[0]):
+        data = [row.to_dict() if _is_named_row(row) else row for row in data]
     if isinstance(data, list | tuple) and data and hasattr(data[0], "_asdict"):
         data = [row._asdict() if hasattr(row, "_asdict") else row for row in data]
     if isinstance(data, Mapping):
@@ -53,7 +58,7 @@ def mixed_rows(rows: Any, field: str) -> list[list[Any]] | None:
     if (isinstance(rows, np.ndarray) and rows.dtype.kind in "biufMm") or not any(map(_is_mixed, rows)):
         return None
     _width(rows, field)
-    return [[_json_value(_plain(cell)) for cell in row] for row in rows]
+    return [[_json_value(plain(cell)) for cell in row] for row in rows]
 
 
 def column(values: Any, field: str) -> Column:
@@ -61,20 +66,28 @@ def column(values: Any, field: str) -> Column:
         values = _from_library(values, field)
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "biufMm" and values.ndim and not hasattr(values, "mask"):
-            return values.reshape(len(values), -1) if values.ndim > 2 else values
-        values = np.atleast_1d(values).tolist()
-    cells = list(map(_plain, values))
-    types = set(map(type, cells))
+            return values.reshape(len(values), math.prod(values.shape[1:])) if values.ndim > 2 else values
+        values = _in_microseconds(np.atleast_1d(values)).tolist()
+    cells, types = values, set(map(type, values))
+    if not (types <= _PLAIN or types == {float}):  # a NaN among floats is already a gap
+        cells = list(map(plain, values))
+        types = set(map(type, cells))
     if any(map(_is_sequence, types)):
         return _vectors(cells, field)
-    if types <= _NUMBERS and not any(type(cell) is int and abs(cell) > _EXACT for cell in cells):
+    if types <= _NUMBERS and not any(type(cell) is int and abs(cell) > EXACT for cell in cells):
         return np.array(cells, np.int64 if types == {int} else np.float64)
-    if all(isinstance(cell, datetime.timedelta | None) for cell in cells):
+    if str not in types and all(isinstance(cell, datetime.timedelta | None) for cell in cells):
         return np.array(cells, "m8[us]")
     places: dict[str, int] = {}
     codes = [-1 if cell is None else places.setdefault(_text(cell), len(places)) for cell in cells]
     label_type = wire.label_type([cell for cell in cells if cell is not None])
     return Coded(np.array(codes, np.int32), list(places), label_type)
+
+
+def _is_named_row(data: Any) -> bool:
+    """A pandas Series such as `frame.iloc[0]`."""
+    index: Any = getattr(data, "index", None)
+    return getattr(index, "inferred_type", "") == "string" and data.ndim == 1 and index.is_unique
 
 
 def _from_library(data: Any, field: str) -> Any:
@@ -111,15 +124,20 @@ def _series_values(series: Any) -> NDArray[Any] | list[Any]:
     return list(series.to_list())
 
 
-def _plain(cell: Any) -> Any:
+def plain(cell: Any) -> Any:
     """Python's own type in place of NumPy's, and None for every kind of gap."""
     if isinstance(cell, enum.Enum):
         cell = cell.value
     if isinstance(cell, np.generic):
-        cell = (cell.astype("M8[us]") if isinstance(cell, np.datetime64) else cell).item()
+        cell = _in_microseconds(cell).item()
     if isinstance(cell, float):
         return None if cell != cell else cell
     return None if type(cell).__name__ in ("NAType", "NaTType") else cell  # without importing pandas
+
+
+def _in_microseconds(values: Any) -> Any:
+    """NumPy would turn a date or a duration in a finer unit into a bare count."""
+    return values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "Mm" else values
 
 
 def _text(cell: object) -> str:
@@ -129,7 +147,9 @@ def _text(cell: object) -> str:
 
 
 def _json_value(cell: object) -> object:
-    exact = isinstance(cell, float | None) or (isinstance(cell, int) and abs(cell) < _EXACT)
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    exact = isinstance(cell, float | None) or (isinstance(cell, int) and abs(cell) < EXACT)
     return cell if exact else _text(cell)
 
 
@@ -138,8 +158,8 @@ def _is_sequence(kind: type) -> bool:
 
 
 def _is_mixed(row: Any) -> bool:
-    words = str, datetime.date, datetime.time
-    return _is_sequence(type(row)) and any(issubclass(kind, words) for kind in set(map(type, row)))
+    others = str, datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+    return _is_sequence(type(row)) and any(issubclass(kind, others) for kind in set(map(type, row)))
 
 
 def _width(rows: Sequence[Any], field: str) -> int:

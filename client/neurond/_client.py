@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-from neurond._answering import Answering, labelled
+from neurond._answering import Answering
 from neurond._managing import Managing
+from neurond._tables import can_repeat, labelled
 from neurond._training import Teaching
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
@@ -33,10 +34,7 @@ class Client(Teaching, Answering, Managing):
         evaluate, repeatable = None, False
         if inputs is not None:
             x, y = labelled(inputs, targets)
-            evaluate, repeatable = (
-                partial(self._evaluate, x, y),
-                all(each.repeatable for each in (x, y) if each),
-            )
+            evaluate, repeatable = partial(self._evaluate, x, y), can_repeat(x, y)
         elif targets is not None:
             raise invalid("targets", "need their inputs; give those too")
         subject = gather(self, network, evaluate, importance=importance, repeatable=repeatable)

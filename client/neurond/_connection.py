@@ -18,6 +18,7 @@ from neurond.v1.service_pb2_grpc import NetworkServiceStub
 Reply = TypeVar("Reply")
 
 _TLS_PREFIX = "https://"
+_TLS_FILES = ("ca", "cert", "key")
 _SEVERAL = ("dns:///", "ipv4:")  # before a name that resolves to several servers, or a list of them
 _SERVING = b"\x08\x01"  # as a HealthCheckResponse, whose package the thin client does without
 
@@ -179,6 +180,11 @@ def connect_locally(home: Path, timeout: float) -> Connection:
     return Connection(channel, "the local server", timeout, local=server)
 
 
+def tls_files(**given: str | os.PathLike[str] | None) -> dict[str, str | os.PathLike[str] | None]:
+    """The paths of the ca, cert and key: as given, or else from their variables."""
+    return {name: given.get(name) or os.environ.get(f"NEUROND_{name.upper()}") for name in _TLS_FILES}
+
+
 def connect(
     address: str,
     timeout: float,
@@ -195,9 +201,9 @@ def connect(
     if not (token.isascii() and token.isprintable()):
         raise errors.invalid("token", "must be printable ASCII")
     if address.startswith(_TLS_PREFIX) or any(files.values()):
-        if bool(files["cert"]) != bool(files["key"]):
+        if bool(files.get("cert")) != bool(files.get("key")):
             raise errors.invalid("cert", "a client certificate needs both cert and key")
-        roots, chain, key = (_read(name, files[name]) for name in ("ca", "cert", "key"))
+        roots, chain, key = (_read(name, files.get(name)) for name in _TLS_FILES)
         channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(roots, key, chain), options)
     elif token and not (nearby or insecure):
         raise errors.AccessError(

@@ -8,7 +8,7 @@ import numpy as np
 from neurond import wire
 from neurond._connection import Connection
 from neurond._messages import convert
-from neurond._tables import FileBytes, InMemory, pieces_of
+from neurond._tables import FileBytes, InMemory, labelled
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Learned, Publication
 from neurond.v1 import service_pb2 as pb
@@ -67,7 +67,7 @@ class Learning:
 
 
 def _pairs(inputs: Any, targets: Any) -> list[tuple[Table, Table | None]]:
-    x, y = pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+    x, y = labelled(inputs, targets)
     if isinstance(x, FileBytes) and y is None:
         return [(Table(file=b"".join(x.chunks())), None)]
     if not (isinstance(x, InMemory) and x.count and (y is None or isinstance(y, InMemory))):

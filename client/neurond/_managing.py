@@ -2,10 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -89,16 +89,17 @@ class Managing(Base):
     def delete_alias(self, name: str, alias: str) -> None:
         self._ask("DeleteAlias", network=name, alias=alias)
 
-    def save(self, network: str, path: PathLike) -> int:
+    def save(self, network: str, path: PathLike | IO[bytes]) -> int:
         """Write a model file, as JSON if its name ends in .json, and return the version's number.
 
-        A failure leaves any earlier file whole.
+        A failure leaves any earlier file whole. An open file, a pipe or a device is written as it is.
         """
-        request = build(pb.SaveRequest, network=network, json=Path(path).suffix.lower() == ".json")
+        as_json = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".json"
+        request = build(pb.SaveRequest, network=network, json=as_json)
         return self._download(self._stub.Save, request, path)
 
     def export(
-        self, network: str, path: PathLike, *, interval: float | None = None, matrix: bool = False
+        self, network: str, path: PathLike | IO[bytes], *, interval: float | None = None, matrix: bool = False
     ) -> int:
         """Write an ONNX file that answers with no server, and return the version's number.
 
@@ -108,7 +109,7 @@ class Managing(Base):
         request = build(pb.ExportRequest, network=network, interval=interval, matrix=matrix)
         return self._download(self._stub.Export, request, path)
 
-    def load(self, name: str, path: PathLike) -> Publication:
+    def load(self, name: str, path: PathLike | IO[bytes]) -> Publication:
         """Add a model file as a new version, creating the network if the name is new."""
         file, first = FileBytes(path, "path"), build(pb.LoadRequest, network=name)
 
@@ -138,28 +139,26 @@ class Managing(Base):
     def delete_dataset(self, dataset_id: str) -> None:
         self._ask("DeleteDataset", id=dataset_id)
 
-    def _download(self, method: Any, request: object, path: PathLike) -> int:
-        path = Path(path).expanduser().resolve()
-        partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
-        if path.exists() and not path.is_file():
-            raise invalid("path", f"{path} is not a file; name one")
-
-        def download() -> int:
-            with partial.open("wb") as file:
-                for reply in self._connection.receive(method, request):
-                    file.write(reply.chunk)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+    def _download(self, method: Any, request: object, path: PathLike | IO[bytes]) -> int:
+        def write(file: IO[bytes]) -> int:
+            for reply in self._connection.receive(method, request):
+                file.write(reply.chunk)
+            file.flush()
             return int(reply.version)
 
+        if not isinstance(path, str | os.PathLike):
+            return write(path)
+        path = Path(path).expanduser()
         try:
-            return self._connection.retrying(download)
+            if path.is_dir():
+                raise invalid("path", f"{path} is not a file; name one")
+            # /dev/stdout and its like lead to a regular file when redirected, which is not ours to replace.
+            if (path.exists() and not path.is_file()) or path.parent in (Path("/dev"), Path("/dev/fd")):
+                with path.open("ab") as file:
+                    return write(file)
+            return self._connection.retrying(lambda: _replace(path.resolve(), write))
         except OSError as error:
             raise invalid("path", f"cannot write {path}: {error.strerror}") from None
-        finally:
-            if partial.exists():
-                partial.unlink()
 
     def _ask(self, method: str, **fields: Any) -> Any:
         return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
@@ -171,6 +170,18 @@ class Managing(Base):
             found += [convert(item, kind) for item in getattr(page, things.lower())]
             if not (token := page.next_page_token):
                 return found
+
+
+def _replace(path: Path, write: Callable[[IO[bytes]], int]) -> int:
+    partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
+    try:
+        with partial.open("wb") as file:
+            version = write(file)
+            os.fsync(file.fileno())
+        partial.replace(path)
+        return version
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _layer_weights(layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> list[LayerWeights]:

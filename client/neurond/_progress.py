@@ -19,25 +19,26 @@ def in_notebook() -> bool:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[Progress], None]]:
-    """Gives a function to call with each report. The last picture stays."""
+def progress_bar(*, keep_board: bool = True) -> Iterator[Callable[[Progress], None]]:
+    """Gives a function to call with each report. The last picture stays, and its leaderboard if asked."""
     losses: list[float] = []
-    unshown, drawn_at = None, -math.inf
+    latest, drawn_at = None, -math.inf
 
     def note(progress: Progress) -> None:
-        nonlocal unshown, drawn_at
+        nonlocal latest, drawn_at
         losses.append(progress.loss if progress.validation_loss is None else progress.validation_loss)
-        unshown = progress
+        latest = progress
         if time.monotonic() - drawn_at >= _REDRAW_SECONDS:
             draw(_picture(progress, losses))
-            unshown, drawn_at = None, time.monotonic()
+            drawn_at = time.monotonic()
 
     with _cell_output() if in_notebook() else _terminal_area() as draw:
         try:
             yield note
         finally:
-            if unshown:
-                draw(_picture(unshown, losses))
+            if latest:
+                picture = _picture(latest, losses)
+                draw(picture.partition("\n")[0] + "\n" if latest.leaderboard and not keep_board else picture)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from neurond import wire
+from neurond._cells import plain
 from neurond.errors import invalid
 from neurond.v1.training_pb2 import Settings
 
@@ -36,5 +37,5 @@ def settings_message(settings: Mapping[str, Any]) -> Settings:
         fields["target"] = list(map(str, fields["target"] if several else [fields["target"]]))
     for name in ("columns", "class_weights"):
         if isinstance(fields.get(name), Mapping):
-            fields[name] = {wire.label_text(key): value for key, value in fields[name].items()}
+            fields[name] = {wire.label_text(plain(key)): value for key, value in fields[name].items()}
     return build(Settings, **fields)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -34,7 +35,16 @@ def pieces_of(data: Any, field: str) -> Pieces:
     named = _cells.by_name(data, field)
     if list(named) == [""] and (rows := _cells.mixed_rows(named[""], field)):
         return _Rows(rows)
-    return _Columns(named, field)
+    lone = named and all(type(cells) is list and len(cells) == 1 for cells in named.values())
+    return _Record(named, field) if lone else _Columns(named, field)
+
+
+def labelled(inputs: Any, targets: Any) -> tuple[Pieces, Pieces | None]:
+    return pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+
+
+def can_repeat(*tables: Pieces | None) -> bool:
+    return all(table.repeatable for table in tables if table)
 
 
 class FileBytes:
@@ -117,10 +127,7 @@ class _Rows(InMemory):
 
 class _Columns(InMemory):
     def __init__(self, named: Mapping[Any, Any], field: str) -> None:
-        self._columns = {
-            str(name): _cells.column(values, f"{field}[{name!r}]" if name else field)
-            for name, values in named.items()
-        }
+        self._columns = {str(name): _column(name, values, field) for name, values in named.items()}
         columns = self._columns.values()
         arrays = [each.codes if isinstance(each, Coded) else each for each in columns]
         lengths = set(map(len, arrays))
@@ -132,15 +139,44 @@ class _Columns(InMemory):
     def piece(self, rows: slice) -> Table:
         table = Table()
         for name, column in self._columns.items():
-            message = table.columns.add(name=name)
-            if isinstance(column, Coded):
-                _fill_coded(message, column, rows)
-            else:
-                wire.pack(column[rows], message.values)
+            _fill(table.columns.add(name=name), column, rows)
         return table
 
 
-def _fill_coded(message: Column, column: Coded, rows: slice) -> None:
+class _Record(InMemory):
+    """The bytes that `_Columns` makes of one row, sooner: a lone text or small number needs no rules.
+
+    A JSON object would be quicker still, but loses the order that a model with no names relies on.
+    """
+
+    def __init__(self, named: Mapping[Any, Any], field: str) -> None:
+        super().__init__(1, 0)
+        self._table = Table()
+        add = self._table.columns.add
+        for name, (cell,) in named.items():
+            message = add()
+            if type(cell) is str:
+                message.CopyFrom(_LONE[str])
+                message.levels[0] = cell
+            elif type(cell) in _PACKERS and abs(cell) < _cells.EXACT:
+                message.CopyFrom(_LONE[type(cell)])
+                message.values.data = _PACKERS[type(cell)](cell)
+            else:
+                _fill(message, _column(name, [cell], field), slice(None))
+            message.name = str(name)
+
+    def piece(self, rows: slice) -> Table:
+        return self._table
+
+
+def _column(name: object, values: Any, field: str) -> _cells.Column:
+    return _cells.column(values, f"{field}[{name!r}]" if name else field)
+
+
+def _fill(message: Column, column: _cells.Column, rows: slice) -> None:
+    if not isinstance(column, Coded):
+        wire.pack(column[rows], message.values)
+        return
     codes, levels = column.codes[rows], column.levels
     if len(codes) < len(column.codes):  # send only the levels that this piece uses
         used = np.unique(codes[codes >= 0])
@@ -149,3 +185,7 @@ def _fill_coded(message: Column, column: Coded, rows: slice) -> None:
     wire.pack(codes.astype(np.int32, copy=False), message.codes)
     message.levels.extend(levels)
     message.level_type = column.level_type
+
+
+_PACKERS = {int: struct.Struct("<q").pack, float: struct.Struct("<d").pack}
+_LONE = {kind: _Columns({"": [kind()]}, "").piece(slice(None)).columns[0] for kind in (str, int, float)}

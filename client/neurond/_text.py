@@ -1,6 +1,5 @@
 """Values as text for people to read, in a terminal, a notebook or a report."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -33,8 +32,8 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def spelled(value: object) -> str:
-    return json.dumps(value) if isinstance(value, bool) else str(value)
+def label_text(label: object) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
@@ -57,7 +56,7 @@ def cell(value: object) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M")
-    text = printable(spelled(value))
+    text = printable(label_text(value))
     return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
 
 

@@ -1,11 +1,12 @@
 """The client's methods that train."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Unpack
 
 from neurond import _interruption, wire
 from neurond._base import Base
+from neurond._cells import plain
 from neurond._job import TrainingJob
 from neurond._learning import Learning
 from neurond._messages import convert
@@ -91,8 +92,9 @@ class Teaching(Base):
         job.status()
         return job
 
-    def learn(self, network: str, *, classes: Sequence[Label] = (), **settings: Unpack[Settings]) -> Learning:
+    def learn(self, network: str, *, classes: Iterable[Label] = (), **settings: Unpack[Settings]) -> Learning:
         """Open a stream that teaches a plain network online. `classes` lists its labels, if new."""
+        classes = list(map(plain, classes))
         labels = {"classes": list(map(wire.label_text, classes)), "label_type": wire.label_type(classes)}
         first = build(pb.LearnRequest, network=network, settings=settings_message(settings), **labels)
         return Learning(self._connection, first)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from neurond._frames import Columns, distinct
 from neurond._frames import Listing as Listing
 from neurond._frames import Result as Result
-from neurond._text import METRICS, cell, counted, spelled, table
+from neurond._text import METRICS, cell, counted, label_text, table
 from neurond.errors import invalid
 
 if TYPE_CHECKING:
@@ -65,12 +65,16 @@ class Leaderboard(Result):
         losses = f"loss {cell(best.loss)} in trial {best.number}, {cell(self.default_loss)} by default"
         return f"{tried}, {self.pruned:,} pruned, {losses}"
 
-    def table(self, most: int = 10) -> list[str]:
-        """The best trials and their settings, as lines of text."""
+    def cells(self, most: int = 10) -> tuple[list[str], list[list[object]]]:
+        """Headings, and a row for each of the best trials with its settings."""
         rows = [each._row() for each in self.best[:most]]
         names = [name for name in _TRIAL_COLUMNS if any(row.get(name) not in (None, "") for row in rows)]
         cells = [[row["number"], row["loss"], *(_short(row.get(name)) for name in names)] for row in rows]
-        return table(["trial", "loss", *(_TRIAL_COLUMNS[name] for name in names)], cells)
+        return ["trial", "loss", *(_TRIAL_COLUMNS[name] for name in names)], cells
+
+    def table(self, most: int = 10) -> list[str]:
+        """`cells` as lines of text."""
+        return table(*self.cells(most))
 
 
 def _short(setting: object) -> object:
@@ -342,17 +346,27 @@ class Classifications(Result):
         rows = [] if self.top_indices is None else self.top_indices.tolist()
         return [[self.classes[index] for index in row] for row in rows]
 
+    def _runners_up(self, rows: slice) -> list[NDArray[np.int64]]:
+        """For each rank from the second, an index for each row: the `top_k` best, less the one picked."""
+        import numpy as np
+
+        if self.top_indices is None:
+            return []
+        indices, top = self.indices[rows], self.top_indices[rows]
+        first = np.where(indices < 0, top[:, 0], indices)  # even if too weak to show
+        order = np.argsort(top == first[:, None], axis=1, kind="stable")
+        return list(np.take_along_axis(top, order, axis=1).T[:-1])
+
     def _columns(self, rows: slice) -> Columns:
         import numpy as np
 
         indices, scores = self.indices[rows], self.probabilities[rows]
-        labels = np.array([*self.classes, None], object)
-        ranked = () if self.top_indices is None else self.top_indices[rows].T
+        labels, runners_up = np.array([*self.classes, None], object), self._runners_up(rows)
         answers = [
             ("label", labels[indices].tolist()),
             ("probability", np.where(indices < 0, np.nan, scores[np.arange(len(indices)), indices])),
-            *((f"top_{rank}", labels[column].tolist()) for rank, column in enumerate(ranked, 1)),
-            *((f"probability_{spelled(each)}", scores[:, index]) for index, each in enumerate(self.classes)),
+            *((f"label_{rank}", labels[each].tolist()) for rank, each in enumerate(runners_up, 2)),
+            *((f"probability_{label_text(each)}", scores[:, i]) for i, each in enumerate(self.classes)),
         ]
         return distinct(self.kept, rows, answers)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurond._text import label_text as label_text
 from neurond.results import Label
 from neurond.v1 import data_pb2
 
@@ -49,10 +50,6 @@ def unpack(tensor: data_pb2.Tensor) -> NDArray[Any]:
     if len(data) != (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"{tensor.type} of shape {list(shape)} takes {size:,} bytes, not {len(data):,}")
     return np.frombuffer(data, dtype).reshape(shape)
-
-
-def label_text(label: object) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def label_type(labels: Sequence[object]) -> data_pb2.LabelType.ValueType:

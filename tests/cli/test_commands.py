@@ -283,3 +283,16 @@ def test_runners_up_keep_their_ranks_where_no_class_is_given(run, classifier):
     )
     assert [row["label_2"] for row in weak] == [row["label_2"] for row in usual]
     assert {row["label"] for row in weak} == {""}
+
+
+def test_kept_columns_never_share_a_name(run, classifier):
+    Path("rows.csv").write_text("plan,age,label,input_label\npro,40,a,b\n")
+    (row,) = run(f"classify {classifier} rows.csv --keep label --keep input_label --json").json_lines
+    assert list(row.values())[:3] == ["a", "b", "no"]
+
+
+def test_serve_names_options_as_they_are_typed(start, tmp_path):
+    process = start(
+        "serve --listen 127.0.0.1:0 --admin-token short", {"NEUROND_HOME": str(tmp_path / "home")}
+    )
+    assert "error: --admin-token: must be" in process.communicate()[1]

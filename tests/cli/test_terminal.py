@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -60,7 +61,8 @@ def test_learn_answers_each_line_as_it_comes(start, remote, name):
     for output in (0.0, 4.0):
         print('{"x": 1, "y": 8}', file=process.stdin, flush=True)
         assert process.stdout.readline() == f'{{"outputs": [{output}]}}\n'
-    assert "line 3 is not JSON" in process.communicate("oops\n")[1]
+    said = process.communicate("oops\n")[1]
+    assert "line 3 is not JSON" in said and f"{name}@2 is live" in said
     assert remote.predict(name, [1]) == 6
 
 
@@ -82,3 +84,31 @@ def test_rm_asks_first(on_terminal, remote, name, typed, code):
 def test_a_terminal_gets_a_bar_and_a_table(on_terminal, name):
     assert "█" * 20 + " 100%" in on_terminal(f"train {name} customers.csv --target churned --epochs 2")[1]
     assert on_terminal(f"classify {name} customers.csv")[1].startswith("label  probability")
+
+
+def test_a_terminal_gets_the_leaderboard_once(on_terminal, name):
+    screen = on_terminal(f"tune {name} customers.csv --target churned --hidden 4 --trials 1")[1]
+    assert len(re.findall(r"trial +loss", screen.rpartition("█")[2])) == 1
+
+
+def test_learn_says_what_ctrl_c_published(start, remote, name):
+    process = start(f"learn {constant(remote, name, 0)} - --target y")
+    print('{"x": 1, "y": 8}', file=process.stdin, flush=True)
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130 and f"is published: {name}@2 is live" in process.stderr.read()
+
+
+def test_a_model_goes_through_pipes(start, remote, name):
+    saving = start(f"save {constant(remote, name, 5)} -")
+    assert start(f"load {name}.copy -", stdin=saving.stdout).wait() == 0
+    assert remote.predict(f"{name}.copy", [1]) == 5
+
+
+def test_saving_to_a_redirected_stdout_adds_only_the_model(start, remote, name):
+    remote.save(constant(remote, name, 5), "model")
+    Path("log").write_bytes(b"earlier")
+    with Path("log").open("ab") as log:
+        assert start(f"save {name} /dev/stdout", stdout=log).wait() == 0
+        remote.save(name, f"/dev/fd/{log.fileno()}")
+    assert Path("log").read_bytes() == b"earlier" + Path("model").read_bytes() * 2

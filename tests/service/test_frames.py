@@ -44,8 +44,8 @@ def test_predictions_with_intervals(remote, regressor, columns):
 def test_classifications(remote, classifier, columns):
     answer = remote.classify(classifier.network, customers(), top_k=2)
     found = columns(answer)
-    assert found.pop("label") == found.pop("top_1") == answer.labels
-    assert found.pop("top_2") == [each[1] for each in answer.top]
+    assert found.pop("label") == answer.labels
+    assert found.pop("label_2") == [each[1] for each in answer.top]
     assert found.pop("probability") == answer.probabilities.max(axis=1).tolist()
     assert list(found) == [f"probability_{str(each).lower()}" for each in answer.classes]
     assert list(found.values()) == answer.probabilities.T.tolist()

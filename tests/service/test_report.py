@@ -233,3 +233,10 @@ def test_refusals_say_what_to_do(remote, binary, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(PreconditionError, match=r"needs jinja2.*pip install '\.\[report\]'"):
         remote.report(binary.network)
+
+
+def test_a_tuned_version_shows_its_trials(remote, name):
+    result = remote.tune(name, rows_of({"x": range(40), "y": range(40)}), target="y", hidden=[4], trials=2)
+    shown, best = cells(page_of(remote.report(name)), "trials"), result.progress.leaderboard.best
+    assert [int(row[0]) for row in shown] == [each.number for each in best]
+    assert [figure(row[1]) for row in shown] == pytest.approx([each.loss for each in best], rel=1e-3)

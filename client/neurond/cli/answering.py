@@ -10,21 +10,23 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer import Option
 
+from neurond._frames import Columns, distinct
+from neurond._text import counted, label_text, table
 from neurond.cli import summaries
-from neurond.cli.output import counted, inert, say, show, show_json, spelled, table
-from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, rows_in
+from neurond.cli.output import inert, say, show, show_json
+from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in
 from neurond.results import Classifications, Predictions
 
 app = typer.Typer()
 
 Answer = TypeVar("Answer", Predictions, Classifications)
-Columns = list[tuple[str, Sequence[Any]]]
 
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id, into the output.")
 ]
 Lines = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 
+_ALL = slice(None)
 _TERMINAL_ROWS = 1000
 
 
@@ -42,17 +44,12 @@ def predict(
     """Print each row's outputs, as CSV. They are values, class probabilities or a plain network's own."""
 
     def columns(part: Predictions) -> Columns:
-        arrays = {"": part.values, "_lower": part.lower, "_upper": part.upper}
-        return [
-            (output + suffix, array[:, index].tolist())
-            for index, output in enumerate(part.names)
-            for suffix, array in arrays.items()
-            if array is not None
-        ]
+        found = part._columns(_ALL)
+        return {name: cells if isinstance(cells, list) else cells.tolist() for name, cells in found.items()}
 
     with connect(server) as client:
         _write(
-            client.predict_stream(name, rows_in(file), interval=interval, keep=keep or ()), columns, as_json
+            client.predict_stream(name, file_in(file), interval=interval, keep=keep or ()), columns, as_json
         )
 
 
@@ -78,21 +75,17 @@ def classify(
     import numpy as np
 
     def columns(part: Classifications) -> Columns:
-        assert part.top_indices is not None
-        first = np.where(part.indices < 0, part.top_indices[:, 0], part.indices)  # even if too weak to show
-        order = np.argsort(part.top_indices == first[:, None], axis=1, kind="stable")
-        others = np.take_along_axis(part.top_indices, order, axis=1)[:, :-1]  # the best, less the one picked
-        found: Columns = []
-        for rank, indices in enumerate([part.indices, *others.T], 1):
+        found = []
+        for rank, indices in enumerate([part.indices, *part._runners_up(_ALL)], 1):
             scores = part.probabilities[np.arange(len(indices)), indices]
             suffix = f"_{rank}" if rank > 1 else ""
             found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
             found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
-        return found
+        return distinct(part.kept, _ALL, found)
 
     with connect(server) as client:
         rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
-        _write(client.classify_stream(name, rows_in(file), keep=keep or (), **rules), columns, as_json)
+        _write(client.classify_stream(name, file_in(file), keep=keep or (), **rules), columns, as_json)
 
 
 @app.command()
@@ -108,7 +101,7 @@ def evaluate(
 ) -> None:
     """Score a version on rows whose targets are known."""
     with connect(server) as client:
-        scores = client.evaluate(name, rows_in(file), targets, importance=importance)
+        scores = client.evaluate(name, file_in(file), targets, importance=importance)
     show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
 
 
@@ -119,10 +112,7 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
     for index, part in enumerate(parts):
         unknown.update(part.unknown)
         empty_rows += part.empty_rows
-        answers = columns_of(part)
-        taken = {name for name, _ in answers}
-        kept = [(f"input_{name}" if name in taken else name, texts) for name, texts in part.kept.items()]
-        header, columns = zip(*kept, *answers, strict=True)
+        header, columns = zip(*columns_of(part).items(), strict=True)
         if as_json:
             sys.stdout.writelines(
                 json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in zip(*columns, strict=True)
@@ -147,5 +137,5 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
 def _inert_column(cells: Sequence[Any]) -> Iterable[Any]:
     if cells and isinstance(cells[0], float):
         return cells
-    changed = {each: inert(spelled(each)) for each in set(cells) if isinstance(each, str | bool)}
+    changed = {each: inert(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
     return map(changed.get, cells, cells)

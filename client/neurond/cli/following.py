@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from neurond._progress import bar, progress_bar
+from neurond._text import counted
 from neurond.cli import summaries
-from neurond.cli.output import counted, say
+from neurond.cli.output import say
 from neurond.results import Progress, Reading
 
 if TYPE_CHECKING:
@@ -20,7 +21,8 @@ _LINE_SECONDS = 2.0
 def follow(job: "TrainingJob", *, every_report: bool = False) -> None:
     """`every_report` prints each one, for a caller who chose how often they come."""
     last_line = -math.inf
-    with progress_bar() if sys.stderr.isatty() and not every_report else nullcontext() as draw:
+    redrawn = sys.stderr.isatty() and not every_report
+    with progress_bar(keep_board=False) if redrawn else nullcontext() as draw:  # the result repeats it
         for event in job.events():
             if isinstance(event, Reading):
                 summary = f"{counted(event.rows, 'row')}; the task is {event.task}."

@@ -3,21 +3,24 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from neurond._text import counted, table
 from neurond.cli import summaries
-from neurond.cli.output import counted, show, show_json, table
-from neurond.cli.shared import Json, Name, Reference, Server, connect, network_names
+from neurond.cli.output import say, show, show_json
+from neurond.cli.shared import Json, Name, Reference, Server, connect, file_in, network_names
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Network, Publication
 
 app = typer.Typer()
 
+_STDOUT = ("-", "/dev/stdout", "/dev/fd/1")
+
 ModelFile = Annotated[
-    Path, Argument(metavar="FILE", help="A model file: safetensors, or JSON if it ends in .json.")
+    str, Argument(metavar="FILE", help="Safetensors, or JSON if it ends in .json; or - for a pipe.")
 ]
 Alias = Annotated[str, Option(help="The alias to move.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
@@ -112,13 +115,15 @@ def reset(
 def save(name: Reference, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
     """Write a version to a model file."""
     with connect(server) as client:
-        _written("Saved", name, client.save(name, file), file, as_json)
+        _written("Saved", name, client.save(name, _destination(file)), file, as_json)
 
 
 @app.command()
 def export(
     name: Reference,
-    file: Annotated[Path, Argument(metavar="FILE", help="The file to write, such as model.onnx.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="The file to write, such as model.onnx; or - for stdout.")
+    ],
     interval: Annotated[
         float | None,
         Option(metavar="SHARE", help="Regression: the share of true values in the bounds. Default: 0.9."),
@@ -129,14 +134,15 @@ def export(
 ) -> None:
     """Write a version as an ONNX file, which answers with no server."""
     with connect(server) as client:
-        _written("Exported", name, client.export(name, file, interval=interval, matrix=matrix), file, as_json)
+        version = client.export(name, _destination(file), interval=interval, matrix=matrix)
+    _written("Exported", name, version, file, as_json)
 
 
 @app.command()
 def load(name: Name, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
     """Add a model file as a new version. A new NAME creates the network."""
     with connect(server, writing=True) as client:
-        _published(client.load(name, file), as_json)
+        _published(client.load(name, file_in(file)), as_json)
 
 
 @app.command()
@@ -214,10 +220,18 @@ def _confirm(question: str, yes: bool) -> None:
         typer.confirm(question, abort=True, err=True)
 
 
-def _written(verb: str, name: str, version: int, file: Path, as_json: bool) -> None:
+def _destination(file: str) -> str | IO[bytes]:
+    if file in _STDOUT and sys.stdout.isatty():
+        raise invalid("path", "will not write a binary file to a terminal; redirect it, or name a file")
+    return sys.stdout.buffer if file in _STDOUT else file
+
+
+def _written(verb: str, name: str, version: int, file: str, as_json: bool) -> None:
     network = name.partition("@")[0]
-    written = {"network": network, "version": version, "file": str(file)}
-    show_json(written) if as_json else show(f"{verb} {network}@{version} to {file}.")
+    if file in _STDOUT:
+        return say(f"{verb} {network}@{version} to stdout.")
+    written = {"network": network, "version": version, "file": file}
+    return show_json(written) if as_json else show(f"{verb} {network}@{version} to {file}.")
 
 
 def _published(publication: Publication, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""Printing. Whatever came from a user's data stays text: it cannot steer a terminal or a spreadsheet."""
+"""Printing. Lines for people have their control characters escaped. CSV keeps them, and defuses formulas."""
 
 import dataclasses
 import json
@@ -7,9 +7,7 @@ import sys
 from datetime import datetime
 from typing import Any
 
-from neurond._text import cell, counted, printable, spelled, table
-
-__all__ = ["cell", "counted", "fields", "inert", "printable", "say", "show", "show_json", "spelled", "table"]
+from neurond._text import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
 

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from neurond.cli.output import show, show_json
-from neurond.cli.shared import Json, Reference, Server, Targets, connect, rows_in
+from neurond.cli.shared import Json, Reference, Server, Targets, connect, file_in
 from neurond.errors import invalid
 
 app = typer.Typer()
@@ -39,7 +39,7 @@ def report(
         ):
             raise invalid("output", f"{output} holds the rows; name another file")
     with connect(server) as client:
-        made = client.report(name, None if file is None else rows_in(file), targets, importance=importance)
+        made = client.report(name, None if file is None else file_in(file), targets, importance=importance)
     if output == "-":
         sys.stdout.buffer.write(made.html.encode())
         return

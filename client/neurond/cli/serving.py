@@ -33,7 +33,7 @@ def _server_errors() -> Iterator[None]:
     try:
         yield
     except (errors.InputError, errors.ServiceError) as error:
-        raise NeurondError(str(error)) from None
+        raise NeurondError(str(error), field=error.field) from None
 
 
 @app.command()
@@ -133,13 +133,11 @@ def token(
 @app.command()
 def health(server: Server = None, as_json: Json = False) -> None:
     """Exit with 0 if the server is ready. With none named, ask at NEUROND_HEALTH or the default address."""
-    from neurond._connection import connect
+    from neurond._connection import connect, tls_files
 
     named = server or os.environ.get("NEUROND_SERVER")
     probe = None if named else os.environ.get("NEUROND_HEALTH")
-    files = {
-        name: None if probe else os.environ.get(f"NEUROND_{name.upper()}") for name in ("ca", "cert", "key")
-    }
+    files = {} if probe else tls_files()
     serving = connect(named or probe or DEFAULT_ADDRESS, 5.0, "", False, files).is_serving()
     show_json({"serving": serving}) if as_json else show("serving" if serving else "not serving")
     raise typer.Exit(0 if serving else 1)

@@ -60,7 +60,7 @@ def connect(server: str | None, *, writing: bool = False) -> "neurond.Client":
     return client
 
 
-def rows_in(file: str) -> str | IO[bytes]:
+def file_in(file: str) -> str | IO[bytes]:
     # Unbuffered, since a thread that is still reading a buffered stdin at exit aborts the interpreter.
     return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) if file == "-" else file
 

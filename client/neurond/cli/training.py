@@ -13,10 +13,11 @@ import typer
 from typer import Argument, Option
 
 import neurond
+from neurond._text import counted, table
 from neurond.cli import options, summaries
 from neurond.cli.following import follow
-from neurond.cli.output import counted, say, show, show_json, table
-from neurond.cli.shared import File, Json, Name, Server, Targets, connect, rows_in
+from neurond.cli.output import say, show, show_json
+from neurond.cli.shared import File, Json, Name, Server, Targets, connect, file_in
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
 
@@ -114,7 +115,7 @@ def tune(
     name: Name,
     file: File,
     target: options.Target = None,
-    time_limit: options.TimeLimit = "10m",
+    time_limit: options.TimeLimit = None,
     trials: Annotated[int | None, Option(help="Stop after this many trials.")] = None,
     targets: Targets = None,
     task: options.Task = None,
@@ -169,13 +170,21 @@ def learn(
         connect(server, writing=True) as client,
         client.learn(name, classes=label or (), **options.settings(context.params)) as stream,
     ):
-        for rows in _json_lines() if file == "-" else [file]:
-            learned = stream.send(rows)
-            for outputs in learned.outputs.tolist():
-                show_json({"outputs": outputs})
-            sys.stdout.flush()
-            if publish_every and learned.rows % publish_every == 0:
-                stream.publish()
+        try:
+            for rows in _json_lines() if file == "-" else [file]:
+                learned = stream.send(rows)
+                for outputs in learned.outputs.tolist():
+                    show_json({"outputs": outputs})
+                sys.stdout.flush()
+                if publish_every and learned.rows % publish_every == 0:
+                    stream.publish()
+        except BaseException as error:
+            earlier = stream.publication
+            if (last := stream.close()) and last is not earlier:
+                say(f"What was learned so far is published: {summaries.publication(last)}")
+            elif isinstance(error, KeyboardInterrupt):  # it cut off the reply that would name the version
+                say(f"Any rows learned so far are published; see {_command('ls', name, server=server)}")
+            raise
     if stream.publication:
         say(f"Learned {counted(learned.rows, 'row')}; rolling accuracy {learned.rolling_accuracy:.0%}.")
         say(summaries.publication(stream.publication))
@@ -229,7 +238,7 @@ def _run(start: "Callable[..., TrainingJob]", given: dict[str, Any], *, every_re
             "--detach", "a local job ends with its command. Run `neurond serve`, and name it with --server"
         )
     with connect(server, writing=True) as client:
-        job = start(client, name, rows_in(file), given["targets"], **settings)
+        job = start(client, name, file_in(file), given["targets"], **settings)
         if given["detach"]:
             show_json({"job_id": job.id}) if as_json else show(job.id)
             say(f"Follow it with: {_command('watch', job.id, server=server)}")

@@ -11,11 +11,10 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from neurond._text import METRICS, STOPS, cell, counted, printable
+from neurond._text import METRICS, STOPS, cell, counted, label_text, printable
 from neurond.report import canvas, charts, plane, regions
 from neurond.report.subject import Subject, alike
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
-from neurond.wire import label_text
 
 _MOST_CONFUSED = 30  # classes, above which a matrix gives way to a list of mistakes
 _MINUS = "\N{MINUS SIGN}"
@@ -114,6 +113,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {each.__name__: each for each in (number, percent, shortened, moment, counted)}
 _TEMPLATES.filters["heading"] = lambda metric: f"#{METRICS[metric]}"
+_TEMPLATES.filters["over_numbers"] = "#{}".format
 _TEMPLATES.tests["drawable"] = drawable
 _TEMPLATES.globals |= {each.__name__: each for each in (equation, metrics_of, shade, calibration_gap, losses)}
 _TEMPLATES.globals |= {

@@ -72,9 +72,6 @@ def _history(client: "Client", version: Version) -> list[Progress] | None:
         return None
     try:
         job = client.watch(version.training.job_id)
-        made = job.status().publication  # callers may choose a job's id, and so reuse a deleted one's
-        if not made or (made.network, made.version) != (version.network, version.number):
-            return None
         return [progress for progress in job if progress.rows and not progress.leaderboard]
     except NotFoundError:
         return None
