@@ -115,8 +115,9 @@ def activate(activation: int, values: Pointer, slopes: Pointer, rows: int, width
             total = ZERO
             for i in range(width):
                 total += powers[i]
+            share = ONE / total
             for i in range(width):
-                powers[i] /= total
+                powers[i] *= share
 
 
 @inlined

@@ -26,10 +26,15 @@ def row_loss(
             total += errors[i] * (miss - HALF * errors[i])
         activate_backward(activation, errors, outputs, slopes, 1, width)
     elif activation == SOFTMAX:
-        mass = ZERO
-        for i in range(width):
-            if errors[i] != ZERO:
-                mass += errors[i]
+        mass, hit, classes = ZERO, ZERO, 0
+        for i in range(width):  # with no branch on which class it is, as the CPU could not guess that
+            mass += errors[i]
+            hit += errors[i] * outputs[i]
+            classes += errors[i] != ZERO
+        if classes == 1:
+            total = -mass * np.log(hit / mass)
+        else:
+            for i in range(width):
                 total -= errors[i] * np.log(outputs[i])
         for i in range(width):
             errors[i] = mass * outputs[i] - errors[i]

@@ -207,6 +207,34 @@ def dot(left: Pointer, right: Pointer, count: int) -> np.float32:
     return total
 
 
+@inlined
+def dots(out: Pointer, vector: Pointer, matrix: Pointer, rows: int, columns: int) -> None:
+    """out (rows,) = matrix (rows, columns) @ vector."""
+    if rows >= LANES and columns <= 4:
+        _short_dots(out, vector, matrix, rows, columns)
+    else:
+        _dots(out, vector, matrix, rows, columns)
+
+
+@kernel
+def _short_dots(out: Pointer, vector: Pointer, matrix: Pointer, rows: int, columns: int) -> None:
+    """Told how short the rows are, the compiler takes them side by side."""
+    if columns == 1:
+        _dots(out, vector, matrix, rows, 1)
+    elif columns == 2:
+        _dots(out, vector, matrix, rows, 2)
+    elif columns == 3:
+        _dots(out, vector, matrix, rows, 3)
+    else:
+        _dots(out, vector, matrix, rows, 4)
+
+
+@inlined
+def _dots(out: Pointer, vector: Pointer, matrix: Pointer, rows: int, columns: int) -> None:
+    for row in range(rows):
+        out[row] = dot(vector, at(matrix, row * columns), columns)
+
+
 @kernel
 def transpose(out: Pointer, source: Pointer, rows: int, columns: int) -> None:
     """out (columns, rows) = source (rows, columns), transposed."""

@@ -7,7 +7,7 @@ from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
 from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, carve, slot
-from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dot, matmul, transpose
+from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dots, matmul, transpose
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, happens
 from nn_core.kernels.simd import Pointer, at
 
@@ -80,8 +80,7 @@ def backward(layout: Layout, parameters: Pointer, work: Workspace, rows: int) ->
             )
         else:
             for row in range(rows):
-                for i in range(width):
-                    below[row * width + i] = dot(at(errors, row * outputs), at(weights, i * outputs), outputs)
+                dots(at(below, row * width), at(errors, row * outputs), weights, width, outputs)
         if index:
             previous = layout.layers[index - 1]
             values, slopes = slot(work, previous.values, width), slot(work, previous.slopes, width)

@@ -128,10 +128,11 @@ def test_a_senseless_budget_is_refused(budget):
 
 
 def test_a_limit_on_parameters_holds():
-    result = tune_on(
-        Dataset(*customers()), None, {"epochs": 2}, Budget(trials=12, parameters=200_000), Monitor()
-    )
-    assert sum(member.architecture.parameter_count for member in result.model.members) <= 200_000
+    """The default recipe has about 205,000 here, and the next trial would have twice as many."""
+    budget = Budget(trials=12, parameters=250_000)
+    result = tune_on(Dataset(*customers()), None, {"epochs": 2}, budget, Monitor())
+    assert sum(member.architecture.parameter_count for member in result.model.members) <= 250_000
+    assert [128] * 3 not in [each.settings.get("hidden") for each in board_of(result).best]
 
 
 def test_a_warm_start_gives_families_that_look_alike_their_own_folds():
