@@ -98,6 +98,12 @@ class Artifact:
         )
 
 
+def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
+    """A model that went on learning from a bare matrix keeps the column names that it had."""
+    artifact = Artifact(model, schema)
+    return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
+
+
 def column_uses(schema: Schema, inputs: list[str], settings: Settings) -> list[ColumnUse]:
     special = {settings.weight_column: "weight", settings.group_column: "group", settings.time_column: "time"}
     roles = special | {"": "unused"} | dict.fromkeys(inputs, "input")

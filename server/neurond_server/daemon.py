@@ -13,6 +13,7 @@ from pathlib import Path
 import grpc
 
 from neurond.addresses import is_loopback, split_address
+from neurond.errors import InvalidInputError
 from neurond_server import extras, logs
 from neurond_server.access import Tokens, kept_token, self_signed
 from neurond_server.errors import log
@@ -62,6 +63,7 @@ def serve(options: Options) -> None:
         signal.signal(number, lambda received, _: signals.append(received))
     logs.configure(options.log_level)
     LIMITS.configure(options.limits)
+    _check_addresses(options)
     shared = _shared(options)
     own_threads = available_cores() if options.ray else options.threads or available_cores()
     threads = options.threads or (1 if options.ray else own_threads)  # any node has room for one
@@ -101,12 +103,21 @@ def serve(options: Options) -> None:
     log.info("stopped")
 
 
+def _check_addresses(options: Options) -> None:
+    for option in ("listen", "health", "metrics", "ray"):
+        address = getattr(options, option)
+        try:
+            if address or option == "listen":
+                split_address(address.removeprefix("ray://") if option == "ray" else address)
+        except InvalidInputError as error:
+            raise InputError(str(error).removeprefix(f"{error.field}: "), option) from None
+
+
 def _shared(options: Options) -> Shared | None:
     if options.ray:
         if not (options.database and options.blobs):
             raise InputError("needs a store that every node can reach; give --database and --blobs", "ray")
         extras.require("database", "blobs", "ray")
-        split_address(options.ray.removeprefix("ray://"))
     if options.database and options.blobs:
         return Shared(options.database, options.blobs, options.disk_cache_mib)
     if options.database:
@@ -157,14 +168,13 @@ def _credentials(options: Options) -> grpc.ServerCredentials | None:
     certificate, key, authority = options.tls_cert, options.tls_key, options.tls_client_ca
     if options.self_signed:
         if certificate or key:
-            raise InputError("cannot go with tls_cert or tls_key; choose one", "self_signed")
+            raise InputError("cannot go with --tls-cert or --tls-key; choose one", "self_signed")
         certificate, key = self_signed(options.home, options.self_signed)
     if not (certificate or key or authority):
         return None
     if not (certificate and key):
-        raise InputError(
-            "TLS needs both tls_cert and tls_key, or self_signed", "tls_key" if certificate else "tls_cert"
-        )
+        absent = "tls_key" if certificate else "tls_cert"
+        raise InputError("TLS needs both --tls-cert and --tls-key, or --self-signed", absent)
     _check_tls(certificate, key, authority)
     pair, roots = (key.read_bytes(), certificate.read_bytes()), authority.read_bytes() if authority else None
     return grpc.ssl_server_credentials([pair], roots, require_client_auth=bool(authority))

@@ -15,6 +15,7 @@ from google.protobuf.message_factory import GetMessageClass
 from neurond_server.access import Tokens
 from neurond_server.errors import as_failure, as_status, log
 from neurond_server.limits import LIMITS
+from neurond_server.lobby import Lobby
 from nn_core import InputError
 
 # These say no more than gRPC's health check, and probes carry no token, so they need none.
@@ -33,7 +34,7 @@ class Gate:
     def __init__(self, tokens: Tokens | None, observe: Observer | None, express: Executor) -> None:
         self._tokens, self._observe, self._express = tokens, observe, express
         self._lock = threading.Lock()
-        self.open_streams = 0
+        self.open_streams, self.lobby = 0, Lobby()
 
     def register(self, server: grpc.Server, service: Any, servicer: object) -> None:
         """`service` is the service's descriptor."""
@@ -43,7 +44,7 @@ class Gate:
     def _handler(self, method: MethodDescriptor, handle: Callable[[Any, grpc.ServicerContext], Any]) -> Any:
         name, request_type = method.name, GetMessageClass(method.input_type)
         takes_stream, gives_stream = method.client_streaming, method.server_streaming
-        admin_only = name not in _PREDICTING
+        admin_only, receive = name not in _PREDICTING, self.lobby.receive
 
         def parse(data: bytes) -> Message:
             try:
@@ -58,7 +59,11 @@ class Gate:
                 self._tokens.check(context, admin_only=admin_only)
             if takes_stream or gives_stream:
                 self._count_stream(context)
-            return handle(map(parse, _whole(requests)) if takes_stream else parse(_one(requests)), context)
+            if takes_stream:
+                return handle(map(parse, _whole(requests)), context)
+            if (request := next(requests, None) if gives_stream else receive(requests, context)) is None:
+                raise InputError("the call ended without a request")
+            return handle(parse(request), context)
 
         def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             started = time.perf_counter()
@@ -117,12 +122,6 @@ class Gate:
         if (code != "OK" or name not in _PREDICTING) and log.isEnabledFor(logging.INFO):
             fields = {"method": name, "code": code, "ms": round(1000 * seconds, 1), "peer": context.peer()}
             log.info("call", extra={"fields": fields})
-
-
-def _one(requests: Iterator[bytes]) -> bytes:
-    if (request := next(requests, None)) is None:
-        raise InputError("the call ended without a request")
-    return request
 
 
 def _whole(requests: Iterator[bytes]) -> Iterator[bytes]:

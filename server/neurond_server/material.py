@@ -9,7 +9,6 @@ from neurond.v1.training_pb2 import Settings
 from neurond_server.errors import blaming
 from neurond_server.settings import column_kinds
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
-from neurond_server.tables.limits import check_held
 from nn_core import Dataset, InputError
 from nn_core.columns import Column, Kind, Table, kind_of
 from nn_core.dataset import BALANCED
@@ -115,9 +114,7 @@ def _validation(
         raise InputError("are needed, since the training targets came apart too", "validation_targets")
     labels = [] if apart else list(training.targets)
     try:
-        table = Reader(schema, [*training.inputs, *labels]).whole(
-            sources["validation_inputs"], lambda rows: check_held(rows * len(schema.fields))
-        )
+        table = Reader(schema, [*training.inputs, *labels]).hold(sources["validation_inputs"])
         targets = (
             read_labels(sources["validation_targets"])[1] if apart else {name: table[name] for name in labels}
         )

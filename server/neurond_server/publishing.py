@@ -106,8 +106,11 @@ def _output_trouble(live: Version, new: Version) -> str:
 
 def _input_trouble(live: Version, new: Version) -> str:
     had, needs = ({fold(c.name): c for c in each.columns if c.role == "input"} for each in (live, new))
-    if UNNAMED in had and had[UNNAMED].width == sum(column.width for column in needs.values()):
-        return ""  # callers send values by position, and can go on doing so
+    # A plain network that was created or loaded has no names until its first table gives it some. But one
+    # that learned from a bare matrix has callers, who may send it a vector under any name.
+    awaits_names = UNNAMED in had and not live.automatic and live.origin not in ("train", "learn")
+    if awaits_names and had[UNNAMED].width == sum(column.width for column in needs.values()):
+        return ""
     if extra := [column.name for name, column in needs.items() if name not in had]:
         wanted = f"the column {listed(extra)}" if any(extra) else "a bare matrix"
         return f"it needs {wanted}, which the live version does not"

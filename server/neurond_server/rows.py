@@ -19,6 +19,7 @@ from neurond.v1.resources_pb2 import Dataset
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.store import Store
 from neurond_server.tables import Batch, Cells, Source, flat
+from neurond_server.tables.raw import Unordered
 from nn_core.columns import UNNAMED, Categories, Label
 from nn_core.errors import InputError, quoted
 
@@ -49,14 +50,14 @@ def batch_of(table: Table, field: str) -> Batch:
     if len(objects) < len(rows):
         raise InputError("some rows are objects and some are not; send them all alike", field)
     if len(objects) == 1 and len(objects[0]) <= LIMITS.columns:
-        return {name: [cell] for name, cell in sorted(objects[0].items())}
+        return Unordered({name: [cell] for name, cell in sorted(objects[0].items())})
     records = Keys().respell(objects)
     names = sorted(set().union(*records))  # a protobuf map has no order of its own
     LIMITS.check("columns", len(names), "the table has too many columns")
     LIMITS.check(
         "message_mib", len(names) * len(rows) / MIB, f"{field} has too many cells, counting absent keys"
     )
-    return {name: [row.get(name) for row in records] for name in names}
+    return Unordered({name: [row.get(name) for row in records] for name in names})
 
 
 def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2
 
 from neurond.v1 import service_pb2
 from neurond_server.access import Tokens
 from neurond_server.express import PATIENCE_SECONDS, ExpressPool
 from neurond_server.gate import Gate, Observer
 from neurond_server.handlers import NetworkService
+from neurond_server.health import HEALTH, add_health
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.limits import LIMITS, MIB
@@ -23,7 +24,6 @@ from neurond_server.registry import Registry
 from neurond_server.store import LEASE_SECONDS, Shared, Store
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
-_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _RETRY_SECONDS = 1.0  # or an outage would flood the log
 _SPARE_THREADS = 32  # for single calls, when every stream allowed is open
 
@@ -64,6 +64,7 @@ class Server:
         self._chores: list[threading.Thread] = []
 
         self._pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "call")
+        self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._grpc = grpc.server(self._pool, options=_options(LIMITS.message_mib))
         self._express = ExpressPool(self._pool)
         self.gate = Gate(tokens, observe, self._express)
@@ -74,7 +75,7 @@ class Server:
         if not local:  # nobody else's client can reach a local one
             self._open_to_other_clients()
         self._health = health.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        add_health(self._grpc, self._health, self.gate.lobby)
         self._probes: grpc.Server | None = None
         self._report(health_pb2.HealthCheckResponse.NOT_SERVING)
 
@@ -86,8 +87,8 @@ class Server:
 
     def listen_for_probes(self, address: str) -> int:
         """Answer health checks, and nothing else, without TLS: few probes can speak it."""
-        self._probes = grpc.server(self._pool, options=_options(message_mib=1))
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._probes)
+        self._probes = grpc.server(self._probe_pool, options=_options(message_mib=1))
+        add_health(self._probes, self._health, self.gate.lobby)
         return self._probes.add_insecure_port(address)
 
     def start(self) -> None:
@@ -96,6 +97,7 @@ class Server:
             self._probes.start()
         self.supervisor.start()
         self._every(PATIENCE_SECONDS, self._express.relieve)
+        self._every(0.2, self._thin_lobby)
         self._every(0.2, self.registry.refresh)
         self._every(0.2, self._feed.poll)
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
@@ -120,6 +122,7 @@ class Server:
             chore.join()
         self._express.shutdown()
         self._pool.shutdown()
+        self._probe_pool.shutdown()
         self.store.close()
 
     def _open_to_other_clients(self) -> None:
@@ -128,7 +131,11 @@ class Server:
 
         servicer = inference.InferenceService(self.store, self.registry, lambda: self._ready)
         self.gate.register(self._grpc, inference.SERVICE, servicer)
-        self.gate.register(self._grpc, REFLECTION, reflecting(_SERVICE, inference.SERVICE, _HEALTH))
+        self.gate.register(self._grpc, REFLECTION, reflecting(_SERVICE, inference.SERVICE, HEALTH))
+
+    def _thin_lobby(self) -> None:
+        """Stalled calls may have the threads that streams are not using, and half of the spare ones."""
+        self.gate.lobby.thin(LIMITS.streams - self.gate.open_streams + _SPARE_THREADS // 2)
 
     def _report(self, status: Any) -> None:
         for service in ("", _SERVICE.full_name):

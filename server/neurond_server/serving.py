@@ -11,8 +11,9 @@ from neurond_server.limits import LIMITS, MIB
 from neurond_server.messages import fill_classifications, fill_predictions
 from neurond_server.store import StoredVersion
 from neurond_server.tables import Batch, Reader, count_rows
+from neurond_server.tables.limits import check_sent
 from nn_core import InputError
-from nn_core.columns import UNNAMED, Table, row_count
+from nn_core.columns import Table, row_count
 from nn_core.encoder import Encoded
 from nn_core.head import Doubles
 
@@ -29,11 +30,11 @@ class Served:
         self.number, self.blob = stored.message.number, stored.blob
         self.size = stored.message.size_bytes + _OVERHEAD_BYTES
         self.reader = Reader(artifact.schema, artifact.inputs)
-        self.positional = artifact.inputs == [UNNAMED]
         self.last_used = time.monotonic()
         self._names = [wire.label_text(name) for name in self.model.output_names]
-        # The reply's size for each row, as rows of JSON-like messages at the worst.
-        self.row_bytes = 64 + 32 * len(self._names)
+        # The reply's size for each row at the worst: unpacked, with a label, and every class among the top.
+        labels = [len(wire.label_text(label).encode()) for label in self.model.head.classes]
+        self.row_bytes = 64 + 32 * len(self._names) + max(labels, default=0) + sum(labels)
 
     def encode(self, batch: Batch) -> Encoded:
         encoder = self.model.encoder
@@ -45,7 +46,12 @@ class Served:
 
     def check_reply(self, rows: int) -> None:
         size = rows * self.row_bytes / MIB
-        LIMITS.check("message_mib", size, "the answer is too large, so use PredictStream")
+        LIMITS.check("message_mib", size, "the answer is too large, so send fewer rows or use PredictStream")
+
+    def check_rows(self, rows: int) -> None:
+        """For rows that are answered all at once, but are not yet all in memory."""
+        self.check_reply(rows)
+        check_sent(rows * self.reader.width)
 
     def fill(self, outputs: Doubles, unknown: Mapping[str, int], options: Options, reply: Any) -> None:
         reply.version = self.number

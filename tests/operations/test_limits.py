@@ -1,6 +1,7 @@
 """Each limit of the `tight` server refuses clearly, and before memory is spent."""
 
 import gzip
+import threading
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -116,6 +117,29 @@ def test_open_streams_are_bounded_and_single_calls_go_on(tight, caller, wire):
     for stream in streams:
         stream.cancel()
     wait_for(lambda: metrics(tight)["neurond_open_streams"] == 1)
+
+
+@pytest.mark.parametrize("method", ["neurond.v1.NetworkService/Predict", "grpc.health.v1.Health/Check"])
+def test_calls_that_send_nothing_cannot_take_every_thread(caller, wire, method):
+    constant(caller, "served", 3)
+    released = threading.Event()
+    stalled = [wire.stream_unary(f"/{method}").future(iter(released.wait, True)) for _ in range(44)]
+    try:
+        wait_for(lambda: sum(call.done() for call in stalled) >= 16, 20)  # 8 streams and 32 spare threads
+        assert caller.predict("served", X[:1]) == 3 and caller.list_networks()
+        assert sum(not call.done() for call in stalled) >= 24, "those that there is room for may wait"
+    finally:
+        released.set()
+
+
+def test_a_small_file_of_empty_vectors_cannot_ask_for_much(tight, caller, wire):
+    caller.create_network("net", "2000,1")
+    caller.reset("net")
+    stub, nulls = NetworkServiceStub(wire), Table(file=b'{"e":[0%s]}\n' % (b",0" * 1999))
+    stub.Predict(pb.PredictRequest(network="net", inputs=nulls))  # loads the libraries that read files
+    nulls.file += b'{"e":null}\n' * 10_000
+    with frugal(tight.process), pytest.raises(grpc.RpcError, match="too many values"):
+        stub.Predict(pb.PredictRequest(network="net", inputs=nulls))
 
 
 def test_the_cache_of_models_is_bounded(tight, caller):

@@ -65,6 +65,7 @@ def test_the_default_address_is_loopback(options_of):
         ("--tls-key absent", "needs both"),
         ("--tls-cert absent --tls-key absent", "PEM certificate"),
         ("--self-signed localhost:50051", "without a port"),
+        ("--metrics 9090", "metrics: write HOST:PORT"),
     ],
 )
 def test_a_bad_option_is_one_clear_error(words, complaint, monkeypatch, tmp_path):

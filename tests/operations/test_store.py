@@ -1,10 +1,13 @@
 """Leases, clean-up and migrations, on the store itself: the local one and the shared one alike."""
 
+import errno
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -20,9 +23,12 @@ from neurond.v1.resources_pb2 import (
     JOB_STATE_SUCCEEDED,
     JobEvent,
 )
-from neurond.v1.service_pb2 import TrainRequest
+from neurond.v1.service_pb2 import CreateNetworkRequest, TrainRequest
 from neurond_server.artifact import Artifact
-from neurond_server.errors import ServiceError
+from neurond_server.errors import Reason, ServiceError
+from neurond_server.jobs.recorder import Recorder
+from neurond_server.jobs.supervisor import Supervisor
+from neurond_server.jobs.training import run_job
 from neurond_server.publishing import drafting
 from neurond_server.rows import store_dataset
 from neurond_server.store import LeaseLostError, Store, schema
@@ -158,6 +164,62 @@ def test_a_worker_that_hangs_loses_its_lease_but_a_job_that_waits_for_room_does_
     assert keeps_lease() and state(store, job_id) == JOB_STATE_RUNNING
     execute(store, "UPDATE jobs SET heard = heard - 61")
     assert not keeps_lease()
+
+
+@pytest.mark.parametrize("owner", ["", "local"])
+def test_a_pause_that_held_up_everyone_costs_no_job_its_lease(store, owner, monkeypatch):
+    job_id, lease = queue_job(store, owner), claim(store, owner)
+    mine, other = (
+        Supervisor(store, each, list, workers=0, checkpoint_seconds=1, threads=1, ray=None)
+        for each in (owner, "")
+    )
+    mine._busy[lease] = None
+    clock = SimpleNamespace(time=partial(float, time.time() + 120))
+    monkeypatch.setattr("neurond_server.jobs.supervisor.time", clock)
+    execute(store, "UPDATE jobs SET heard = heard - 120, lease_ends = lease_ends - 120")
+    for supervisor in (other, mine, other):
+        supervisor.keep_leases()
+    assert state(store, job_id) == JOB_STATE_RUNNING
+
+    for _ in range(3):  # leniency ends, and the lease has been renewed meanwhile
+        clock.time = partial(float, clock.time() + 4)
+        other.keep_leases()
+    assert state(store, job_id) == JOB_STATE_RUNNING
+    let_leases_lapse(store), other.keep_leases()
+    assert state(store, job_id) != JOB_STATE_RUNNING
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [OSError(errno.ENOSPC, "full"), ServiceError(Reason.UNAVAILABLE, "refused")],
+    ids=["disk", "bucket"],
+)
+@pytest.mark.parametrize("cancel", [False, True])
+def test_a_trained_model_waits_for_the_store_unless_cancelled(tmp_path, trouble, cancel, monkeypatch):
+    with closing(Store(tmp_path)) as store:
+        rows = store_dataset(store, [Table(file=b"x,y\n1,2\n2,4\n3,6\n")], "inputs").id
+        request = TrainRequest(inputs=Table(dataset=rows), settings={"target": ["y"], "epochs": 1})
+        with store.write() as catalogue:
+            network = catalogue.networks.create(CreateNetworkRequest(name="net", layers="1,1"))
+            job_id = catalogue.jobs.create(network, request, "").id
+        lease, put, refusals = claim(store), store.blobs.put, [trouble] * 8
+
+        def refusing(chunks):
+            if cancel:
+                with store.write() as catalogue:
+                    catalogue.jobs.cancel(job_id)
+            if refusals:
+                raise refusals.pop()
+            return put(chunks)
+
+        monkeypatch.setattr(store.blobs, "put", refusing)
+        monkeypatch.setattr("neurond_server.jobs.recorder._RETRY_SECONDS", 0)
+        run_job(store, lease, Recorder(store, lease, 600, list))
+        with store.read() as catalogue:
+            job, events = catalogue.jobs.get(job_id), catalogue.jobs.events(job_id, 0)
+    assert job.state == (JOB_STATE_CANCELLED if cancel else JOB_STATE_SUCCEEDED)
+    assert job.publication.live != cancel
+    assert sum("waiting to save the model" in event.remark for event in events) == 1
 
 
 def test_losing_its_server_is_no_death_for_a_job_that_waits_for_room(store):

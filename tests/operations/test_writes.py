@@ -36,6 +36,14 @@ def test_a_repeated_request_acts_once_and_gets_the_same_reply(caller, wire, tmp_
     network = caller.get_network("net")
     assert (network.version_count, network.aliases) == (3, {"live": 2})
 
+    caller.create_network("other", "2,1", weights=[([[1, 1]], [0])])
+    caller.save("other", file)
+    assert not caller.load("net", file).live  # so there is a version to prune
+    twice(stub.PruneVersions, pb.PruneVersionsRequest(network="net", keep=0, request_id="7"))
+    twice(stub.DeleteJob, pb.DeleteJobRequest(job_id=caller.list_jobs("net")[0].id, request_id="8"))
+    dataset = stub.UploadDataset(iter([pb.UploadDatasetRequest(table=Table(file=b"a\n1"))])).dataset
+    twice(stub.DeleteDataset, pb.DeleteDatasetRequest(id=dataset.id, request_id="9"))
+
     stub.DeleteNetwork(delete := pb.DeleteNetworkRequest(network="net", request_id="6"))
     constant(caller, "net")
     stub.DeleteNetwork(delete)

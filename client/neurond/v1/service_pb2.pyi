@@ -438,18 +438,22 @@ class PruneVersionsRequest(google.protobuf.message.Message):
 
     NETWORK_FIELD_NUMBER: builtins.int
     KEEP_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     keep: builtins.int
     """Also spare this many of the newest. The default is 5."""
+    request_id: builtins.str
+    """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         keep: builtins.int | None = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_keep", b"_keep", "keep", b"keep"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_keep", b"_keep", "keep", b"keep", "network", b"network"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_keep", b"_keep", "keep", b"keep", "network", b"network", "request_id", b"request_id"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_keep", b"_keep"]) -> typing.Literal["keep"] | None: ...
 
 global___PruneVersionsRequest = PruneVersionsRequest
@@ -887,14 +891,18 @@ class DeleteDatasetRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ID_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
     id: builtins.str
     """The dataset's id."""
+    request_id: builtins.str
+    """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
     def __init__(
         self,
         *,
         id: builtins.str = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "request_id", b"request_id"]) -> None: ...
 
 global___DeleteDatasetRequest = DeleteDatasetRequest
 
@@ -1220,14 +1228,18 @@ class DeleteJobRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     JOB_ID_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
+    request_id: builtins.str
+    """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
+        request_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["job_id", b"job_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["job_id", b"job_id", "request_id", b"request_id"]) -> None: ...
 
 global___DeleteJobRequest = DeleteJobRequest
 

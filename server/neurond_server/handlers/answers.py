@@ -36,7 +36,7 @@ class Answers(Services):
     ) -> Iterator[pb.PredictStreamResponse]:
         first, requests = peek(requests)
         served = self.registry.get(first.network)
-        tables = (_ordered(served, request.inputs) for request in requests)
+        tables = (request.inputs for request in requests)
         with blaming("inputs"):
             yield from answer_stream(served, first, open_stream(self.store, tables, "inputs"))
 
@@ -49,7 +49,7 @@ class Answers(Services):
             Spool(self.store, "targets") as targets,
         ):
             for request in requests:
-                inputs.add(_ordered(served, request.inputs))
+                inputs.add(request.inputs)
                 targets.add(request.targets)
             batches = _labelled(served, inputs.source() or list, targets.source())
             scores = evaluate_batches(served.model, batches, importance=first.importance)
@@ -62,22 +62,13 @@ class Answers(Services):
             served.fill(served.model.answer(x), unknown, request.options, reply)
 
     def _encoded(self, served: Served, inputs: TableMessage) -> Encoded:
-        form = form_of(_ordered(served, inputs), "inputs")
+        form = form_of(inputs, "inputs")
         if form in ("rows", "columns"):
             return served.encode(batch_of(inputs, "inputs"))
         if not form:
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
-            return served.model.encoder.encode(served.reader.whole(source, served.check_reply))
-
-
-def _ordered(served: Served, table: TableMessage) -> TableMessage:
-    """An object's keys arrive in no order, so they cannot stand for positions."""
-    if served.positional and table.rows:
-        cells = table.rows[0].struct_value.fields.values()
-        if len(cells) > 1 and not any(cell.HasField("list_value") for cell in cells):
-            raise InputError("this model's inputs have no names; send each row as an array", "inputs")
-    return table
+            return served.model.encoder.encode(served.reader.whole(source, served.check_rows))
 
 
 def _labelled(served: Served, inputs: Source, targets: Source | None) -> Iterator[tuple[Table, Table]]:

@@ -1,6 +1,6 @@
 """What every handler has to work with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -12,6 +12,7 @@ from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.publishing import Draft, drafting
 from neurond_server.registry import Registry
 from neurond_server.store import Catalogue, NetworkRecord, Store
+from neurond_server.store.store import Reply
 from nn_core import InputError
 
 Request = TypeVar("Request")
@@ -24,12 +25,14 @@ class Services:
     supervisor: Supervisor
     feed: Feed
 
-    @contextmanager
-    def changing(self) -> Iterator[Catalogue]:
-        """A transaction whose effect the very next answer reflects."""
+    def change(
+        self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
+    ) -> Reply:
+        """Act once, however often the request comes. The very next answer reflects it."""
         with self.store.write() as catalogue:
-            yield catalogue
+            reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
         self.registry.refresh()
+        return reply
 
     @contextmanager
     def publishing(self, artifact: Artifact, origin: str) -> Iterator[Draft]:

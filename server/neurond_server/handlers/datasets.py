@@ -7,6 +7,7 @@ from grpc import ServicerContext
 from neurond.v1 import service_pb2 as pb
 from neurond_server.handlers.base import Services
 from neurond_server.rows import store_dataset
+from neurond_server.store import Catalogue
 
 
 class Datasets(Services):
@@ -26,6 +27,7 @@ class Datasets(Services):
         return pb.ListDatasetsResponse(datasets=datasets, next_page_token=token)
 
     def DeleteDataset(self, request: pb.DeleteDatasetRequest, _: ServicerContext) -> pb.DeleteDatasetResponse:
-        with self.store.write() as catalogue:
+        def act(catalogue: Catalogue) -> None:
             catalogue.datasets.delete(request.id, catalogue.jobs.needed_datasets())
-        return pb.DeleteDatasetResponse()
+
+        return self.change(request.request_id, request.id, pb.DeleteDatasetResponse, act)

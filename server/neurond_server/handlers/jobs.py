@@ -13,7 +13,7 @@ from neurond_server.limits import LIMITS
 from neurond_server.names import check_name
 from neurond_server.rows import form_of, store_dataset
 from neurond_server.settings import column_kinds, core_options, tuning_budget
-from neurond_server.store import TABLES, is_over
+from neurond_server.store import TABLES, Catalogue, is_over
 from nn_core import InputError
 from nn_core.training import as_task, check_options
 
@@ -77,9 +77,10 @@ class Jobs(Services):
         return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
 
     def DeleteJob(self, request: pb.DeleteJobRequest, _: ServicerContext) -> pb.DeleteJobResponse:
-        with self.store.write() as catalogue:
+        def act(catalogue: Catalogue) -> None:
             catalogue.jobs.delete(request.job_id)
-        return pb.DeleteJobResponse()
+
+        return self.change(request.request_id, request.job_id, pb.DeleteJobResponse, act)
 
     def _events(self, job_id: str, after: int, context: ServicerContext) -> Iterator[JobEvent | None]:
         context.add_callback(self.feed.stir)

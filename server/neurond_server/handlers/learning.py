@@ -9,14 +9,13 @@ from neurond import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Publication
 from neurond.v1.training_pb2 import Settings, Training
+from neurond_server.artifact import trained_artifact
 from neurond_server.errors import Reason, ServiceError, as_failure, blaming
 from neurond_server.handlers.base import Services, peek
-from neurond_server.jobs.training import trained_artifact
 from neurond_server.messages import fill_predictions, set_fields
 from neurond_server.rows import form_of, open_table
 from neurond_server.settings import column_kinds, core_options
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
-from neurond_server.tables.limits import check_held
 from nn_core import DivergedError, InputError, Learner
 from nn_core.columns import Column, Label, Table
 from nn_core.online import NEED_AN_END
@@ -120,4 +119,4 @@ class _Lesson:
             self._labels = [self._schema.find(name, "target") for name in labels]
             self._schema = self._schema.ordered([field.name for field in self._base.schema.fields])
             self._reader = Reader(self._schema, list(table))
-        return self._reader.whole(source, lambda rows: check_held(rows * len(self._schema.fields)))
+        return self._reader.hold(source)

@@ -57,14 +57,12 @@ class Networks(Services):
         return pb.ListNetworksResponse(networks=networks, next_page_token=token)
 
     def DeleteNetwork(self, request: pb.DeleteNetworkRequest, _: ServicerContext) -> pb.DeleteNetworkResponse:
-        def act() -> pb.DeleteNetworkResponse:
+        def act(catalogue: Catalogue) -> None:
             network = catalogue.networks.get(request.network)
             catalogue.jobs.abandon_all(network)
             catalogue.networks.delete(network)
-            return pb.DeleteNetworkResponse()
 
-        with self.changing() as catalogue:
-            return catalogue.once(request.request_id, request.network, pb.DeleteNetworkResponse, act)
+        return self.change(request.request_id, request.network, pb.DeleteNetworkResponse, act)
 
     def GetWeights(self, request: pb.GetWeightsRequest, _: ServicerContext) -> pb.GetWeightsResponse:
         if "@" in request.network:

@@ -14,6 +14,7 @@ from neurond_server.errors import blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.names import LIVE, Reference, check_alias, check_name
+from neurond_server.store import Catalogue
 from neurond_server.tables.convert import PARSERS
 from nn_core import InputError
 from nn_core.columns import Kind
@@ -34,54 +35,51 @@ class Versions(Services):
         return pb.ListVersionsResponse(versions=versions, next_page_token=token)
 
     def DeleteVersion(self, request: pb.DeleteVersionRequest, _: ServicerContext) -> pb.DeleteVersionResponse:
-        def act() -> pb.DeleteVersionResponse:
+        def act(catalogue: Catalogue) -> None:
             catalogue.networks.delete_version(catalogue.networks.get(request.network), request.version)
-            return pb.DeleteVersionResponse()
 
-        with self.changing() as catalogue:
-            return catalogue.once(request.request_id, request.network, pb.DeleteVersionResponse, act)
+        return self.change(request.request_id, request.network, pb.DeleteVersionResponse, act)
 
     def PruneVersions(self, request: pb.PruneVersionsRequest, _: ServicerContext) -> pb.PruneVersionsResponse:
         keep = request.keep if request.HasField("keep") else _PRUNE_KEEPS
         if keep < 0:
             raise InputError(f"must be 0 or more, not {keep}", "keep")
-        with self.changing() as catalogue:
-            deleted = catalogue.networks.prune(catalogue.networks.get(request.network), keep)
-        return pb.PruneVersionsResponse(deleted=deleted)
+
+        def act(catalogue: Catalogue) -> pb.PruneVersionsResponse:
+            network = catalogue.networks.get(request.network)
+            return pb.PruneVersionsResponse(deleted=catalogue.networks.prune(network, keep))
+
+        return self.change(request.request_id, request.network, pb.PruneVersionsResponse, act)
 
     def SetAlias(self, request: pb.SetAliasRequest, _: ServicerContext) -> pb.SetAliasResponse:
         (name, version), alias = Reference.parse(request.network), check_alias(request.alias)
         if alias == LIVE and "@" not in request.network:
             raise InputError(f"say which version, as in {name}@2", "network")
 
-        def act() -> pb.SetAliasResponse:
+        def act(catalogue: Catalogue) -> pb.SetAliasResponse:
             networks = catalogue.networks
             network = networks.get(name)
             networks.move_alias(network, alias, networks.version(network, version).message.number)
             return pb.SetAliasResponse(network=networks.describe(network))
 
-        with self.changing() as catalogue:
-            return catalogue.once(request.request_id, name, pb.SetAliasResponse, act)
+        return self.change(request.request_id, name, pb.SetAliasResponse, act)
 
     def RollbackAlias(self, request: pb.RollbackAliasRequest, _: ServicerContext) -> pb.RollbackAliasResponse:
-        def act() -> pb.RollbackAliasResponse:
+        def act(catalogue: Catalogue) -> pb.RollbackAliasResponse:
             network = catalogue.networks.get(request.network)
             catalogue.networks.roll_back(network, check_alias(request.alias))
             return pb.RollbackAliasResponse(network=catalogue.networks.describe(network))
 
-        with self.changing() as catalogue:
-            return catalogue.once(request.request_id, request.network, pb.RollbackAliasResponse, act)
+        return self.change(request.request_id, request.network, pb.RollbackAliasResponse, act)
 
     def DeleteAlias(self, request: pb.DeleteAliasRequest, _: ServicerContext) -> pb.DeleteAliasResponse:
         if check_alias(request.alias) == LIVE:
             raise InputError("live cannot be removed; point it at another version", "alias")
 
-        def act() -> pb.DeleteAliasResponse:
+        def act(catalogue: Catalogue) -> None:
             catalogue.networks.delete_alias(catalogue.networks.get(request.network), request.alias)
-            return pb.DeleteAliasResponse()
 
-        with self.changing() as catalogue:
-            return catalogue.once(request.request_id, request.network, pb.DeleteAliasResponse, act)
+        return self.change(request.request_id, request.network, pb.DeleteAliasResponse, act)
 
     def Save(self, request: pb.SaveRequest, _: ServicerContext) -> Iterator[pb.SaveResponse]:
         with self.store.read() as catalogue:

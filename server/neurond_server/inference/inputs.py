@@ -8,9 +8,10 @@ import numpy as np
 from neurond_server.inference import inference_pb2 as pb
 from neurond_server.inference import tensors
 from neurond_server.inference.tensors import TEXT, Elements
-from neurond_server.limits import LIMITS, MIB
+from neurond_server.limits import LIMITS
 from neurond_server.serving import Served
 from neurond_server.tables import Batch, Cells
+from neurond_server.tables.limits import check_sent
 from nn_core.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError, quoted
 
@@ -55,28 +56,11 @@ def read(served: Served, request: pb.ModelInferRequest) -> Batch:
     return batch
 
 
-def check_answer(size: int) -> None:
-    LIMITS.check("message_mib", size / MIB, "the answer is too large, so send fewer rows")
-
-
 def _check_sizes(served: Served, inputs: list[tensors.Input], sizes: list[tuple[int, int]]) -> None:
     """Weigh all that the shapes would cost, before any tensor is read."""
-    rows, width = max(sizes)
-    takes = sum(feature.width for feature in served.model.encoder.features)
-    # The reader would take a matrix apart before refusing it. One may hold unused columns too.
-    if (
-        len(inputs) == 1
-        and width > takes
-        and width > sum(each.width for each in served.artifact.schema.fields)
-    ):
-        raise InputError(
-            f"tensor {quoted(inputs[0].name)} has {width:,} values a row, but the model takes {takes:,}"
-        )
-    check_answer(rows * served.row_bytes)
+    served.check_rows(max(rows for rows, _ in sizes))
     texts = sum(math.prod(size) for each, size in zip(inputs, sizes, strict=True) if each.datatype == TEXT)
-    # An empty text can stand for a whole vector of missing values.
-    cells = max(rows * takes, texts * _TEXT_BYTES)
-    LIMITS.check("message_mib", cells / MIB, "there are too many values, so send fewer rows")
+    check_sent(texts * _TEXT_BYTES)
 
 
 def _is_matrix(served: Served, name: str, width: int) -> bool:

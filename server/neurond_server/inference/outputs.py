@@ -8,7 +8,6 @@ import numpy as np
 from neurond import wire
 from neurond_server.inference import inference_pb2 as pb
 from neurond_server.inference import tensors
-from neurond_server.inference.inputs import check_answer
 from neurond_server.inference.tensors import TEXT, Elements
 from neurond_server.serving import Served
 from neurond_server.tables import Batch
@@ -41,9 +40,7 @@ def _texts(labels: Iterable[object]) -> list[bytes]:
 
 def _labels(result: Classification) -> list[bytes]:
     classes = _texts([*result.classes, ""])  # NO_CLASS picks the last
-    labels = [classes[index] for index in result.indices.tolist()]
-    check_answer(sum(map(len, labels)))
-    return labels
+    return [classes[index] for index in result.indices.tolist()]
 
 
 def _probability(result: Classification) -> Doubles:

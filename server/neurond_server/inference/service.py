@@ -2,7 +2,7 @@
 
 # ruff: noqa: N802
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 
@@ -44,9 +44,11 @@ class InferenceService:
 
     def ModelMetadata(self, request: pb.ModelMetadataRequest, _: ServicerContext) -> pb.ModelMetadataResponse:
         served, network = self._served(request.name, request.version), _network(request.name)
+        with self.store.read() as catalogue:
+            numbers = catalogue.networks.version_numbers(catalogue.networks.get(network))
         return pb.ModelMetadataResponse(
             name=network,
-            versions=map(str, sorted(self._numbers(network))),
+            versions=map(str, numbers),
             platform=_NAME,
             inputs=inputs.describe(served),
             outputs=outputs.describe(served),
@@ -63,15 +65,6 @@ class InferenceService:
 
     def _served(self, name: str, version: str) -> Served:
         return self.registry.get(f"{name}@{version}" if version else name)
-
-    def _numbers(self, name: str) -> Iterator[int]:
-        with self.store.read() as catalogue:
-            network, token = catalogue.networks.get(name), ""
-            while True:
-                versions, token = catalogue.networks.version_page(network, 0, token)
-                yield from (version.number for version in versions)
-                if not token:
-                    return
 
 
 def _network(name: str) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import safetensors.numpy
 
 from neurond.v1.resources_pb2 import JobEvent
+from neurond_server.errors import Reason, ServiceError, as_failure, log
 from neurond_server.logs import tolerating
 from neurond_server.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
@@ -19,10 +20,12 @@ _POLL_SECONDS = 0.1
 _BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction
 _SHARED_SECONDS = 0.2  # for both, where the jobs of many machines take turns at one database
 _FAREWELL_SECONDS = 5.0
+_RETRY_SECONDS = 2.0
+_CANCELLED_TRIES = 5  # at publishing, after which a cancelled job does without
 
 
 class Recorder(Monitor):
-    """Talks to the store from a thread of its own, so that training never waits for the disk."""
+    """Events go to the store from a thread of its own, so training waits only for its checkpoints."""
 
     def __init__(
         self, store: Store, lease: Lease, checkpoint_seconds: float, nudge: Callable[[], None]
@@ -50,6 +53,26 @@ class Recorder(Monitor):
         self._wake.set()
         self._thread.join()
         self._flush()
+
+    def conclude(self, publish: Callable[[], None]) -> None:
+        """Close and publish. While the store is away or full, keep trying with the model in hand."""
+        tries = 0
+        while True:
+            try:
+                self.close()
+                return publish()
+            except (ServiceError, OSError) as error:
+                if (failure := as_failure(error)).reason not in (Reason.UNAVAILABLE, Reason.DISK_FULL):
+                    raise
+            if (tries := tries + 1) == 1:
+                log.warning("waiting for the store", extra={"fields": {"error": failure.message}})
+                self.record(JobEvent(remark=f"Trained, and waiting to save the model: {failure.message}."))
+            with _riding_out("could not record a job's progress"):
+                self._flush()
+                with self._store.write() as catalogue:
+                    if catalogue.jobs.cancelling(self.lease) and tries >= _CANCELLED_TRIES:
+                        return catalogue.jobs.finish(self.lease, None, cancelled=True)
+            time.sleep(_RETRY_SECONDS)
 
     def begin(self, outline: Outline) -> None:
         self.on_begin(outline)

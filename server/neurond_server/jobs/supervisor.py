@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 
@@ -47,6 +48,7 @@ class Supervisor:
         self._busy: dict[Lease, tuple[Runner, threading.Thread]] = {}
         self._lost: set[Lease] = set()
         self._most, self._stopping = workers, False
+        self._last_round, self._lenient_until = time.time(), 0.0  # the monotonic clock stops in a suspension
         self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
 
     def start(self) -> None:
@@ -70,10 +72,16 @@ class Supervisor:
             for lease in lost & self._lost & self._busy.keys():  # it has had time to end by itself
                 self._busy[lease][0].process.kill()
         self._lost = lost
+        now, lease_seconds = time.time(), self._store.lease_seconds
         if any_active:
             with self._store.write() as catalogue:
-                catalogue.jobs.renew(mine, self.local_owner)
-                catalogue.jobs.release_expired()
+                # An outage or a suspension that held this round up has silenced everyone else too.
+                if (now := time.time()) - self._last_round > lease_seconds / 2:
+                    self._lenient_until = now + lease_seconds
+                catalogue.jobs.renew(mine, self.local_owner, forgiving=now < self._lenient_until)
+                if now >= self._lenient_until:
+                    catalogue.jobs.release_expired()
+        self._last_round = now
 
     def stop(self) -> None:
         """Running jobs save a checkpoint and are released. No process is left."""

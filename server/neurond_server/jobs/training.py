@@ -11,7 +11,7 @@ import nn_core
 from neurond.v1.resources_pb2 import JobEvent, Reading
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings, Training
-from neurond_server.artifact import Artifact, check_size, column_uses
+from neurond_server.artifact import Artifact, check_size, column_uses, trained_artifact
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
@@ -21,7 +21,6 @@ from neurond_server.rows import dataset_source
 from neurond_server.scores import scores_message
 from neurond_server.settings import core_options, inherit, tuning_budget
 from neurond_server.store import TABLES, Assignment, Lease, Store
-from neurond_server.tables import Schema
 from nn_core import InputError, Model, Result, Stop
 from nn_core.columns import row_count
 from nn_core.errors import listed
@@ -65,18 +64,21 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
         result = train_on(material.dataset, _start(base, request), as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
         remarks += [_UNTUNED] * (was_tuned and not result.continued)
-    recorder.close()
 
     artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
     remarks = [*_lone_classes(result.model, material), *result.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and earlier else []
     training = _training(result, material, job_id=lease.job_id, rows=rows, remarks=remarks)
-    cancelled = result.stop is Stop.CANCELLED
     hold = rescaling(base.model, result.model) if base else ""
-    with drafting(store, replace(artifact, training=training), "train") as draft:
-        cancelled |= draft.catalogue.jobs.cancelling(lease)
-        publication = draft.publish(assignment.network, hold="its job was cancelled" if cancelled else hold)
-        draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
+
+    def publish() -> None:
+        with drafting(store, replace(artifact, training=training), "train") as draft:
+            cancelled = draft.catalogue.jobs.cancelling(lease) or result.stop is Stop.CANCELLED
+            reason = "its job was cancelled" if cancelled else hold
+            publication = draft.publish(assignment.network, hold=reason)
+            draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
+
+    recorder.conclude(publish)
 
 
 def _tune(material: Material, options: Mapping[str, Any], budget: Budget, recorder: Recorder) -> Result:
@@ -88,12 +90,6 @@ def _tune(material: Material, options: Mapping[str, Any], budget: Budget, record
 
         elsewhere = Cluster().sites()
     return tune_on(material.dataset, as_task(material.settings.task), options, budget, recorder, elsewhere)
-
-
-def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
-    """A model that went on learning from a bare matrix keeps the column names that it had."""
-    artifact = Artifact(model, schema)
-    return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
 
 
 def _base(store: Store, assignment: Assignment) -> Artifact | None:

@@ -101,7 +101,7 @@ class Worker:
 def run_as_task(setup: Setup, lease: Lease) -> str:
     """Run one job in Ray's process, and return why it is not over, if it is not.
 
-    It stays on the main thread, since only there does waiting for a nested task lend that task its CPUs.
+    It stays on the main thread, since only there can it set a signal's handler.
     """
     try:
         worker = Worker(setup, store_folder(), nudge=lambda: None)

@@ -153,10 +153,11 @@ class Jobs:
         query = sql.select(jobs.c.id, jobs.c.claims).where(_among(leases))
         return {Lease(*row) for row in self._session.all(query)}
 
-    def renew(self, leases: Collection[Lease], local_owner: str) -> None:
-        """The lease of a worker that hangs is left to lapse."""
-        now = self._session.now()
-        mine = _among(leases) & (_UNPLACED | (jobs.c.heard > now - _SILENT_LEASES * self._lease_seconds))
+    def renew(self, leases: Collection[Lease], local_owner: str, *, forgiving: bool = False) -> None:
+        """Unless `forgiving`, the lease of a worker that hangs is left to lapse."""
+        now, mine = self._session.now(), _among(leases)
+        if not forgiving:
+            mine &= _UNPLACED | (jobs.c.heard > now - _SILENT_LEASES * self._lease_seconds)
         if local_owner:
             mine |= (jobs.c.local_owner == local_owner) & _QUEUED
         self._session.update(jobs, mine, lease_ends=now + self._lease_seconds)

@@ -128,6 +128,10 @@ class Networks:
         aliases = self.aliases(network)
         return [brief(_stored(row, aliases).message) for row in rows], token
 
+    def version_numbers(self, network: NetworkRecord) -> list[int]:
+        query = sql.select(versions.c.number).filter_by(network_id=network.id).order_by(versions.c.number)
+        return [row.number for row in self._session.all(query)]
+
     def add_version(
         self, network: NetworkRecord, message: Version, blob: str, *, live: bool, interim: bool
     ) -> Version:

@@ -56,13 +56,13 @@ class Catalogue:
             self._session.update(schema.overall, dataset_hours=hours)
         return float(self._session.all(sql.select(schema.overall.c.dataset_hours))[0][0])
 
-    def once(self, request_id: str, network: str, reply_type: type[Reply], act: Callable[[], Reply]) -> Reply:
+    def once(self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[], Reply]) -> Reply:
         """Act, unless this request has been carried out already: then give the same reply again."""
         if len(request_id) > 100:
             raise InputError(f"must be at most 100 characters, not {len(request_id):,}", "request_id")
         if not request_id:
             return act()
-        key = f"{reply_type.__name__} {network} {request_id}"
+        key = f"{reply_type.__name__} {subject} {request_id}"
         if receipt := self._session.one(schema.receipts, key=key):
             return reply_type.FromString(receipt.reply)
         reply = act()

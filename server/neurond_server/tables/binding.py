@@ -41,6 +41,8 @@ def bind(
         labels = match([field.name for field in schema.fields if field.label], spare).values()
         inputs = {name: cells for name, cells in spare.items() if name not in labels}
         vectors = {name: cells for name, cells in spare.items() if _width(cells)}
+        if isinstance(columns, raw.Unordered) and len(spare) > 1 and not vectors:
+            raise InputError("this model's inputs have no names; send each row as an array")
         placed = _by_position([inputs, spare, vectors], [absent])
     else:
         names = listed(field.name for field in absent if field.name != UNNAMED)
@@ -57,7 +59,9 @@ def _from_matrix(matrix: Cells, layouts: list[list[Field]], first_row: int) -> B
     only = layouts[0][0]
     if len(layouts[0]) == 1 and only.kind is Kind.VECTOR and _width(matrix) == only.width:
         return {only.name: [(only, matrix)]}
-    if (width := _width(matrix) or 0) > max(sum(field.width for field in layout) for layout in layouts):
+    first = matrix[0] if isinstance(matrix, list) and matrix else None
+    width = len(first) if isinstance(first, list) else _width(matrix) or 0
+    if width > max(sum(field.width for field in layout) for layout in layouts):
         raise _wrong_count(width, layouts)  # before it is taken apart, which would cost far more
     return _by_position([raw.split(matrix, first_row)], layouts)
 

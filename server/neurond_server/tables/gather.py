@@ -42,6 +42,11 @@ class Gatherer:
     def spoiled(self) -> bool:
         return self._parsed and not self._eager
 
+    @property
+    def width(self) -> int:
+        """Of a row, as far as the cells so far show."""
+        return self._guess.width
+
     def add(self, cells: Cells) -> None:
         if self._eager and not isinstance(cells, np.ndarray):
             cells = self._parse(cells)

@@ -9,6 +9,7 @@ SHEET_CELLS = 20_000_000
 LINE_CHARACTERS = 16 << 20  # and so of a cell
 
 BLOCK_CELLS = 1_000_000  # how much of a file is in hand at once
+CONVERTED_CELLS = 4 * BLOCK_CELLS  # and how many values that may become
 
 
 def check_columns(count: int) -> None:

@@ -20,6 +20,10 @@ Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray
 Batch: TypeAlias = Mapping[str, Cells]
 
 
+class Unordered(dict[str, Cells]):
+    """A batch of a message's objects. Their keys arrive in no order, so they cannot stand for positions."""
+
+
 @dataclass(frozen=True)
 class Block:
     """Some rows of a source, with what its format says about them."""

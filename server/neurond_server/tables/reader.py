@@ -1,6 +1,7 @@
 """Read rows for a trained model, whose schema fixes each column's kind."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,12 @@ class Reader:
         wanted = set(columns)
         self._schema = schema
         self._fields = [field for field in schema.fields if field.name in wanted]
-        self._width = sum(field.width for field in self._fields)
+        self.width = sum(field.width for field in self._fields)
         assert len(self._fields) == len(wanted), "every column must be in the schema"
 
     def read(self, batch: Batch, *, first_row: int = 0) -> dict[str, Column]:
         """Read one batch. `first_row` rows came before it, which errors count in."""
-        limits.check_sent((rows := raw.count_rows(batch)) * self._width)
+        limits.check_sent((rows := raw.count_rows(batch)) * self.width)
         if not rows and batch:
             return {field.name: convert([], field) for field in self._fields}
         try:
@@ -57,12 +58,13 @@ class Reader:
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead, tail = None, 0, False, None
-        for block in read_blocks(source, known):
+        blocks = read_blocks(source, known)
+        for block in self._cut(blocks) if isinstance(source, Path) else blocks:
             on_empty(block.empty_rows)
             if not (count := raw.count_rows(block.columns)):
                 continue
             if not isinstance(source, Path):
-                limits.check_sent(count * self._width)
+                limits.check_sent(count * self.width)
             if (
                 not keep
                 and block.named
@@ -94,6 +96,19 @@ class Reader:
         if not parts:
             return self.read({UNNAMED: []})
         return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def hold(self, source: Source) -> dict[str, Column]:
+        """Read all of a source, to train on."""
+        return self.whole(source, lambda rows: limits.check_held(rows * self.width))
+
+    def _cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """An empty cell stands for a whole vector, so a small block can hold too many rows to convert."""
+        step = max(1, limits.CONVERTED_CELLS // max(self.width, 1))
+        for block in blocks:
+            # The last part is a full one, since a totals row is judged among those above it.
+            for end in reversed(range(raw.count_rows(block.columns), 0, -step) or [0]):
+                columns = {name: cells[max(end - step, 0) : end] for name, cells in block.columns.items()}
+                yield replace(block, columns=columns, empty_rows=block.empty_rows if end <= step else 0)
 
     def _bind(self, block: Block, keep: Collection[str], evidence: Evidence, first_row: int) -> Bound:
         bound = bind(block, self._schema, self._fields, keep, first_row)

@@ -111,7 +111,7 @@ class _Table:
             for name in block.columns:
                 if name not in self._gatherers:
                     self._start(name, rows)
-            limits.check_held((rows + count) * len(self._gatherers))
+            limits.check_held((rows + count) * len(self._gatherers))  # before absent keys are filled in
             # A key that some JSON rows lack is missing in those rows.
             columns = [
                 (self._gatherers[name], block.columns[name] if name in block.columns else [None] * count)
@@ -120,6 +120,7 @@ class _Table:
             ]
             for gatherer, cells in columns:
                 gatherer.observe(cells)
+            limits.check_held((rows + count) * sum(each.width for each in self._gatherers.values()))
             for gatherer, cells in columns:
                 gatherer.add(cells)
             rows += count
@@ -141,6 +142,7 @@ class _Table:
         for name, cells in gathered.items():
             fields[name] = self._choose(name, cells)
             self._evidence.observe(fields[name], cells)
+        limits.check_held(sum(len(gathered[name]) * fields[name].width for name in gathered))
         columns = {}
         for name in list(gathered):
             fields[name], columns[fields[name].name] = self._convert(name, fields[name], gathered.pop(name))
