@@ -102,7 +102,7 @@ def test_learn_says_what_ctrl_c_published(start, remote, name):
 def test_a_model_goes_through_pipes(start, remote, name):
     saving = start(f"save {constant(remote, name, 5)} -")
     assert start(f"load {name}.copy -", stdin=saving.stdout).wait() == 0
-    assert remote.predict(f"{name}.copy", [1]) == 5
+    assert remote.predict(f"{name}.copy", [1]) == 5 and not Path("-").exists()
 
 
 def test_saving_to_a_redirected_stdout_adds_only_the_model(start, remote, name):
