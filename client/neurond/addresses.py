@@ -9,10 +9,10 @@ from neurond.errors import invalid
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
-def split_address(address: str, field: str = "address") -> tuple[str, int]:
+def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
-        raise invalid(field, f"write HOST:PORT, as in {DEFAULT_ADDRESS}, not {address!r}")
+        raise invalid("address", f"write HOST:PORT, as in {DEFAULT_ADDRESS}, not {address!r}")
     return host, int(port)
 
 

@@ -296,3 +296,9 @@ def test_serve_names_options_as_they_are_typed(start, tmp_path):
         "serve --listen 127.0.0.1:0 --admin-token short", {"NEUROND_HOME": str(tmp_path / "home")}
     )
     assert "error: --admin-token: must be" in process.communicate()[1]
+
+
+@pytest.mark.parametrize("option", ["--listen", "--health"])
+def test_serve_blames_the_address_at_fault(start, tmp_path, option):
+    process = start(f"serve --listen 127.0.0.1:0 {option} 50051", {"NEUROND_HOME": str(tmp_path / "home")})
+    assert f"error: {option}: write HOST:PORT" in process.communicate()[1]
