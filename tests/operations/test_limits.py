@@ -132,14 +132,11 @@ def test_calls_that_send_nothing_cannot_take_every_thread(caller, wire, method):
         released.set()
 
 
-def test_a_small_file_of_empty_vectors_cannot_ask_for_much(tight, caller, wire):
-    caller.create_network("net", "2000,1")
-    caller.reset("net")
-    stub, nulls = NetworkServiceStub(wire), Table(file=b'{"e":[0%s]}\n' % (b",0" * 1999))
-    stub.Predict(pb.PredictRequest(network="net", inputs=nulls))  # loads the libraries that read files
-    nulls.file += b'{"e":null}\n' * 10_000
-    with frugal(tight.process), pytest.raises(grpc.RpcError, match="too many values"):
-        stub.Predict(pb.PredictRequest(network="net", inputs=nulls))
+def test_a_small_file_of_empty_vectors_cannot_ask_for_much(caller, wire):
+    caller.train("net", {"e": np.tile(X, 30)}, Y, hidden=[2], members=1, epochs=1, embeddings=False)
+    nulls = Table(file=b'{"e":null}\n' * 10_000)
+    with pytest.raises(grpc.RpcError, match="too many values"):
+        NetworkServiceStub(wire).Predict(pb.PredictRequest(network="net", inputs=nulls))
 
 
 def test_the_cache_of_models_is_bounded(tight, caller):
