@@ -7,6 +7,7 @@
 
 from nn_core.dataset import Dataset
 from nn_core.errors import DivergedError, InputError, ModelFileError
+from nn_core.evaluation import evaluate
 from nn_core.head import Classification, Task
 from nn_core.model import Model, create
 from nn_core.modelfile import load, save
@@ -14,7 +15,7 @@ from nn_core.online import Learner
 from nn_core.plain import reset
 from nn_core.progress import Progress, Stop
 from nn_core.result import Result
-from nn_core.scores import Scores, evaluate
+from nn_core.scores import Scores
 from nn_core.settings import Settings
 from nn_core.training import train
 

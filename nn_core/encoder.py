@@ -134,7 +134,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
         """`first_row` places the table within a longer one, for the sake of messages."""
-        if (matrix := self._ready_made(table)) is not None:
+        if (matrix := self.ready_made(table)) is not None:
             return Encoded(matrix, {})
         table = self._bind(table)
         x = np.empty((row_count(table), self.numbers + len(self.categories)), np.float32)
@@ -170,7 +170,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
         return Encoded(x, unknown)
 
-    def _ready_made(self, table: Table) -> Floats | None:
+    def ready_made(self, table: Mapping[str, Any]) -> Floats | None:
         """A plain network's matrix, where it is already just what encoding would give."""
         matrix = None if self.scaling or len(table) > 1 else table.get(UNNAMED)
         if (

@@ -32,7 +32,6 @@ class Base:
         argument defaults to its variable, such as NEUROND_SERVER. `timeout` is for single calls.
         """
         server = server or (None if home else os.environ.get("NEUROND_SERVER"))
-        self.is_local = not server
         if server:
             files = tls_files(ca=ca, cert=cert, key=key)
             if insecure is None:

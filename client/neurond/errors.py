@@ -42,7 +42,7 @@ class UnavailableError(NeurondError):
 
 
 class JobError(NeurondError):
-    """A job ended without a version: it was interrupted, or cancelled before it began to train."""
+    """A job ended without a version: it was interrupted, or cancelled with no weights to keep."""
 
 
 def invalid(field: str, problem: str) -> InvalidInputError:

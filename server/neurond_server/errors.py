@@ -2,8 +2,6 @@
 
 import errno
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 
 import grpc
@@ -65,15 +63,18 @@ class ServiceError(Exception):
         self.reason, self.field = reason, field
 
 
-@contextmanager
-def blaming(field: str) -> Iterator[None]:
+class blaming:  # noqa: N801 (like contextlib's own; a generator would cost each prediction more)
     """Name the request's field in errors from code that sees only its content."""
-    try:
-        yield
-    except InputError as error:
-        if error.field:
-            raise
-        raise type(error)(error.problem, field) from None
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, InputError) and not error.field:
+            raise type(error)(error.problem, self._field) from None
 
 
 def as_failure(error: Exception) -> Failure:

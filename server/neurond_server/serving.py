@@ -13,7 +13,7 @@ from neurond_server.store import StoredVersion
 from neurond_server.tables import Batch, Reader, count_rows
 from neurond_server.tables.limits import check_sent
 from nn_core import InputError
-from nn_core.columns import Table, row_count
+from nn_core.columns import UNNAMED, Table, row_count
 from nn_core.encoder import Encoded
 from nn_core.head import Doubles
 
@@ -31,6 +31,7 @@ class Served:
         self.size = stored.message.size_bytes + _OVERHEAD_BYTES
         self.reader = Reader(artifact.schema, artifact.inputs)
         self.last_used = time.monotonic()
+        self._takes_matrix = artifact.inputs == [UNNAMED]
         self._names = [wire.label_text(name) for name in self.model.output_names]
         # The reply's size for each row at the worst: unpacked, with a label, and every class among the top.
         labels = [len(wire.label_text(label).encode()) for label in self.model.head.classes]
@@ -40,6 +41,9 @@ class Served:
         encoder = self.model.encoder
         if encoder.takes_rows and count_rows(batch) == 1 and (row := self.reader.read_row(batch)):
             return encoder.encode_row(row)
+        if self._takes_matrix and (matrix := encoder.ready_made(batch)) is not None:
+            self.check_reply(len(matrix))
+            return Encoded(matrix, {})
         table = self.reader.read(batch)
         self.check_reply(row_count(table))
         return encoder.encode(table)

@@ -8,8 +8,8 @@ from sklearn.calibration import calibration_curve
 from core.helpers import blobs, customers, fit
 from nn_core import Dataset, InputError, create, evaluate, train
 from nn_core.diagnostics import Diagnostics
+from nn_core.evaluation import evaluate_batches
 from nn_core.intervals import Residuals
-from nn_core.scores import evaluate_batches
 
 
 @pytest.mark.parametrize(("last", "classes"), [("1:sigmoid", 2), ("2:softmax", 2), ("4:softmax", 4)])

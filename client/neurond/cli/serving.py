@@ -84,7 +84,7 @@ def serve(
         float, _option("lease_seconds", "Time until another server takes over a dead one's jobs.", min=1)
     ] = 10,
     dataset_hours: Annotated[
-        float, _option("dataset_hours", "How long uploads are kept after their last use.", min=0.01)
+        float, _option("dataset_hours", "How long uploads are kept after their last training.", min=0.01)
     ] = 168,
     drain_seconds: Annotated[
         float, _option("drain_seconds", "Time that calls get to end on stopping.", min=0)

@@ -138,7 +138,8 @@ def tune(
 ) -> None:
     """Search for better settings than train's own, and publish the best blend of what is found.
 
-    Settings that are given or inherited are not searched. Ctrl-C ends the search, and keeps the best
+    It takes up to 10 minutes by default. Settings that are given or inherited are not searched.
+    Ctrl-C ends the search, and keeps the best
     so far as a version that is not made live.
     """
     _run(partial(neurond.Client.start_tuning, trials=trials), context.params)

@@ -17,7 +17,7 @@ from neurond_server.tables import Reader, Source, read_labels
 from nn_core import InputError
 from nn_core.columns import Table, row_count
 from nn_core.encoder import Encoded
-from nn_core.scores import evaluate_batches
+from nn_core.evaluation import evaluate_batches
 
 
 class Answers(Services):

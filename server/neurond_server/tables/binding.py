@@ -1,6 +1,7 @@
 """Find which of a source's columns holds each column that a model needs."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -80,7 +81,10 @@ def _wrong_count(given: int, layouts: list[list[Field]]) -> InputError:
     names = [field.name for field in layouts[0] if field.name != UNNAMED]
     advice = f"; name the columns, or send {listed(names)} in that order" if names else ""
     if given == 1:
-        expected, advice = expected.partition(" ")[0], "; even a single row goes in a list of rows" + advice
+        expected = expected.partition(" ")[0]
+        advice = (
+            f"; a flat list is one value for each row, so even a single row goes in a list of rows{advice}"
+        )
     return InputError(
         f"each row has {given} value{'s' * (given != 1)}, but the model takes {expected}{advice}"
     )
@@ -103,4 +107,6 @@ def _width(cells: Cells) -> int | None:
     """The width of a column of vectors; None for any other column."""
     if isinstance(cells, np.ndarray):
         return int(cells.shape[1]) if cells.ndim == 2 else None
+    if isinstance(cells, list):  # which may begin with any number of missing vectors
+        return vector_width(list(islice((cell for cell in cells if cell is not None), 8)))
     return vector_width(raw.values(cells[:8]))
