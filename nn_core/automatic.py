@@ -58,6 +58,7 @@ class Problem:
     encoder: Encoder
     data: Prepared
     ignored: Mapping[str, str]
+    counters: Sequence[str]  # inputs that only count the rows
     warm: bool = False
 
     @classmethod
@@ -68,7 +69,7 @@ class Problem:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(features, source.inputs)
-        return cls(encoder, Prepared.of(source, encoder, head), ignored)
+        return cls(encoder, Prepared.of(source, encoder, head), ignored, _counters(source, encoder))
 
     @classmethod
     def continuing(cls, start: Model, source: Dataset, task: Task | None) -> Self:
@@ -77,7 +78,8 @@ class Problem:
                 f"a warm start keeps the task, {start.head.task}; train afresh to change it", "task"
             )
         ignored = dict.fromkeys(source.inputs.keys() - set(start.encoder.owners()), "not in the model")
-        return cls(start.encoder, Prepared.of(source, start.encoder, start.head), ignored, warm=True)
+        data = Prepared.of(source, start.encoder, start.head)
+        return cls(start.encoder, data, ignored, _counters(source, start.encoder), warm=True)
 
     @property
     def scored(self) -> Prepared:
@@ -128,7 +130,7 @@ class Problem:
             baseline=baseline,
             held_out=held_out,
             ignored=self.ignored,
-            remarks=(*remarks_on(self.data), *_cautions(self.data, self.inputs, len(rows), warm=self.warm)),
+            remarks=(*remarks_on(self.data), *_cautions(self.data, self.counters, len(rows), warm=self.warm)),
             **how,
         )
 
@@ -140,15 +142,18 @@ def trainer_for(member: Member, index: int, monitor: Monitor, start: Network | N
     return Trainer(network, settings, *member.split, classifies=classifies, attempt=index, monitor=monitor)
 
 
-def _cautions(data: Prepared, inputs: Sequence[str], scored_rows: int, *, warm: bool) -> Iterator[str]:
+def _counters(source: Dataset, encoder: Encoder) -> list[str]:
+    names = [feature.name for feature in encoder.features]
+    return [name for name in names if counts_rows(source.inputs.get(name))] if len(names) > 1 else []
+
+
+def _cautions(data: Prepared, counters: Sequence[str], scored_rows: int, *, warm: bool) -> Iterator[str]:
     """Reasons why the model may do worse than its scores say."""
     if scored_rows < _FEW_SCORED:
         yield f"Few rows were held out ({scored_rows}) and they chose the best epoch, so the scores flatter."
     if warm and not data.validation:
         yield "A warm start may know the rows that it scores. For held-out scores, give validation rows."
-    if len(inputs) > 1 and (
-        counters := [name for name in inputs if counts_rows(data.source.inputs.get(name))]
-    ):
+    if counters:
         yield f"Columns that only count the rows: {listed(counters)}. Ignore them unless they stand for time."
 
 

@@ -120,7 +120,10 @@ class Monitor:
         self.cancelled = True
 
     def begin(self, outline: Outline) -> None:
-        """Hear what is about to be trained, before memory is spent on it. Raising refuses it."""
+        """Hear what is about to be trained, before memory is spent on it. Raising refuses it.
+
+        The inputs are encoded by now, and the dataset's own are not read again.
+        """
 
     def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
         """Called often, from the thread that trains this attempt or member."""

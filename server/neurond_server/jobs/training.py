@@ -51,6 +51,7 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
 
     def begin(outline: Outline) -> None:
         _check_limits(outline)
+        material.dataset.inputs.clear()  # they take twice the room of their encoding
         columns = column_uses(material.schema_with(outline.ignored), outline.inputs, material.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
