@@ -138,7 +138,7 @@ def _bind(option: str, address: str, bind: Callable[[str], int]) -> str:
 
 def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
     if not is_cached():
-        log.info("compiling for this CPU, which happens once and takes about 15 s")
+        log.info("compiling for this CPU, which happens once and takes about 20 s")
     warm_up()
     server.supervisor.warm()
     gc.freeze()  # or every full collection would pause all calls to walk through the libraries' objects

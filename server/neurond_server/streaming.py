@@ -12,8 +12,9 @@ from neurond.v1.data_pb2 import Column
 from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
 from neurond_server.ahead import ReadAhead
 from neurond_server.serving import Served
-from neurond_server.tables import Source
-from nn_core.columns import UNNAMED, Categories, Table, row_count
+from neurond_server.tables import Row, Source
+from nn_core.columns import UNNAMED, Categories
+from nn_core.encoder import Encoded
 from nn_core.kernels.layout import Floats
 
 _AHEAD_BYTES = 16 * wire.CHUNK_BYTES
@@ -53,22 +54,29 @@ def answer_stream(
 def _pieces(
     served: Served, opening: AbstractContextManager[Source], keep: Sequence[str]
 ) -> Generator[_Piece, None, None]:
-    done, empty_rows = 0, list[int]()
+    encoder, done, empty_rows = served.model.encoder, 0, list[int]()
 
-    def piece(table: Table, kept: Iterable[Column] = ()) -> _Piece:
+    def piece(encoded: Encoded, kept: Iterable[Column] = ()) -> _Piece:
+        nonlocal done
         reply = PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows), kept=kept)
         empty_rows.clear()
-        return _Piece(*served.model.encoder.encode(table, done), reply)
+        done += len(encoded.x)
+        return _Piece(*encoded, reply)
 
     with opening as source:
-        for table, kept in served.reader.stream(source, keep=keep, on_empty=empty_rows.append):
+        tables = served.reader.stream(
+            source, keep=keep, on_empty=empty_rows.append, takes_rows=encoder.takes_rows
+        )
+        for table, kept in tables:
+            if isinstance(table, Row):
+                yield piece(encoder.encode_row(table))
+                continue
             widest = sum(max(map(len, texts), default=0) for texts in kept.values())
             for rows in served.slices(table, widest):
-                part = {name: column[rows] for name, column in table.items()}
-                yield piece(part, [_text_column(name, texts[rows]) for name, texts in kept.items()])
-                done += row_count(part)
+                encoded = encoder.encode({name: column[rows] for name, column in table.items()}, done)
+                yield piece(encoded, [_text_column(name, texts[rows]) for name, texts in kept.items()])
     if not done:  # even the answer to no rows names its version and its outputs
-        yield piece(served.reader.read({UNNAMED: []}))
+        yield piece(encoder.encode(served.reader.read({UNNAMED: []})))
 
 
 def _joined(group: list[_Piece]) -> _Piece:

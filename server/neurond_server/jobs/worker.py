@@ -40,7 +40,7 @@ class Worker:
             self._recorder = recorder = Recorder(self._store, lease, self._checkpoint_seconds, self._nudge)
             try:
                 if not is_cached():
-                    remark = "Compiling for this CPU. This happens once, and takes about 15 s."
+                    remark = "Compiling for this CPU. This happens once, and takes about 20 s."
                     recorder.record(JobEvent(remark=remark))
                     warm_up()
                 run_job(self._store, lease, recorder)

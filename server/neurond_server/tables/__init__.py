@@ -6,7 +6,7 @@
 
 from .formats import Source
 from .raw import Batch, Cells, count_rows, flat
-from .reader import Reader
+from .reader import Reader, Row
 from .schema import Field, Schema
 from .training import read_labels, read_table
 
@@ -15,6 +15,7 @@ __all__ = [
     "Cells",
     "Field",
     "Reader",
+    "Row",
     "Schema",
     "Source",
     "count_rows",

@@ -19,6 +19,10 @@ from .raw import Batch, Block
 from .schema import Schema, find
 
 
+class Row(dict[str, Any]):
+    """A lone row's values, by column."""
+
+
 class Reader:
     """Reads the named columns of a schema. It never changes, so threads can share one."""
 
@@ -42,19 +46,25 @@ class Reader:
         evidence = Evidence("", self._schema.separator)
         return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
 
-    def read_row(self, batch: Batch) -> dict[str, Any] | None:
+    def read_row(self, batch: Batch) -> Row | None:
         """The values of a lone row that holds no surprise, without the cost of making columns."""
         try:
-            return {field.name: convert_lone(batch[field.name], field) for field in self._fields}
+            return Row({field.name: convert_lone(batch[field.name], field) for field in self._fields})
         except (KeyError, *REFUSALS):
             return None
 
     def stream(
-        self, source: Source, *, keep: Sequence[str] = (), on_empty: Callable[[int], None] = lambda _: None
+        self,
+        source: Source,
+        *,
+        keep: Sequence[str] = (),
+        on_empty: Callable[[int], None] = lambda _: None,
+        takes_rows: bool = False,
     ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
         """Read a source in bounded batches, each with the original text of the `keep` columns.
 
-        `on_empty` hears how many rows of empty cells were passed over.
+        `on_empty` hears how many rows of empty cells were passed over. A caller that `takes_rows` may get a
+        `Row` in place of columns.
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead, tail = None, 0, False, None
@@ -65,6 +75,10 @@ class Reader:
                 continue
             if not isinstance(source, Path):
                 limits.check_sent(count * self.width)
+                if takes_rows and count == 1 and not keep and (row := self.read_row(block.columns)):
+                    yield row, {}
+                    rows += 1
+                    continue
             if (
                 not keep
                 and block.named
