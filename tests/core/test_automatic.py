@@ -17,7 +17,8 @@ from nn_core.progress import Monitor
 from nn_core.recipe import Member
 from nn_core.training import train_on
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Only NumPy's kind: the garbage collector may warn here of what another test left open.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 Y = 3 * X[:, 0]

@@ -28,9 +28,8 @@ def _train(member: Member, index: int, rows: list[Indices], *examples: Examples)
 
 class Cluster:
     def __init__(self) -> None:
-        self._task = ray.remote(num_cpus=1)(_train).options(
-            name="neurond trial"
-        )  # Ray tries it again if its node is lost
+        # Ray tries it again if its node is lost.
+        self._task = ray.remote(num_cpus=1)(_train).options(name="neurond trial")
         self._lock = threading.Lock()
         self._stored: dict[int, Any] = {}
 
@@ -39,10 +38,8 @@ class Cluster:
         return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_SITES))]
 
     def _train(self, rank: int, member: Member, index: int, monitor: Monitor) -> Floats:
-        rows, examples = (
-            [each.rows for each in member.split],
-            [self._put(each.examples) for each in member.split],
-        )
+        rows = [each.rows for each in member.split]
+        examples = [self._put(each.examples) for each in member.split]
         task = self._task.remote(replace(member, split=()), index, rows, *examples)  # type: ignore[arg-type]
         while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
             if monitor.cancelled or rank >= _other_cpus():
