@@ -118,18 +118,8 @@ def _outer_product(
         width = LANES if columns - column >= LANES else QUAD if columns - column >= QUAD else 1
         for row in range(rows):
             into, base = at(out, row * columns + column), at(start, row * stride + column)
-            operands = (
-                into,
-                base,
-                stride,
-                at(left.data, row * left.row_stride),
-                0,
-                0,
-                at(right, column),
-                0,
-                1,
-                0,
-            )
+            factor = at(left.data, row * left.row_stride)
+            operands = into, base, stride, factor, 0, 0, at(right, column), 0, 1, 0
             if width == LANES:
                 _vector_tile(*operands)
             elif width == QUAD:

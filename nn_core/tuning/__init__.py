@@ -97,4 +97,4 @@ def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | N
     if problem.data.validation or problem.data.source.times is not None:  # every fold is the same
         return usual
     folds = min(math.ceil(_ENOUGH_HELD_OUT / held_out), round(len(problem.data.rows) / held_out), _MOST_FOLDS)
-    return recipe.plan(problem.encoder, problem.data, options, max(folds, usual.folds))
+    return recipe.plan(problem.encoder, problem.data, options, folds) if folds > usual.folds else usual
