@@ -77,7 +77,7 @@ def test_a_wrong_url_is_one_clear_line_without_its_password(refusal, store):
         blobs.replace("s3:", "gs:"): "write s3://",
         blobs.replace(PASSWORD, f"a/{PASSWORD}"): "%2F",
         blobs.replace("endpoint=http://", "endpoint="): "write s3://",
-        blobs.replace(PASSWORD, PASSWORD * 2): "403",
+        blobs.replace(PASSWORD, PASSWORD * 2): "SignatureDoesNotMatch",
         blobs.replace("?", "/elsewhere?"): "blobs are not there",
     }.items():
         assert complaint in refusal(database=database, blobs=url)
