@@ -24,12 +24,13 @@ class Tokens(NamedTuple):
     admin: str
     predict: str
 
-    def check(self, context: grpc.ServicerContext, *, admin_only: bool) -> None:
+    def check(self, context: grpc.ServicerContext, *, admin_only: bool) -> bool:
+        """Raise unless the caller may go on. Returns whether it is the admin."""
         header = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
         scheme, _, token = str(header).partition(" ")
         given = token.strip().encode() if scheme.lower() == "bearer" else b""
         if given and hmac.compare_digest(given, self.admin.encode()):
-            return
+            return True
         if not (given and hmac.compare_digest(given, self.predict.encode())):
             problem = "the token is wrong" if header else "this server needs a token"
             remedy = (
@@ -39,6 +40,7 @@ class Tokens(NamedTuple):
             raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
         if admin_only:
             raise ServiceError(Reason.NOT_ALLOWED, "this token only predicts; use the admin token")
+        return False
 
 
 def kept_token(home: Path, role: str) -> str:

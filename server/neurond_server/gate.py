@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, NoReturn
@@ -12,8 +13,9 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
+from neurond.v1.data_pb2 import Table
 from neurond_server.access import Tokens
-from neurond_server.errors import as_failure, as_status, log
+from neurond_server.errors import Reason, ServiceError, as_failure, as_status, log
 from neurond_server.limits import LIMITS
 from neurond_server.lobby import Lobby
 from nn_core import InputError
@@ -34,7 +36,12 @@ class Gate:
     def __init__(self, tokens: Tokens | None, observe: Observer | None, express: Executor) -> None:
         self._tokens, self._observe, self._express = tokens, observe, express
         self._lock = threading.Lock()
-        self.open_streams, self.lobby = 0, Lobby()
+        self._streams = Counter({True: 0, False: 0})  # by whether the admin opened them
+        self.lobby = Lobby()
+
+    @property
+    def open_streams(self) -> int:
+        return self._streams.total()
 
     def register(self, server: grpc.Server, service: Any, servicer: object) -> None:
         """`service` is the service's descriptor."""
@@ -46,24 +53,28 @@ class Gate:
         takes_stream, gives_stream = method.client_streaming, method.server_streaming
         admin_only, receive = name not in _PREDICTING, self.lobby.receive
 
-        def parse(data: bytes) -> Message:
+        tables = [field.name for field in method.input_type.fields if field.message_type == Table.DESCRIPTOR]
+
+        def parse(data: bytes, is_admin: bool) -> Message:
             try:
-                return request_type.FromString(data)
+                request = request_type.FromString(data)
             except DecodeError:
                 raise InputError(f"the request is not a valid {method.input_type.name}") from None
+            if not is_admin:
+                _refuse_datasets(request, tables)
+            return request
 
         def call(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             if name in _PROBES:  # its request has no fields, so a stranger's is never waited for or read
                 return handle(request_type(), context)
-            if self._tokens:
-                self._tokens.check(context, admin_only=admin_only)
+            is_admin = not self._tokens or self._tokens.check(context, admin_only=admin_only)
             if takes_stream or gives_stream:
-                self._count_stream(context)
+                self._count_stream(context, is_admin)
             if takes_stream:
-                return handle(map(parse, _whole(requests)), context)
+                return handle((parse(data, is_admin) for data in _whole(requests)), context)
             if (request := next(requests, None) if gives_stream else receive(requests, context)) is None:
                 raise InputError("the call ended without a request")
-            return handle(parse(request), context)
+            return handle(parse(request, is_admin), context)
 
         def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             started = time.perf_counter()
@@ -94,16 +105,16 @@ class Gate:
             reply.experimental_thread_pool = self._express  # type: ignore[attr-defined]
         return grpc.stream_unary_rpc_method_handler(reply)
 
-    def _count_stream(self, context: grpc.ServicerContext) -> None:
-        """Each stream holds a thread, and some must stay free for single calls."""
+    def _count_stream(self, context: grpc.ServicerContext, is_admin: bool) -> None:
+        """Each stream holds a thread. Each token has its own allowance, so neither shuts the other out."""
 
         def closed() -> None:
             with self._lock:
-                self.open_streams -= 1
+                self._streams[is_admin] -= 1
 
         with self._lock:
-            LIMITS.check("streams", self.open_streams + 1, "too many streams are open, so try later")
-            self.open_streams += 1
+            LIMITS.check("streams", self._streams[is_admin] + 1, "too many streams are open, so try later")
+            self._streams[is_admin] += 1
         if not context.add_callback(closed):
             closed()
 
@@ -122,6 +133,14 @@ class Gate:
         if (code != "OK" or name not in _PREDICTING) and log.isEnabledFor(logging.INFO):
             fields = {"method": name, "code": code, "ms": round(1000 * seconds, 1), "peer": context.peer()}
             log.info("call", extra={"fields": fields})
+
+
+def _refuse_datasets(request: Message, tables: list[str]) -> None:
+    """Stored rows are the admin's alone. Kept columns, errors and even answers would reveal them."""
+    for field in tables:
+        if getattr(request, field).dataset:
+            problem = "this token cannot read stored datasets; send the rows, or use the admin token"
+            raise ServiceError(Reason.NOT_ALLOWED, f"{field}: {problem}", field)
 
 
 def _whole(requests: Iterator[bytes]) -> Iterator[bytes]:

@@ -63,7 +63,9 @@ class Server:
         self._stopping = threading.Event()
         self._chores: list[threading.Thread] = []
 
-        self._pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "call")
+        self._pool = ThreadPoolExecutor(
+            2 * LIMITS.streams + _SPARE_THREADS, "call"
+        )  # streams, for each token
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._grpc = grpc.server(self._pool, options=_options(LIMITS.message_mib))
         self._express = ExpressPool(self._pool)
@@ -134,8 +136,8 @@ class Server:
         self.gate.register(self._grpc, REFLECTION, reflecting(_SERVICE, inference.SERVICE, HEALTH))
 
     def _thin_lobby(self) -> None:
-        """Stalled calls may have the threads that streams are not using, and half of the spare ones."""
-        self.gate.lobby.thin(LIMITS.streams - self.gate.open_streams + _SPARE_THREADS // 2)
+        """Stalled calls may have what streams leave of one token's threads, and half of the spare ones."""
+        self.gate.lobby.thin(max(LIMITS.streams - self.gate.open_streams, 0) + _SPARE_THREADS // 2)
 
     def _report(self, status: Any) -> None:
         for service in ("", _SERVICE.full_name):
