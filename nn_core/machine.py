@@ -1,8 +1,9 @@
-"""How much of the machine this process may use, which in a container is less than it can see."""
+"""How much of the machine this process may use, which in a container or a systemd unit is less than it can see."""
 
 import math
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 Part = TypeVar("Part")
 
-CONTROL_GROUP = Path("/sys/fs/cgroup")
+PROCESS = Path("/proc/self")
 
 
 def available_cores() -> int:
@@ -18,13 +19,13 @@ def available_cores() -> int:
     if asked := os.environ.get("NEUROND_THREADS"):
         return max(1, int(asked))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _control("cpu.max") or _control("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+    quotas = _limits("cpu", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def available_memory() -> int:
-    quota = _control("memory.max") or _control("memory/memory.limit_in_bytes")
-    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *quota])
+    limits = _limits("memory", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(limit for (limit,) in limits)])
 
 
 def share_out(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool:
@@ -46,8 +47,37 @@ def _helpers(process: int) -> tuple[ThreadPoolExecutor, int]:
     return ThreadPoolExecutor(max(size, 1), "helper"), size
 
 
-def _control(*names: str) -> list[int]:
-    """The numbers in some control group files; none if they are absent or say "no limit"."""
-    paths = [CONTROL_GROUP / name for name in names]
-    words = [word for path in paths if path.exists() for word in path.read_text().split()]
-    return list(map(int, words)) if all(map(str.isdecimal, words)) else []
+def _limits(controller: str, *names: str) -> list[list[int]]:
+    """The numbers in these files, for each control group that has them and does not say "no limit"."""
+    found = (
+        [word for name in names for word in _text(group / name).split()] for group in _groups(controller)
+    )
+    return [list(map(int, words)) for words in found if words and all(map(str.isdecimal, words))]
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of its ancestors, whose limits bind it too."""
+    own = {}  # by the type of file system. Version 1 has a tree for each controller, and version 2 names none
+    for _, controllers, path in (line.split(":", 2) for line in _text(PROCESS / "cgroup").splitlines()):
+        if not controllers or controller in controllers.split(","):
+            own["cgroup" if controllers else "cgroup2"] = Path(path)
+    for mount in _text(PROCESS / "mountinfo").split("\n"):
+        where, _, what = mount.partition(" - ")
+        kind, options = what.split(" ")[0], what.split(" ")[-1].split(",")
+        if kind in own and (kind == "cgroup2" or controller in options):
+            root, mount_point = map(_unescaped, where.split(" ")[3:5])
+            # A container is often shown only its own part of the tree.
+            inner = own[kind].relative_to(root) if own[kind].is_relative_to(root) else Path()
+            yield from (Path(mount_point, each) for each in (inner, *inner.parents))
+
+
+def _unescaped(path: str) -> str:
+    """The table of mounts writes spaces and backslashes in octal."""
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""

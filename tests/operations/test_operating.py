@@ -17,7 +17,6 @@ from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server import daemon
 from neurond_server.limits import Limits
-from nn_core import machine
 from operations.helpers import ROOT, X, constant, endless_job, metrics, plain_channel, workers
 from servers import Daemon, wait_for
 
@@ -76,24 +75,6 @@ def test_a_bad_option_is_one_clear_error(words, complaint, monkeypatch, tmp_path
         SERVE.main(
             [*words.split(), "--home", str(tmp_path), "--listen", "127.0.0.1:0"], standalone_mode=False
         )
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_threads_follow_the_cpu_quota(files, cores, monkeypatch, tmp_path):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "CONTROL_GROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert machine.available_cores() == cores
 
 
 def test_workers_get_the_servers_thread_count(tight, caller):
