@@ -1,15 +1,11 @@
-"""How kernels are compiled, and where the machine code is kept."""
+"""How kernels are compiled."""
 
-import hashlib
-import os
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba.extending
-import platformdirs
-from numba.core.registry import cpu_target
+
+from nn_core.kernels import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,26 +29,13 @@ def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.extending.intrinsic(typer))
 
 
-def _cache_folder() -> Path:
-    # Numba misses a change to a callee in another file, so the folder is named after all sources.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    target = repr((numba.__version__, cpu_target.target_context.codegen().magic_tuple()))
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("neurond")
-    return Path(root, "kernels-" + hashlib.sha256(sources + target.encode()).hexdigest()[:16])
-
-
-_CACHE_FOLDER = str(_cache_folder())
-
-
 def is_cached() -> bool:
     """Whether the long compilation has been done on this machine."""
-    return any(Path(_CACHE_FOLDER).glob(f"*/loop.*.py{sys.version_info.major}{sys.version_info.minor}*.nbc"))
+    return cache.holds("nn_core.kernels.loop.train")
 
 
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls: it releases the GIL and is cached on disk."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
-    try:
-        return _compiler(cache=True, nogil=True)(function)
-    finally:
-        numba.config.CACHE_DIR = usual
+    dispatcher: Any = _compiler(nogil=True)(function)
+    dispatcher._cache = cache.KernelCache(f"{function.__module__}.{function.__name__}")
+    return cast(Function, dispatcher)
