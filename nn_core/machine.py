@@ -1,4 +1,4 @@
-"""How much of the machine this process may use, which in a container or a systemd unit is less than it can see."""
+"""How much of the machine this process may use, which a container or a systemd unit may limit."""
 
 import math
 import os
