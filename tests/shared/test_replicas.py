@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from neurond import Client, NotFoundError, UnavailableError
+from neurond import Client, InvalidInputError, NotFoundError, UnavailableError
 from neurond_server.store import Shared, Store
 from operations.helpers import (
     LAYERS,
@@ -137,6 +137,11 @@ def test_nginx_spreads_one_connections_calls(pair, name, tmp_path):
                 )  # more than nginx takes by default
                 assert client.train(name, rows, targets, max_rows=1000).live
                 assert client.predict(name, rows).shape == targets.shape
+                with pytest.raises(InvalidInputError, match="表表") as caught:
+                    client.train(
+                        f"{name}-2", {f"{'表' * 99}{n}": X[:, 0] for n in range(30)}, target="表" * 999
+                    )
+                assert len(str(caught.value).encode()) > 1000
                 wait_for(
                     lambda: client.get_network(name) and all(calls_of(s, "GetNetwork") for s in pair.servers)
                 )
