@@ -1,5 +1,6 @@
 """The neurond command. Results go to stdout; progress and messages go to stderr."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -46,6 +47,7 @@ def before(context: typer.Context, server: Server = None, _: ShowVersion = False
 
 
 def main() -> None:
+    _handle_any_text()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own logs only repeat the errors shown here
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing here uses
     try:
@@ -53,6 +55,15 @@ def main() -> None:
     except (NeurondError, OSError) as error:
         say(f"error: {_in_our_words(error)}")
         sys.exit(1)
+
+
+def _handle_any_text() -> None:
+    """Take the C locale for UTF-8, and in any other, print what it cannot spell as escapes."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        # Python decodes arguments, variables and file names by what it chose at its start, so start again.
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _in_our_words(error: Exception) -> str:
