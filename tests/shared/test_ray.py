@@ -1,6 +1,8 @@
 """Jobs as tasks on a real Ray cluster, whose nodes come and go."""
 
+import platform
 from contextlib import closing
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -68,6 +70,20 @@ def test_stopping_the_server_saves_a_job_and_cancelling_keeps_its_weights(ray_cl
             assert "cancelled" in job.result().held_back and "died" not in remarks(client, job)
     finally:
         server.stop()
+
+
+def test_a_server_with_another_version_of_ray_says_so(ray_cluster, store, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nif 'neurond_server.jobs.relay' in sys.orig_argv: import ray; ray.__version__ = '1.2.3'"
+    )
+    environment = ray_cluster.environment | {"PYTHONPATH": str(tmp_path)}
+    with (
+        replica(tmp_path / "server", store.shared, "--ray", ray_cluster.address, env=environment) as server,
+        Client(server.address) as client,
+    ):
+        remark = next(event for event in endless_job(client, "net").events() if "died" in str(event))
+    python = platform.python_version()
+    assert f"cluster has Ray {version('ray')} on Python {python} and this server has Ray 1.2.3" in remark
 
 
 @pytest.mark.parametrize("lost", ["its trials'", "its own"])

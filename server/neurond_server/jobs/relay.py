@@ -6,6 +6,7 @@ Ray ends a process that loses its cluster. That is why this one stands between i
 import logging
 import os
 import queue
+import re
 import signal
 import threading
 import time
@@ -17,6 +18,7 @@ from neurond_server.jobs.runner import DIED, DONE, WARNING, Line, Setup
 
 _RETRY_SECONDS = 5.0
 _FAREWELL_SECONDS = 7.0
+_VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")  # as Ray reports a mismatch: the cluster's, then ours
 
 
 def _job(setup: Setup, lease: tuple[str, int]) -> str:
@@ -41,6 +43,9 @@ class Relay:
         while not (trouble := self._run(job, lease)):
             self._line.tell(DONE)
             lease = self._leases.get()
+        self._die(trouble)
+
+    def _die(self, trouble: str) -> NoReturn:
         self._line.tell(DIED, f"on Ray ({trouble})")
         os._exit(1)
 
@@ -54,6 +59,10 @@ class Relay:
             try:
                 ray.init(self._line.setup.ray, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, RuntimeError, ValueError) as error:
+                if versions := _VERSIONS.findall(str(error)):  # waiting would not mend this
+                    theirs, ours = (f"Ray {each[0]} on Python {each[1]}" for each in versions)
+                    remedy = "install the same versions of both on the servers and on every node"
+                    self._die(f"the cluster has {theirs} and this server has {ours}; {remedy}")
                 self._line.tell(WARNING, f"cannot reach Ray, and will keep trying: {error}")
                 ray.shutdown()
                 time.sleep(_RETRY_SECONDS)
