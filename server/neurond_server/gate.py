@@ -37,16 +37,18 @@ class Gate:
         self._tokens, self._observe, self._express = tokens, observe, express
         self._lock = threading.Lock()
         self._streams = Counter({True: 0, False: 0})  # by whether the admin opened them
-        self.lobby = Lobby()
+        self.lobby, self.methods = Lobby(), set[str]()
 
     @property
     def open_streams(self) -> int:
         return self._streams.total()
 
-    def register(self, server: grpc.Server, service: Any, servicer: object) -> None:
-        """`service` is the service's descriptor."""
+    def register(self, server: grpc.Server, service: Any, servicer: object, name: str = "") -> None:
+        """`service` is the service's descriptor. It is served under `name`, or else its own."""
         handlers = {each.name: self._handler(each, getattr(servicer, each.name)) for each in service.methods}
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+        self.methods |= handlers.keys()
+        generic = grpc.method_handlers_generic_handler(name or service.full_name, handlers)
+        server.add_generic_rpc_handlers([generic])
 
     def _handler(self, method: MethodDescriptor, handle: Callable[[Any, grpc.ServicerContext], Any]) -> Any:
         name, request_type = method.name, GetMessageClass(method.input_type)

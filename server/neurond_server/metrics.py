@@ -7,11 +7,13 @@ from contextlib import suppress
 import prometheus_client as prometheus
 
 from neurond.addresses import split_address
-from neurond_server.errors import ServiceError
+from neurond.v1.resources_pb2 import Failure
+from neurond_server.errors import Reason, ServiceError, as_status
 from neurond_server.server import Server
 from neurond_server.store.jobs import Jobs
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 10, 100)
+_CODES = {"OK", "CANCELLED", *(as_status(Failure(reason=reason)).code.name for reason in Reason)}
 
 
 class Metrics:
@@ -31,6 +33,10 @@ class Metrics:
 
     def serve(self, address: str, server: Server) -> int:
         """Answer scrapes from a thread, and return the port."""
+        for method in sorted(server.gate.methods):  # an alert on a rise would miss a series' first event
+            self._seconds.labels(method)
+            for code in sorted(_CODES):
+                self._calls.labels(method, code)
         for name, (meaning, read) in _gauges(server).items():
             prometheus.Gauge(f"neurond_{name}", meaning, registry=self._registry).set_function(read)
         host, port = split_address(address)

@@ -129,11 +129,13 @@ class Server:
 
     def _open_to_other_clients(self) -> None:
         from neurond_server import inference
-        from neurond_server.reflection import REFLECTION, reflecting
+        from neurond_server.reflection import REFLECTION, REFLECTION_NAMES, reflecting
 
         servicer = inference.InferenceService(self.store, self.registry, lambda: self._ready)
         self.gate.register(self._grpc, inference.SERVICE, servicer)
-        self.gate.register(self._grpc, REFLECTION, reflecting(_SERVICE, inference.SERVICE, HEALTH))
+        reflection = reflecting(_SERVICE, inference.SERVICE, HEALTH)
+        for name in REFLECTION_NAMES:
+            self.gate.register(self._grpc, REFLECTION, reflection, name)
 
     def _thin_lobby(self) -> None:
         """Stalled calls may have what streams leave of one token's threads, and half of the spare ones."""

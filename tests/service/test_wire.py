@@ -9,10 +9,12 @@ import subprocess
 import grpc
 import numpy as np
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.rpc import error_details_pb2
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from grpc_status import rpc_status
 
@@ -52,6 +54,26 @@ def test_reflection(channel):
     database = ProtoReflectionDescriptorDatabase(channel)
     assert SERVICE.full_name in database.get_services()
     assert database.FindFileContainingSymbol(SERVICE.full_name).name == "neurond/v1/service.proto"
+
+
+def test_reflection_v1_describes_every_service_that_it_lists(channel):
+    v1 = "grpc.reflection.v1.ServerReflection"
+    call = channel.stream_stream(
+        f"/{v1}/ServerReflectionInfo",
+        reflection_pb2.ServerReflectionRequest.SerializeToString,
+        reflection_pb2.ServerReflectionResponse.FromString,
+    )
+
+    def ask(**question):
+        (reply,) = call(iter([reflection_pb2.ServerReflectionRequest(**question)]))
+        return reply
+
+    names = [each.name for each in ask(list_services="").list_services_response.service]
+    assert {SERVICE.full_name, v1, v1.replace("v1", "v1alpha")} <= set(names)
+    for name in names:
+        files = ask(file_containing_symbol=name).file_descriptor_response.file_descriptor_proto
+        file = FileDescriptorProto.FromString(files[0])
+        assert name in [f"{file.package}.{service.name}" for service in file.service]
 
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not on PATH")
