@@ -19,9 +19,10 @@ class Call:
 
     method: Any
     request: bytes
+    metadata: tuple[tuple[str, str], ...]
 
     def __call__(self) -> bytes:
-        return bytes(self.method(self.request))
+        return bytes(self.method(self.request, metadata=self.metadata))
 
 
 def _durations(call: Callable[[], object], seconds: float) -> list[float]:
@@ -43,11 +44,11 @@ def rate(call: Callable[[], object], seconds: float, rows: int = 1) -> float:
 def crowded_rate(call: Call, seconds: float) -> float:
     """Calls a second, with IN_FLIGHT of them under way."""
     started, count = time.perf_counter(), IN_FLIGHT
-    futures = deque(call.method.future(call.request) for _ in range(IN_FLIGHT))
+    futures = deque(call.method.future(call.request, metadata=call.metadata) for _ in range(IN_FLIGHT))
     while futures:
         futures.popleft().result()
         if time.perf_counter() - started < seconds:
-            futures.append(call.method.future(call.request))
+            futures.append(call.method.future(call.request, metadata=call.metadata))
             count += 1
     return count / (time.perf_counter() - started)
 
@@ -55,4 +56,4 @@ def crowded_rate(call: Call, seconds: float) -> float:
 def streamed_rate(call: Call, seconds: float) -> float:
     """Messages a second over one stream. Their number is fixed, as sending runs far ahead of replies."""
     count = int(5000 * seconds)
-    return count / timed(lambda: list(call.method(iter([call.request] * count))))
+    return count / timed(lambda: list(call.method(iter([call.request] * count), metadata=call.metadata)))

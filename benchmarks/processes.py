@@ -46,11 +46,20 @@ def running(
 
 @contextmanager
 def neurond_server(scratch: Path) -> Iterator[str]:
-    """`neurond serve` at its defaults. Yields its address."""
+    """`neurond serve` at its defaults, on the store in NEUROND_HOME, where clients find its token.
+
+    Yields its address.
+    """
     address = f"127.0.0.1:{free_port()}"
-    command = [*NEUROND, "serve", "--listen", address, "--home", str(scratch / "served")]
+    command = [*NEUROND, "serve", "--listen", address]
     with running(command, scratch / "neurond.log", lambda log: '"serving"' in log):
         yield address
+
+
+def authorization() -> tuple[tuple[str, str], ...]:
+    """The metadata that a bare channel needs to predict on `neurond_server`."""
+    token = subprocess.check_output([*NEUROND, "token", "--predict"], text=True).strip()
+    return (("authorization", f"Bearer {token}"),)
 
 
 def worker(threads: int) -> ProcessPoolExecutor:

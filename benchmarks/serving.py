@@ -26,7 +26,7 @@ from benchmarks.harness import (
     row,
 )
 from benchmarks.load import Call
-from benchmarks.processes import free_port, neurond_server, running
+from benchmarks.processes import authorization, free_port, neurond_server, running
 from benchmarks.shapes import SHAPES
 from benchmarks.trainers import sklearn_classifier
 from neurond import Client, wire
@@ -44,6 +44,7 @@ class Bench:
         self.x = SHAPE.data()[0][:BULK_ROWS]
         self.model = nn_core.create(SHAPE.layers, weights=SHAPE.weights_by_neuron())
         addresses = {"neurond": stack.enter_context(neurond_server(options.scratch))}
+        self.metadata = authorization()  # every side is sent it, so that it costs the client the same
         self.client = stack.enter_context(Client(addresses["neurond"]))
         self.client.create_network("table", SHAPE.layers, weights=SHAPE.weights_by_neuron())
         addresses["echo"] = stack.enter_context(echo_server(options.scratch))
@@ -74,7 +75,7 @@ class Bench:
         )
         sides = {side: partial(load.crowded_rate, call) for side, call in self._matrix_calls(1).items()}
         for side, method in (("neurond", SERVICE + "PredictStream"), ("echo", "/Echo/Stream")):
-            call = Call(self.channels[side].stream_stream(method), request.SerializeToString())
+            call = Call(self.channels[side].stream_stream(method), request.SerializeToString(), self.metadata)
             sides[side] = partial(load.streamed_rate, call)
         figures = self._measure(lambda press, seconds: press(seconds), sides)
         case = f"Single rows streamed, {'replies merged' if merge else 'a reply each'}, rows/s"
@@ -127,7 +128,7 @@ class Bench:
     def _calls(self, request: pb.PredictRequest) -> dict[str, Call]:
         methods = {"neurond": SERVICE + "Predict", "echo": "/Echo/Call"}
         return {
-            side: Call(self.channels[side].unary_unary(method), request.SerializeToString())
+            side: Call(self.channels[side].unary_unary(method), request.SerializeToString(), self.metadata)
             for side, method in methods.items()
         }
 
@@ -154,7 +155,7 @@ class Bench:
         return calls
 
     def _infer(self, request: bytes) -> Call:
-        return Call(self.channels["MLServer"].unary_unary(mlserver_peer.INFER), request)
+        return Call(self.channels["MLServer"].unary_unary(mlserver_peer.INFER), request, self.metadata)
 
     def _check(self, answers: np.ndarray) -> None:
         np.testing.assert_allclose(answers, self.model.predict(self.x[: len(answers)]), atol=1e-4)

@@ -29,6 +29,13 @@ def shared_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def closed_server(tmp_path_factory):
+    """At its defaults, so it asks for the tokens that it generated."""
+    with Daemon(tmp_path_factory.mktemp("closed") / "home", closed=True) as daemon:
+        yield daemon
+
+
+@pytest.fixture(scope="session")
 def remote(shared_server):
     with Client(shared_server.address) as client:
         yield client

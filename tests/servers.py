@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+
+from neurond.addresses import is_loopback
 
 NEUROND = [sys.executable, "-m", "neurond"]
 
@@ -23,11 +26,17 @@ def wait_for(condition, seconds=60):
 
 
 class Daemon:
-    """Started again, it listens on the same address."""
+    """Started again, it listens on the same address.
 
-    def __init__(self, home, *options, listen="127.0.0.1:0", env=None):
+    One on loopback that is given no token runs with --no-token, unless it is `closed`, as a user's is.
+    """
+
+    def __init__(self, home, *options, listen="127.0.0.1:0", env=None, closed=False):
         self.home, self.address = home, listen
         self._options, self._environment = list(map(str, options)), clean_environment(**env or {})
+        given = any(re.search("(admin|predict).token", word, re.I) for word in [*self._options, *(env or ())])
+        if is_loopback(listen) and not (closed or given):
+            self._options.append("--no-token")
         self._log_path = home.with_name(home.name + ".log")
 
     def __enter__(self):

@@ -54,10 +54,11 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
 
 
 @pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md")
-def test_shell_examples_succeed(page, shared_server):
+def test_shell_examples_succeed(page, closed_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not on the PATH")
-    assert run_shell("".join(blocks(page, "sh")), NEUROND_SERVER=shared_server.address)
+    script = "".join(blocks(page, "sh"))
+    assert run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
 
 
 @pages_with("pycon")

@@ -27,6 +27,7 @@ class Base:
     ) -> None:
         """Connect to `server`, HOST:PORT. With none, start one privately on the store in `home`.
 
+        A server of the store in `home` needs no `token`, since the client finds it there.
         `ca` is a certificate to trust, and turns TLS on, as does https:// before the address. `cert`
         and `key` identify this client. `insecure` lets a token go unencrypted to another machine. Each
         argument defaults to its variable, such as NEUROND_SERVER. `timeout` is for single calls.
@@ -36,9 +37,9 @@ class Base:
             files = tls_files(ca=ca, cert=cert, key=key)
             if insecure is None:
                 insecure = os.environ.get("NEUROND_INSECURE", "").lower() in ("1", "true", "yes")
-            self._connection = connect(
-                server, timeout, token or os.environ.get("NEUROND_TOKEN", ""), insecure, files
-            )
+            token = token or os.environ.get("NEUROND_TOKEN", "")
+            home = None if token else store_folder(home)
+            self._connection = connect(server, timeout, token, insecure, files, home)
             self.location = f"the server at {server}"
         else:
             self._connection = connect_locally(store_folder(home), timeout)

@@ -7,6 +7,7 @@ from pathlib import Path
 from neurond.errors import invalid
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+SEVERAL = ("dns:///", "ipv4:")  # before a name that resolves to several servers, or a list of them
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -16,12 +17,27 @@ def split_address(address: str) -> tuple[str, int]:
     return host, int(port)
 
 
+def target_of(address: str) -> str:
+    """The address as gRPC takes it, which is not as a URL."""
+    return address.removeprefix("https://").removeprefix("http://").rstrip("/")
+
+
+def addresses_in(target: str) -> list[str]:
+    """Each HOST:PORT of a server's address, in any form that a client takes."""
+    return target_of(target).removeprefix(SEVERAL[0]).removeprefix(SEVERAL[1]).split(",")
+
+
+def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None for a name."""
+    try:
+        return ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return None
+
+
 def is_loopback(address: str) -> bool:
     host = split_address(address)[0]
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+    return ip.is_loopback if (ip := ip_of(host)) else host.lower() == "localhost"
 
 
 def store_folder(home: str | os.PathLike[str] | None = None) -> Path:

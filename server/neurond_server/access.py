@@ -34,8 +34,8 @@ class Tokens(NamedTuple):
         if not (given and hmac.compare_digest(given, self.predict.encode())):
             problem = "the token is wrong" if header else "this server needs a token"
             remedy = (
-                "set NEUROND_TOKEN, or the authorization header, to the token that the server was started "
-                "with, or if none, to what `neurond token` prints there"
+                "set NEUROND_TOKEN, or the authorization header, to what `neurond token` prints where the "
+                "server runs. There, its owner need only set NEUROND_HOME to the server's --home"
             )
             raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
         if admin_only:
@@ -46,11 +46,14 @@ class Tokens(NamedTuple):
 def kept_token(home: Path, role: str) -> str:
     """The store's own token for a role, made when it is first asked for."""
     path = home / f"{role}.token"
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(home / "secrets.lock"):
-        if not path.exists():
-            _write_private(path, secrets.token_hex(24).encode())
-    return path.read_text().strip()
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(home / "secrets.lock"):
+            if not (path.exists() and path.read_bytes().strip()):
+                _write_private(path, secrets.token_hex(24).encode())
+        return path.read_text().strip()
+    except OSError as error:
+        raise InputError(f"cannot keep a token in {path}: {error.strerror}", "home") from None
 
 
 def self_signed(home: Path, hosts: Sequence[str]) -> tuple[Path, Path]:

@@ -7,6 +7,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import grpc
 
 from neurond.addresses import is_loopback, split_address
 from neurond.errors import InvalidInputError
+from neurond.server_records import recorded
 from neurond_server import extras, logs
 from neurond_server.access import Tokens, kept_token, self_signed
 from neurond_server.errors import log
@@ -43,6 +45,7 @@ class Options:
     threads: int | None
     admin_token: str | None
     predict_token: str | None
+    no_token: bool
     tls_cert: Path | None
     tls_key: Path | None
     tls_client_ca: Path | None
@@ -83,8 +86,9 @@ def serve(options: Options) -> None:
         observe=metrics.observe if metrics else None,
     )
     credentials = _credentials(options)
+    listening = _bind("listen", options.listen, lambda address: _listen(server, address, credentials))
     fields = {
-        "address": _bind("listen", options.listen, lambda address: server.listen(address, credentials)),
+        "address": listening,
         "store": "shared" if shared else str(options.home),
         "tls": bool(credentials),
         "token": bool(tokens),
@@ -94,10 +98,17 @@ def serve(options: Options) -> None:
         fields["health"] = _bind("health", options.health, server.listen_for_probes)
     if metrics and options.metrics:
         fields["metrics"] = _bind("metrics", options.metrics, lambda address: metrics.serve(address, server))
-    server.start()
-    threading.Thread(target=_get_ready, args=(server, fields), daemon=True).start()
-    while not signals:  # a signal that lands on another thread would not end a longer wait
-        time.sleep(0.1)
+    with ExitStack() as record:  # it goes before the port does
+        try:
+            record.enter_context(recorded(options.home, listening, tokens._asdict() if tokens else {}))
+        except OSError as error:  # a full disk must not stop predictions
+            log.warning(
+                "unrecorded, so its owner too must give a token", extra={"fields": {"cause": error.strerror}}
+            )
+        server.start()
+        threading.Thread(target=_get_ready, args=(server, fields), daemon=True).start()
+        while not signals:  # a signal that lands on another thread would not end a longer wait
+            time.sleep(0.1)
     log.info("stopping")
     server.stop(options.drain_seconds)
     log.info("stopped")
@@ -136,6 +147,17 @@ def _bind(option: str, address: str, bind: Callable[[str], int]) -> str:
         raise InputError(f"cannot listen on {address}: it is in use or not this machine's", option) from None
 
 
+def _listen(server: Server, address: str, credentials: grpc.ServerCredentials | None) -> int:
+    host, port = split_address(address)
+    if host.lower() != "localhost":
+        return server.listen(address, credentials)
+    # gRPC would settle for either of the name's addresses, and the owner's token goes to the first.
+    port = server.listen(f"127.0.0.1:{port}", credentials)
+    with suppress(RuntimeError):
+        server.listen(f"[::1]:{port}", credentials)
+    return port
+
+
 def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
     if not is_cached():
         log.info("compiling for this CPU, which happens once and takes about 20 s")
@@ -148,10 +170,16 @@ def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
 
 def _tokens(options: Options) -> Tokens | None:
     given = {"admin": options.admin_token, "predict": options.predict_token}
-    if is_loopback(options.listen) and not any(given.values()):
+    if options.no_token:
+        if not is_loopback(options.listen):
+            raise InputError(
+                f"is for loopback only, and other machines can reach {options.listen}", "no_token"
+            )
+        if any(given.values()):
+            raise InputError("cannot go with --admin-token or --predict-token; choose one", "no_token")
         return None
     for role, token in given.items():
-        if options.database and not token:
+        if options.database and not token and not is_loopback(options.listen):
             remedy = f"set NEUROND_{role.upper()}_TOKEN to one secret on all of them"
             raise InputError(
                 f"each server of a shared store would make up its own; {remedy}", f"{role}_token"

@@ -14,7 +14,7 @@ def protocol(channel):
 
 @pytest.fixture(scope="package")
 def guarded(tmp_path_factory):
-    """A server that asks for tokens."""
+    """A server that is given its tokens."""
     tokens = {"NEUROND_ADMIN_TOKEN": ADMIN, "NEUROND_PREDICT_TOKEN": PREDICT}
     with (
         Daemon(tmp_path_factory.mktemp("guarded") / "store", env=tokens) as daemon,

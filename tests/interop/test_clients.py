@@ -8,19 +8,25 @@ from pathlib import Path
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from interop.helpers import orders
+from interop.helpers import ADMIN, PREDICT, orders
+from neurond import Client
 from neurond_server.inference import SERVICE
 
 TABLE, MATRIX = orders(12, seed=3), [[1.5, 2.0], [7.25, 0.5]]
 
 
 @pytest.fixture
-def run(shared_server, returns, trend, echo):
+def run(guarded, remote, returns, trend, echo, tmp_path):
     def run(package):
         variable = f"{package.upper()}_PYTHON"
         if not os.environ.get(variable):
             pytest.skip(f"{variable} does not name a Python that has {package}")
-        job = {"address": shared_server.address, "classifier": returns, "regressor": trend, "echo": echo}
+        job = {"address": guarded.address, "token": PREDICT}
+        with Client(guarded.address, token=ADMIN) as admin:
+            for role, network in {"classifier": returns, "regressor": trend, "echo": echo}.items():
+                remote.save(network, tmp_path / role)
+                job[role] = f"{package}-{role}"
+                admin.load(job[role], tmp_path / role)
         job |= {"table": {name: column.tolist() for name, column in TABLE.items()}, "matrix": MATRIX}
         command = [os.environ[variable], "-I", Path(__file__).parent / f"clients/with_{package}.py"]
         done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, timeout=300)

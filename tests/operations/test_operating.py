@@ -39,8 +39,8 @@ def options_of(monkeypatch):
 @pytest.mark.parametrize("option", SERVE.params, ids=lambda option: option.name)
 def test_every_option_is_also_a_variable_and_is_documented(option, options_of, monkeypatch):
     value, flag = "streams=7" if option.name == "limit" else "7", option.opts[0]
-    default, flagged = options_of(), options_of(flag, value)
-    monkeypatch.setenv(f"NEUROND_{option.name.upper()}", value)
+    default, flagged = options_of(), options_of(flag) if option.is_flag else options_of(flag, value)
+    monkeypatch.setenv(f"NEUROND_{option.name.upper()}", "1" if option.is_flag else value)
     assert options_of() == flagged != default
     assert f"| `{flag}" in (ROOT / "docs/deployment.md").read_text()
 
@@ -61,6 +61,8 @@ def test_the_default_address_is_loopback(options_of):
         ("--log-level loud", "choose from"),
         ("--admin-token short", "at least 16"),
         (f"--admin-token {'a' * 16} --predict-token {'a' * 16}", "must differ"),
+        ("--no-token --listen 0.0.0.0:0", "loopback only"),
+        (f"--no-token --admin-token {'a' * 16}", "choose one"),
         ("--tls-key absent", "needs both"),
         ("--tls-cert absent --tls-key absent", "PEM certificate"),
         ("--self-signed localhost:50051", "without a port"),
@@ -73,7 +75,7 @@ def test_a_bad_option_is_one_clear_error(words, complaint, monkeypatch, tmp_path
     monkeypatch.setattr("neurond_server.logs._take_over", lambda _: None)
     with pytest.raises(NeurondError, match=complaint):
         SERVE.main(
-            [*words.split(), "--home", str(tmp_path), "--listen", "127.0.0.1:0"], standalone_mode=False
+            ["--home", str(tmp_path), "--listen", "127.0.0.1:0", *words.split()], standalone_mode=False
         )
 
 

@@ -52,7 +52,9 @@ def refusal(monkeypatch, tmp_path):
 def test_half_a_set_up_is_refused(refusal):
     assert "needs --blobs" in refusal(database="d") and "needs --database" in refusal(blobs="b")
     assert "give --database and --blobs" in refusal(ray="127.0.0.1:1")
-    assert "NEUROND_PREDICT_TOKEN" in refusal("--admin-token", "a" * 16, database="d", blobs="b")
+    assert "NEUROND_PREDICT_TOKEN" in refusal(
+        "--admin-token", "a" * 16, listen="0.0.0.0:0", database="d", blobs="b"
+    )
 
 
 @pytest.mark.parametrize(("module", "extra"), [("psycopg", "postgres"), ("obstore", "s3"), ("ray", "ray")])

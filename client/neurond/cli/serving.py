@@ -10,10 +10,12 @@ import typer
 from typer import Option
 
 from neurond._local import server_module
+from neurond._routing import is_named_by
 from neurond.addresses import DEFAULT_ADDRESS, store_folder
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, pairs
-from neurond.errors import NeurondError
+from neurond.errors import NeurondError, invalid
+from neurond.server_records import running_servers
 
 app = typer.Typer()
 
@@ -40,7 +42,7 @@ def _server_errors() -> Iterator[None]:
 def serve(
     context: typer.Context,
     listen: Annotated[
-        str, _option("listen", "Off loopback, callers need a token.", metavar="HOST:PORT")
+        str, _option("listen", "The address to serve on.", metavar="HOST:PORT")
     ] = DEFAULT_ADDRESS,
     home: Home = None,
     database: Annotated[str | None, Database] = None,
@@ -54,11 +56,15 @@ def serve(
         int | None, _option("threads", "Threads for each job. Default: the cores allowed; on Ray, 1.", min=1)
     ] = None,
     admin_token: Annotated[
-        str | None, _option("admin_token", "Opens every call. Default: generated, where needed.")
+        str | None, _option("admin_token", "Opens every call. Default: generated.")
     ] = None,
     predict_token: Annotated[
         str | None, _option("predict_token", "Opens only predicting and classifying.")
     ] = None,
+    no_token: Annotated[
+        bool,
+        Option("--no-token", envvar="NEUROND_NO_TOKEN", help="Let in every local account. Loopback only."),
+    ] = False,
     tls_cert: Annotated[Path | None, _option("tls_cert", "Serve TLS with this certificate chain.")] = None,
     tls_key: Annotated[Path | None, _option("tls_key", "The certificate's private key.")] = None,
     tls_client_ca: Annotated[
@@ -121,13 +127,29 @@ def share(
 def token(
     predict: Annotated[bool, Option("--predict", help="Print the token that only predicts.")] = False,
     home: Home = None,
+    server: Server = None,
     as_json: Json = False,
 ) -> None:
-    """Print the token that a server on this store asks for: the environment's, or else its own."""
-    role = "predict" if predict else "admin"
-    configured = os.environ.get(f"NEUROND_{role.upper()}_TOKEN")
-    found = configured or server_module("access").kept_token(store_folder(home), role)
+    """Print the token that this store's running server takes, or else the one that its next will."""
+    role, folder = "predict" if predict else "admin", store_folder(home)
+    found = _running_token(folder, role, server) or os.environ.get(f"NEUROND_{role.upper()}_TOKEN")
+    if not found:
+        with _server_errors():
+            found = server_module("access").kept_token(folder, role)
     show_json({"role": role, "token": found}) if as_json else show(found)
+
+
+def _running_token(home: Path, role: str, server: str | None) -> str | None:
+    running = running_servers(home)
+    named = server or os.environ.get("NEUROND_SERVER")
+    chosen = [each for each in running if named and is_named_by(each, named)]
+    if server and not chosen:
+        raise invalid("server", f"no server of the store in {home} runs at {server}")
+    tokens = {each.tokens[role] for each in chosen or running if each.tokens}
+    if len(tokens) > 1:
+        addresses = ", ".join(sorted(each.address for each in running))
+        raise invalid("server", f"this store's servers take different tokens; name one of {addresses}")
+    return next(iter(tokens), None)
 
 
 @app.command()

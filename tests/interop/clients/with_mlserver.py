@@ -13,11 +13,12 @@ from mlserver.types import Parameters, RequestOutput
 job = json.load(sys.stdin)
 channel = grpc.insecure_channel(job["address"], [("grpc.enable_http_proxy", 0)])
 stub = dataplane_pb2_grpc.GRPCInferenceServiceStub(channel)
+token = [("authorization", f"Bearer {job['token']}")]
 
 
 def infer(network, request, raw):
     message = converters.ModelInferRequestConverter.from_types(request, network, use_raw=raw)
-    return converters.ModelInferResponseConverter.to_types(stub.ModelInfer(message))
+    return converters.ModelInferResponseConverter.to_types(stub.ModelInfer(message, metadata=token))
 
 
 def answers(raw):
@@ -42,15 +43,17 @@ def answers(raw):
     }
 
 
-about = stub.ModelMetadata(dataplane_pb2.ModelMetadataRequest(name=job["classifier"]))
+about = stub.ModelMetadata(dataplane_pb2.ModelMetadataRequest(name=job["classifier"]), metadata=token)
 report = {
     "server": [
         stub.ServerLive(dataplane_pb2.ServerLiveRequest()).live,
         stub.ServerReady(dataplane_pb2.ServerReadyRequest()).ready,
-        stub.ServerMetadata(dataplane_pb2.ServerMetadataRequest()).name,
+        stub.ServerMetadata(dataplane_pb2.ServerMetadataRequest(), metadata=token).name,
     ],
     "ready": [
-        stub.ModelReady(dataplane_pb2.ModelReadyRequest(name=job["classifier"], version=version)).ready
+        stub.ModelReady(
+            dataplane_pb2.ModelReadyRequest(name=job["classifier"], version=version), metadata=token
+        ).ready
         for version in ("1", "2")
     ],
     "inputs": [each.name for each in converters.ModelMetadataResponseConverter.to_types(about).inputs],
