@@ -1,14 +1,20 @@
 """What every release has written still opens, and answers as it did."""
 
+import contextlib
+import gzip
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import psycopg
 import pytest
 
-from neurond import Client
+from neurond import Client, InvalidInputError
+from neurond_server.store.s3 import S3
 from operations.helpers import ROOT, catalogue_of
+from servers import Daemon
+from shared.replicas import replica
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").iterdir())
 
@@ -31,18 +37,55 @@ def test_its_model_files_load(release, suffix, remote, name):
         answers_as_it_did(remote, name + kind, case)
 
 
-def test_its_store_opens_and_takes_more(release, tmp_path):
-    home = shutil.copytree(release / "store", tmp_path / "store")
+def local_copy(release, home):
+    shutil.copytree(release / "store", home)
     with catalogue_of(home) as catalogue:
         catalogue.execute("UPDATE datasets SET used = strftime('%s', 'now')")  # or they would have expired
-    with Client(home=home) as client:
-        for name, case in expected(release).items():
-            answers_as_it_did(client, name, case)
-        assert client.get_network("plain").aliases == {"canary": 1, "live": 2}
-        assert client.rollback("plain").aliases["live"] == 1
-        assert [client.watch(job.id).result().live for job in client.list_jobs()] == [True] * 4
-        penguins = max(client.list_datasets(), key=lambda dataset: dataset.size_bytes)
-        assert client.train("classifier", penguins, warm_start=True, epochs=1).version == 2
+    return home
+
+
+def shared_copy(release, shared):
+    with psycopg.connect(shared.database) as connection:
+        connection.execute(gzip.decompress((release / "postgres.sql.gz").read_bytes()))
+        connection.execute("UPDATE datasets SET used = extract(epoch FROM now())")
+        objects = S3(shared.blobs, connection.execute("SELECT identity FROM overall").fetchone()[0])
+    objects.write("neurond-store", b"")
+    for blob in (release / "store/blobs").iterdir():
+        objects.upload(blob.name, blob)
+    return shared
+
+
+def holds_everything(client, release):
+    for name, case in expected(release).items():
+        answers_as_it_did(client, name, case)
+    assert client.get_network("plain").aliases == {"canary": 1, "live": 2}
+    assert client.rollback("plain").aliases["live"] == 1
+    jobs = client.list_jobs()
+    assert len(jobs) > len(expected(release)) and all(client.watch(job.id).result().live for job in jobs)
+
+
+def penguins_of(client):
+    for dataset in client.list_datasets():
+        with contextlib.suppress(InvalidInputError):
+            client.evaluate("classifier", dataset)
+            return dataset
+    pytest.fail("the classifier's rows are gone")
+
+
+@pytest.mark.parametrize("place", ["local", "shared"])
+def test_its_store_opens_and_takes_more(release, place, tmp_path, request):
+    if place == "local":
+        daemon = Daemon(local_copy(release, tmp_path / "store"))
+    elif (release / "postgres.sql.gz").exists():
+        daemon = replica(tmp_path / "cache", shared_copy(release, request.getfixturevalue("new_shared")()))
+    else:
+        pytest.skip("this release had no shared store")
+    with daemon, Client(daemon.address, home=daemon.home) as client:
+        holds_everything(client, release)
+        for job in client.list_jobs("halfway"):
+            rows = [progress.rows for progress in client.watch(job.id)]
+            assert rows == sorted(rows), "it began anew"
+        assert client.train("classifier", penguins_of(client), warm_start=True, epochs=1).version == 2
 
 
 def test_it_holds_no_path_of_the_machine_that_made_it(release):

@@ -140,7 +140,7 @@ def test_a_writer_that_stalls_is_thrown_out(store, midway, monkeypatch):
 
 @pytest.fixture
 def local(tmp_path):
-    home = shutil.copytree(RELEASES[-1] / "store", tmp_path / "local")
+    home = shutil.copytree(RELEASES[0] / "store", tmp_path / "local")
     with closing(Store(home)) as store:
         execute(store, "UPDATE datasets SET used = strftime('%s', 'now')")  # or they would have expired
     return home
@@ -170,7 +170,7 @@ def test_a_copy_that_is_interrupted_shows_nothing_and_can_be_run_again(local, st
     server.start()
     try:
         with Client(f"127.0.0.1:{port}") as client:
-            for name, case in expected(RELEASES[-1]).items():
+            for name, case in expected(RELEASES[0]).items():
                 answers_as_it_did(client, name, case)
             assert [client.watch(job.id).result().live for job in client.list_jobs()] == [True] * 4
             assert client.rollback("plain").aliases == {"canary": 1, "live": 1}
