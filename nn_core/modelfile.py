@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -60,9 +62,12 @@ class _Envelope(msgspec.Struct, omit_defaults=True):
 def save(model: Model, path: str | Path) -> None:
     """Write a model file, as JSON if its name ends in .json. A failure leaves an earlier file whole."""
     path = Path(path)
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}")
     try:
-        partial.write_bytes(dump(model, readable=path.suffix.lower() == ".json"))
+        with partial.open("xb") as file:
+            file.write(dump(model, readable=path.suffix.lower() == ".json"))
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -6,14 +6,13 @@ import os
 from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from neurond._frames import Columns, distinct
 from neurond._frames import Listing as Listing
 from neurond._frames import Result as Result
 from neurond._text import METRICS, cell, counted, label_text, table
-from neurond.errors import invalid
+from neurond.files import output_file
 
 if TYPE_CHECKING:
     import numpy as np
@@ -299,6 +298,32 @@ class Job(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class Damage(Result):
+    subject: str
+    message: str
+    file: str
+
+
+@dataclass(frozen=True, repr=False)
+class StoreCheck(Result):
+    files: int
+    size_bytes: int
+    damaged: Listing[Damage]
+    unused_files: int
+    unused_bytes: int
+    unused: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class StoreContents(Result):
+    networks: int
+    versions: int
+    datasets: int
+    jobs: int
+    left_out: list[str]
+
+
+@dataclass(frozen=True, repr=False)
 class Predictions(Result):
     version: int
     names: list[str]
@@ -393,10 +418,8 @@ class Report:
     html: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        try:
-            Path(path).expanduser().write_text(self.html, encoding="utf-8")
-        except OSError as error:
-            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+        with output_file(path) as file:
+            file.write(self.html.encode())
 
     def _repr_html_(self) -> str:
         frame = 'sandbox title="neurond report" width="100%" height="720" style="border: 0"'
