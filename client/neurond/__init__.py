@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from neurond.errors import (
     AccessError,
     AlreadyExistsError,
+    DamagedError,
     DivergedError,
     InvalidInputError,
     JobError,
@@ -25,6 +26,7 @@ __all__ = [
     "AlreadyExistsError",
     "AsyncClient",
     "Client",
+    "DamagedError",
     "DivergedError",
     "InvalidInputError",
     "JobError",

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from types import ModuleType
 
-from neurond.errors import NeurondError, PreconditionError
+from neurond.errors import DamagedError, NeurondError, PreconditionError
 
 
 def server_module(name: str) -> ModuleType:
@@ -26,6 +26,8 @@ class LocalServer:
         module = server_module("server")
         try:
             self._server = module.Server(home, local=True)
+        except server_module("errors").DamagedError as error:
+            raise DamagedError(str(error), "DATA_LOSS") from None
         except (OSError, server_module("errors").ServiceError) as error:
             raise NeurondError(f"cannot open the store in {home}: {error}", "UNAVAILABLE") from None
         self._folder = tempfile.TemporaryDirectory(prefix="neurond-")

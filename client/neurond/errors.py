@@ -33,6 +33,10 @@ class LimitError(NeurondError):
     """One of the server's limits was reached, or its disk is full."""
 
 
+class DamagedError(NeurondError):
+    """Something in the store is missing or has been altered. `Client.check` finds all that is."""
+
+
 class AccessError(NeurondError):
     """The token is absent, wrong or too weak, or cannot be sent safely."""
 

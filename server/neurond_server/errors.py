@@ -28,6 +28,7 @@ class Reason(StrEnum):
     IN_USE = "IN_USE"
     LIMIT_REACHED = "LIMIT_REACHED"
     DISK_FULL = "DISK_FULL"
+    DATA_LOSS = "DATA_LOSS"
     NO_TOKEN = "NO_TOKEN"
     NOT_ALLOWED = "NOT_ALLOWED"
     INTERRUPTED = "INTERRUPTED"
@@ -46,6 +47,7 @@ _CODES = {
     Reason.IN_USE: grpc.StatusCode.FAILED_PRECONDITION,
     Reason.LIMIT_REACHED: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Reason.DISK_FULL: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Reason.DATA_LOSS: grpc.StatusCode.DATA_LOSS,
     Reason.NO_TOKEN: grpc.StatusCode.UNAUTHENTICATED,
     Reason.NOT_ALLOWED: grpc.StatusCode.PERMISSION_DENIED,
     Reason.INTERRUPTED: grpc.StatusCode.ABORTED,
@@ -61,6 +63,25 @@ class ServiceError(Exception):
     def __init__(self, reason: Reason, message: str, field: str = "") -> None:
         super().__init__(message)
         self.reason, self.field = reason, field
+
+
+class DamagedError(ServiceError):
+    """Something in the store is missing or has been altered. `subject` names it, as in "churn@3"."""
+
+    def __init__(self, message: str, subject: str = "") -> None:
+        super().__init__(Reason.DATA_LOSS, message)
+        self.subject = subject
+
+
+class GoneError(ServiceError):
+    """A version or a dataset was deleted between looking it up and reading its file."""
+
+    def __init__(self) -> None:
+        super().__init__(Reason.NOT_FOUND, "it was deleted while it was being read")
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class blaming:  # noqa: N801 (like contextlib's own; a generator would cost each prediction more)
@@ -92,7 +113,7 @@ def as_failure(error: Exception) -> Failure:
             Reason.LIMIT_REACHED,
             "the server ran out of memory; use less data or smaller layers",
         )
-    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    elif is_disk_full(error):
         reason, message = (
             Reason.DISK_FULL,
             "the server's disk is full, and nothing was changed; free some space",

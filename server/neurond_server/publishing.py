@@ -43,10 +43,10 @@ class Draft:
 
 
 @contextmanager
-def drafting(store: Store, artifact: Artifact, origin: str) -> Iterator[Draft]:
+def drafting(store: Store, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
     version, data = artifact.describe(origin), artifact.dump()
     version.size_bytes = len(data)
-    blob = store.blobs.put([data])
+    blob = store.blobs.put([data], f"model-{network}")
     with store.write(adopting=blob) as catalogue:
         yield Draft(catalogue, version, blob)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from neurond_server.artifact import Artifact
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.errors import GoneError, Reason, ServiceError
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.serving import Served
 from neurond_server.store import Catalogue, Store, StoredVersion
@@ -78,7 +78,7 @@ class Registry:
                 count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
             try:
                 served = self._load(stored, loaded)
-            except FileNotFoundError:  # deleted between the look-up and the read
+            except GoneError:
                 if attempts_left:
                     continue
                 raise

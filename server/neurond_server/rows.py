@@ -1,7 +1,6 @@
 """Table messages as sources for the table reader: taken as they are, spooled, or stored."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -16,8 +15,11 @@ from neurond import wire
 from neurond.keys import Keys
 from neurond.v1.data_pb2 import Column, Table
 from neurond.v1.resources_pb2 import Dataset
+from neurond_server.errors import DamagedError, GoneError
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.store import Store
+from neurond_server.store.datasets import dataset_id
+from neurond_server.store.scratch import ScratchFile
 from neurond_server.tables import Batch, Cells, Source, flat
 from neurond_server.tables.raw import Unordered
 from nn_core.columns import UNNAMED, Categories, Label
@@ -139,17 +141,28 @@ def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
         if not pieces.form:
             raise InputError("there are no rows; send at least one", field)
 
-    blob = store.blobs.put(chunks())
-    digest.update(pieces.form.encode())
+    blob = store.blobs.put(chunks(), "dataset")
+    key, is_file = dataset_id(digest, pieces.form), pieces.form == "file"
+    damaged = _damaged_blob(store, key)
     with store.write(adopting=blob) as catalogue:
-        return catalogue.datasets.add(
-            digest.hexdigest()[:32], blob, pieces.size, is_file=pieces.form == "file"
-        )
+        return catalogue.datasets.add(key, blob, pieces.size, is_file=is_file, replacing=damaged)
 
 
-def dataset_source(store: Store, dataset_id: str, field: str) -> Source:
+def _damaged_blob(store: Store, key: str) -> str:
+    """The blob of a dataset, if it has one and that is damaged."""
     with store.read() as catalogue:
-        dataset = catalogue.datasets.get(dataset_id)
+        blob = catalogue.datasets.blob_of(key)
+    try:
+        if blob:
+            store.blobs.verify(blob)
+    except (DamagedError, GoneError):
+        return blob or ""
+    return ""
+
+
+def dataset_source(store: Store, key: str, field: str) -> Source:
+    with store.read() as catalogue:
+        dataset = catalogue.datasets.get(key)
     return _source(store.blobs.path(dataset.blob), dataset.is_file, field)
 
 
@@ -158,9 +171,9 @@ class Spool:
 
     def __init__(self, store: Store, field: str) -> None:
         self._store, self._pieces, self._dataset = store, Pieces(field), ""
+        self._file = ScratchFile(store.blobs.folder)
 
     def __enter__(self) -> Self:
-        self._file = tempfile.NamedTemporaryFile(dir=self._store.blobs.folder)  # swept up after a crash
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -175,9 +188,8 @@ class Spool:
     def source(self) -> Source | None:
         if self._dataset:
             return dataset_source(self._store, self._dataset, self._pieces.field)
-        self._file.flush()
         is_file = self._pieces.form == "file"
-        return _source(Path(self._file.name), is_file, self._pieces.field) if self._pieces.form else None
+        return _source(self._file.path, is_file, self._pieces.field) if self._pieces.form else None
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """What the operations tests and the fault harness share."""
 
 import contextlib
+import os
 import sqlite3
 import subprocess
+import time
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -72,6 +74,14 @@ def execute(store, statement):
 def let_leases_lapse(store):
     """Spares a test the wait."""
     execute(store, "UPDATE jobs SET lease_ends = 0")
+
+
+def let_time_pass(store):
+    """Tidy as if two days had gone by."""
+    execute(store, "UPDATE blobs SET free_at = free_at - 48 * 3600")
+    for path in store.blobs.folder.iterdir():
+        os.utime(path, (time.time() - 48 * 3600,) * 2)
+    store.tidy(None)
 
 
 def plain_channel(address, *options):

@@ -1,12 +1,15 @@
 """Leases, clean-up and migrations, on the store itself: the local one and the shared one alike."""
 
 import errno
+import os
+import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -32,7 +35,7 @@ from neurond_server.jobs.training import run_job
 from neurond_server.publishing import drafting
 from neurond_server.rows import store_dataset
 from neurond_server.store import LeaseLostError, Store, schema
-from operations.helpers import execute, let_leases_lapse
+from operations.helpers import execute, let_leases_lapse, let_time_pass
 
 
 @pytest.fixture(params=["local", "shared"])
@@ -59,7 +62,7 @@ def claim(store, owner=""):
 
 
 def publish(store, lease):
-    with drafting(store, Artifact.of(nn_core.create("1,1")), "train") as draft:
+    with drafting(store, Artifact.of(nn_core.create("1,1")), "net", "train") as draft:
         publication = draft.publish(draft.catalogue.networks.get("net"))
         draft.catalogue.jobs.finish(lease, publication, cancelled=False)
     return publication.version.number
@@ -71,7 +74,11 @@ def state(store, job_id):
 
 
 def blobs(store):
-    return set(store.blobs.ages()) if store.shared else {path.name for path in store.blobs.folder.iterdir()}
+    """Those that are stored, once any that were dropped have had their hour in a bucket."""
+    if store.shared:
+        execute(store, "UPDATE blobs SET free_at = free_at - 3601")
+        store.blobs.sweep()
+    return set(store.blobs.storage.sizes())
 
 
 def test_a_stale_lease_can_neither_record_nor_publish(store):
@@ -104,7 +111,7 @@ def test_a_local_job_whose_every_process_died_is_interrupted(store, running):
 def test_a_job_that_makes_headway_survives_any_number_of_deaths(store):
     queue_job(store)
     for _ in range(10):
-        lease, blob = claim(store), store.blobs.put([b"checkpoint"])
+        lease, blob = claim(store), store.blobs.put([b"checkpoint"], "checkpoint")
         with store.write(adopting=blob) as catalogue:
             catalogue.jobs.keep_checkpoint(lease, 0, blob)
             catalogue.jobs.note_death(lease, "of SIGKILL")
@@ -113,25 +120,42 @@ def test_a_job_that_makes_headway_survives_any_number_of_deaths(store):
     assert blob not in blobs(store)
 
 
-def test_tidying_sweeps_only_old_blobs_that_nothing_refers_to(store, monkeypatch):
+def test_tidying_sweeps_a_blob_that_a_crash_left_but_never_one_with_no_record(store, tmp_path):
     queue_job(store), publish(store, claim(store))
+    store.blobs.storage.put("unknown", Path(shutil.copy(__file__, store.blobs.folder / "tmp")))
     kept = blobs(store)
-    orphan = store.blobs.put([b"about to be adopted, or left by a crash"])
+    orphan = store.blobs.put([b"about to be adopted, or left by a crash"], "dataset")
     store.tidy(None)
     assert blobs(store) == {*kept, orphan}
-    monkeypatch.setattr("neurond_server.store.store._ORPHAN_SECONDS", -60)
-    store.tidy(None)
-    assert blobs(store) == kept
-    store.check()
+    let_time_pass(store)
+    assert blobs(store) == kept and "unknown" in kept
 
 
 def test_an_upload_that_stalls_until_it_is_swept_is_not_acknowledged(store):
     def stalling():
         yield b"a,b\n"
-        store.blobs.sweep(set(), grace=-60)
+        for path in store.blobs.folder.iterdir():
+            os.utime(path, (0, 0))
+        store.tidy(None)
 
     with pytest.raises(FileNotFoundError):
-        store.blobs.put(stalling())
+        store.blobs.put(stalling(), "dataset")
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_the_version_that_a_job_began_from_stays_until_the_job_ends(store, running):
+    queue_job(store), publish(store, claim(store))
+    job_id, lease = queue_job(store), claim(store)
+    with drafting(store, Artifact.of(nn_core.create("1,1")), "net", "load") as draft:
+        draft.publish(network := draft.catalogue.networks.get("net"))
+        if not running:
+            draft.catalogue.jobs.release(lease)
+    with pytest.raises(ServiceError, match=f"job {job_id} began from net@1"), store.write() as catalogue:
+        catalogue.networks.delete_version(network, 1)
+    with store.write() as catalogue:
+        catalogue.jobs.abandon_all(network)
+        catalogue.networks.delete_version(network, 1)
+        assert catalogue.networks.version_numbers(network) == [2]
 
 
 def test_datasets_expire_unless_a_job_needs_them(store):
@@ -204,13 +228,13 @@ def test_a_trained_model_waits_for_the_store_unless_cancelled(tmp_path, trouble,
             job_id = catalogue.jobs.create(network, request, "").id
         lease, put, refusals = claim(store), store.blobs.put, [trouble] * 8
 
-        def refusing(chunks):
+        def refusing(chunks, label):
             if cancel:
                 with store.write() as catalogue:
                     catalogue.jobs.cancel(job_id)
             if refusals:
                 raise refusals.pop()
-            return put(chunks)
+            return put(chunks, label)
 
         monkeypatch.setattr(store.blobs, "put", refusing)
         monkeypatch.setattr("neurond_server.jobs.recorder._RETRY_SECONDS", 0)

@@ -18,9 +18,9 @@ from neurond_server.errors import ServiceError
 from neurond_server.server import Server
 from neurond_server.store import Store, postgres
 from neurond_server.store.bucket import Bucket
-from neurond_server.store.copying import copy_store
+from neurond_server.store.copying import share
 from nn_core import InputError
-from operations.helpers import ROOT, execute
+from operations.helpers import catalogue_of, execute, let_time_pass
 from operations.test_fixtures import RELEASES, answers_as_it_did, expected
 from shared.backends import PASSWORD, free_ports
 
@@ -93,12 +93,12 @@ def test_a_database_that_holds_other_tables_is_left_alone(new_shared, refusal):
 
 
 def test_two_stores_on_one_prefix_leave_each_others_blobs_alone(store, new_shared, tmp_path):
-    blob = store.blobs.put([b"mine"])
+    blob = store.blobs.put([b"mine"], "dataset")
     with closing(Store(tmp_path / "second", replace(new_shared(), blobs=store.shared.blobs))) as second:
-        second.blobs.put([b"theirs"])
-        second.blobs.sweep(set(), grace=-60)
-        assert not second.blobs.ages()
-    assert b"".join(store.blobs.download(blob)) == b"mine"
+        second.blobs.put([b"theirs"], "dataset")
+        let_time_pass(second)
+        assert not second.blobs.storage.sizes()
+    assert b"".join(store.blobs.read(blob)) == b"mine"
 
 
 def test_the_cache_drops_what_was_used_longest_ago_and_fetches_it_again(store):
@@ -106,7 +106,7 @@ def test_the_cache_drops_what_was_used_longest_ago_and_fetches_it_again(store):
         contents = [os.urandom(6 << 20) for _ in range(3)]  # each goes up in two parts
         names = []
         for age, content in enumerate(contents):
-            names.append(small.blobs.put([content]))
+            names.append(small.blobs.put([content], "dataset"))
             os.utime(small.blobs.path(names[-1]), (age, age))
         assert {path.name for path in small.blobs.folder.iterdir()} == set(names[1:])
         assert small.blobs.path(names[0]).read_bytes() == contents[0]
@@ -147,17 +147,17 @@ def local(tmp_path):
 
 
 def test_a_copy_that_is_interrupted_shows_nothing_and_can_be_run_again(local, store, monkeypatch, capsys):
-    def upload_three(self, *arguments, upload=Bucket.upload):
-        if len(self.ages()) == 3:
+    def upload_three(self, *arguments, upload=Bucket.put):
+        if len(self.sizes()) == 3:
             raise KeyboardInterrupt
         upload(self, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Bucket, "upload", upload_three)
-        copy_store(local, store.shared)
+        patch.setattr(Bucket, "put", upload_three)
+        share(local, store.shared)
     with store.read() as catalogue:
         assert not catalogue.blobs()
-    store.blobs.upload(min(store.blobs.ages()), ROOT / "LICENSE")  # and one of them is damaged
+    store.blobs.write(min(store.blobs.storage.sizes()), [b"other"])  # and one of them is damaged
 
     urls = ["--database", store.shared.database, "--blobs", store.shared.blobs]
     for uploads in (6, 0):
@@ -176,15 +176,16 @@ def test_a_copy_that_is_interrupted_shows_nothing_and_can_be_run_again(local, st
             assert client.rollback("plain").aliases == {"canary": 1, "live": 1}
     finally:
         server.stop()
-    with pytest.raises(InputError, match="holds something other"):
-        copy_store(local, store.shared)
+    with pytest.raises(ServiceError, match="holds something other"):
+        share(local, store.shared)
 
 
 def test_a_copy_needs_a_whole_store_to_copy(local, store, tmp_path):
     with pytest.raises(InputError, match="there is no store"):
-        copy_store(tmp_path / "typo", store.shared)
-    max((local / "blobs").iterdir()).unlink()
-    with pytest.raises(InputError, match="is gone"):
-        copy_store(local, store.shared)
+        share(tmp_path / "typo", store.shared)
+    with catalogue_of(local) as catalogue:
+        (local / "blobs" / catalogue.execute("SELECT blob FROM versions").fetchone()[0]).unlink()
+    with pytest.raises(ServiceError, match="is missing"):
+        share(local, store.shared)
     with store.read() as catalogue:
         assert not catalogue.blobs()

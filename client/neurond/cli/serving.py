@@ -118,7 +118,7 @@ def share(
     say(f"Copying the store in {store_folder(home)} to the shared one.")
     with _server_errors():
         shared = server_module("store").Shared(database, blobs)
-        counts = server_module("store.copying").copy_store(store_folder(home), shared)._asdict()
+        counts = server_module("store.copying").share(store_folder(home), shared)
     summary = ", ".join(f"{name} {count:,}" for name, count in counts.items())
     show_json(counts) if as_json else show(f"Copied and verified: {summary}.")
 

@@ -482,3 +482,107 @@ class Reading(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["columns", b"columns", "rows", b"rows", "task", b"task"]) -> None: ...
 
 global___Reading = Reading
+
+@typing.final
+class StoreCheck(google.protobuf.message.Message):
+    """What a check of the store found."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: builtins.int
+    SIZE_BYTES_FIELD_NUMBER: builtins.int
+    DAMAGED_FIELD_NUMBER: builtins.int
+    UNUSED_FILES_FIELD_NUMBER: builtins.int
+    UNUSED_BYTES_FIELD_NUMBER: builtins.int
+    UNUSED_FIELD_NUMBER: builtins.int
+    files: builtins.int
+    """The files that were read: one for each version, dataset and checkpoint."""
+    size_bytes: builtins.int
+    """The size of the intact ones."""
+    unused_files: builtins.int
+    """Files that this catalogue does not use. They may be a newer or a cloned catalogue's."""
+    unused_bytes: builtins.int
+    """Their size."""
+    @property
+    def damaged(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Damage]:
+        """Everything that is damaged."""
+
+    @property
+    def unused(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the first 1,000 of them."""
+
+    def __init__(
+        self,
+        *,
+        files: builtins.int = ...,
+        size_bytes: builtins.int = ...,
+        damaged: collections.abc.Iterable[global___Damage] | None = ...,
+        unused_files: builtins.int = ...,
+        unused_bytes: builtins.int = ...,
+        unused: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["damaged", b"damaged", "files", b"files", "size_bytes", b"size_bytes", "unused", b"unused", "unused_bytes", b"unused_bytes", "unused_files", b"unused_files"]) -> None: ...
+
+global___StoreCheck = StoreCheck
+
+@typing.final
+class Damage(google.protobuf.message.Message):
+    """Something in the store that is missing or has been altered."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    FILE_FIELD_NUMBER: builtins.int
+    subject: builtins.str
+    """What it is, such as "churn@3" or "the catalogue"."""
+    message: builtins.str
+    """What is wrong, and what to do."""
+    file: builtins.str
+    """The name of its file among the store's blobs. Empty for the catalogue."""
+    def __init__(
+        self,
+        *,
+        subject: builtins.str = ...,
+        message: builtins.str = ...,
+        file: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["file", b"file", "message", b"message", "subject", b"subject"]) -> None: ...
+
+global___Damage = Damage
+
+@typing.final
+class StoreContents(google.protobuf.message.Message):
+    """What a backup holds."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NETWORKS_FIELD_NUMBER: builtins.int
+    VERSIONS_FIELD_NUMBER: builtins.int
+    DATASETS_FIELD_NUMBER: builtins.int
+    JOBS_FIELD_NUMBER: builtins.int
+    LEFT_OUT_FIELD_NUMBER: builtins.int
+    networks: builtins.int
+    """How many networks."""
+    versions: builtins.int
+    """How many versions."""
+    datasets: builtins.int
+    """How many datasets."""
+    jobs: builtins.int
+    """How many jobs, finished or not."""
+    @property
+    def left_out(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Datasets and checkpoints that were left out for being damaged."""
+
+    def __init__(
+        self,
+        *,
+        networks: builtins.int = ...,
+        versions: builtins.int = ...,
+        datasets: builtins.int = ...,
+        jobs: builtins.int = ...,
+        left_out: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["datasets", b"datasets", "jobs", b"jobs", "left_out", b"left_out", "networks", b"networks", "versions", b"versions"]) -> None: ...
+
+global___StoreContents = StoreContents

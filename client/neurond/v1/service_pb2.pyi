@@ -1604,3 +1604,120 @@ class EvaluateResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["scores", b"scores", "version", b"version"]) -> None: ...
 
 global___EvaluateResponse = EvaluateResponse
+
+@typing.final
+class CheckStoreRequest(google.protobuf.message.Message):
+    """The request to CheckStore."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RECLAIM_FIELD_NUMBER: builtins.int
+    reclaim: builtins.bool
+    """Also delete the files that are not in use, and stop sparing files for other copies of the
+    catalogue. Those copies will be damaged.
+    """
+    def __init__(
+        self,
+        *,
+        reclaim: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["reclaim", b"reclaim"]) -> None: ...
+
+global___CheckStoreRequest = CheckStoreRequest
+
+@typing.final
+class CheckStoreResponse(google.protobuf.message.Message):
+    """One message from CheckStore."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: builtins.int
+    @property
+    def findings(self) -> neurond.v1.resources_pb2.StoreCheck:
+        """What has been found since the last message. Counts add up, and lists join."""
+
+    def __init__(
+        self,
+        *,
+        findings: neurond.v1.resources_pb2.StoreCheck | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["findings", b"findings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["findings", b"findings"]) -> None: ...
+
+global___CheckStoreResponse = CheckStoreResponse
+
+@typing.final
+class BackupRequest(google.protobuf.message.Message):
+    """The request to Backup."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___BackupRequest = BackupRequest
+
+@typing.final
+class BackupResponse(google.protobuf.message.Message):
+    """One message from Backup. The file is whole only if the stream ends without an error."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: builtins.int
+    CONTENTS_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """The file's next bytes."""
+    @property
+    def contents(self) -> neurond.v1.resources_pb2.StoreContents:
+        """In the last message: what the file holds."""
+
+    def __init__(
+        self,
+        *,
+        chunk: builtins.bytes = ...,
+        contents: neurond.v1.resources_pb2.StoreContents | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["contents", b"contents"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "contents", b"contents"]) -> None: ...
+
+global___BackupResponse = BackupResponse
+
+@typing.final
+class RestoreRequest(google.protobuf.message.Message):
+    """One message to Restore."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHUNK_FIELD_NUMBER: builtins.int
+    chunk: builtins.bytes
+    """The backup file's next bytes."""
+    def __init__(
+        self,
+        *,
+        chunk: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk"]) -> None: ...
+
+global___RestoreRequest = RestoreRequest
+
+@typing.final
+class RestoreResponse(google.protobuf.message.Message):
+    """The reply from Restore."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONTENTS_FIELD_NUMBER: builtins.int
+    @property
+    def contents(self) -> neurond.v1.resources_pb2.StoreContents:
+        """What the store now holds."""
+
+    def __init__(
+        self,
+        *,
+        contents: neurond.v1.resources_pb2.StoreContents | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["contents", b"contents"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["contents", b"contents"]) -> None: ...
+
+global___RestoreResponse = RestoreResponse

@@ -195,6 +195,21 @@ class NetworkServiceStub(object):
                 request_serializer=neurond_dot_v1_dot_service__pb2.EvaluateRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.EvaluateResponse.FromString,
                 _registered_method=True)
+        self.CheckStore = channel.unary_stream(
+                '/neurond.v1.NetworkService/CheckStore',
+                request_serializer=neurond_dot_v1_dot_service__pb2.CheckStoreRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.CheckStoreResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/neurond.v1.NetworkService/Backup',
+                request_serializer=neurond_dot_v1_dot_service__pb2.BackupRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.BackupResponse.FromString,
+                _registered_method=True)
+        self.Restore = channel.stream_unary(
+                '/neurond.v1.NetworkService/Restore',
+                request_serializer=neurond_dot_v1_dot_service__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.RestoreResponse.FromString,
+                _registered_method=True)
 
 
 class NetworkServiceServicer(object):
@@ -266,7 +281,8 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteVersion(self, request, context):
-        """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it.
+        """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it, or an
+        unfinished job began from it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -440,6 +456,31 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckStore(self, request, context):
+        """The store as a whole.
+
+        Verifies the catalogue and every file in use, and streams what it finds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+        with DATA_LOSS if a version is damaged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Restore(self, request_iterator, context):
+        """Streams a backup file into an empty store, whole or not at all. Fails with FAILED_PRECONDITION
+        if the store holds anything else.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_NetworkServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -597,6 +638,21 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.Evaluate,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.EvaluateRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.EvaluateResponse.SerializeToString,
+            ),
+            'CheckStore': grpc.unary_stream_rpc_method_handler(
+                    servicer.CheckStore,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.CheckStoreRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.CheckStoreResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.BackupRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.BackupResponse.SerializeToString,
+            ),
+            'Restore': grpc.stream_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.RestoreRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.RestoreResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1442,6 +1498,87 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/Evaluate',
             neurond_dot_v1_dot_service__pb2.EvaluateRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.EvaluateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckStore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/neurond.v1.NetworkService/CheckStore',
+            neurond_dot_v1_dot_service__pb2.CheckStoreRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.CheckStoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/neurond.v1.NetworkService/Backup',
+            neurond_dot_v1_dot_service__pb2.BackupRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Restore(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/neurond.v1.NetworkService/Restore',
+            neurond_dot_v1_dot_service__pb2.RestoreRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.RestoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

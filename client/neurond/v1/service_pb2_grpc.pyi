@@ -84,7 +84,9 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.DeleteVersionRequest,
         neurond.v1.service_pb2.DeleteVersionResponse,
     ]
-    """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it."""
+    """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it, or an
+    unfinished job began from it.
+    """
 
     PruneVersions: grpc.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.PruneVersionsRequest,
@@ -240,6 +242,31 @@ class NetworkServiceStub:
     ]
     """Scores one version on rows whose targets are known, storing nothing."""
 
+    CheckStore: grpc.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.CheckStoreRequest,
+        neurond.v1.service_pb2.CheckStoreResponse,
+    ]
+    """The store as a whole.
+
+    Verifies the catalogue and every file in use, and streams what it finds.
+    """
+
+    Backup: grpc.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.BackupRequest,
+        neurond.v1.service_pb2.BackupResponse,
+    ]
+    """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+    with DATA_LOSS if a version is damaged.
+    """
+
+    Restore: grpc.StreamUnaryMultiCallable[
+        neurond.v1.service_pb2.RestoreRequest,
+        neurond.v1.service_pb2.RestoreResponse,
+    ]
+    """Streams a backup file into an empty store, whole or not at all. Fails with FAILED_PRECONDITION
+    if the store holds anything else.
+    """
+
 class NetworkServiceAsyncStub:
     """Trains networks, keeps their versions and answers with them.
 
@@ -306,7 +333,9 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.DeleteVersionRequest,
         neurond.v1.service_pb2.DeleteVersionResponse,
     ]
-    """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it."""
+    """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it, or an
+    unfinished job began from it.
+    """
 
     PruneVersions: grpc.aio.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.PruneVersionsRequest,
@@ -462,6 +491,31 @@ class NetworkServiceAsyncStub:
     ]
     """Scores one version on rows whose targets are known, storing nothing."""
 
+    CheckStore: grpc.aio.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.CheckStoreRequest,
+        neurond.v1.service_pb2.CheckStoreResponse,
+    ]
+    """The store as a whole.
+
+    Verifies the catalogue and every file in use, and streams what it finds.
+    """
+
+    Backup: grpc.aio.UnaryStreamMultiCallable[
+        neurond.v1.service_pb2.BackupRequest,
+        neurond.v1.service_pb2.BackupResponse,
+    ]
+    """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+    with DATA_LOSS if a version is damaged.
+    """
+
+    Restore: grpc.aio.StreamUnaryMultiCallable[
+        neurond.v1.service_pb2.RestoreRequest,
+        neurond.v1.service_pb2.RestoreResponse,
+    ]
+    """Streams a backup file into an empty store, whole or not at all. Fails with FAILED_PRECONDITION
+    if the store holds anything else.
+    """
+
 class NetworkServiceServicer(metaclass=abc.ABCMeta):
     """Trains networks, keeps their versions and answers with them.
 
@@ -546,7 +600,9 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.service_pb2.DeleteVersionRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.DeleteVersionResponse, collections.abc.Awaitable[neurond.v1.service_pb2.DeleteVersionResponse]]:
-        """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it."""
+        """Deletes a version. Fails with FAILED_PRECONDITION while an alias points to it, or an
+        unfinished job began from it.
+        """
 
     @abc.abstractmethod
     def PruneVersions(
@@ -745,5 +801,36 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.EvaluateResponse, collections.abc.Awaitable[neurond.v1.service_pb2.EvaluateResponse]]:
         """Scores one version on rows whose targets are known, storing nothing."""
+
+    @abc.abstractmethod
+    def CheckStore(
+        self,
+        request: neurond.v1.service_pb2.CheckStoreRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.CheckStoreResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.CheckStoreResponse]]:
+        """The store as a whole.
+
+        Verifies the catalogue and every file in use, and streams what it finds.
+        """
+
+    @abc.abstractmethod
+    def Backup(
+        self,
+        request: neurond.v1.service_pb2.BackupRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.BackupResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.BackupResponse]]:
+        """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+        with DATA_LOSS if a version is damaged.
+        """
+
+    @abc.abstractmethod
+    def Restore(
+        self,
+        request_iterator: _MaybeAsyncIterator[neurond.v1.service_pb2.RestoreRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.service_pb2.RestoreResponse, collections.abc.Awaitable[neurond.v1.service_pb2.RestoreResponse]]:
+        """Streams a backup file into an empty store, whole or not at all. Fails with FAILED_PRECONDITION
+        if the store holds anything else.
+        """
 
 def add_NetworkServiceServicer_to_server(servicer: NetworkServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -29,14 +29,14 @@ class Services:
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
     ) -> Reply:
         """Act once, however often the request comes. The very next answer reflects it."""
-        with self.store.write() as catalogue:
+        with self.store.urgently(), self.store.write() as catalogue:
             reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
         self.registry.refresh()
         return reply
 
     @contextmanager
-    def publishing(self, artifact: Artifact, origin: str) -> Iterator[Draft]:
-        with drafting(self.store, artifact, origin) as draft:
+    def publishing(self, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
+        with drafting(self.store, artifact, network, origin) as draft:
             yield draft
         self.registry.refresh()
 

@@ -60,7 +60,7 @@ class Jobs(Services):
             yield pb.WatchJobResponse(event=event)
 
     def CancelJob(self, request: pb.CancelJobRequest, _: ServicerContext) -> pb.CancelJobResponse:
-        with self.store.write() as catalogue:
+        with self.store.urgently(), self.store.write() as catalogue:
             job = catalogue.jobs.cancel(request.job_id)
         self.feed.poll()
         return pb.CancelJobResponse(job=self._acknowledged(job))

@@ -103,7 +103,7 @@ class _Lesson:
         training.progress.rows, training.progress.loss = self.learner.rows, self.learner.loss
         training.progress.rolling_accuracy = self.learner.rolling_accuracy
         artifact = replace(trained_artifact(self.learner.model, self._schema, self._base), training=training)
-        with self._services.publishing(artifact, "learn") as draft:
+        with self._services.publishing(artifact, self._network.name, "learn") as draft:
             publication = draft.publish(self._network, interim=interim)
         self._network = self._network._replace(live_moves=self._network.live_moves + publication.live)
         return publication

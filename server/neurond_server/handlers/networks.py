@@ -40,7 +40,7 @@ class Networks(Services):
             return catalogue.once(request.request_id, request.name, pb.CreateNetworkResponse, act)
 
         if artifact and given:
-            with self.publishing(artifact, "create") as draft:
+            with self.publishing(artifact, request.name, "create") as draft:
                 return create(draft.catalogue, draft)
         with self.store.write() as catalogue:
             return create(catalogue, None)
@@ -90,5 +90,5 @@ class Networks(Services):
         def act() -> pb.ResetNetworkResponse:
             return pb.ResetNetworkResponse(publication=draft.publish(network))
 
-        with self.publishing(artifact, "reset") as draft:
+        with self.publishing(artifact, network.name, "reset") as draft:
             return draft.catalogue.once(request.request_id, request.network, pb.ResetNetworkResponse, act)

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from grpc import ServicerContext
@@ -10,11 +10,12 @@ from grpc import ServicerContext
 from neurond import wire
 from neurond.v1 import service_pb2 as pb
 from neurond_server.artifact import Artifact, check_size
-from neurond_server.errors import blaming
+from neurond_server.errors import DamagedError, ServiceError, blaming
 from neurond_server.handlers.base import Services, peek
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.names import LIVE, Reference, check_alias, check_name
-from neurond_server.store import Catalogue
+from neurond_server.store import Catalogue, StoredVersion
+from neurond_server.store.networks import Networks
 from neurond_server.tables.convert import PARSERS
 from nn_core import InputError
 from nn_core.columns import Kind
@@ -62,6 +63,7 @@ class Versions(Services):
             networks.move_alias(network, alias, networks.version(network, version).message.number)
             return pb.SetAliasResponse(network=networks.describe(network))
 
+        self._refuse_damaged(lambda networks: networks.version(networks.get(name), version))
         return self.change(request.request_id, name, pb.SetAliasResponse, act)
 
     def RollbackAlias(self, request: pb.RollbackAliasRequest, _: ServicerContext) -> pb.RollbackAliasResponse:
@@ -70,6 +72,9 @@ class Versions(Services):
             catalogue.networks.roll_back(network, check_alias(request.alias))
             return pb.RollbackAliasResponse(network=catalogue.networks.describe(network))
 
+        self._refuse_damaged(
+            lambda networks: networks.before(networks.get(request.network), check_alias(request.alias))
+        )
         return self.change(request.request_id, request.network, pb.RollbackAliasResponse, act)
 
     def DeleteAlias(self, request: pb.DeleteAliasRequest, _: ServicerContext) -> pb.DeleteAliasResponse:
@@ -108,7 +113,7 @@ class Versions(Services):
                 publication=draft.publish(draft.catalogue.networks.get_or_create(first.network))
             )
 
-        with self.publishing(artifact, "load") as draft:
+        with self.publishing(artifact, first.network, "load") as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
 
     def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:
@@ -126,3 +131,13 @@ class Versions(Services):
         )
         for start in range(0, len(file), wire.CHUNK_BYTES):
             yield pb.ExportResponse(version=served.number, chunk=file[start : start + wire.CHUNK_BYTES])
+
+    def _refuse_damaged(self, find: Callable[[Networks], StoredVersion]) -> None:
+        """An alias must not move to a version that cannot answer. Other errors are the move's to report."""
+        try:
+            with self.store.read() as catalogue:
+                blob = find(catalogue.networks).blob
+            self.store.blobs.path(blob)
+        except (ServiceError, OSError) as error:
+            if isinstance(error, DamagedError):
+                raise

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import safetensors.numpy
 
 from neurond.v1.resources_pb2 import JobEvent
-from neurond_server.errors import Reason, ServiceError, as_failure, log
+from neurond_server.errors import DamagedError, GoneError, Reason, ServiceError, as_failure, log
 from neurond_server.logs import tolerating
 from neurond_server.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
@@ -79,8 +79,14 @@ class Recorder(Monitor):
         self._begun = True
 
     def checkpoint(self, attempt: int) -> Snapshot | None:
-        blob = self._checkpoints.get(attempt)
-        return safetensors.numpy.load_file(self._store.blobs.path(blob)) if blob else None
+        try:
+            blob = self._checkpoints.get(attempt)
+            return safetensors.numpy.load_file(self._store.blobs.path(blob)) if blob else None
+        except DamagedError:
+            self.record(JobEvent(remark="A checkpoint is damaged, so the work that it held is done again."))
+            return None
+        except GoneError:  # a later one has replaced it
+            return None
 
     def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
         since = self._started if last else self._saved_at.get(attempt, self._started)
@@ -88,7 +94,7 @@ class Recorder(Monitor):
             (self._unsaved.discard if last else self._unsaved.add)(attempt)
             return
         with _riding_out("could not save a checkpoint"):
-            blob = self._store.blobs.put([safetensors.numpy.save(take())])
+            blob = self._store.blobs.put([safetensors.numpy.save(take())], "checkpoint")
             with self._store.write(adopting=blob) as catalogue:
                 catalogue.jobs.keep_checkpoint(self.lease, attempt, blob)
         self._saved_at[attempt] = time.monotonic()

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import nn_core
 from neurond.v1.resources_pb2 import JobEvent, Reading
-from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.artifact import Artifact, check_size, column_uses, trained_artifact
 from neurond_server.jobs.recorder import Recorder
+from neurond_server.jobs.start import find_start
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
 from neurond_server.messages import progress_message
@@ -20,7 +19,7 @@ from neurond_server.publishing import drafting, rescaling
 from neurond_server.rows import dataset_source
 from neurond_server.scores import scores_message
 from neurond_server.settings import core_options, inherit, tuning_budget
-from neurond_server.store import TABLES, Assignment, Lease, Store
+from neurond_server.store import TABLES, Lease, Store
 from nn_core import InputError, Model, Result, Stop
 from nn_core.columns import row_count
 from nn_core.errors import listed
@@ -35,8 +34,8 @@ _UNTUNED = "The version before was tuned, and this one has the default recipe. T
 def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     with store.read() as catalogue:
         assignment = catalogue.jobs.assignment(lease)
-    request, base = assignment.request, _base(store, assignment)
-    earlier = base.training if base and base.training and not request.forget else None
+    request, start = assignment.request, find_start(store, assignment)
+    base, earlier = start.base, start.earlier
     automatic = base is None or base.model.automatic
     if request.HasField("tuning") and not automatic:
         raise InputError(
@@ -45,7 +44,7 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     settings, remarks = inherit(request, earlier.overrides if earlier else Settings(), automatic=automatic)
     tables = {name: getattr(request, name).dataset for name in TABLES}
     sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
-    remembered = base.schema if base and earlier else None
+    remembered = base.schema if base and base.training and earlier else None
     material = read_material(sources, settings, request.settings.columns, remembered, automatic=automatic)
     rows = row_count(material.dataset.inputs)
 
@@ -62,18 +61,18 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
     if request.HasField("tuning"):
         result = _tune(material, options, tuning_budget(request), recorder)
     else:
-        result = train_on(material.dataset, _start(base, request), as_task(settings.task), options, recorder)
+        result = train_on(material.dataset, start.model(request), as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
         remarks += [_UNTUNED] * (was_tuned and not result.continued)
 
     artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
-    remarks = [*_lone_classes(result.model, material), *result.remarks, *remarks]
-    remarks += _column_changes(base, artifact) if base and earlier else []
+    remarks = [*_lone_classes(result.model, material), *result.remarks, *start.remarks, *remarks]
+    remarks += _column_changes(base, artifact) if base and base.training and earlier else []
     training = _training(result, material, job_id=lease.job_id, rows=rows, remarks=remarks)
     hold = rescaling(base.model, result.model) if base else ""
 
     def publish() -> None:
-        with drafting(store, replace(artifact, training=training), "train") as draft:
+        with drafting(store, replace(artifact, training=training), assignment.network.name, "train") as draft:
             cancelled = draft.catalogue.jobs.cancelling(lease) or result.stop is Stop.CANCELLED
             reason = "its job was cancelled" if cancelled else hold
             publication = draft.publish(assignment.network, hold=reason)
@@ -91,24 +90,6 @@ def _tune(material: Material, options: Mapping[str, Any], budget: Budget, record
 
         elsewhere = Cluster().sites()
     return tune_on(material.dataset, as_task(material.settings.task), options, budget, recorder, elsewhere)
-
-
-def _base(store: Store, assignment: Assignment) -> Artifact | None:
-    network = assignment.network
-    if not assignment.base_version:
-        return Artifact.define(network.definition) if network.definition.layers else None
-    with store.read() as catalogue:
-        blob = catalogue.networks.version(network, assignment.base_version).blob
-    return Artifact.load(store.blobs.path(blob))
-
-
-def _start(base: Artifact | None, request: TrainRequest) -> Model | None:
-    if base is None or base.model.initialiser is None:
-        return base.model if base and request.warm_start else None
-    if not request.fresh:
-        return base.model
-    given = request.settings.HasField("seed")
-    return nn_core.reset(base.model, request.settings.seed if given else base.model.initialiser.seed)
 
 
 def _check_limits(outline: Outline) -> None:

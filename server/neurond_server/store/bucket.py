@@ -1,4 +1,4 @@
-"""Blobs in an S3-compatible bucket, read through a cache on the local disk."""
+"""A store's files in an S3-compatible bucket, read through a cache on the local disk."""
 
 import os
 import time
@@ -7,17 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from neurond_server.limits import MIB
-from neurond_server.logs import tolerating
-from neurond_server.store.blobs import Folder
 from neurond_server.store.s3 import S3
+from neurond_server.store.scratch import staged
+from neurond_server.store.storage import Folder
 from nn_core.errors import InputError
 
 _MARK = "neurond-store"  # shows that a catalogue's blobs are here, even while it has none
+_NOTES = "owners/"
 _IN_USE_SECONDS = 3600  # whoever asked for a path may open it again and again
 
 
 class Bucket:
     """Each store keeps to a folder named by its `identity`, so none can touch another's blobs."""
+
+    grace_seconds = 3600.0  # time for a running clone of the database to claim what it needs
 
     def __init__(self, url: str, identity: str, cache: Path, cache_mib: int) -> None:
         self.folder, self._cache = cache, Folder(cache)
@@ -31,65 +34,65 @@ class Bucket:
             raise InputError("there is no such bucket; create it first", "blobs") from None
 
     def check(self) -> None:
-        if not self._is_marked():
-            problem = "this database's blobs are not there; give the bucket and prefix that it began with"
-            raise InputError(problem, "blobs")
-
-    def path(self, name: str) -> Path:
-        path = self._cache.path(name)
-        try:
-            os.utime(path)
-        except FileNotFoundError:
-            (self.folder / self._cache.put(self.download(name))).replace(path)
-            self._trim()
-        return path
-
-    def put(self, chunks: Iterable[bytes]) -> str:
-        self._objects.check()
-        name = self._cache.put(chunks)
-        try:
-            self.upload(name, self.folder / name)
-        except BaseException:
-            self._cache.delete([name])
-            raise
-        self._trim()
-        return name
-
-    def upload(self, name: str, path: Path) -> None:
-        self._objects.upload(name, path)
-
-    def download(self, name: str) -> Iterator[bytes]:
-        return self._objects.download(name)
-
-    def delete(self, names: Iterable[str]) -> None:
-        if names := list(names):
-            self._cache.delete(names)
-            with tolerating("could not delete blobs, which will be swept up later"):
-                self._objects.delete(names)
-
-    def sweep(self, referenced: Collection[str], grace: float) -> None:
-        self._cache.sweep(referenced, grace)
-        self._trim()
-        self.delete(name for name, age in self.ages().items() if age > grace and name not in referenced)
-
-    def ages(self) -> dict[str, float]:
-        """Every blob in the bucket, with the seconds since it was written."""
-        return {name: age for name, age in self._objects.ages().items() if name != _MARK}
-
-    def _trim(self) -> None:
-        """Drop from the cache what was used longest ago."""
-        room, entries = self._room, []
-        for entry in os.scandir(self.folder):
-            with suppress(FileNotFoundError):
-                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
-        for used, size, name in sorted(entries, reverse=True):
-            room -= size
-            if room < 0 and used < time.time() - _IN_USE_SECONDS:
-                self._cache.delete([name])
-
-    def _is_marked(self) -> bool:
         try:
             list(self._objects.download(_MARK))
         except FileNotFoundError:
-            return False
-        return True
+            problem = "this database's blobs are not there; give the bucket and prefix that it began with"
+            raise InputError(problem, "blobs") from None
+
+    def put(self, name: str, path: Path) -> None:
+        self._objects.upload(name, path)
+        self._cache.put(name, path)
+        self._trim()
+
+    def read(self, name: str) -> Iterator[bytes]:
+        return self._objects.download(name)
+
+    def path(self, name: str, *, cached: bool = True) -> Path:
+        path = self._cache.path(name)
+        if cached:
+            with suppress(FileNotFoundError):
+                os.utime(path)
+                return path
+        with staged(self.folder, self.read(name)) as fetched:
+            self._cache.put(name, fetched)
+        self._trim()
+        return path
+
+    def sizes(self) -> dict[str, int]:
+        return {
+            name: size for name, size in self._objects.names().items() if "/" not in name and name != _MARK
+        }
+
+    def delete(self, names: Iterable[str]) -> None:
+        self._cache.delete(names := list(names))
+        self._objects.delete(names)
+
+    def tidy(self, in_use: Collection[str]) -> None:
+        old = time.time() - _IN_USE_SECONDS
+        self._cache.delete(
+            n for n, status in self._cache.files() if n not in in_use and status.st_mtime < old
+        )
+        self._trim()
+
+    def note_names(self) -> list[str]:
+        return [name.removeprefix(_NOTES) for name in self._objects.names(_NOTES)]
+
+    def read_note(self, name: str) -> str | None:
+        with suppress(FileNotFoundError):
+            return b"".join(self._objects.download(_NOTES + name)).decode(errors="replace")
+        return None
+
+    def write_note(self, name: str, text: str | None) -> None:
+        if text is None:
+            self._objects.delete([_NOTES + name])
+        else:
+            self._objects.write(_NOTES + name, text.encode())
+
+    def _trim(self) -> None:
+        """Drop from the cache what was used longest ago."""
+        room = self._room
+        for name, status in sorted(self._cache.files(), key=lambda file: -file[1].st_mtime):
+            room -= status.st_size
+            if room < 0 and status.st_mtime < time.time() - _IN_USE_SECONDS:
+                self._cache.delete([name])

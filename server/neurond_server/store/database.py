@@ -26,6 +26,14 @@ class Database(ABC):
     def write(self) -> AbstractContextManager[Session]:
         """All or nothing, one writer at a time, and on the disk by the time it ends."""
 
+    def location(self, session: Session) -> str:
+        """What tells this database from a clone that has the same rows, where anything does."""
+        return ""
+
+    def problems(self) -> list[str]:
+        """The damage that the database can find in itself."""
+        return []
+
 
 def _is_current(connection: sql.Connection) -> bool:
     tables = sql.inspect(connection).get_table_names()

@@ -1,5 +1,6 @@
 """Uploaded rows."""
 
+import hashlib
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -18,11 +19,24 @@ class StoredDataset(NamedTuple):
     is_file: bool
 
 
+def dataset_id(content: "hashlib._Hash", form: str) -> str:
+    """The same rows always get the same id. `content` is the SHA-256 of their blob."""
+    whole = content.copy()
+    whole.update(form.encode())
+    return whole.hexdigest()[:32]
+
+
 class Datasets:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def add(self, dataset_id: str, blob: str, size: int, *, is_file: bool) -> Dataset:
+    def blob_of(self, dataset_id: str) -> str | None:
+        row = self._session.one(datasets, id=dataset_id)
+        return row.blob if row else None
+
+    def add(self, dataset_id: str, blob: str, size: int, *, is_file: bool, replacing: str = "") -> Dataset:
+        """Rows that are stored already keep their blob, unless it is the damaged one in `replacing`."""
+        self._session.delete(datasets, datasets.c.id == dataset_id, datasets.c.blob == replacing)
         if not self._session.one(datasets, id=dataset_id):
             self._session.insert(datasets, id=dataset_id, blob=blob, is_file=is_file, size=size, used=0)
         return self.use(dataset_id)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from neurond.v1.resources_pb2 import Network, Version
+from neurond.v1.resources_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Network, Version
 from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond_server.errors import Reason, ServiceError
 from neurond_server.names import LIVE, Reference, check_name
-from neurond_server.store.schema import alias_moves, networks, overall, versions
+from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.architecture import Architecture
 
@@ -155,6 +155,9 @@ class Networks:
                 f"{network.name}@{number} is {' and '.join(aliases)}; point that at another version first"
             )
             raise ServiceError(Reason.IN_USE, message, "version")
+        if job := self._bases(network).get(number):
+            message = f"job {job} began from {network.name}@{number}; wait for it, or cancel it"
+            raise ServiceError(Reason.IN_USE, message, "version")
         self._delete_versions(network, [number])
 
     def prune(self, network: NetworkRecord, keep: int) -> list[int]:
@@ -186,19 +189,32 @@ class Networks:
         )
         self._moved(network, alias)
 
+    def before(self, network: NetworkRecord, alias: str) -> StoredVersion:
+        """The version that a rollback would point the alias at."""
+        return self.version(network, self._earlier_move(network, alias).version)
+
     def roll_back(self, network: NetworkRecord, alias: str) -> None:
-        mine, now = self._moves_of(network, alias), self.version(network, alias).message.number
-        earlier = sql.select(sql.func.max(alias_moves.c.move)).where(*mine, alias_moves.c.version != now)
-        if (move := self._session.all(earlier)[0][0]) is None:
-            message = f"{network.name}@{alias} has no earlier version to go back to"
-            raise ServiceError(Reason.NOT_READY, message, "alias")
-        self._session.update(alias_moves, *mine, alias_moves.c.move > move, undone=True)
+        later = alias_moves.c.move > self._earlier_move(network, alias).move
+        self._session.update(alias_moves, *self._moves_of(network, alias), later, undone=True)
         self._moved(network, alias)
 
     def delete_alias(self, network: NetworkRecord, alias: str) -> None:
         self.version(network, alias)
         self._session.update(alias_moves, *self._moves_of(network, alias), undone=True)
         self._moved(network, alias)
+
+    def _earlier_move(self, network: NetworkRecord, alias: str) -> Row:
+        elsewhere = alias_moves.c.version != self.version(network, alias).message.number
+        query = sql.select(alias_moves).where(*self._moves_of(network, alias), elsewhere)
+        if moves := self._session.all(query.order_by(alias_moves.c.move.desc()).limit(1)):
+            return moves[0]
+        message = f"{network.name}@{alias} has no earlier version to go back to"
+        raise ServiceError(Reason.NOT_READY, message, "alias")
+
+    def _bases(self, network: NetworkRecord) -> dict[int, str]:
+        """The versions that unfinished jobs began from, each with such a job's id."""
+        unfinished = jobs.c.network_id == network.id, jobs.c.state.in_([JOB_STATE_QUEUED, JOB_STATE_RUNNING])
+        return self._session.pairs(sql.select(jobs.c.base_version, jobs.c.id).where(*unfinished))
 
     def _moves_of(self, network: NetworkRecord, alias: str) -> tuple[sql.ColumnElement[bool], ...]:
         return alias_moves.c.network_id == network.id, alias_moves.c.alias == alias, ~alias_moves.c.undone
@@ -209,7 +225,7 @@ class Networks:
         return [row[0] for row in self._session.all(query.order_by(versions.c.number.desc()))]
 
     def _delete_versions(self, network: NetworkRecord, numbers: Sequence[int]) -> list[int]:
-        doomed = sorted(set(numbers) - set(self.aliases(network).values()))
+        doomed = sorted(set(numbers) - set(self.aliases(network).values()) - self._bases(network).keys())
         self._session.delete(versions, versions.c.network_id == network.id, versions.c.number.in_(doomed))
         self._session.delete(
             alias_moves, alias_moves.c.network_id == network.id, alias_moves.c.version.in_(doomed)

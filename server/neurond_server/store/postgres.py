@@ -29,6 +29,9 @@ _WRITE = f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {_PATIENCE};
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND objid = {_WRITERS_LOCK} AND granted AND datname = current_database()
     AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALL_SECONDS}s'"""
+# A failover keeps all three. A dump restored elsewhere, or a database made from a template, changes one.
+_LOCATION = """SELECT concat_ws('/', system_identifier, pg_database.oid, 'overall'::regclass::oid)
+    FROM pg_control_system(), pg_database WHERE datname = current_database()"""
 _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
 
 
@@ -44,6 +47,9 @@ class Postgres(Database):
 
     def write(self) -> AbstractContextManager[Session]:
         return self._transaction(_WRITE)
+
+    def location(self, session: Session) -> str:
+        return str(session.connection.exec_driver_sql(_LOCATION).scalar_one())
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -58,12 +57,6 @@ class S3:
                 for each in page
                 if each["path"].startswith(prefix)
             }
-
-    def ages(self) -> dict[str, float]:
-        """The seconds since each object was written."""
-        with self._reaching():
-            found = [each for page in self._objects.list() for each in page]
-        return {each["path"]: time.time() - each["last_modified"].timestamp() for each in found}
 
     def delete(self, names: Iterable[str]) -> None:
         """Objects that are already gone are no error."""

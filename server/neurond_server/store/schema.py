@@ -15,7 +15,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "2"
+REVISION = "3"
 
 metadata = MetaData()
 
@@ -44,6 +44,33 @@ overall = Table(
     Column("changes", BigInteger, nullable=False),  # to what any name answers with; servers poll it
     Column("dataset_hours", Double, nullable=False),
     Column("identity", _Text, nullable=False),  # a shared store's folder in its bucket
+    Column("owner", _Text, nullable=False),  # this catalogue's name among its copies; see ownership.py
+)
+
+# Every blob that this catalogue has stored and not yet deleted.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("name", _Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("checksum", _Text, nullable=False),  # SHA-256
+    Column("free_at", Double),  # when it may be deleted; null while a row refers to it
+)
+
+# The stamps that this catalogue has lately left beside its blobs; see ownership.py.
+stamps = Table(
+    "stamps",
+    metadata,
+    Column("stamp", _Text, primary_key=True),
+    Column("created", Double, nullable=False),
+)
+
+# Backups under way. No blob is deleted until they have all ended.
+backups = Table(
+    "backups",
+    metadata,
+    Column("id", _Text, primary_key=True),
+    Column("ends", Double, nullable=False),
 )
 
 networks = Table(

@@ -2,34 +2,34 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sql
 from google.protobuf.message import Message
 
 from neurond_server import extras
+from neurond_server.logs import tolerating
 from neurond_server.store import schema
-from neurond_server.store.blobs import Blobs, Folder
+from neurond_server.store.blobs import Blobs
 from neurond_server.store.database import Database
 from neurond_server.store.datasets import Datasets
 from neurond_server.store.jobs import LEASE_SECONDS, Jobs
 from neurond_server.store.networks import Networks
+from neurond_server.store.ownership import lost_catalogue
+from neurond_server.store.reserve import using_reserve
 from neurond_server.store.sqlite import Sqlite
+from neurond_server.store.storage import Folder, Storage
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
 
-if TYPE_CHECKING:
-    from neurond_server.store.bucket import Bucket
-
 Reply = TypeVar("Reply", bound=Message)
 
-CATALOGUE = "catalogue.sqlite"
+CATALOGUE, BLOBS = "catalogue.sqlite", "blobs"
 
 _RECEIPT_SECONDS = 24 * 3600
-_ORPHAN_SECONDS = 3600
 
 
 @dataclass(frozen=True, repr=False)  # either may hold a password
@@ -78,8 +78,7 @@ class Catalogue:
 
     def blobs(self) -> set[str]:
         """Every blob that some row refers to."""
-        holders = [sql.select(table.c.blob) for table in schema.metadata.sorted_tables if "blob" in table.c]
-        return set(self._session.connection.scalars(sql.union(*holders)))
+        return self._session.referenced_blobs()
 
 
 class Store:
@@ -90,21 +89,16 @@ class Store:
     ) -> None:
         self.home, self.shared, self.lease_seconds = home, shared, lease_seconds
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.database: Database
-        self.blobs: Blobs
-        if shared:
-            self.database, self.blobs = open_shared(shared, home)
-        else:
-            self.database, self.blobs = Sqlite(home / CATALOGUE), Folder(home / "blobs")
+        self.database, storage = _open_shared(shared, home) if shared else _open_local(home)
+        self.blobs = Blobs(self.database, storage)
 
     def close(self) -> None:
         self.database.close()
 
     def check(self) -> None:
-        """Raise unless the catalogue and its own blobs can both be reached."""
-        with self.database.read():
-            pass
-        self.blobs.check()
+        """Raise unless the catalogue and its blobs can both be reached, and belong together."""
+        self.blobs.storage.check()
+        self.blobs.ownership.confirm()
 
     @contextmanager
     def read(self) -> Iterator[Catalogue]:
@@ -114,31 +108,46 @@ class Store:
     @contextmanager
     def write(self, *, adopting: str = "") -> Iterator[Catalogue]:
         """`adopting` is a new blob, which is deleted unless a row comes to refer to it."""
-        adopted, committing = [adopting] if adopting else [], False
+        kept = False
         try:
             with self.database.write() as session:
-                session.dropped_blobs += adopted
                 yield Catalogue(session, self.lease_seconds)
-                committing = True
-        except BaseException as error:
-            # A commit that failed may yet have reached the disk, unless that had no room for it.
-            if not committing or isinstance(error, OSError):
-                self.blobs.delete(adopted)
+                dropped = self.blobs.settle(session)
+                kept = adopting in session.adopted_blobs  # a commit that fails may yet have reached the disk
+        except OSError:  # unless that had no room for it
+            kept = False
             raise
-        self.blobs.delete(session.dropped_blobs)
+        finally:
+            if adopting and not kept:
+                self.blobs.discard(adopting)
+        with tolerating("could not delete blobs, which will be swept up later"):
+            self.blobs.delete(dropped)
+
+    def urgently(self) -> AbstractContextManager[None]:
+        """For small writes that must work on a full disk, such as deleting and rolling back."""
+        return nullcontext() if self.shared else using_reserve(self.home)
 
     def tidy(self, dataset_hours: float | None) -> None:
-        """Drop datasets and receipts that are past their time, and blobs that nothing refers to."""
-        with self.read() as catalogue:
-            referenced = catalogue.blobs()
-        self.blobs.sweep(referenced, _ORPHAN_SECONDS)  # first, since it needs no room on the disk
-        with self.write() as catalogue:
-            hours = catalogue.dataset_hours(dataset_hours)
-            catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
-            catalogue.expire_receipts()
+        """Drop the datasets, receipts and blobs that are past their time."""
+        if self.shared:  # so that a running clone of the database soon finds out that it is one
+            self.blobs.ownership.stamp()
+        with self.urgently():
+            self.blobs.sweep()
+            with self.write() as catalogue:
+                hours = catalogue.dataset_hours(dataset_hours)
+                catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
+                catalogue.expire_receipts()
+        self.blobs.record_all()
 
 
-def open_shared(shared: Shared, home: Path) -> tuple[Database, "Bucket"]:
+def _open_local(home: Path) -> tuple[Database, Storage]:
+    folder = Folder(home / BLOBS)
+    if Sqlite.is_blank(home / CATALOGUE) and folder.sizes():
+        raise lost_catalogue(folder, "is empty" if (home / CATALOGUE).exists() else "is missing")
+    return Sqlite(home / CATALOGUE), folder
+
+
+def _open_shared(shared: Shared, home: Path) -> tuple[Database, Storage]:
     """The first to open a database gives it a folder in the bucket."""
     extras.require("database", "blobs")
     from neurond_server.store.bucket import Bucket
@@ -147,7 +156,7 @@ def open_shared(shared: Shared, home: Path) -> tuple[Database, "Bucket"]:
     database, overall = Postgres(shared.database), schema.overall
     while True:
         with database.read() as session:
-            identity = session.all(sql.select(overall.c.identity))[0][0]
+            identity = session.column(overall.c.identity)[0]
         folder = identity or uuid.uuid4().hex
         bucket = Bucket(shared.blobs, folder, home / "cache", shared.cache_mib)
         if identity:

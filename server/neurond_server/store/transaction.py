@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sql
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from neurond_server.store.schema import metadata
 from nn_core.errors import InputError
 
 Row: TypeAlias = Any  # a result row, whose fields depend on the query
@@ -16,13 +17,22 @@ Row: TypeAlias = Any  # a result row, whose fields depend on the query
 class Session:
     connection: sql.Connection
     now: Callable[[], float]  # by the database's clock, since machines' own may differ
-    dropped_blobs: list[str] = field(default_factory=list)  # deleted once the transaction commits
+    adopted_blobs: list[str] = field(default_factory=list)  # that rows have come to refer to
+    dropped_blobs: list[str] = field(default_factory=list)  # that rows no longer refer to
 
     def one(self, table: sql.Table, **keys: object) -> Row | None:
         return self.connection.execute(sql.select(table).filter_by(**keys)).first()
 
     def all(self, query: sql.Select[Any]) -> Sequence[Row]:
         return self.connection.execute(query).all()
+
+    def column(self, column: sql.Column[Any], *conditions: sql.ColumnElement[bool]) -> Sequence[Any]:
+        return self.connection.scalars(sql.select(column).where(*conditions)).all()
+
+    def referenced_blobs(self) -> set[str]:
+        """Every blob that some row refers to."""
+        holders = [sql.select(table.c.blob) for table in metadata.sorted_tables if "blob" in table.c]
+        return set(self.connection.scalars(sql.union(*holders)))
 
     def pairs(self, query: sql.Select[Any]) -> dict[Any, Any]:
         return {row[0]: row[1] for row in self.all(query)}
@@ -32,15 +42,17 @@ class Session:
 
     def insert(self, table: sql.Table, **values: object) -> None:
         self.connection.execute(sql.insert(table), values)
-        self.dropped_blobs = [blob for blob in self.dropped_blobs if blob != values.get("blob")]
+        if "blob" in table.c:
+            self.adopted_blobs.append(str(values["blob"]))
 
-    def update(self, table: sql.Table, *conditions: sql.ColumnElement[bool], **values: object) -> None:
-        self.connection.execute(sql.update(table).where(*conditions).values(**values))
+    def update(self, table: sql.Table, *conditions: sql.ColumnElement[bool], **values: object) -> int:
+        """Returns how many rows matched."""
+        return self.connection.execute(sql.update(table).where(*conditions).values(**values)).rowcount
 
     def delete(self, table: sql.Table, *conditions: sql.ColumnElement[bool]) -> None:
         """Delete rows, and with them the blobs that they refer to."""
         if "blob" in table.c:
-            self.dropped_blobs += self.connection.scalars(sql.select(table.c.blob).where(*conditions))
+            self.dropped_blobs += self.column(table.c.blob, *conditions)
         self.connection.execute(sql.delete(table).where(*conditions))
 
     def page(

@@ -1,0 +1,49 @@
+"""What a job starts from: the version that was live when it began, if there was one."""
+
+from typing import NamedTuple
+
+import nn_core
+from neurond.v1.service_pb2 import CreateNetworkRequest, TrainRequest
+from neurond.v1.training_pb2 import Training
+from neurond_server.artifact import Artifact
+from neurond_server.errors import DamagedError
+from neurond_server.store import Assignment, Store
+from nn_core import Model
+
+
+class Start(NamedTuple):
+    base: Artifact | None  # that version; or a plain network as it was defined
+    earlier: Training | None  # the training to inherit settings from
+    remarks: list[str]
+
+    def model(self, request: TrainRequest) -> Model | None:
+        """The weights to train on from. With none, an automatic network is fitted anew."""
+        if self.base is None or self.base.model.initialiser is None:
+            return self.base.model if self.base and request.warm_start else None
+        if not request.fresh:
+            return self.base.model
+        given = request.settings.HasField("seed")
+        return nn_core.reset(
+            self.base.model, request.settings.seed if given else self.base.model.initialiser.seed
+        )
+
+
+def find_start(store: Store, assignment: Assignment) -> Start:
+    """A damaged version stops only a training that needs its weights."""
+    request, definition = assignment.request, assignment.network.definition
+    if not assignment.base_version:
+        return Start(Artifact.define(definition) if definition.layers else None, None, [])
+    with store.read() as catalogue:
+        version, blob = catalogue.networks.version(assignment.network, assignment.base_version)
+    earlier = version.training if version.HasField("training") and not request.forget else None
+    try:
+        return Start(Artifact.load(store.blobs.path(blob)), earlier, [])
+    except DamagedError as error:
+        if request.warm_start or not (version.automatic or request.fresh or request.forget):
+            way_on = "leave out --warm-start" if request.warm_start else "add --fresh"
+            raise DamagedError(f"{error}. To train from new weights, {way_on}", error.subject) from None
+        remark = f"{error.subject} is damaged, so this training began from new weights."
+    if version.automatic:
+        return Start(None, earlier, [remark])
+    layers = CreateNetworkRequest(layers=version.members[0])
+    return Start(Artifact.define(definition if definition.layers else layers), earlier, [remark])

@@ -1,0 +1,31 @@
+"""Room on the disk that is set aside, so that a store on a full disk can still be opened and emptied."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from neurond_server.limits import MIB
+
+_BYTES = 4 * MIB
+
+
+def is_nearly_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _BYTES
+
+
+@contextmanager
+def using_reserve(home: Path) -> Iterator[None]:
+    """Free the reserve for the length of the block if the disk needs it, and then take back what there is."""
+    path = home / "reserve"
+    if is_nearly_full(home):
+        path.unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.touch(0o600)
+            if (lacking := _BYTES - path.stat().st_size) > 0:
+                with path.open("ab", buffering=0) as file:
+                    file.write(os.urandom(lacking))  # a file system might compress zeros away
