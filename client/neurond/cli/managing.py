@@ -1,15 +1,15 @@
 """Commands that create, list, move and delete things."""
 
 import json
-import sys
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from neurond._text import counted, table
 from neurond.cli import summaries
+from neurond.cli.guards import STDOUT, Yes, confirm, file_out
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Name, Reference, Server, connect, file_in, network_names
 from neurond.errors import PreconditionError, invalid
@@ -17,13 +17,10 @@ from neurond.results import Network, Publication
 
 app = typer.Typer()
 
-_STDOUT = ("-", "/dev/stdout", "/dev/fd/1")
-
 ModelFile = Annotated[
     str, Argument(metavar="FILE", help="Safetensors, or JSON if it ends in .json; or - for a pipe.")
 ]
 Alias = Annotated[str, Option(help="The alias to move.")]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
 
 
 @app.command()
@@ -115,7 +112,7 @@ def reset(
 def save(name: Reference, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
     """Write a version to a model file."""
     with connect(server) as client:
-        _written("Saved", name, client.save(name, _destination(file)), file, as_json)
+        _written("Saved", name, client.save(name, file_out(file)), file, as_json)
 
 
 @app.command()
@@ -134,7 +131,7 @@ def export(
 ) -> None:
     """Write a version as an ONNX file, which answers with no server."""
     with connect(server) as client:
-        version = client.export(name, _destination(file), interval=interval, matrix=matrix)
+        version = client.export(name, file_out(file), interval=interval, matrix=matrix)
     _written("Exported", name, version, file, as_json)
 
 
@@ -183,19 +180,19 @@ def rm(
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Delete a network, a version or an alias. On a terminal it asks first."""
+    """Delete a network, a version or an alias. It asks first, unless given --yes."""
     network, at, part = name.partition("@")
     with connect(server, writing=True) as client:
         if not at:
-            _confirm(
+            confirm(
                 f"Delete {name} and its {counted(client.get_network(name).version_count, 'version')}?", yes
             )
             client.delete_network(name)
         elif part.isdecimal():
-            _confirm(f"Delete {network}@{client.get_version(name).number}?", yes)
+            confirm(f"Delete {network}@{client.get_version(name).number}?", yes)
             client.delete_version(network, int(part))
         else:
-            _confirm(f"Remove the alias {part} from {network}@{client.get_version(name).number}?", yes)
+            confirm(f"Remove the alias {part} from {network}@{client.get_version(name).number}?", yes)
             client.delete_alias(network, part)
     show_json({"deleted": name}) if as_json else show(f"Deleted {name}.")
 
@@ -210,25 +207,14 @@ def prune(
 ) -> None:
     """Delete old versions, sparing every one that has or had an alias."""
     with connect(server, writing=True) as client:
-        _confirm(f"Delete the versions of {name} that never had an alias, but for the newest {keep}?", yes)
+        confirm(f"Delete the versions of {name} that never had an alias, but for the newest {keep}?", yes)
         deleted = client.prune(name, keep=keep)
     show_json({"deleted": deleted}) if as_json else show(f"Deleted {counted(len(deleted), 'version')}.")
 
 
-def _confirm(question: str, yes: bool) -> None:
-    if sys.stdin.isatty() and not yes:
-        typer.confirm(question, abort=True, err=True)
-
-
-def _destination(file: str) -> str | IO[bytes]:
-    if file in _STDOUT and sys.stdout.isatty():
-        raise invalid("path", "will not write a binary file to a terminal; redirect it, or name a file")
-    return sys.stdout.buffer if file in _STDOUT else file
-
-
 def _written(verb: str, name: str, version: int, file: str, as_json: bool) -> None:
     network = name.partition("@")[0]
-    if file in _STDOUT:
+    if file in STDOUT:
         return say(f"{verb} {network}@{version} to stdout.")
     written = {"network": network, "version": version, "file": file}
     return show_json(written) if as_json else show(f"{verb} {network}@{version} to {file}.")
