@@ -114,6 +114,10 @@ class AsyncClient(Bridge[Client]):
     load = long(Client.load)
     export = long(Client.export)
 
+    check = long(Client.check)
+    backup = long(Client.backup)
+    restore = long(Client.restore)
+
     get_job = short(Client.get_job)
     list_jobs = short(Client.list_jobs)
     delete_job = short(Client.delete_job)

@@ -1,8 +1,8 @@
 """The client's methods that create, list, move and delete things."""
 
 import os
-import uuid
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -15,7 +15,19 @@ from neurond._messages import convert
 from neurond._requests import build
 from neurond._tables import FileBytes
 from neurond.errors import invalid
-from neurond.results import Dataset, Job, Listing, Network, Publication, Result, Version
+from neurond.files import is_stream, output_file
+from neurond.results import (
+    Dataset,
+    Job,
+    Listing,
+    Network,
+    Publication,
+    Result,
+    StoreCheck,
+    StoreContents,
+    Version,
+)
+from neurond.v1 import resources_pb2
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 
@@ -96,7 +108,7 @@ class Managing(Base):
         """
         as_json = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".json"
         request = build(pb.SaveRequest, network=network, json=as_json)
-        return self._download(self._stub.Save, request, path)
+        return int(self._download(self._stub.Save, request, path).version)
 
     def export(
         self, network: str, path: PathLike | IO[bytes], *, interval: float | None = None, matrix: bool = False
@@ -107,7 +119,7 @@ class Managing(Base):
         input of all the columns. A failure leaves any earlier file whole.
         """
         request = build(pb.ExportRequest, network=network, interval=interval, matrix=matrix)
-        return self._download(self._stub.Export, request, path)
+        return int(self._download(self._stub.Export, request, path).version)
 
     def load(self, name: str, path: PathLike | IO[bytes]) -> Publication:
         """Add a model file as a new version, creating the network if the name is new."""
@@ -139,26 +151,57 @@ class Managing(Base):
     def delete_dataset(self, dataset_id: str) -> None:
         self._ask("DeleteDataset", id=dataset_id)
 
-    def _download(self, method: Any, request: object, path: PathLike | IO[bytes]) -> int:
-        def write(file: IO[bytes]) -> int:
+    def check(self, *, reclaim: bool = False) -> StoreCheck:
+        """Verify the whole store: see `.damaged`.
+
+        `reclaim` deletes the files that this catalogue does not use, which damages any copy of it that does.
+        """
+
+        def gather() -> StoreCheck:
+            total, counts = resources_pb2.StoreCheck(), Counter[str]()
+            for reply in self._connection.receive(
+                self._stub.CheckStore, pb.CheckStoreRequest(reclaim=reclaim)
+            ):
+                total.MergeFrom(reply.findings)
+                counts.update(files=reply.findings.files, size_bytes=reply.findings.size_bytes)
+            total.files, total.size_bytes = counts["files"], counts["size_bytes"]
+            return convert(total, StoreCheck)
+
+        return self._connection.retrying(gather)
+
+    def backup(self, path: PathLike | IO[bytes]) -> StoreContents:
+        """Write the whole store to a file, as it stands now. A failure leaves any earlier file whole."""
+        last = self._download(self._stub.Backup, pb.BackupRequest(), path, mode=0o600)
+        return convert(last.contents, StoreContents)
+
+    def restore(self, path: PathLike | IO[bytes]) -> StoreContents:
+        """Put a backup into this store, which must be empty."""
+        file = FileBytes(path, "path")
+
+        def upload() -> pb.RestoreResponse:
+            return self._connection.send(
+                self._stub.Restore, (pb.RestoreRequest(chunk=c) for c in file.chunks())
+            )
+
+        return convert(self._attempt(upload, file).contents, StoreContents)
+
+    def _download(self, method: Any, request: object, path: PathLike | IO[bytes], mode: int = 0o666) -> Any:
+        """Write the chunks of a stream, and return its last message."""
+
+        def write(file: IO[bytes]) -> Any:
             for reply in self._connection.receive(method, request):
                 file.write(reply.chunk)
             file.flush()
-            return int(reply.version)
+            return reply
 
         if not isinstance(path, str | os.PathLike):
             return write(path)
-        path = Path(path).expanduser()
-        try:
-            if path.is_dir():
-                raise invalid("path", f"{path} is not a file; name one")
-            # /dev/stdout and its like lead to a regular file when redirected, which is not ours to replace.
-            if (path.exists() and not path.is_file()) or path.parent in (Path("/dev"), Path("/dev/fd")):
-                with path.open("ab") as file:
-                    return write(file)
-            return self._connection.retrying(lambda: _replace(path.resolve(), write))
-        except OSError as error:
-            raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+
+        def write_file() -> Any:
+            with output_file(path, mode) as file:
+                return write(file)
+
+        return write_file() if is_stream(Path(path).expanduser()) else self._connection.retrying(write_file)
 
     def _ask(self, method: str, **fields: Any) -> Any:
         return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
@@ -170,18 +213,6 @@ class Managing(Base):
             found += [convert(item, kind) for item in getattr(page, things.lower())]
             if not (token := page.next_page_token):
                 return found
-
-
-def _replace(path: Path, write: Callable[[IO[bytes]], int]) -> int:
-    partial = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}"
-    try:
-        with partial.open("wb") as file:
-            version = write(file)
-            os.fsync(file.fileno())
-        partial.replace(path)
-        return version
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _layer_weights(layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> list[LayerWeights]:

@@ -2,12 +2,17 @@
 
 import pytest
 
-from operations.faults import kills, link, soak, streams
+from operations.faults import damage, kills, link, soak, streams
 
 
 def test_kills_lose_nothing(tmp_path):
     figures = kills.run(tmp_path, kills=2, epochs=1500, checkpoint_seconds=0, victims=["server", "worker"])
     assert figures["versions_verified"]
+
+
+def test_damage_loses_no_intact_model_and_serves_no_wrong_answer(tmp_path):
+    figures = damage.run(tmp_path, rounds=1)
+    assert figures["versions_verified"] and figures["damage_reported"] == 3
 
 
 def test_predictions_go_on_through_trainings_and_promotions(tmp_path):

@@ -80,7 +80,7 @@ def test_its_store_opens_and_takes_more(release, place, tmp_path, request):
         daemon = replica(tmp_path / "cache", shared_copy(release, request.getfixturevalue("new_shared")()))
     else:
         pytest.skip("this release had no shared store")
-    with daemon, Client(daemon.address, home=daemon.home) as client:
+    with daemon, Client(daemon.address) as client:
         holds_everything(client, release)
         for job in client.list_jobs("halfway"):
             rows = [progress.rows for progress in client.watch(job.id)]

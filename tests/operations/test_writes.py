@@ -1,8 +1,6 @@
 """Writes that are repeated, abandoned, or meet a full disk."""
 
-import contextlib
 import queue
-import subprocess
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from neurond import Client, InvalidInputError, LimitError
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
+from operations.faults import damage
 from operations.helpers import LAYERS, X, Y, constant, endless_job
 from servers import Daemon, wait_for
 
@@ -77,21 +76,8 @@ def test_pruning_and_deleting_free_the_disk(tight, caller):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    mount = subprocess.run(f"mount -t tmpfs -o size=8m tmpfs '{disk}'", shell=True, capture_output=True)
-    if mount.returncode:
-        pytest.skip(f"cannot mount a small disk: {mount.stderr.decode().strip()}")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-@contextlib.contextmanager
-def filled(disk):
-    with (disk / "filler").open("wb", buffering=0) as file, contextlib.suppress(OSError):
-        for _ in range(4096):
-            file.write(bytes(4096))
-    yield
-    (disk / "filler").unlink()
+    with damage.small_disk(tmp_path / "disk") as disk:
+        yield disk or pytest.skip("cannot mount a small disk")
 
 
 def test_a_full_disk_is_an_error_that_harms_nothing(small_disk, tmp_path):
@@ -103,7 +89,7 @@ def test_a_full_disk_is_an_error_that_harms_nothing(small_disk, tmp_path):
         whole, answers, job = file.read_bytes(), client.predict("net", X), endless_job(client)
         next(iter(job))
 
-        with filled(small_disk):
+        with damage.filled(small_disk):
             for write in (lambda: client.upload(np.ones((10**5, 4))), lambda: client.load("net", file)):
                 with pytest.raises(LimitError, match="disk is full"):
                     write()

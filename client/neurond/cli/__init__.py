@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from neurond.cli import answering, demo, managing, reporting, serving, training
+from neurond.cli import answering, demo, managing, reporting, serving, training, upkeep
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server
 from neurond.errors import NeurondError
@@ -23,7 +23,7 @@ _RENAMED = {
 }
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (training, answering, reporting, managing, serving, demo):
+for module in (training, answering, reporting, managing, upkeep, serving, demo):
     app.add_typer(module.app)
 
 

@@ -6,10 +6,11 @@ from neurond_server.handlers.datasets import Datasets
 from neurond_server.handlers.jobs import Jobs
 from neurond_server.handlers.learning import Learning
 from neurond_server.handlers.networks import Networks
+from neurond_server.handlers.upkeep import Upkeep
 from neurond_server.handlers.versions import Versions
 
 __all__ = ["NetworkService", "Services"]
 
 
-class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers):
+class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers, Upkeep):
     """Handlers raise domain errors, and the gate in front of them turns those into statuses."""

@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from operations.faults import kills, link, soak, streams
+from operations.faults import damage, kills, link, soak, streams
 
-SCENARIOS = {"kills": kills, "soak": soak, "streams": streams, "link": link}
+SCENARIOS = {"kills": kills, "damage": damage, "soak": soak, "streams": streams, "link": link}
 
 names = sys.argv[1:] or list(SCENARIOS)
 if not set(names) <= set(SCENARIOS):
