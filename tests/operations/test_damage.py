@@ -1,4 +1,4 @@
-"""What is damaged is never trusted, and has a way out. The fault harness covers versions and lost catalogues."""
+"""What is damaged is never trusted, and has a way out. The fault harness has more cases."""
 
 import json
 import os

@@ -1,7 +1,7 @@
 """Damage a store in every way that an accident might, while it is backed up and used.
 
-Each version answers a number of its own, so a wrong answer shows. After each accident every intact version must
-answer as it did, every damaged one must be refused and named, and no good file may have been overwritten.
+Each version answers a number of its own, so a wrong answer shows. After each accident, intact versions must
+answer as they did, damaged ones must be refused and named, and no good file may have been overwritten.
 """
 
 import contextlib
