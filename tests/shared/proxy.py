@@ -1,15 +1,18 @@
-"""A TCP proxy on loopback, which can play a service that is down or a network that loses everything."""
+"""A TCP proxy on loopback, which can play a service that is down, or a slow or dead network."""
 
 import asyncio
 import contextlib
+import math
 import re
 import threading
 
 
 class Proxy:
-    """`url` is the given one, by way of this proxy."""
+    """`url` is the given one, by way of this proxy. All its connections share `bytes_a_second`."""
 
-    def __init__(self, url):
+    def __init__(self, url, bytes_a_second=math.inf):
+        self._bytes_a_second, self._link = bytes_a_second, asyncio.Lock()
+        self.carried = 0  # bytes
         (self._target,) = re.findall(r"127\.0\.0\.1:(\d+)", url)
         self._loop, self._state, self._writers = asyncio.new_event_loop(), "open", set()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -64,7 +67,10 @@ class Proxy:
     async def _pump(self, reader, writer):
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
+                async with self._link:
+                    await asyncio.sleep(len(data) / self._bytes_a_second)
                 if self._state == "open":
+                    self.carried += len(data)
                     writer.write(data)
                     await writer.drain()
         if self._state == "open":

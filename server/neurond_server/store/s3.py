@@ -2,7 +2,9 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -17,6 +19,11 @@ from neurond_server.store.outage import Outage
 from nn_core.errors import InputError
 
 _TIMEOUTS = {"connect_timeout": "3s", "read_timeout": "8s", "timeout": "6h"}
+# A read timeout also runs while a request is being sent. So large uploads have none, and probes notice an
+# outage. Each part gets a new connection, since no probe would notice an idle one that had gone dead.
+_UPLOAD_TIMEOUTS = {"connect_timeout": "3s", "timeout": "15m", "pool_max_idle_per_host": "0"}
+_SMALL_BYTES = MIB // 4
+_PROBE_SECONDS = 1.0
 _RETRIES: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=3)}
 
 
@@ -27,7 +34,8 @@ class S3:
     """
 
     def __init__(self, url: str, identity: str) -> None:
-        self._objects = _open(url, identity)
+        self._objects = _open(url, identity, _TIMEOUTS)
+        self._uploads = _open(url, identity, _UPLOAD_TIMEOUTS)
         self._outage = Outage(self._probe)
 
     def check(self) -> None:
@@ -35,13 +43,10 @@ class S3:
         self._outage.check()
 
     def upload(self, name: str, path: Path) -> None:
-        part = max(5 * MIB, path.stat().st_size // 9000)  # S3 takes 10,000 parts
-        with self._reaching():
-            self._objects.put(name, path, chunk_size=part, max_concurrency=4)
+        self._put(name, path, path.stat().st_size)
 
     def write(self, name: str, data: bytes) -> None:
-        with self._reaching():
-            self._objects.put(name, data)
+        self._put(name, data, len(data))
 
     def download(self, name: str) -> Iterator[bytes]:
         with self._reaching():
@@ -63,6 +68,26 @@ class S3:
         for name in names:
             with suppress(FileNotFoundError), self._reaching():
                 self._objects.delete(name)
+
+    def _put(self, name: str, content: Path | bytes, size: int) -> None:
+        """Wait for as long as the bucket answers probes, however slow the link."""
+        part, sent = max(5 * MIB, size // 9000), Future[object]()  # S3 takes 10,000 parts
+
+        def send() -> None:
+            try:
+                sent.set_result(self._uploads.put(name, content, chunk_size=part, max_concurrency=4))
+            except BaseException as error:
+                sent.set_exception(error)
+
+        with self._reaching():
+            if size <= _SMALL_BYTES:
+                self._objects.put(name, content)
+                return
+            # Unlike an executor's thread, one that is given up on will not hold up the process's exit.
+            threading.Thread(target=send, name="upload", daemon=True).start()
+            while wait([sent], _PROBE_SECONDS).not_done:
+                self._probe()
+            sent.result()
 
     def _probe(self) -> None:
         with suppress(FileNotFoundError), self._translating():
@@ -88,7 +113,7 @@ def _summary(error: Exception) -> str:
     return (code[1] or code[2]) if code else str(error).splitlines()[0]
 
 
-def _open(url: str, identity: str) -> S3Store:
+def _open(url: str, identity: str, timeouts: dict[str, str]) -> S3Store:
     """No error quotes the URL, which may hold a secret."""
     form = "write s3://BUCKET/PREFIX, and for a store other than Amazon's, ?endpoint=https://HOST:PORT"
     try:
@@ -105,14 +130,22 @@ def _open(url: str, identity: str) -> S3Store:
     endpoint = settings.get("endpoint", "")
     if endpoint and not re.fullmatch(r"https?://[\w.\[\]:/-]+", endpoint, re.ASCII):
         raise InputError(form, "blobs")
+    # obstore takes from AWS_* variables whatever it is not given, so give all that would undo the URL's word.
+    if endpoint:
+        settings["aws_endpoint_url_s3"] = endpoint
     if parts.username and parts.password:
-        settings |= {"access_key_id": unquote(parts.username), "secret_access_key": unquote(parts.password)}
+        keys = {"access_key_id": unquote(parts.username), "secret_access_key": unquote(parts.password)}
+        # Only a provider can say that there is no session token.
+        settings["credential_provider"] = lambda: keys | {"token": None, "expires_at": None}
+        settings["skip_signature"] = False
+        if endpoint:
+            settings |= dict.fromkeys(["virtual_hosted_style_request", "s3_express", "request_payer"], False)
     elif endpoint and "AWS_ACCESS_KEY_ID" not in os.environ:  # or it would ask Amazon's metadata service
         raise InputError("needs keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "blobs")
     if not re.fullmatch(r"[\w.-]+", parts.hostname, re.ASCII):
         raise InputError(form, "blobs")
     settings["disable_bulk_delete"] = True  # which not every store has
-    client: Any = _TIMEOUTS | ({"allow_http": True} if endpoint.startswith("http:") else {})
+    client: Any = timeouts | ({"allow_http": True} if endpoint.startswith("http:") else {})
     prefix = f"{unquote(parts.path).strip('/')}/{identity}".lstrip("/")
     try:
         return S3Store(
