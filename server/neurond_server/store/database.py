@@ -18,6 +18,9 @@ class Database(ABC):
     def close(self) -> None:
         self._engine.dispose()
 
+    def table_names(self, connection: sql.Connection) -> set[str]:
+        return set(sql.inspect(connection).get_table_names())
+
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:
         """A consistent view, which holds up no writer."""
@@ -35,11 +38,11 @@ class Database(ABC):
         return []
 
 
-def _is_current(connection: sql.Connection) -> bool:
-    tables = sql.inspect(connection).get_table_names()
+def _is_current(database: Database, connection: sql.Connection) -> bool:
+    tables = database.table_names(connection)
     if not tables:
         return False
-    if not {"alembic_version", schema.overall.name} <= set(tables):
+    if not {"alembic_version", schema.overall.name} <= tables:
         raise ServiceError(Reason.NOT_READY, "the database holds other tables; give neurond one of its own")
     found = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
     if int(found) > int(schema.REVISION):
@@ -49,7 +52,7 @@ def _is_current(connection: sql.Connection) -> bool:
 
 def migrate(database: Database) -> None:
     with database.read() as session:
-        if _is_current(session.connection):
+        if _is_current(database, session.connection):
             return
 
     from alembic import command, config  # slow to import, and seldom needed

@@ -1,5 +1,6 @@
 """The catalogue on PostgreSQL, for any number of machines."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -33,12 +34,16 @@ _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activit
 _LOCATION = """SELECT concat_ws('/', system_identifier, pg_database.oid, 'overall'::regclass::oid)
     FROM pg_control_system(), pg_database WHERE datname = current_database()"""
 _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
+_EXTENSIONS_TABLES = """SELECT relname FROM pg_class JOIN pg_depend ON objid = pg_class.oid
+    WHERE classid = 'pg_class'::regclass AND deptype = 'e' AND pg_table_is_visible(pg_class.oid)"""
+_SEVERAL_HOSTS = re.compile(r"([\w+]+://(?:[^@]*@)?+)([^/?]*,[^/?]*)(.*)")
 
 
 class Postgres(Database):
     def __init__(self, url: str) -> None:
         super().__init__(_parse(url), pool_size=4, max_overflow=6, pool_timeout=_ANSWER_SECONDS)
         sql.event.listen(self._engine, "do_connect", _connect)
+        sql.event.listen(self._engine, "checkin", _drop_if_read_only)
         self._outage = Outage(lambda: self._run("SELECT 1"))
         migrate(self)
 
@@ -50,6 +55,10 @@ class Postgres(Database):
 
     def location(self, session: Session) -> str:
         return str(session.connection.exec_driver_sql(_LOCATION).scalar_one())
+
+    def table_names(self, connection: sql.Connection) -> set[str]:
+        """Leaves out those of extensions, such as PostGIS's, which some hosts put in every database."""
+        return super().table_names(connection) - set(connection.exec_driver_sql(_EXTENSIONS_TABLES).scalars())
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
@@ -76,6 +85,8 @@ class Postgres(Database):
                 raise ServiceError(Reason.UNAVAILABLE, "another writer held the store; try again") from error
             if isinstance(cause, psycopg.IntegrityError | psycopg.DataError):
                 raise
+            if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+                self._engine.dispose()  # after a failover, only new connections lead to the new primary
             message = f"the database cannot be used: {' '.join(str(cause).splitlines()[0].split())}"
             if error.connection_invalidated or not getattr(cause, "sqlstate", None):
                 raise self._outage.begin(message) from error
@@ -99,13 +110,31 @@ def _connect(_dialect: object, _record: object, arguments: Any, given: dict[str,
     return _Connection.connect(*arguments, prepare_threshold=None, **settings)
 
 
+def _drop_if_read_only(connection: _Connection | None, entry: sql.pool.ConnectionPoolEntry) -> None:
+    """Kept in the pool, it would still refuse writes once the database takes them again."""
+    settings = ("in_hot_standby", "default_transaction_read_only")
+    if connection and not connection.closed and "on" in map(connection.info.parameter_status, settings):
+        entry.invalidate()
+
+
 def _parse(text: str) -> sql.URL:
     """No error quotes the URL, which may hold a password."""
     form = "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ in the password as %40"
     try:
-        url = sql.make_url(text)
+        if several := _SEVERAL_HOSTS.fullmatch(text):
+            url = _with_hosts(sql.make_url(several[1] + several[3]), several[2].split(","))
+        else:
+            url = sql.make_url(text)
     except (sql.exc.ArgumentError, ValueError):
         raise InputError(form, "database") from None
     if url.get_backend_name() not in ("postgresql", "postgres") or text.count("@") > 1:
         raise InputError(form, "database")
     return url.set(drivername="postgresql+psycopg")
+
+
+def _with_hosts(url: sql.URL, addresses: list[str]) -> sql.URL:
+    """SQLAlchemy takes libpq's list of hosts only as parameters. The one that accepts writes is used."""
+    parsed = [sql.make_url(f"postgresql://{address}") for address in addresses]
+    hosts = ",".join(each.host or "" for each in parsed)
+    ports = ",".join(str(each.port or "") for each in parsed)
+    return url.set(query={"target_session_attrs": "read-write", **url.query, "host": hosts, "port": ports})
