@@ -13,6 +13,7 @@ from pathlib import Path
 
 import grpc
 
+from neurond import certificates
 from neurond.addresses import is_loopback, split_address
 from neurond.errors import InvalidInputError
 from neurond.server_records import recorded
@@ -216,6 +217,8 @@ def _check_tls(certificate: Path, key: Path, authority: Path | None) -> None:
     except OSError as error:
         problem = f"{certificate} and {key} must be a PEM certificate and its unencrypted key"
         raise InputError(f"{problem} ({error.strerror})", "tls_cert") from None
+    if not certificates.is_usable(certificate.read_bytes()):
+        raise InputError(f"{certificate} {certificates.UNUSABLE}", "tls_cert")
     try:
         if authority:
             context.load_verify_locations(authority)

@@ -5,15 +5,20 @@ import queue
 import stat
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from datetime import datetime
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 
 from neurond import AccessError, Client, InvalidInputError, UnavailableError
 from neurond.v1 import service_pb2
 from neurond_server.access import self_signed
+from neurond_server.daemon import _check_tls
 from operations.helpers import X, constant, neurond, plain_channel, status_of
 from servers import Daemon
 
@@ -134,6 +139,39 @@ def test_mutual_tls_with_configured_tokens(tmp_path):
         with plain_channel(probes) as channel:
             assert status_of(lambda: channel.unary_unary(METHODS["ListNetworks"])(b"")) == "UNIMPLEMENTED"
     assert neurond("health", NEUROND_HEALTH=probes).returncode == 1
+
+
+def test_a_list_of_addresses_over_tls(tmp_path):
+    with Daemon(tmp_path / "store", "--self-signed", "localhost", listen="0.0.0.0:0") as daemon:
+        port, ca = daemon.address.rpartition(":")[2], daemon.home / "certificate.pem"
+        token = (daemon.home / "admin.token").read_text()
+        for options in ({"token": token}, {"home": daemon.home}):
+            with Client(f"ipv4:127.0.0.1:{port},127.0.0.2:{port}", ca=ca, **options) as client:
+                assert client.list_networks() == []
+
+
+@pytest.mark.parametrize(
+    ("key", "usable"),
+    [
+        (ed25519.Ed25519PrivateKey.generate(), False),
+        (ec.generate_private_key(ec.SECP521R1()), False),
+        (ec.generate_private_key(ec.SECP384R1()), True),
+        (rsa.generate_private_key(65537, 2048), True),
+    ],
+    ids=["Ed25519", "P-521", "P-384", "RSA"],
+)
+def test_a_key_that_grpc_cannot_use_is_refused_on_both_sides(tmp_path, key, usable):
+    name, pem, now = x509.Name.from_rfc4514_string("CN=a"), serialization.Encoding.PEM, datetime.now()
+    digest = None if isinstance(key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now).sign(key, digest)
+    files = {"cert": tmp_path / "cert", "key": tmp_path / "key"}
+    files["cert"].write_bytes(certificate.public_bytes(pem))
+    files["key"].write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    for check in (lambda: _check_tls(*files.values(), None), lambda: Client("127.0.0.1:1", **files).close()):
+        with nullcontext() if usable else pytest.raises(ValueError, match="RSA, P-256 or P-384"):
+            check()
 
 
 def test_a_self_signed_certificate_is_kept_until_it_lacks_a_name(tmp_path):
