@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import os
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -29,7 +31,10 @@ class Bridge(Generic[Blocking]):
 
     def __init__(self, reach: Callable[[], Blocking]) -> None:
         self._reach = reach
-        self._pool = ThreadPoolExecutor(_SHORT_CALLS, "neurond")
+        # By process id, since a forked child has none of its parent's threads.
+        self._pools = defaultdict[int, ThreadPoolExecutor](
+            lambda: ThreadPoolExecutor(_SHORT_CALLS, "neurond")
+        )
 
 
 def short(method: Method[Blocking, Arguments, Result]) -> "Twin[Blocking, Arguments, Result]":
@@ -37,7 +42,7 @@ def short(method: Method[Blocking, Arguments, Result]) -> "Twin[Blocking, Argume
 
     @functools.wraps(method)
     async def twin(self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return await run(_bound(self, method, *args, **kwargs), self._pool.submit)
+        return await run(_bound(self, method, *args, **kwargs), self._pools[os.getpid()].submit)
 
     return twin
 

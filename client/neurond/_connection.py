@@ -2,18 +2,17 @@
 
 import os
 import queue
-import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import grpc
 
-from neurond import _interruption, errors
+from neurond import _forking, _interruption, certificates, errors
+from neurond._channels import ANY_CHANNEL, Channels
 from neurond._local import LocalServer
 from neurond._routing import OwnServers, Route, route_to
 from neurond.addresses import SEVERAL, addresses_in, is_loopback, target_of
@@ -53,22 +52,12 @@ _ERRORS: dict[object, type[errors.NeurondError]] = {
 }
 
 
-class _AnyChannel:
-    """A stub made on this has, for each RPC, a function that binds that RPC to a real channel."""
-
-    def __getattr__(self, kind: str) -> Callable[..., object]:
-        return partial(methodcaller, kind)
-
-
-_ANY_CHANNEL = cast("grpc.Channel", _AnyChannel())
-
-
 class Connection:
-    """Calls take `route`, unless `own` is there to choose one. Each route has its own channel."""
+    """Calls take `route`, unless `own` is there to choose one."""
 
     retry_seconds = 5.0
-    stub = NetworkServiceStub(_ANY_CHANNEL)
-    _check: Any = _ANY_CHANNEL.unary_unary("/grpc.health.v1.Health/Check")
+    stub = NetworkServiceStub(ANY_CHANNEL)
+    _check: Any = ANY_CHANNEL.unary_unary("/grpc.health.v1.Health/Check")
 
     def __init__(
         self,
@@ -79,26 +68,28 @@ class Connection:
         own: OwnServers | None = None,
         local: LocalServer | None = None,
     ) -> None:
-        self._open_channel, self._route, self._own, self._timeout = open_channel, route, own, timeout
+        self._channels, self._route, self._own, self._timeout = Channels(open_channel), route, own, timeout
         self._address = "the local server" if local else route.target
         self._reached = False
-        self._channels: dict[Route, grpc.Channel] = {}
-        self._methods: dict[tuple[Route, object], Any] = {}
-        self._lock = threading.RLock()
         # Also runs when the last user lets go, or at exit, so that no worker outlives a careless script.
-        self.close = weakref.finalize(self, _close, self._lock, self._channels, local)
+        self.close = weakref.finalize(self, _close, self._channels, local)
 
     def call(self, method: "grpc.UnaryUnaryMultiCallable[Any, Reply]", request: object) -> Reply:
         """Every single call only reads or carries a request id, so it is safe to repeat."""
 
         def attempt() -> Reply:
+            bound, metadata = self._bind(method)
+            _forking.busy.add(attempt_key := object())
             try:
                 if not _interruption.current.get():  # a blocking call is quicker, but cannot be cancelled
-                    return cast("Reply", self._invoke(method, request, self._timeout))
-                future = self._invoke(method, request, self._timeout, future=True)
+                    reply: Reply = bound(request, self._timeout, metadata)
+                    return reply
+                future = bound.future(request, self._timeout, metadata)
                 return cast("Reply", _interruption.wait(future, future.result))
             except grpc.RpcError as error:
                 raise self._translate(error) from None
+            finally:
+                _forking.busy.discard(attempt_key)
 
         return self.retrying(attempt)
 
@@ -123,7 +114,7 @@ class Connection:
     def receive(
         self, method: "grpc.UnaryStreamMultiCallable[Any, Reply]", request: object
     ) -> Iterator[Reply]:
-        return self._replies(self._invoke(method, request), [])
+        return self._replies(self._open_stream(method, request), [])
 
     def send(self, method: "grpc.StreamUnaryMultiCallable[Any, Reply]", requests: Iterable[object]) -> Reply:
         call, faults = self._start(method, requests, future=True)
@@ -131,26 +122,32 @@ class Connection:
         return reply  # type: ignore[no-any-return]
 
     def exchange(
-        self, method: "grpc.StreamStreamMultiCallable[Any, Reply]", requests: Iterable[object]
+        self,
+        method: "grpc.StreamStreamMultiCallable[Any, Reply]",
+        requests: Iterable[object],
+        on_end: Callable[[], object] = lambda: None,
     ) -> Iterator[Reply]:
-        return self._replies(*self._start(method, requests))
+        """`on_end` is called however the stream ends, so that `requests` can stop waiting."""
+        call, faults = self._start(method, requests)
+        _when_ended(call, on_end)
+        return self._replies(call, faults)
 
-    def _invoke(
-        self, method: Any, request: object, timeout: float | None = None, *, future: bool = False
-    ) -> Any:
+    def _bind(self, method: Any) -> tuple[Any, object]:
+        """The callable for an RPC, and the metadata to give it."""
         if not self.close.alive:
             raise errors.closed()
         route = self._own.route() if self._own else self._route
-        bound = self._methods.get((route, method)) or self._bind(route, method)
-        return (bound.future if future else bound)(request, timeout=timeout, metadata=route.metadata)
+        return self._channels.bind(route, method), route.metadata
 
-    def _bind(self, route: Route, method: Callable[[grpc.Channel], Any]) -> Any:
-        with self._lock:
-            if not self.close.alive:
-                raise errors.closed()
-            if route not in self._channels:
-                self._channels[route] = self._open_channel(route)
-            return self._methods.setdefault((route, method), method(self._channels[route]))
+    def _open_stream(self, method: object, request: object, *, future: bool = False) -> Any:
+        bound, metadata = self._bind(method)
+        _forking.busy.add(opening := object())
+        try:
+            _forking.busy.add(call := (bound.future if future else bound)(request, metadata=metadata))
+        finally:
+            _forking.busy.discard(opening)
+        _when_ended(call, partial(_forking.busy.discard, call))
+        return call
 
     def _start(
         self, method: object, requests: Iterable[object], *, future: bool = False
@@ -166,21 +163,29 @@ class Connection:
                 faults.append(error)
                 started.get().cancel()  # ending the stream would pass off a part as the whole
 
-        started.put(call := self._invoke(method, guarded(), future=future))
+        started.put(call := self._open_stream(method, guarded(), future=future))
         return call, faults
 
     def _replies(
         self, call: Any, faults: list[Exception], replies: Callable[[], Iterable[Any]] | None = None
     ) -> Iterator[Any]:
-        arriving = iter(lambda: _interruption.wait(call, lambda: next(call, None)), None)
-        try:
-            for reply in replies() if replies else arriving:
-                self._reached = True
-                yield reply
-        except (grpc.RpcError, grpc.FutureCancelledError):
-            raise faults[0] if faults else self._translate(call) from None
-        finally:
-            call.cancel()
+        def wait_for_one() -> Any:
+            _forking.check_usable()
+            return _interruption.wait(call, lambda: next(call, None))
+
+        def read() -> Iterator[Any]:
+            try:
+                for reply in replies() if replies else iter(wait_for_one, None):
+                    self._reached = True
+                    yield reply
+            except (grpc.RpcError, grpc.FutureCancelledError):
+                raise faults[0] if faults else self._translate(call) from None
+            finally:
+                _cancel(call)
+
+        reader = read()
+        weakref.finalize(reader, _cancel, call)  # one that is dropped unread never reaches its `finally`
+        return reader
 
     def _translate(self, call: Any) -> errors.NeurondError:
         from google.rpc import error_details_pb2
@@ -192,6 +197,9 @@ class Connection:
             detail.Unpack(info) or detail.Unpack(request)
         if code is grpc.StatusCode.UNAUTHENTICATED and self._own and self._own.route().metadata:
             return errors.UnavailableError(f"{self._address} was still starting; try again", "UNAVAILABLE")
+        if code is grpc.StatusCode.CANCELLED:  # by this client's closing, or by a server that is stopping
+            gone = errors.UnavailableError(f"{self._address} dropped the call; try again", "UNAVAILABLE")
+            return gone if self.close.alive else errors.closed()
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             message = f"{self._address} did not answer within {self._timeout:g} s"
         elif code is grpc.StatusCode.UNAVAILABLE and not status:
@@ -204,17 +212,25 @@ class Connection:
         )
 
 
-def _close(lock: threading.RLock, channels: dict[Route, grpc.Channel], local: LocalServer | None) -> None:
-    with lock:
-        for channel in channels.values():
-            channel.close()
+def _when_ended(call: Any, callback: Callable[[], object]) -> None:
+    if not call.add_callback(callback):
+        callback()
+
+
+def _cancel(call: Any) -> None:
+    if call in _forking.busy:  # or else it has ended, or is the parent process's
+        call.cancel()
+
+
+def _close(channels: Channels, local: LocalServer | None) -> None:
+    channels.close()
     if local:
         local.stop()
 
 
 def connect_locally(home: Path, timeout: float) -> Connection:
     server = LocalServer(home)
-    options, route = [*_OPTIONS, ("grpc.enable_http_proxy", 0)], route_to(server.address, "")
+    options, route = [*_OPTIONS, ("grpc.enable_http_proxy", 0)], route_to(server.address, server.token)
     return Connection(lambda _: grpc.insecure_channel(route.target, options), route, timeout, local=server)
 
 
@@ -268,6 +284,8 @@ def _credentials(files: Mapping[str, str | os.PathLike[str] | None]) -> grpc.Cha
     if bool(files.get("cert")) != bool(files.get("key")):
         raise errors.invalid("cert", "a client certificate needs both cert and key")
     roots, chain, key = (_read(name, files.get(name)) for name in _TLS_FILES)
+    if chain and not certificates.is_usable(chain):
+        raise errors.invalid("cert", f"{files['cert']} {certificates.UNUSABLE}")
     return grpc.ssl_channel_credentials(roots, key, chain)
 
 

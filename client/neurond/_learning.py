@@ -1,6 +1,7 @@
 """Online learning over one stream."""
 
 import queue
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,13 @@ from neurond.v1.data_pb2 import Table
 
 
 class Learning:
-    """Closing it, as the end of a `with` block does, publishes what was learned."""
+    """Closing it, as the end of a `with` block does, publishes what was learned. So does dropping it."""
 
     def __init__(self, connection: Connection, first: pb.LearnRequest) -> None:
         self.publication: Publication | None = None  # the latest
         self._requests: queue.SimpleQueue[pb.LearnRequest | None] = queue.SimpleQueue()
-        self._replies = connection.exchange(connection.stub.Learn, iter(self._requests.get, None))
+        requests, free_the_sender = iter(self._requests.get, None), partial(self._requests.put, None)
+        self._replies = connection.exchange(connection.stub.Learn, requests, on_end=free_the_sender)
         self._ask(first)
 
     def __enter__(self) -> Self:
@@ -56,9 +58,6 @@ class Learning:
             return self._note(next(self._replies))
         except StopIteration:
             raise PreconditionError("this stream has ended; open another", "STREAM_ENDED") from None
-        except BaseException:
-            self._requests.put(None)  # frees the thread that sends
-            raise
 
     def _note(self, reply: pb.LearnResponse) -> pb.LearnResponse:
         if reply.HasField("publication"):

@@ -1,10 +1,17 @@
 """Local mode: the same service, started privately. This is the client's one door to the server."""
 
 import importlib
+import os
+import secrets
+import shutil
+import socket
 import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import ModuleType
+from urllib.parse import quote
 
+from neurond import _forking
 from neurond.errors import DamagedError, NeurondError, PreconditionError
 
 
@@ -20,21 +27,49 @@ def server_module(name: str) -> ModuleType:
 
 
 class LocalServer:
-    """Listens on a socket in a folder that only this user can enter."""
+    """Listens on a socket in a folder that only this user can enter, or failing that, behind a token."""
 
     def __init__(self, home: Path) -> None:
-        module = server_module("server")
+        _forking.check_usable()
+        module, errors = server_module("server"), server_module("errors")
+        self._process, self._socket = os.getpid(), _private_socket_path()
+        self.token = "" if self._socket else secrets.token_hex(24)
+        tokens = server_module("access").Tokens(self.token, self.token) if self.token else None
         try:
-            self._server = module.Server(home, local=True)
-        except server_module("errors").DamagedError as error:
-            raise DamagedError(str(error), "DATA_LOSS") from None
-        except (OSError, server_module("errors").ServiceError) as error:
-            raise NeurondError(f"cannot open the store in {home}: {error}", "UNAVAILABLE") from None
-        self._folder = tempfile.TemporaryDirectory(prefix="neurond-")
-        self.address = f"unix:{self._folder.name}/socket"
-        self._server.listen(self.address)
+            self._server = module.Server(home, local=True, tokens=tokens)
+        except BaseException as error:
+            self._remove_socket()
+            if isinstance(error, errors.DamagedError):
+                raise DamagedError(str(error), "DATA_LOSS") from None
+            if isinstance(error, (OSError, errors.ServiceError)):
+                raise NeurondError(f"cannot open the store in {home}: {error}", "UNAVAILABLE") from None
+            raise
+        _forking.busy.add(self)
+        if self._socket:
+            self.address = f"unix:{quote(str(self._socket))}"
+            self._server.listen(self.address)
+        else:
+            self.address = f"127.0.0.1:{self._server.listen('127.0.0.1:0')}"
         self._server.start()
 
     def stop(self) -> None:
-        self._server.stop()
-        self._folder.cleanup()
+        if self._process == os.getpid():  # a forked child leaves it to its parent
+            self._server.stop()
+            self._remove_socket()
+            _forking.busy.discard(self)
+
+    def _remove_socket(self) -> None:
+        if self._socket:
+            shutil.rmtree(self._socket.parent, ignore_errors=True)
+
+
+def _private_socket_path() -> Path | None:
+    """None if the temporary folder's disk is full, or its path is too long for a socket's."""
+    with suppress(OSError), ExitStack() as undo, socket.socket(socket.AF_UNIX) as trial:
+        path = Path(tempfile.mkdtemp(prefix="neurond-"), "socket")
+        undo.callback(path.parent.rmdir)
+        trial.bind(str(path))
+        path.unlink()
+        undo.pop_all()
+        return path
+    return None
