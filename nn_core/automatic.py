@@ -114,13 +114,13 @@ class Problem:
     def conclude(self, blended: Blend, **how: Any) -> Result:
         """Make the model and score it. `how` has the result's fields that tell of the training."""
         head, rows = self.data.head, blended.rows
-        outputs = head.finish(blended.outputs)
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
         held_out = not self.warm or self.data.validation is not None
         if held_out and not head.classes:
+            outputs = blended.answer(slice(None))
             head = msgspec.structs.replace(head, residuals=Residuals.fit(outputs, self.scored.truth[rows]))
         networks, shares = zip(*blended.shares, strict=True)
-        scores, baseline = score_with_baseline(self.data, self.scored, rows, outputs)
+        scores, baseline = score_with_baseline(self.data, self.scored, rows, blended.answer)
         return Result(
             model=Model(
                 self.encoder, networks, head, shares, folds=max(len(f.networks) for f in blended.families)

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from nn_core.dataset import Prepared
 from nn_core.head import Doubles
-from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.layout import Indices
 from nn_core.network import Network
 from nn_core.recipe import Member
+from nn_core.scores import row_blocks
 
 _STEPS = 8  # families' weights are multiples of one over this
 _SHARPNESS = np.geomspace(0.5, 2, 21)
@@ -28,18 +29,28 @@ class Family:
     networks: list[Network]
     held_out: list[Indices]  # by each
     rows: Indices
-    x: Floats
+    data: Prepared
+
+    def outputs(self, part: slice) -> Doubles:
+        """For a part of `rows`, each from the networks that held it out."""
+        rows = self.rows[part]
+        totals, counts = np.zeros((len(rows), self.networks[0].architecture.outputs)), np.zeros(len(rows))
+        for network, held in zip(self.networks, self._held, strict=True):
+            own = held[part]
+            totals[own] += network.predict(self.data.examples.x, rows[own])
+            counts[own] += 1
+        totals /= counts[:, None]
+        return totals
 
     @cached_property
-    def outputs(self) -> Doubles:
-        """For `rows`, each from the networks that held it out."""
-        rows = self.rows
-        totals, counts = np.zeros((len(rows), self.networks[0].architecture.outputs)), np.zeros(len(rows))
-        for network, held_out in zip(self.networks, self.held_out, strict=True):
-            own = np.isin(rows, held_out)
-            totals[own] += network.predict(self.x, rows[own])
-            counts[own] += 1
-        return totals / counts[:, None]
+    def gist(self) -> Doubles:
+        """`_gist` of all the rows. With many classes, their whole outputs would not fit in memory."""
+        parts = row_blocks(len(self.rows), self.networks[0].architecture.outputs)
+        return np.concatenate([_gist(self.data, self.rows[part], self.outputs(part)) for part in parts])
+
+    @cached_property
+    def _held(self) -> list[NDArray[np.bool_]]:
+        return [np.isin(self.rows, each) for each in self.held_out]
 
     def sharpened(self, factor: float) -> Self:
         twins = [network.copy() for network in self.networks]
@@ -61,9 +72,11 @@ class Blend(NamedTuple):
     def rows(self) -> Indices:
         return self.families[0].rows
 
-    @property
-    def outputs(self) -> Doubles:
-        return np.tensordot(self.weights, [family.outputs for family in self.families], 1)
+    def answer(self, part: slice) -> Doubles:
+        """The model's answers for a part of `rows`."""
+        pairs = zip(self.families, self.weights, strict=True)
+        blended = sum(weight * family.outputs(part) for family, weight in pairs if weight)
+        return self.families[0].data.head.finish(np.asarray(blended))
 
     @property
     def shares(self) -> list[tuple[Network, float]]:
@@ -86,11 +99,18 @@ def blend(members: Sequence[Member], networks: Sequence[Network], data: Prepared
     counts = [np.bincount(np.concatenate(each), minlength=len(data.truth)) for each in held_out]
     judge = Judge(data, rows := np.flatnonzero(np.all(counts, axis=0)))
     families = [
-        Family([networks[index] for index in group], own, rows, data.examples.x)
+        Family([networks[index] for index in group], own, rows, data)
         for group, own in zip(groups, held_out, strict=True)
     ]
     families = [judge.calibrated(Blend([family], [1.0])).families[0] for family in families]
     return Blend(families, judge.best_weights(families))
+
+
+def _gist(data: Prepared, rows: Indices, outputs: Doubles) -> Doubles:
+    """Each row's probability of its true class, or its residuals. Blends can average these."""
+    if data.head.classes:
+        return np.asarray(outputs[np.arange(len(rows)), data.truth[rows]])
+    return np.asarray(outputs - data.examples.y[rows])
 
 
 class Judge:
@@ -98,15 +118,8 @@ class Judge:
 
     def __init__(self, data: Prepared, rows: Indices) -> None:
         self._data, self._rows = data, rows
-        self._truth: NDArray[Any] = data.truth[rows] if data.head.classes else data.examples.y[rows]
         self._weights = data.weights_of(rows)
         self._prior = _PRIOR_ROWS / len(rows)
-
-    def gist(self, outputs: Doubles) -> Doubles:
-        """All that the loss needs of the outputs. That of an average is the average of theirs."""
-        if self._data.head.classes:
-            return np.asarray(outputs[np.arange(len(outputs)), self._truth])
-        return np.asarray(outputs - self._truth)
 
     def fault(self, gist: Doubles) -> float:
         """The logarithm of the loss, so that a difference is a share."""
@@ -120,7 +133,7 @@ class Judge:
         return float(np.log(np.average(losses, weights=self._weights) + offset))
 
     def fault_of(self, blended: Blend) -> float:
-        return self.fault(np.tensordot(blended.weights, [self.gist(f.outputs) for f in blended.families], 1))
+        return self.fault(np.tensordot(blended.weights, [f.gist for f in blended.families], 1))
 
     def calibrated(self, blended: Blend) -> Blend:
         """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
@@ -128,17 +141,18 @@ class Judge:
             return blended
         sample = slice(None, None, len(self._rows) * classes // _CALIBRATED_CELLS + 1)
         judge = Judge(self._data, self._rows[sample])
+        outputs = [family.outputs(sample) for family in blended.families]
 
         def fault(sharpness: float) -> float:
-            powers = [family.outputs[sample] ** sharpness for family in blended.families]
-            gists = [judge.gist(each) / each.sum(axis=1) for each in powers]
+            powers = [each**sharpness for each in outputs]
+            gists = [_gist(self._data, judge._rows, each) / each.sum(axis=1) for each in powers]
             return judge.fault(np.tensordot(blended.weights, gists, 1))
 
         factor = float(_SHARPNESS[judge._best(list(map(fault, _SHARPNESS)), 10 * np.log(_SHARPNESS) ** 2)])
         return Blend([family.sharpened(factor) for family in blended.families], blended.weights)
 
     def best_weights(self, families: Sequence[Family]) -> list[float]:
-        count, gists = len(families), np.stack([self.gist(family.outputs) for family in families])
+        count, gists = len(families), np.stack([family.gist for family in families])
         steps = [each for each in product(range(_STEPS + 1), repeat=count) if sum(each) == _STEPS]
         grid = np.array(steps) / _STEPS
         faults = [self.fault(np.tensordot(weights, gists, 1)) for weights in grid]

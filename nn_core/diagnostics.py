@@ -3,6 +3,8 @@
 A training's are saved in the model file, which gets shared, so they hold no inputs and no exact target.
 """
 
+import heapq
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.head import Classification, Doubles
-from nn_core.kernels.layout import Floats
 
 MOST_TARGETS = 12
 SAMPLED_ROWS = 500
@@ -50,32 +51,39 @@ class Diagnostics:
     points: tuple[tuple[float, ...], ...] = ()  # (input, input, class or target); never a training's
 
 
-def calibration(
-    answer: Classification, truth: NDArray[Any], weights: Floats | None
-) -> tuple[CalibrationBin, ...]:
+class Calibration:
     """Of two classes, the second's probability; of more, the picked one's. Bins are equally wide."""
-    chances = answer.probabilities
-    if chances.min() < 0 or np.abs(chances.sum(axis=1) - 1).max() > 1e-3:
-        return ()  # a plain network's outputs need not be probabilities
-    binary = len(answer.classes) == 2
-    stated, happened = (
-        (chances[:, 1], truth == 1) if binary else (chances.max(axis=1), truth == answer.indices)
-    )
-    bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], stated)
-    weight = np.ones(len(truth)) if weights is None else weights
-    sums = (np.bincount(bins, weight * each) for each in (1, stated, happened))
-    return tuple(
-        CalibrationBin(int(rows), float(predicted / total), float(observed / total))
-        for rows, total, predicted, observed in zip(np.bincount(bins), *sums, strict=True)
-        if total
-    )
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((4, _BINS))  # of rows, weights, stated probabilities, and outcomes
+        self._applies = True  # a plain network's outputs need not be probabilities
+
+    def add(self, answer: Classification, truth: NDArray[Any], weights: Doubles) -> None:
+        chances = answer.probabilities
+        if chances.min() < 0 or np.abs(chances.sum(axis=1) - 1).max() > 1e-3:
+            self._applies = False
+            return
+        binary = len(answer.classes) == 2
+        stated, happened = (
+            (chances[:, 1], truth == 1) if binary else (chances.max(axis=1), truth == answer.indices)
+        )
+        bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], stated)
+        terms = None, weights, weights * stated, weights * happened
+        self._sums += [np.bincount(bins, each, _BINS) for each in terms]
+
+    def bins(self) -> tuple[CalibrationBin, ...]:
+        return tuple(
+            CalibrationBin(int(rows), float(predicted / total), float(observed / total))
+            for rows, total, predicted, observed in self._sums.T
+            if total and self._applies
+        )
 
 
-def mistakes(answer: Classification, truth: NDArray[Any]) -> tuple[Mistake, ...]:
-    count, wrong = len(answer.classes), (truth >= 0) & (answer.indices >= 0) & (truth != answer.indices)
-    pairs, rows = np.unique(truth[wrong] * count + answer.indices[wrong], return_counts=True)
-    commonest = np.argsort(-rows, kind="stable")[:_MOST_MISTAKES]
-    return tuple(Mistake(*divmod(int(pairs[each]), count), int(rows[each])) for each in commonest)
+def mistakes(pairs: Mapping[int, int], classes: int) -> tuple[Mistake, ...]:
+    """`pairs` counts rows by their true class * `classes` + their predicted class."""
+    wrong = (pair for pair in pairs if pair // classes != pair % classes)
+    commonest = heapq.nsmallest(_MOST_MISTAKES, wrong, key=lambda pair: (-pairs[pair], pair))
+    return tuple(Mistake(*divmod(pair, classes), pairs[pair]) for pair in commonest)
 
 
 def error_sample(predicted: Doubles, actual: Doubles) -> tuple[tuple[float, ...], ...]:

@@ -1,6 +1,6 @@
 """Scoring a model on any number of rows, and finding which columns it depends on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from nn_core.errors import InputError, listed
 from nn_core.head import Doubles, Task
 from nn_core.kernels.layout import Floats
 from nn_core.model import Model
-from nn_core.scores import Scores, loss_of, score
+from nn_core.scores import Answered, Scores, loss_of, row_blocks, score
 from nn_core.targets import class_indices, in_trained_order, target_values
 from nn_core.vocabulary import MISSING
 
@@ -29,27 +29,31 @@ def evaluate(model: Model, inputs: Any, targets: Any, *, importance: bool = Fals
 
 
 def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, importance: bool) -> Scores:
-    """`evaluate` for inputs and targets that arrive in pieces. Only the answers are kept."""
-    answers, truths, seen = [], [], 0
+    """`evaluate` for inputs and targets that arrive in pieces."""
     shuffled, plotted = _Sample(_importance_rows(model)), _Sample(SAMPLED_ROWS)
-    for inputs, targets in batches:
-        if row_count(inputs) != row_count(targets):
-            raise InputError(
-                f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
-            )
-        x = model.encoder.encode(inputs, seen).x
-        truth, given = _truth(model, in_trained_order(model.head, targets))
-        answers.append(model.answer(x, seen)[given])
-        truths.append(truth[given])
-        seen += len(x)
-        if importance:
-            shuffled.add(x[given], truth[given])
-        if (plane := _two_inputs(model, inputs)) is not None:
-            points = np.column_stack([plane, truth])[given, :3]
-            plotted.add(points[np.isfinite(points).all(axis=1)])
-    if not sum(map(len, truths)):
-        raise InputError("no row has a target", "target")
-    scores = score(model.head, np.concatenate(answers), np.concatenate(truths))
+
+    def blocks() -> Iterator[Answered]:
+        seen = labelled = 0
+        for inputs, targets in batches:
+            if row_count(inputs) != row_count(targets):
+                raise InputError(
+                    f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
+                )
+            x = model.encoder.encode(inputs, seen).x
+            truth, given = _truth(model, in_trained_order(model.head, targets))
+            for rows in row_blocks(len(x), model.architecture.outputs):
+                if (own := given[rows]).any():
+                    yield Answered(model.answer(x[rows], seen + rows.start)[own], truth[rows][own])
+            seen, labelled = seen + len(x), labelled + given.sum()
+            if importance:
+                shuffled.add(x[given], truth[given])
+            if (plane := _two_inputs(model, inputs)) is not None:
+                points = np.column_stack([plane, truth])[given, :3]
+                plotted.add(points[np.isfinite(points).all(axis=1)])
+        if not labelled:
+            raise InputError("no row has a target", "target")
+
+    scores = score(model.head, blocks())
     if scores.unknown_labels == scores.rows:
         raise InputError(f"no label is one of the model's classes, {listed(model.head.classes)}", "target")
     if importance:
@@ -99,7 +103,8 @@ def _importance_rows(model: Model) -> int:
 
 def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
     def loss() -> float:
-        return loss_of(model.head, model.answer(x), truth)
+        parts = row_blocks(len(x), model.architecture.outputs)
+        return loss_of(model.head, (Answered(model.answer(x[rows]), truth[rows]) for rows in parts))
 
     owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
     rng = np.random.default_rng(1)

@@ -15,7 +15,7 @@ from nn_core.errors import InputError
 from nn_core.features import Feature
 from nn_core.head import Classification, Doubles, Head, Task, decide
 from nn_core.initial import Initialiser
-from nn_core.kernels.layout import Floats
+from nn_core.kernels.layout import Floats, Indices
 from nn_core.network import Network, read_only
 from nn_core.trainer import OptimizerState
 
@@ -68,9 +68,10 @@ class Model:
         """Each row's class. `rules` are `min_score`, and for two classes `positive` and `threshold`."""
         return self.decide(self.predict(inputs), **rules)
 
-    def answer(self, x: Floats, first_row: int = 0) -> Doubles:
-        """`predict`, for rows that are already encoded."""
-        x, rows, outputs = read_only(x), np.arange(len(x)), np.zeros((len(x), self._outputs))
+    def answer(self, x: Floats, first_row: int = 0, rows: Indices | None = None) -> Doubles:
+        """`predict`, for rows that are already encoded: all of `x`, or these `rows` of it."""
+        x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
+        outputs = np.zeros((len(rows), self._outputs))
         finite = True
         for member, share in zip(self.members, self.blend or (1.0,), strict=False):
             finite &= member.add_answers(outputs, share, x, rows)

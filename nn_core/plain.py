@@ -14,7 +14,7 @@ from nn_core.dataset import Dataset, Prepared
 from nn_core.encoder import Encoder
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features import exact_feature
-from nn_core.head import Head, Task
+from nn_core.head import Doubles, Head, Task
 from nn_core.initial import Initialiser
 from nn_core.intervals import Residuals
 from nn_core.machine import available_cores
@@ -131,8 +131,12 @@ def train_plain(
         encoder, (best.network,), head, initialiser=model.initialiser, optimizer=best.optimizer_state()
     )
     rows = subsets[1].rows if subsets[1] else data.rows[:: math.ceil(len(data.rows) / _SCORED_ROWS)]
-    outputs = trained.answer(scored.examples.x[rows])
+
+    def answer(part: slice) -> Doubles:
+        return trained.answer(scored.examples.x, part.start, rows[part])
+
     if validates and head.task is Task.REGRESSION:
+        outputs = answer(slice(0, len(rows)))
         trained = replace(
             trained, head=msgspec.structs.replace(head, residuals=Residuals.fit(outputs, scored.truth[rows]))
         )
@@ -144,7 +148,7 @@ def train_plain(
             f"Kept attempt {best.attempt + 1} of {trainer.attempt + 1}, which had the lowest loss."
         )
     progress = replace(best.progress(), seconds=reporter.seconds, attempt=trainer.attempt + 1)
-    scores, baseline = score_with_baseline(data, scored, rows, outputs)
+    scores, baseline = score_with_baseline(data, scored, rows, answer)
     return Result(
         model=trained,
         stop=trainer.stop,

@@ -1,6 +1,6 @@
 """What a finished training hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from nn_core.head import Doubles
 from nn_core.kernels.layout import Indices
 from nn_core.model import Model
 from nn_core.progress import Progress, Stop
-from nn_core.scores import Scores, constant_guess, score
+from nn_core.scores import Scores, answered, constant_guess, score
 
 _LOOKS_MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 
@@ -33,13 +33,16 @@ class Result:
 
 
 def score_with_baseline(
-    data: Prepared, scored: Prepared, rows: Indices, outputs: Doubles
+    data: Prepared, scored: Prepared, rows: Indices, answer: Callable[[slice], Doubles]
 ) -> tuple[Scores, Scores]:
-    """Score the answers for some rows of `scored`, and the constant guess learned from `data`."""
+    """Score the answers to slices of these `rows` of `scored`, and the constant guess learned from `data`."""
     guess = constant_guess(data.head, data.truth[data.rows], data.weights_of(data.rows))
     truth, weights = scored.truth[rows], scored.weights_of(rows)
     guesses = np.broadcast_to(guess, (len(rows), len(guess)))
-    return score(data.head, outputs, truth, weights), score(data.head, guesses, truth, weights)
+    return (
+        score(data.head, answered(data.head, answer, truth, weights)),
+        score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
+    )
 
 
 def remarks_on(data: Prepared) -> list[str]:

@@ -39,7 +39,7 @@ class Archive:
             "fingerprint": fingerprint(shapes, space.DIMENSIONS),
             "members": np.array([len(shapes)]),
         }
-        size = 8 * trials.most_parameters + sum(each.outputs.nbytes for each in default.blend.families)
+        size = 8 * trials.most_parameters + sum(each.gist.nbytes for each in default.blend.families)
         self._room = int(np.clip(trials.budget.memory / 4 / size, 1, KEPT))
         self._lock, self._unsaved = threading.Lock(), set[int]()
         self._places = {place: each for place in range(self._room) if (each := self._restore(place))}

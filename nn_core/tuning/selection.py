@@ -21,7 +21,7 @@ def select(finishers: Sequence[Finisher], data: Prepared, room: float) -> tuple[
     best = finishers[0].blend
     families = [family for finisher in finishers for family in finisher.blend.families]
     judge, sizes = Judge(data, best.rows), np.array([family.parameter_count for family in families])
-    gists = [judge.gist(family.outputs) for family in families]
+    gists = [family.gist for family in families]
     picks, total = np.zeros(len(families)), np.zeros_like(gists[0])
     for count in range(1, _PICKS + 1):
         affordable = (sizes <= room - sizes @ (picks > 0)) & (np.count_nonzero(picks) < _MOST_FAMILIES)

@@ -12,7 +12,7 @@ from nn_core.kernels.layout import Floats
 from nn_core.network import Network
 from nn_core.progress import Monitor, Trial
 from nn_core.recipe import Member, Plan
-from nn_core.scores import loss_of
+from nn_core.scores import answered, loss_of
 from nn_core.settings import Budget
 from nn_core.tuning import space
 
@@ -107,7 +107,9 @@ class Trials:
 
     def loss(self, blended: Blend) -> float:
         data, rows = self.problem.scored, blended.rows
-        return loss_of(data.head, data.head.finish(blended.outputs), data.truth[rows], data.weights_of(rows))
+        return loss_of(
+            data.head, answered(data.head, blended.answer, data.truth[rows], data.weights_of(rows))
+        )
 
 
 def _work(plan: Plan) -> int:

@@ -1,5 +1,7 @@
 """Scores, against scikit-learn's."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -7,6 +9,7 @@ from sklearn.calibration import calibration_curve
 
 from core.helpers import blobs, customers, fit
 from nn_core import Dataset, InputError, create, evaluate, train
+from nn_core.auc import Auc
 from nn_core.diagnostics import Diagnostics
 from nn_core.evaluation import evaluate_batches
 from nn_core.intervals import Residuals
@@ -138,3 +141,40 @@ def test_a_few_hundred_errors_give_intervals_that_grow_with_the_prediction():
     low, high = Residuals.fit(predicted[:700], truth[:700]).around(predicted[700:], 0.9)
     covered = ((low <= truth[700:]) & (truth[700:] <= high))[predicted[700:, 0].argsort()]
     assert covered.reshape(4, -1).mean(axis=1) == pytest.approx(0.9, abs=0.04)
+
+
+def numbers_of(scores):
+    def flat(value):
+        return [x for part in value for x in flat(part)] if isinstance(value, tuple) else [value]
+
+    return [each for each in flat(astuple(scores)) if isinstance(each, int | float)]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_no_score_depends_on_the_size_of_the_blocks(classes, monkeypatch):
+    x, y = blobs(400, classes or 3)
+    y = y if classes else 1e6 + x[:, :2] * [1, 50]
+    data = Dataset(x, y, weights=np.random.default_rng(0).random(len(x)))
+
+    def scores():
+        result = train(data, epochs=2, hidden=[8])
+        found = result.scores, result.baseline, evaluate(result.model, x, y, importance=True)
+        return [number for each in found for number in numbers_of(each)]
+
+    whole = scores()
+    monkeypatch.setattr("nn_core.scores.BLOCK_CELLS", 30)
+    assert scores() == pytest.approx(whole, rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_auc_from_a_sample_is_close_even_if_the_rows_are_sorted(seed, monkeypatch):
+    monkeypatch.setattr("nn_core.auc._HELD_SCORES", 40_000)  # a tenth of them
+    rng = np.random.default_rng(seed)
+    truth = np.sort(rng.integers(50, size=8000))
+    chances = np.exp(rng.normal(size=(8000, 50)) + np.eye(50)[truth] * np.linspace(0, 2, 50))
+    chances /= chances.sum(axis=1, keepdims=True)
+    auc = Auc(50)
+    for rows in np.split(np.arange(8000), 16):
+        auc.add(chances[rows], truth[rows])
+    exact = metrics.roc_auc_score(truth, chances, multi_class="ovr")
+    assert 0 < abs(auc.result() - exact) < 0.005
