@@ -29,8 +29,14 @@ from nn_core.vocabulary import MISSING, UNKNOWN, Vocabulary
 
 _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
 _SAMPLE_CELLS = 1 << 22
+_SAMPLE_ROWS = 2000  # at the least
 _LARGEST = float(np.finfo(np.float32).max)
 _CLOCKS = {Kind.DATE: "datetime64[us]", Kind.TIME: "timedelta64[us]"}
+
+
+def fitting_bytes(rows: int, numbers: int) -> int:
+    """What `Encoder.fit` takes at its peak: several float64 copies of its sample."""
+    return 48 * min(rows * numbers, max(_SAMPLE_CELLS, _SAMPLE_ROWS * numbers))
 
 
 class Encoded(NamedTuple):
@@ -90,7 +96,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         count = bare._starts[-1]
         lowest, highest = np.full((2, count), np.nan)
         gappy, sample = np.zeros(count, bool), []
-        rng, share = np.random.default_rng(0), max(_SAMPLE_CELLS / max(count, 1), 2000) / rows
+        rng, share = np.random.default_rng(0), max(_SAMPLE_CELLS / max(count, 1), _SAMPLE_ROWS) / rows
         for _, raw in bare._blocks(table, 0):
             lowest, highest = np.fmin(lowest, np.fmin.reduce(raw)), np.fmax(highest, np.fmax.reduce(raw))
             gappy |= np.isnan(raw).any(axis=0)
@@ -123,7 +129,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return list(accumulate((feature.numbers for feature in self.numeric), initial=0))
 
     @cached_property
-    def _vocabularies(self) -> list[Vocabulary]:
+    def vocabularies(self) -> list[Vocabulary]:
         return [Vocabulary(feature.levels) for feature in self.categories]
 
     def owners(self) -> list[str]:
@@ -146,7 +152,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
                 self._refuse(~(np.abs(raw) <= _LARGEST), raw, first_row + rows.start, problem)
                 x[rows] = raw
         unknown = {}
-        for offset, (feature, vocabulary) in enumerate(zip(self.categories, self._vocabularies, strict=True)):
+        for offset, (feature, vocabulary) in enumerate(zip(self.categories, self.vocabularies, strict=True)):
             column = as_categories(table[feature.name])
             found = [*map(vocabulary.find, column.levels), MISSING]
             x[:, self.numbers + offset] = np.array(list(map(feature.code, found)), np.float32).take(
@@ -160,7 +166,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
         assert self.scaling
         codes, unknown = [0] * self.numbers, {}
-        for feature, vocabulary in zip(self.categories, self._vocabularies, strict=True):
+        for feature, vocabulary in zip(self.categories, self.vocabularies, strict=True):
             label = cells[feature.name]
             index = MISSING if label is None else vocabulary.find(label)
             codes.append(feature.code(index))

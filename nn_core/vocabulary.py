@@ -19,7 +19,9 @@ def spelling(label: Label) -> str:
     """The one text for a label, keeping its letter case."""
     if isinstance(label, str):
         text = " ".join(label.split())
-        return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+        if whole := _WHOLE.fullmatch(text):
+            return whole[1]
+        return label if text == label else text  # an equal copy would double a vocabulary's memory
     if isinstance(label, bool):
         return "true" if label else "false"
     return str(int(label)) if isinstance(label, int) or label.is_integer() else repr(label)
@@ -48,7 +50,9 @@ class Vocabulary:
                 level = column.levels[index]
                 labels.setdefault(key, level.strip() if isinstance(level, str) else level)
                 totals[key] = totals.get(key, 0) + int(counts[index])
-        return cls([labels[key] for key in sorted(labels, key=lambda key: (-totals[key], key))])
+        ordered = [labels[key] for _, key in sorted((-total, key) for key, total in totals.items())]
+        del texts, labels, totals  # before the vocabulary makes as many keys of its own
+        return cls(ordered)
 
     def find(self, label: Label) -> int:
         if type(label) is str and label in self._indices:

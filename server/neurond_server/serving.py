@@ -8,6 +8,7 @@ from neurond import wire
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.artifact import Artifact
 from neurond_server.limits import LIMITS, MIB
+from neurond_server.memory import size_of
 from neurond_server.messages import fill_classifications, fill_predictions
 from neurond_server.store import StoredVersion
 from neurond_server.tables import Batch, Reader, count_rows
@@ -19,7 +20,7 @@ from nn_core.head import Doubles
 
 Options: TypeAlias = PredictOptions | ClassifyOptions
 
-_OVERHEAD_BYTES = 64 << 10  # of a loaded model, however small its file
+_OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the allocator's slack
 
 
 class Served:
@@ -28,7 +29,6 @@ class Served:
     def __init__(self, artifact: Artifact, stored: StoredVersion) -> None:
         self.artifact, self.model = artifact, artifact.model
         self.number, self.blob = stored.message.number, stored.blob
-        self.size = stored.message.size_bytes + _OVERHEAD_BYTES
         self.reader = Reader(artifact.schema, artifact.inputs)
         self.last_used = time.monotonic()
         self._takes_matrix = artifact.inputs == [UNNAMED]
@@ -36,6 +36,9 @@ class Served:
         # The reply's size for each row at the worst: unpacked, with a label, and every class among the top.
         labels = [len(wire.label_text(label).encode()) for label in self.model.head.classes]
         self.row_bytes = 64 + 32 * len(self._names) + max(labels, default=0) + sum(labels)
+        # Look-up tables are built on first use, and take several times the room of their labels.
+        lookups = self.model.encoder.vocabularies, self.model.head.vocabulary
+        self.size = size_of(self, *lookups) + _OVERHEAD_BYTES
 
     def encode(self, batch: Batch) -> Encoded:
         encoder = self.model.encoder
