@@ -25,6 +25,7 @@ from nn_core.intervals import Residuals
 from nn_core.machine import available_cores
 from nn_core.model import Model
 from nn_core.network import Network
+from nn_core.outline import outline_of
 from nn_core.progress import REPORT_SECONDS, Monitor, Outline, Progress, Stop
 from nn_core.recipe import Member, Plan
 from nn_core.result import Result, remarks_on, score_with_baseline
@@ -85,17 +86,16 @@ class Problem:
     def scored(self) -> Prepared:
         return self.data.validation or self.data
 
-    @property
-    def inputs(self) -> list[str]:
-        return [feature.name for feature in self.encoder.features]
+    def outline(self, plan: Plan) -> Outline:
+        shapes = [member.architecture for member in plan.members]
+        return outline_of(self.encoder, self.data, shapes, plan.settings, self.ignored)
 
     def train(
-        self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None
+        self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None, extra_bytes: int = 0
     ) -> tuple[Result, list[Network]]:
-        """The result, and every member as it was before calibration."""
-        head, shapes = self.data.head, [member.architecture for member in plan.members]
-        rows = len(self.data.rows)
-        monitor.begin(Outline(head.task, len(head.classes), self.inputs, self.ignored, shapes, rows))
+        """The result, and every member as it was before calibration. `extra_bytes` are for what follows."""
+        outline = self.outline(plan)
+        monitor.begin(replace(outline, memory=outline.memory + extra_bytes))
         trainers = [
             trainer_for(member, index, monitor, start.members[index] if start else None)
             for index, member in enumerate(plan.members)

@@ -1,6 +1,7 @@
 """Where the bins of each number's embedding go."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -20,20 +21,20 @@ def coarse_embeddings(sample: Floats) -> list[Embedding]:
     """A few bins to a column, which keeps its effect smooth."""
     return [
         Embedding(column, knots=tuple(_knots(values, counts, _COARSE_BINS)))
-        for column, (values, counts) in _tallies(sample).items()
+        for column, (values, counts) in _tallies(sample)
     ]
 
 
 def fine_embeddings(sample: Floats) -> list[Embedding]:
     """Many bins. A column whose values recur gets several embeddings, each for a stretch of its range."""
-    tallies, embeddings = _tallies(sample), []
+    embeddings = []
     recurring = [
         column
-        for column, (values, _) in tallies.items()
+        for column, (values, _) in _tallies(sample)
         if _FINE_BINS < len(values) <= len(sample) / _REPEATS
     ]
     most = min(_MOST_STRETCHES, len(sample) // 1000, 1 + _EXTRA_EMBEDDINGS // max(len(recurring), 1))
-    for column, (values, counts) in tallies.items():
+    for column, (values, counts) in _tallies(sample):
         stretches = max(1, min(most, math.ceil(len(values) / _FINE_BINS))) if column in recurring else 1
         knots = _knots(values, counts, stretches * _FINE_BINS)
         cuts = sorted({part * (len(knots) - 1) // stretches for part in range(stretches + 1)})
@@ -43,10 +44,10 @@ def fine_embeddings(sample: Floats) -> list[Embedding]:
     return embeddings
 
 
-def _tallies(sample: Floats) -> dict[int, tuple[Floats, NDArray[Any]]]:
-    """Each column's distinct values and their counts. Two values need no embedding."""
+def _tallies(sample: Floats) -> Iterator[tuple[int, tuple[Floats, NDArray[Any]]]]:
+    """Each column's distinct values and their counts, one at a time. Two values need no embedding."""
     tallies = (np.unique(column, return_counts=True) for column in sample.T)
-    return {column: (values, counts) for column, (values, counts) in enumerate(tallies) if len(values) > 2}
+    return ((column, tally) for column, tally in enumerate(tallies) if len(tally[0]) > 2)
 
 
 def _knots(values: Floats, counts: NDArray[Any], bins: int) -> list[float]:

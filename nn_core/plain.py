@@ -19,7 +19,8 @@ from nn_core.initial import Initialiser
 from nn_core.intervals import Residuals
 from nn_core.machine import available_cores
 from nn_core.model import Model
-from nn_core.progress import Monitor, Outline, Progress, Stop
+from nn_core.outline import outline_of
+from nn_core.progress import Monitor, Progress, Stop
 from nn_core.result import Result, remarks_on, score_with_baseline
 from nn_core.runs import UNLIMITED
 from nn_core.settings import Settings
@@ -99,10 +100,7 @@ def train_plain(
     )
     classifies = data.head.task is Task.CLASSIFICATION or settings.streak > 0
 
-    inputs = [feature.name for feature in encoder.features]
-    monitor.begin(
-        Outline(data.head.task, len(data.head.classes), inputs, {}, [model.architecture], len(data.rows))
-    )
+    monitor.begin(outline_of(encoder, data, [model.architecture], settings, {}))
     reporter = _Reporter(settings, monitor)
     best, best_loss = None, math.inf
     for attempt in range(settings.restarts + 1):

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.architecture import Architecture
-from nn_core.kernels.layout import BLOCK
 
 REPORT_SECONDS = 0.2
 
@@ -93,15 +92,8 @@ class Outline:
     inputs: list[str]
     ignored: Mapping[str, str]  # columns left out, and why
     members: list[Architecture]
-    rows: int
-
-    @property
-    def memory(self) -> int:
-        """Roughly the bytes needed: the rows, and each member's parameters with their seven mirrors."""
-        floats = sum(
-            8 * each.parameter_count + 3 * BLOCK * sum(each.widths) + 4 * self.rows for each in self.members
-        )
-        return 4 * (floats + 3 * self.rows * self.members[0].columns)
+    rows: int  # with those for validation
+    memory: int  # about the most bytes that it will hold from here on
 
 
 class Monitor:

@@ -15,10 +15,10 @@ from nn_core.progress import Monitor, Progress
 from nn_core.result import Result
 from nn_core.settings import Budget
 from nn_core.training import as_task
-from nn_core.tuning.archive import members_before
+from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
 from nn_core.tuning.selection import select
-from nn_core.tuning.trials import Site, SiteLostError, Trials, train_here
+from nn_core.tuning.trials import Site, SiteLostError, Trials, most_parameters, train_here
 
 __all__ = ["Budget", "Site", "SiteLostError", "train_here", "tune", "tune_on"]
 
@@ -60,8 +60,9 @@ def tune_on(
     def report(progress: Progress) -> None:
         monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
 
-    default, networks = problem.train(plan, monitor, report)
     cores = available_cores()
+    budget, extra_bytes = _within_memory(budget, plan, problem.outline(plan).memory, cores)
+    default, networks = problem.train(plan, monitor, report, extra_bytes=extra_bytes)
     trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)), budget)
     search = Search(trials, networks, default.progress, monitor)
     stop = search.run([*[train_here] * cores, *elsewhere])
@@ -77,6 +78,14 @@ def tune_on(
     monitor.report(result.progress)
     remarks = _remarks(result.model, numbers) if finishers[1:] else [_NOTHING_FOUND]
     return replace(result, remarks=(*result.remarks, *remarks))
+
+
+def _within_memory(budget: Budget, plan: recipe.Plan, default_bytes: int, cores: int) -> tuple[Budget, int]:
+    """The budget, with trials no larger than memory allows, and the most bytes that they add."""
+    each_parameter = 8 * KEPT + 24 * cores  # two copies of each kept trial, and a trial training on each core
+    room = max(budget.memory - default_bytes, 0)
+    budget = replace(budget, parameters=min(budget.parameters, room / each_parameter))
+    return budget, int(min(room, each_parameter * most_parameters(budget, plan)))
 
 
 def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:

@@ -39,6 +39,11 @@ def train_here(member: Member, index: int, monitor: Monitor) -> Floats:
     return trainer.network.parameters
 
 
+def most_parameters(budget: Budget, default: Plan) -> float:
+    """Of a trial."""
+    return max(min(_MOST_PARAMETERS, budget.parameters), default.parameter_count)
+
+
 class Finisher(NamedTuple):
     """A trial that ran on every fold."""
 
@@ -59,7 +64,7 @@ class Trials:
 
     @property
     def most_parameters(self) -> float:
-        return max(min(_MOST_PARAMETERS, self.budget.parameters), self.default.parameter_count)
+        return most_parameters(self.budget, self.default)
 
     def plan(self, settings: Mapping[str, Any]) -> Plan:
         options = {**settings, **self.fixed}

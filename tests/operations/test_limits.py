@@ -53,7 +53,7 @@ def test_a_network_too_large_to_load(caller, tmp_path):
         ("classes", X, [f"class {row % 6}" for row in range(len(X))], {"hidden": [2], "members": 1}),
         ("columns", {f"c{number}": X[:, 0] + number for number in range(21)}, Y, {}),
         ("parameters", X, Y, {"hidden": [7000, 7000], "members": 1}),
-        ("job_memory_mib", X, Y, {"hidden": [7000], "members": 1, "embeddings": False}),
+        ("job_memory_mib", X, Y, {"hidden": [7000], "members": 1, "embeddings": False, "batch_size": 256}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -6,11 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import safetensors.numpy
 
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.errors import DamagedError, GoneError, Reason, ServiceError, as_failure, log
+from neurond_server.jobs.watchdog import Watchdog
 from neurond_server.logs import tolerating
 from neurond_server.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
@@ -22,6 +25,23 @@ _SHARED_SECONDS = 0.2  # for both, where the jobs of many machines take turns at
 _FAREWELL_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
 _CANCELLED_TRIES = 5  # at publishing, after which a cancelled job does without
+_SLOWEST = 1e8  # parameters times rows in a CPU second: hundreds of times below the usual
+_ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Method: TypeAlias = Callable[Concatenate["Recorder", Arguments], Returned]
+
+
+def _awaits_store(method: Method[Arguments, Returned]) -> Method[Arguments, Returned]:
+    """The job does not hang while it is in such a method, and each call is a step."""
+
+    @wraps(method)
+    def excused(recorder: "Recorder", /, *args: Arguments.args, **named: Arguments.kwargs) -> Returned:
+        with recorder.watchdog.waiting():
+            return method(recorder, *args, **named)
+
+    return excused
 
 
 class Recorder(Monitor):
@@ -33,6 +53,7 @@ class Recorder(Monitor):
         super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
         self.on_begin: Callable[[Outline], None] = lambda _: None
         self._store, self.lease, self._nudge = store, lease, nudge
+        self.watchdog, self._awaits_memory = Watchdog(), False
         self._events: deque[JobEvent] = deque()
         self._wake, self._closed, self._begun = threading.Event(), threading.Event(), False
         self._interval, self._started = checkpoint_seconds, time.monotonic()
@@ -47,6 +68,7 @@ class Recorder(Monitor):
         self._events.append(event)
         self._wake.set()
 
+    @_awaits_store
     def close(self) -> None:
         """Return once every event so far is in the store."""
         self._closed.set()
@@ -54,6 +76,7 @@ class Recorder(Monitor):
         self._thread.join()
         self._flush()
 
+    @_awaits_store
     def conclude(self, publish: Callable[[], None]) -> None:
         """Close and publish. While the store is away or full, keep trying with the model in hand."""
         tries = 0
@@ -74,10 +97,22 @@ class Recorder(Monitor):
                         return catalogue.jobs.finish(self.lease, None, cancelled=True)
             time.sleep(_RETRY_SECONDS)
 
+    @contextmanager
+    def awaiting_memory(self, remark: str) -> Iterator[None]:
+        self.record(JobEvent(remark=remark))
+        self._awaits_memory = True
+        with self.watchdog.waiting():
+            yield
+        self._awaits_memory = False
+
     def begin(self, outline: Outline) -> None:
         self.on_begin(outline)
         self._begun = True
+        # No step is longer than an epoch of every member, or than scoring their outputs.
+        row = sum(each.parameter_count + _ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
+        self.watchdog.limit_steps(outline.rows * row / _SLOWEST)
 
+    @_awaits_store
     def checkpoint(self, attempt: int) -> Snapshot | None:
         try:
             blob = self._checkpoints.get(attempt)
@@ -88,6 +123,7 @@ class Recorder(Monitor):
         except GoneError:  # a later one has replaced it
             return None
 
+    @_awaits_store
     def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
         since = self._started if last else self._saved_at.get(attempt, self._started)
         if time.monotonic() - since < self._interval:
@@ -115,6 +151,7 @@ class Recorder(Monitor):
             if self._wake.wait(poll):
                 self._closed.wait(batch)
             self._wake.clear()
+            self.watchdog.discount_thread()
 
     def _flush(self) -> None:
         if events := list(self._events.copy()):
@@ -129,7 +166,8 @@ class Recorder(Monitor):
             if not catalogue.jobs.cancelling(self.lease):
                 return
         self.cancel()
-        if not (self._begun or self._checkpoints):  # reading has no pauses, and nothing worth keeping
+        # Reading has no pauses, and nothing worth keeping. A checkpoint is of no use without memory.
+        if self._awaits_memory or not (self._begun or self._checkpoints):
             with self._store.write() as catalogue:
                 catalogue.jobs.finish(self.lease, None, cancelled=True)
             raise LeaseLostError

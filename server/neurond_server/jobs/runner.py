@@ -13,7 +13,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-# Events are in the store; something is amiss; the job's worker has died, and how; the job is over.
+# Events are in the store; something is amiss; the job's worker has died, and how; the job is over,
+# and the MiB that it was estimated to need, if known.
 NUDGE, WARNING, DIED, DONE = "nudge", "warning", "died", "done"
 
 
@@ -37,12 +38,20 @@ class Runner:
         program = f"neurond_server.jobs.{'relay' if setup.ray else 'worker'}"
         # -P keeps the working folder, which may hold anything, off the import path. The home is for `ps`.
         command = [sys.executable, "-P", "-m", program, setup.home]
+        # glibc can give all freed memory back only from its first arena, and would make one for each thread.
+        environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
         # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
         # A new session would do that too, but Linux would then ignore the worker's niceness.
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            process_group=0,
+            env=environment,
         )
         self._how = ""
+        self.estimated_mib: int | None = None  # of the latest job
         self._send(setup)
 
     def run(self, lease: tuple[str, int], nudge: Callable[[], None], warn: Callable[[str], None]) -> bool:
@@ -51,6 +60,7 @@ class Runner:
         self._send(lease)
         for word, text in map(json.loads, self.process.stdout):
             if word == DONE:
+                self.estimated_mib = int(text) if text else None
                 return True
             if word == DIED:
                 self._how = text

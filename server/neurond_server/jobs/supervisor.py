@@ -139,6 +139,8 @@ class Supervisor:
         fields = {"job": lease.job_id, "worker": runner.process.pid}
         log.info("job started", extra={"fields": fields})
         done = runner.run(lease, self._on_news, lambda text: log.warning(text, extra={"fields": fields}))
+        if done:
+            log.info("job ended", extra={"fields": fields | {"estimated_mib": runner.estimated_mib}})
         with self._lock:
             if reusable := done and not self._stopping:
                 self._idle.append(runner)

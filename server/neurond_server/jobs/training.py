@@ -11,15 +11,18 @@ from neurond.v1.resources_pb2 import JobEvent, Reading
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.artifact import Artifact, check_size, column_uses, trained_artifact
 from neurond_server.jobs.recorder import Recorder
+from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.start import find_start
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
+from neurond_server.memory import release_unused, size_of
 from neurond_server.messages import progress_message
 from neurond_server.publishing import drafting, rescaling
 from neurond_server.rows import dataset_source
 from neurond_server.scores import scores_message
 from neurond_server.settings import core_options, inherit, tuning_budget
 from neurond_server.store import TABLES, Lease, Store
+from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
 from nn_core.columns import row_count
 from nn_core.errors import listed
@@ -31,10 +34,31 @@ from nn_core.training import as_task, train_on
 _UNTUNED = "The version before was tuned, and this one has the default recipe. To search again, use tune."
 
 
-def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
-    with store.read() as catalogue:
-        assignment = catalogue.jobs.assignment(lease)
-    request, start = assignment.request, find_start(store, assignment)
+def run_job(store: Store, lease: Lease, recorder: Recorder) -> int:
+    """Returns the most memory that the job was estimated to need, in MiB."""
+    with Reservation(store.home, recorder.awaiting_memory) as reservation:
+        while not _run_unless_crowded_out(store, lease, recorder, reservation):
+            release_unused()
+            reservation.await_turn()
+        release_unused()  # before the next job is told that there is room
+    return reservation.peak_mib
+
+
+def _run_unless_crowded_out(store: Store, lease: Lease, recorder: Recorder, reservation: Reservation) -> bool:
+    try:
+        _run(store, lease, recorder, reservation)
+    except CrowdedOutError:
+        return False
+    finally:
+        recorder.on_begin = lambda _: None  # which refers to the tables
+    return True
+
+
+def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservation) -> None:
+    with recorder.watchdog.waiting():
+        with store.read() as catalogue:
+            assignment = catalogue.jobs.assignment(lease)
+        request, start = assignment.request, find_start(store, assignment)
     base, earlier = start.base, start.earlier
     automatic = base is None or base.model.automatic
     if request.HasField("tuning") and not automatic:
@@ -43,14 +67,23 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> None:
         )
     settings, remarks = inherit(request, earlier.overrides if earlier else Settings(), automatic=automatic)
     tables = {name: getattr(request, name).dataset for name in TABLES}
-    sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
+    with recorder.watchdog.waiting():
+        sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
     remembered = base.schema if base and base.training and earlier else None
-    material = read_material(sources, settings, request.settings.columns, remembered, automatic=automatic)
+
+    def reserve(size: int) -> None:
+        recorder.watchdog.step()
+        reservation.grow_to(size)
+
+    with metering(reserve, base_bytes := size_of(base)):
+        material = read_material(sources, settings, request.settings.columns, remembered, automatic=automatic)
     rows = row_count(material.dataset.inputs)
 
     def begin(outline: Outline) -> None:
-        _check_limits(outline)
+        _check_limits(outline, needed := outline.memory + base_bytes)
         material.dataset.inputs.clear()  # they take twice the room of their encoding
+        release_unused()
+        reservation.resize(needed)
         columns = column_uses(material.schema_with(outline.ignored), outline.inputs, material.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
@@ -92,12 +125,10 @@ def _tune(material: Material, options: Mapping[str, Any], budget: Budget, record
     return tune_on(material.dataset, as_task(material.settings.task), options, budget, recorder, elsewhere)
 
 
-def _check_limits(outline: Outline) -> None:
+def _check_limits(outline: Outline, size: int) -> None:
     check_size(outline.members)
     LIMITS.check("classes", outline.classes, f"the target has {outline.classes:,} classes")
-    LIMITS.check(
-        "job_memory_mib", outline.memory / MIB, f"training needs about {outline.memory // MIB:,} MiB"
-    )
+    LIMITS.check("job_memory_mib", size / MIB, f"training needs about {-(-size // MIB):,} MiB")
 
 
 def _lone_classes(model: Model, material: Material) -> list[str]:

@@ -1,6 +1,7 @@
 """A worker: the process in which jobs run, whether a server started it or Ray did."""
 
 import contextlib
+import gc
 import os
 import queue
 import signal
@@ -18,6 +19,7 @@ from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.runner import DONE, NUDGE, Line, Setup
 from neurond_server.jobs.training import run_job
 from neurond_server.limits import LIMITS
+from neurond_server.memory import release_unused
 from neurond_server.store import Lease, LeaseLostError, Shared, Store
 from nn_core.kernels.jit import is_cached
 from nn_core.training import warm_up
@@ -33,8 +35,9 @@ class Worker:
         self._checkpoint_seconds, self._nudge = setup.checkpoint_seconds, nudge
         self._recorder: Recorder | None = None
 
-    def run(self, lease: Lease) -> None:
-        """Raises if the job is not over, and another worker should resume it."""
+    def run(self, lease: Lease) -> int:
+        """Returns the job's estimated MiB, or 0 if it failed. Raises if another worker should resume it."""
+        estimate = 0
         with self._showing_life(lease):
             self._await_store()  # connections may have broken while this was idle
             self._recorder = recorder = Recorder(self._store, lease, self._checkpoint_seconds, self._nudge)
@@ -42,19 +45,23 @@ class Worker:
                 if not is_cached():
                     remark = "Compiling for this CPU. This happens once, and takes about 20 s."
                     recorder.record(JobEvent(remark=remark))
-                    warm_up()
-                run_job(self._store, lease, recorder)
+                    with recorder.watchdog.waiting():
+                        warm_up()
+                estimate = run_job(self._store, lease, recorder)
             except LeaseLostError:
                 raise
             except Exception as error:
                 failure = as_failure(error)
                 if failure.reason == Reason.UNAVAILABLE:  # the store's fault, and not the job's
-                    self._await_store()
+                    with recorder.watchdog.waiting():
+                        self._await_store()
                     raise
                 recorder.close()
-                with self._store.write() as catalogue:
+                with recorder.watchdog.waiting(), self._store.write() as catalogue:
                     catalogue.jobs.fail(lease, failure)
         self._recorder = None
+        release_unused()  # a failure's traceback held the job's memory until now
+        return estimate
 
     def hand_back(self, lease: Lease | None) -> NoReturn:
         """Save the job, begun or not, for whoever comes next."""
@@ -74,6 +81,8 @@ class Worker:
 
         def beat() -> None:
             while not over.is_set():
+                if (recorder := self._recorder) and recorder.watchdog.hangs(self._store.lease_seconds):
+                    self._abandon(lease)
                 with (
                     logs.tolerating("could not show that a worker lives"),
                     contextlib.suppress(LeaseLostError),
@@ -87,6 +96,15 @@ class Worker:
             yield
         finally:
             over.set()
+
+    def _abandon(self, lease: Lease) -> NoReturn:
+        """Nothing frees deadlocked threads but the end of their process."""
+        try:
+            log.warning("job hangs", extra={"fields": {"job": lease.job_id}})
+            with self._store.write() as catalogue:
+                catalogue.jobs.note_death(lease, "by hanging")
+        finally:
+            os._exit(1)
 
     def _await_store(self) -> None:
         """So that an outage costs a job one worker, however long it lasts."""
@@ -136,9 +154,9 @@ def _serve(line: Line) -> NoReturn:
     threading.Thread(target=listen, daemon=True).start()
     if is_cached():
         warm_up()
+    gc.freeze()  # so that collecting a job's garbage does not go through the libraries' objects
     while True:
-        worker.run(leases.get())
-        line.tell(DONE)
+        line.tell(DONE, str(worker.run(leases.get()) or ""))
 
 
 if __name__ == "__main__":

@@ -19,10 +19,13 @@ from neurond.keys import fold
 from nn_core.columns import UNNAMED
 from nn_core.errors import InputError, listed, quoted
 
-from . import limits, raw
+from . import footprint, limits, raw
 from .cells import EXACT
 from .header import SAMPLE_ROWS, find_layout, is_blank
 from .raw import Block, Cells
+
+_PAGE_BYTES = 2 << 20  # that Parquet's reader holds for a column: a dictionary and a page
+_WORKBOOK_GROWTH = 3  # from its unpacked XML to its cells in memory
 
 
 def read_parquet(path: Path) -> Iterator[Block]:
@@ -31,8 +34,9 @@ def read_parquet(path: Path) -> Iterator[Block]:
     with ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         names, about = file.schema_arrow.names, file.metadata
         limits.check_columns(len(names))
-        stored = sum(about.row_group(index).total_byte_size for index in range(about.num_row_groups))
-        limits.check_bytes(max(stored, 8 * about.num_rows * len(names)))
+        groups = [about.row_group(index).total_byte_size for index in range(about.num_row_groups)]
+        limits.check_bytes(max(sum(groups), 8 * about.num_rows * len(names)))
+        footprint.note_file(min(max(groups, default=0), _PAGE_BYTES * len(names)))
         if len(set(names)) < len(names):
             raise InputError(f"two columns have the same name, among {listed(names)}; rename one")
         size = 0
@@ -74,12 +78,14 @@ def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
         names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
         if "xl/workbook.xml" in names:
             limits.check_whole(size, "a workbook", limits.WHOLE_BYTES)
+            footprint.note_file(_WORKBOOK_GROWTH * size)
             _check_sheet_sizes(archive)
             return _read_workbook(path, known)
     if not all(name.endswith(".npy") for name in names):
         raise InputError(f"the file is a zip archive of {listed(names)}; unpack it and send the table")
     limits.check_columns(len(names))
     limits.check_whole(size, "an .npz file", limits.NPZ_BYTES)
+    footprint.note_file(size)
     with np.load(path, allow_pickle=False) as arrays:
         return _array_blocks(dict(arrays))
 

@@ -1,6 +1,8 @@
 """Collect one column of a training table, block by block, in little memory."""
 
+import sys
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,14 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from nn_core.columns import Column, Kind
+from nn_core.columns import Categories, Column, Kind, Label
 from nn_core.errors import InputError, quoted
 
 from . import cells as rules
 from . import raw
 from .convert import convert
 from .evidence import Evidence
+from .footprint import Footprint
 from .infer import has_long_integers, vector_width
 from .raw import Cells
 from .schema import Field
@@ -34,6 +37,8 @@ class Gatherer:
         self._guess = replace(field, kind=Kind.NUMBER)
         self._parsed = False
         self._parts: list[Cells] = []
+        self._texts: dict[Label, Label] = {}  # so that blocks share one copy of each
+        self._stored = self._text_bytes = self._other_levels = 0
         # Arrays grow in place: joining them at the end would need the table's memory twice.
         self._run = bytearray()
         self._run_form: tuple[np.dtype[Any], tuple[int, ...]] | None = None
@@ -47,6 +52,12 @@ class Gatherer:
         """Of a row, as far as the cells so far show."""
         return self._guess.width
 
+    def footprint(self, coming_rows: int) -> Footprint:
+        """Once that many more rows have been added."""
+        levels = len(self._texts) + self._other_levels
+        numbers = self.width if self._run_form or self.width > 1 else 0
+        return Footprint(self._stored + 8 * coming_rows * self.width, numbers, levels, self._text_bytes)
+
     def add(self, cells: Cells) -> None:
         if self._eager and not isinstance(cells, np.ndarray):
             cells = self._parse(cells)
@@ -56,11 +67,11 @@ class Gatherer:
             self._extend(cells)
         else:
             self._end_run()
-            self._parts.append(raw.distinct(cells))
+            self._parts.append(self._sharing_texts(raw.distinct(cells)))
 
     def column(self) -> Column:
         self._end_run()
-        parts, self._parts = self._parts, []
+        parts, self._parts, self._texts = self._parts, [], {}
         if len(parts) == 1:
             return parts[0] if isinstance(parts[0], np.ndarray) else raw.distinct(parts[0])
         arrays = [part for part in parts if isinstance(part, np.ndarray)]
@@ -89,12 +100,21 @@ class Gatherer:
         self._evidence.forget(guess.name)
         return cells
 
+    def _sharing_texts(self, part: Categories) -> Categories:
+        known = len(self._texts)
+        levels = [self._texts.setdefault(each, each) if type(each) is str else each for each in part.levels]
+        self._text_bytes += sum(map(sys.getsizeof, islice(reversed(self._texts), len(self._texts) - known)))
+        self._other_levels += sum(type(each) is not str for each in levels)
+        self._stored += 2 * part.codes.nbytes + 8 * len(levels)  # the codes are copied when joined
+        return Categories(part.codes, levels)
+
     def _extend(self, array: NDArray[Any]) -> None:
         if array.size == 0:
             raise InputError(f"the rows of column {quoted(self.field.name)} hold no values")
         if self._run_form != (array.dtype, array.shape[1:]):
             self._end_run()
             self._run_form = array.dtype, array.shape[1:]
+        self._stored += array.nbytes
         self._run += np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
     def _end_run(self) -> None:

@@ -25,11 +25,6 @@ def check_sent(cells: int) -> None:
     LIMITS.check("message_mib", cells / MIB, "a message has too many values, so send fewer rows in it")
 
 
-def check_held(cells: int) -> None:
-    """Training holds each cell as a float64, and again as a float32."""
-    LIMITS.check("job_memory_mib", 12 * cells / MIB, "the table is too large to train on in memory")
-
-
 def check_whole(size: int, what: str, limit: int) -> None:
     if size > limit:
         raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 from nn_core.columns import UNNAMED, Column, Kind, concatenate, row_count
 from nn_core.errors import InputError
 
-from . import limits, raw
+from . import footprint, limits, raw
 from .binding import Bound, bind
 from .convert import REFUSALS, convert, convert_lone
 from .evidence import Evidence
@@ -113,7 +113,12 @@ class Reader:
 
     def hold(self, source: Source) -> dict[str, Column]:
         """Read all of a source, to train on."""
-        return self.whole(source, lambda rows: limits.check_held(rows * self.width))
+
+        def note(rows: int) -> None:  # its parts and their concatenation, as float64
+            footprint.note_rows(rows, [footprint.Footprint(16 * rows * self.width, self.width)])
+
+        footprint.note_table(table := self.whole(source, note))
+        return table
 
     def _cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """An empty cell stands for a whole vector, so a small block can hold too many rows to convert."""

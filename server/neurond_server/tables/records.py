@@ -11,12 +11,14 @@ from neurond.keys import Keys
 from nn_core.columns import UNNAMED
 from nn_core.errors import InputError, quoted
 
-from . import limits
+from . import footprint, limits
 from .delimited import read_line
 from .raw import Block, flat
 
 # A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
 JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
+
+_HEAD_GROWTH, _ARRAY_GROWTH = 5, 7  # bytes in memory for each character: as lines, and as Python objects
 
 
 def read_json(text: TextIO) -> Iterator[Block]:
@@ -45,10 +47,12 @@ def _records(text: TextIO) -> Iterator[Any]:
     head = text.read(limits.LINE_CHARACTERS)
     first, _, rest = head.lstrip().partition("\n")
     if rest.strip() and _is_json(first):
+        footprint.note_file(_HEAD_GROWTH * len(head))
         lines = chain(io.StringIO(head + read_line(text)), iter(lambda: read_line(text), ""))
         return (_decode(line.strip(), number) for number, line in enumerate(lines, 1) if line.strip())
     whole = head + text.read(limits.WHOLE_BYTES)
     limits.check_whole(len(whole), "a JSON array", limits.WHOLE_BYTES)
+    footprint.note_file(_ARRAY_GROWTH * len(whole))
     return iter(_rows_of(_decode(whole, 1)))
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from nn_core.columns import UNNAMED, Categories, Column, Kind
 from nn_core.errors import InputError, quoted
 
-from . import limits, raw
+from . import footprint, limits, raw
 from .convert import convert
 from .evidence import Evidence
 from .formats import Source, read_blocks
@@ -53,7 +53,9 @@ def read_table(
     if spoiled := table.restart_spoiled():
         table.gather(blocks(), only=spoiled)
     pa.default_memory_pool().release_unused()  # training is about to need it
-    return table.finish()
+    schema, columns = table.finish()
+    footprint.note_table(columns)
+    return schema, columns
 
 
 def read_labels(source: Source) -> tuple[Schema, dict[str, Column]]:
@@ -104,14 +106,15 @@ class _Table:
         self._gatherers: dict[str, Gatherer] = {}
 
     def gather(self, blocks: Iterator[Block], only: Sequence[str] = ()) -> None:
-        rows = 0
+        rows = largest = 0
         for block in blocks:
             if not (count := raw.count_rows(block.columns)):
                 continue
             for name in block.columns:
                 if name not in self._gatherers:
                     self._start(name, rows)
-            limits.check_held((rows + count) * len(self._gatherers))  # before absent keys are filled in
+            largest = max(largest, footprint.block_bytes(block.columns))
+            self._note_size(rows, count, largest)  # before absent keys are filled in
             # A key that some JSON rows lack is missing in those rows.
             columns = [
                 (self._gatherers[name], block.columns[name] if name in block.columns else [None] * count)
@@ -120,10 +123,10 @@ class _Table:
             ]
             for gatherer, cells in columns:
                 gatherer.observe(cells)
-            limits.check_held((rows + count) * sum(each.width for each in self._gatherers.values()))
+            self._note_size(rows, count, largest)  # now that vectors have shown their widths
             for gatherer, cells in columns:
                 gatherer.add(cells)
-            rows += count
+            self._note_size(rows := rows + count, 0, largest)
         if not rows:
             raise InputError("the table has column names but no rows")
 
@@ -142,13 +145,18 @@ class _Table:
         for name, cells in gathered.items():
             fields[name] = self._choose(name, cells)
             self._evidence.observe(fields[name], cells)
-        limits.check_held(sum(len(gathered[name]) * fields[name].width for name in gathered))
+        sizes = [footprint.once_converted(cells, fields[name]) for name, cells in gathered.items()]
+        footprint.note_rows(len(next(iter(gathered.values()), [])), sizes)
         columns = {}
         for name in list(gathered):
             fields[name], columns[fields[name].name] = self._convert(name, fields[name], gathered.pop(name))
             if name in self._labels:
                 _refuse_sum(fields[name], columns[fields[name].name])
         return Schema(tuple(fields.values()), self._separator), columns
+
+    def _note_size(self, rows: int, coming: int, block: int) -> None:
+        kept = (each for name, each in self._gatherers.items() if self._asked.get(name) is not Kind.IGNORED)
+        footprint.note_rows(rows + coming, [each.footprint(coming) for each in kept], block)
 
     def _start(self, name: str, rows_before: int) -> None:
         limits.check_columns(len(self._gatherers) + 1)
