@@ -46,7 +46,7 @@ def test_every_option_is_also_a_variable_and_is_documented(option, options_of, m
 
 
 def test_every_limit_is_documented():
-    assert all(f"| `{name}` |" in (ROOT / "docs/deployment.md").read_text() for name in asdict(Limits()))
+    assert all(f"| `{name}` |" in (ROOT / "docs/limits.md").read_text() for name in asdict(Limits()))
 
 
 def test_the_default_address_is_loopback(options_of):
