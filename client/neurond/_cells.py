@@ -114,9 +114,11 @@ def _from_library(data: Any, field: str) -> Any:
 
 
 def _series_values(series: Any) -> NDArray[Any] | list[Any]:
+    import narwhals
+
     dtype = series.dtype
     # With gaps, integers would become floats, and long codes would lose digits.
-    whole = (dtype.is_integer() or dtype.is_boolean()) and not series.null_count()
+    whole = (dtype.is_integer() or dtype == narwhals.Boolean) and not series.null_count()
     if whole or dtype.is_float() or dtype.is_temporal():
         array: NDArray[Any] = series.to_numpy()
         if array.dtype != object:
