@@ -54,7 +54,7 @@ def output_file(path: str | os.PathLike[str], mode: int = 0o666) -> Iterator[IO[
     path = Path(path).expanduser()
     try:
         if path.is_dir():
-            raise invalid("path", f"{path} is not a file; name one")
+            raise invalid("path", f"cannot write {path}, which is not a file; name one")
         with path.open("ab") if is_stream(path) else replacing(path, mode) as file:
             yield file
     except OSError as error:

@@ -147,11 +147,11 @@ def test_managing_versions(run, classifier, name):
     assert re.search(r"2 +live +load .* accuracy", run(f"ls {name}").out)
     assert "Classes: no, yes" in run(f"show {name}").out
     assert run(f"show {name}@canary --json").json["number"] == 1
-    assert run(f"prune {name} --keep 0 --json").json == {"deleted": []}
-    run(f"rm {name}@canary")
-    run(f"rm {name}@1")
+    assert run(f"prune {name} --keep 0 --yes --json").json == {"deleted": []}
+    run(f"rm {name}@canary --yes")
+    run(f"rm {name}@1 --yes")
     assert [each["number"] for each in run(f"ls {name} --json").json["versions"]] == [3, 2]
-    run(f"rm {name}")
+    run(f"rm {name} -y")
     assert name not in [each["name"] for each in run("ls --json").json["networks"]]
 
 
@@ -219,7 +219,7 @@ def test_labels_cannot_steer_a_terminal_or_a_spreadsheet(run, name):
         ("classify {old} line.csv", "this model predicts numbers"),
         ("load {new} line.csv", "model file"),
         ("save {old} .", "is not a file"),
-        ("rm {old}@1", "is live"),
+        ("rm {old}@1 --yes", "is live"),
         ("watch absent", "there is no job"),
         ("ls --server nowhere", "--server: write HOST:PORT"),
     ],

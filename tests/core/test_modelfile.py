@@ -1,6 +1,6 @@
 import json
+import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,12 +120,12 @@ def test_parts_that_do_not_fit_are_refused(models, tmp_path, change):
 
 
 def test_a_full_disk_leaves_the_earlier_file_whole(path, monkeypatch):
-    def write_a_little(self, content):
-        self.write_text("half")
+    def fail_after_a_little(descriptor):
+        os.ftruncate(descriptor, 4)
         raise OSError("No space left on device")
 
     save(first := create("2,1"), path)
-    monkeypatch.setattr(Path, "write_bytes", write_a_little)
+    monkeypatch.setattr(os, "fsync", fail_after_a_little)
     with pytest.raises(OSError, match="No space"):
         save(create("2,1", seed=1), path)
     assert same_weights(load(path), first) and list(path.parent.iterdir()) == [path]

@@ -184,7 +184,9 @@ class Jobs:
         row = self._held(lease)
         self._session.update(jobs, jobs.c.id == row.id, deaths=row.deaths + 1)
         if row.deaths + 1 >= _MOST_DEATHS:
-            message = f"its worker died {_MOST_DEATHS} times, last {how}; try less data or more memory"
+            message = f"its worker died {_MOST_DEATHS} times, last {how}"
+            if not how.startswith("on Ray"):  # which says its own cause
+                message += "; try less data or more memory"
             self.fail(lease, pb.Failure(reason=Reason.WORKER_DIED, message=message))
         else:
             self._append(row, [pb.JobEvent(remark=f"The worker died {how}. Resuming with another.")])
