@@ -197,7 +197,7 @@ def test_with_the_store_away_loaded_models_answer_and_writes_fail(pair, name, tr
         refusals = [pool.submit(refusal, call) for call in calls]
         wait_for(lambda: answer(client, name) != 7 or all(each.done() for each in refusals))
         assert answer(client, name) == 7
-        assert "the database" in refusals[0].result() and "the bucket" in refusals[1].result()
+        assert all("the database" in each.result() for each in refusals[:2])  # which a write needs first
         assert all(each.result() for each in refusals)
         assert metrics(pair.servers[0])["neurond_cache_bytes"] > 0
     wait_for(lambda: succeeds(lambda: constant(client, f"{name}-new")))
@@ -211,7 +211,7 @@ def test_a_promotion_that_cannot_be_fetched_leaves_the_old_version_answering(pai
     with pair.bucket.refusing():
         second.promote(f"{name}@2")
         wait_for(lambda: f"cannot load {name}" in pair.servers[0].log)
-        assert answer(first, name) == 1
+        assert answer(first, name) == 1 and "the bucket" in pair.servers[0].log
     wait_for(lambda: answer(first, name) == 2)
 
 

@@ -8,11 +8,15 @@ from pathlib import Path
 
 from neurond_server.limits import MIB
 
-_BYTES = 4 * MIB
+_MOST_BYTES = 4 * MIB
+
+
+def _size(folder: Path) -> int:
+    return min(_MOST_BYTES, shutil.disk_usage(folder).total // 16)
 
 
 def is_nearly_full(folder: Path) -> bool:
-    return shutil.disk_usage(folder).free < _BYTES
+    return shutil.disk_usage(folder).free < _size(folder)
 
 
 @contextmanager
@@ -26,6 +30,6 @@ def using_reserve(home: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             path.touch(0o600)
-            if (lacking := _BYTES - path.stat().st_size) > 0:
+            if (lacking := _size(home) - path.stat().st_size) > 0:
                 with path.open("ab", buffering=0) as file:
                     file.write(os.urandom(lacking))  # a file system might compress zeros away
