@@ -89,6 +89,12 @@ def test_the_second_job_waits_its_turn_and_a_killed_one_leaves_nothing_behind(da
     wait_for(lambda: not list((daemon.home / "reservations").iterdir()))
 
 
+def test_a_search_keeps_within_a_low_limit(daemon):
+    with Client(daemon.address) as client:
+        client.train("tuned", X, Y, epochs=1)  # the version before takes memory too
+        assert client.tune("tuned", X, Y, trials=2, epochs=1).progress.leaderboard.finished
+
+
 def test_a_deadlocked_training_is_resumed(daemon):
     (daemon.home.parent / "deadlock").touch()
     with Client(daemon.address) as client:

@@ -17,8 +17,10 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from neurond_server.limits import LIMITS, MIB
+from neurond_server.memory import release_unused
 
 _POLL_SECONDS = 0.1
+_TRIFLING_MIB = 16  # giving back no more than this would take a good part of its job's time
 
 
 class CrowdedOutError(MemoryError):
@@ -69,6 +71,11 @@ class Reservation:
             if min(rivals).ticket < self._entry.ticket:
                 raise CrowdedOutError
             self._wait(self._entry.held)
+
+    def give_back(self) -> None:
+        """Return to the system the memory that the job has freed."""
+        if self.peak_mib > _TRIFLING_MIB:
+            release_unused()
 
     def await_turn(self) -> None:
         """Give up what is held, keep the place in line, and wait for what was last asked."""

@@ -15,7 +15,7 @@ from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.start import find_start
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.material import Material, read_material
-from neurond_server.memory import release_unused, size_of
+from neurond_server.memory import size_of
 from neurond_server.messages import progress_message
 from neurond_server.publishing import drafting, rescaling
 from neurond_server.rows import dataset_source
@@ -38,9 +38,9 @@ def run_job(store: Store, lease: Lease, recorder: Recorder) -> int:
     """Returns the most memory that the job was estimated to need, in MiB."""
     with Reservation(store.home, recorder.awaiting_memory) as reservation:
         while not _run_unless_crowded_out(store, lease, recorder, reservation):
-            release_unused()
+            reservation.give_back()
             reservation.await_turn()
-        release_unused()  # before the next job is told that there is room
+        reservation.give_back()  # before the next job is told that there is room
     return reservation.peak_mib
 
 
@@ -82,7 +82,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     def begin(outline: Outline) -> None:
         _check_limits(outline, needed := outline.memory + base_bytes)
         material.dataset.inputs.clear()  # they take twice the room of their encoding
-        release_unused()
+        reservation.give_back()
         reservation.resize(needed)
         columns = column_uses(material.schema_with(outline.ignored), outline.inputs, material.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
@@ -92,7 +92,8 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         options.setdefault("seed", definition.seed)
     recorder.on_begin = begin
     if request.HasField("tuning"):
-        result = _tune(material, options, tuning_budget(request), recorder)
+        budget = tuning_budget(request)  # a search may plan to fill all the memory that it is given
+        result = _tune(material, options, replace(budget, memory=budget.memory - base_bytes), recorder)
     else:
         result = train_on(material.dataset, start.model(request), as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")

@@ -60,7 +60,8 @@ class Worker:
                 with recorder.watchdog.waiting(), self._store.write() as catalogue:
                     catalogue.jobs.fail(lease, failure)
         self._recorder = None
-        release_unused()  # a failure's traceback held the job's memory until now
+        if not estimate:  # the failure's traceback held the job's memory until now
+            release_unused()
         return estimate
 
     def hand_back(self, lease: Lease | None) -> NoReturn:
