@@ -12,7 +12,7 @@ from benchmarks import load
 from benchmarks.harness import Options, against, heading, interleave, note, row
 from nn_core.kernels.matmul import FROM_ZERO, Left, Rounding, matmul
 from nn_core.kernels.simd import at
-from nn_core.network import aligned_zeros
+from nn_core.networks.network import aligned_zeros
 
 # Both libraries choose their instructions once, so each choice needs a process.
 CPUS = {

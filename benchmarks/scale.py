@@ -15,7 +15,7 @@ import pyarrow.csv
 import nn_core
 from benchmarks.harness import Options, against, heading, note, number, row, timed
 from benchmarks.processes import NEUROND
-from nn_core.training import warm_up
+from nn_core.api import warm_up
 
 SIZES = {"100k": 100_000, "1m": 1_000_000}
 COLUMNS, BLOCK_ROWS = 100, 10_000

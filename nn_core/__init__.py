@@ -5,19 +5,19 @@
 [0, 1, 1, 0]
 """
 
-from nn_core.dataset import Dataset
+from nn_core.api import train
 from nn_core.errors import DivergedError, InputError, ModelFileError
-from nn_core.evaluation import evaluate
-from nn_core.head import Classification, Task
-from nn_core.model import Model, create
-from nn_core.modelfile import load, save
-from nn_core.online import Learner
-from nn_core.plain import reset
-from nn_core.progress import Progress, Stop
-from nn_core.result import Result
-from nn_core.scores import Scores
-from nn_core.settings import Settings
-from nn_core.training import train
+from nn_core.evaluation.evaluate import evaluate
+from nn_core.evaluation.scores import Scores
+from nn_core.model.file import load, save
+from nn_core.model.model import Model, create
+from nn_core.model.outputs import Classification, Task
+from nn_core.training.dataset import Dataset
+from nn_core.training.online import Learner
+from nn_core.training.plain import reset
+from nn_core.training.progress import Progress, Stop
+from nn_core.training.result import Result
+from nn_core.training.settings import Settings
 
 __all__ = [
     "Classification",

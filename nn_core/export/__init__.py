@@ -7,15 +7,15 @@ import numpy as np
 from msgspec.structs import replace
 from onnx import helper
 
-from nn_core.columns import Kind
+from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed
 from nn_core.export.answers import OUTPUTS, class_names, give_answers
 from nn_core.export.categories import Tidy, coded
 from nn_core.export.encoding import CLOCK_RANGES, encoded, expanded
 from nn_core.export.graph import Graph
 from nn_core.export.members import Members
-from nn_core.features import Feature
-from nn_core.model import Model
+from nn_core.features.selection import Feature
+from nn_core.model.model import Model
 
 __all__ = ["to_onnx"]
 

@@ -6,9 +6,9 @@ from functools import reduce
 import numpy as np
 
 from nn_core.export.graph import Graph, text
-from nn_core.head import NO_CLASS, Task
-from nn_core.intervals import Residuals
-from nn_core.model import Model
+from nn_core.model.intervals import Residuals
+from nn_core.model.model import Model
+from nn_core.model.outputs import NO_CLASS, Task
 
 OUTPUTS = ("values", "lower", "upper", "label", "class_index", "probabilities", "unknown")
 

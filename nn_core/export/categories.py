@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nn_core.columns import Label
+from nn_core.data.columns import Label
+from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
 from nn_core.export.graph import ML, Graph, text
-from nn_core.features import Feature
-from nn_core.vocabulary import MISSING, UNKNOWN, Vocabulary
+from nn_core.features.selection import Feature
 
 # What becomes of a column's text before the encoder sees it.
 Tidy: TypeAlias = Callable[[str, str], Label | None]

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nn_core.columns import Kind
-from nn_core.encoder import Encoder, Scaling
+from nn_core.data.columns import Kind
 from nn_core.export.graph import Graph
-from nn_core.features import Feature
+from nn_core.features.encoder import Encoder, Scaling
+from nn_core.features.selection import Feature
 
 # In seconds: the years 1 to 9999, and a day with a leap second. Milliseconds fall outside.
 CLOCK_RANGES = {Kind.DATE: (-62_135_596_800.0, 253_402_300_800.0), Kind.TIME: (0.0, 86_401.0)}

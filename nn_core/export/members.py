@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from nn_core.architecture import Embedding
 from nn_core.errors import InputError, quoted
 from nn_core.export.graph import Graph
 from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
-from nn_core.network import Network
+from nn_core.networks.architecture import Embedding
+from nn_core.networks.network import Network
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

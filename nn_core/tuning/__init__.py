@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from nn_core import recipe
-from nn_core.automatic import Problem
-from nn_core.dataset import Dataset
-from nn_core.head import Task
-from nn_core.machine import available_cores
-from nn_core.model import Model
-from nn_core.progress import Monitor, Progress
-from nn_core.result import Result
-from nn_core.settings import Budget
-from nn_core.training import as_task
+from nn_core.api import as_task
+from nn_core.automl import recipe
+from nn_core.automl.automatic import Problem
+from nn_core.model.model import Model
+from nn_core.model.outputs import Task
+from nn_core.resources import available_cores
+from nn_core.training.dataset import Dataset
+from nn_core.training.progress import Monitor, Progress
+from nn_core.training.result import Result
+from nn_core.training.settings import Budget
 from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
 from nn_core.tuning.selection import select

@@ -8,8 +8,8 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from nn_core.network import Network
-from nn_core.progress import Monitor, Snapshot, Trial, fingerprint
+from nn_core.networks.network import Network
+from nn_core.training.progress import Monitor, Snapshot, Trial, fingerprint
 from nn_core.tuning import space
 from nn_core.tuning.study import Outcome
 from nn_core.tuning.trials import Finisher, Trials

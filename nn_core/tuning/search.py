@@ -8,10 +8,10 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from nn_core.automl.recipe import Plan
 from nn_core.errors import DivergedError
-from nn_core.network import Network
-from nn_core.progress import Leaderboard, Monitor, Progress, Stop, Trial
-from nn_core.recipe import Plan
+from nn_core.networks.network import Network
+from nn_core.training.progress import Leaderboard, Monitor, Progress, Stop, Trial
 from nn_core.tuning import space
 from nn_core.tuning.archive import KEPT, Archive, History
 from nn_core.tuning.study import Outcome, Study, Ticket

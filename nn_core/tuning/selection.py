@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nn_core.blending import Blend, Judge
-from nn_core.dataset import Prepared
+from nn_core.automl.blending import Blend, Judge
+from nn_core.training.dataset import Prepared
 from nn_core.tuning.trials import Finisher
 
 _PICKS = 12

@@ -5,7 +5,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from nn_core.recipe import Plan, patience_for
+from nn_core.automl.recipe import Plan, patience_for
 
 Point = dict[str, Any]
 

@@ -6,7 +6,7 @@ import msgspec
 import optuna
 from optuna.trial import TrialState
 
-from nn_core.progress import Trial
+from nn_core.training.progress import Trial
 from nn_core.tuning.space import DIMENSIONS, Point
 
 Ticket = optuna.Trial

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from nn_core import recipe
-from nn_core.automatic import Problem, trainer_for
-from nn_core.blending import Blend, Judge, blend
+from nn_core.automl import recipe
+from nn_core.automl.automatic import Problem, trainer_for
+from nn_core.automl.blending import Blend, Judge, blend
+from nn_core.automl.recipe import Member, Plan
 from nn_core.errors import InputError
+from nn_core.evaluation.scores import answered, loss_of
 from nn_core.kernels.layout import Floats
-from nn_core.network import Network
-from nn_core.progress import Monitor, Trial
-from nn_core.recipe import Member, Plan
-from nn_core.scores import answered, loss_of
-from nn_core.settings import Budget
+from nn_core.networks.network import Network
+from nn_core.training.progress import Monitor, Trial
+from nn_core.training.settings import Budget
 from nn_core.tuning import space
 
 # Somewhere to train one member, given a number that seeds it. It returns the member's parameters, which

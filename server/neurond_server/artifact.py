@@ -15,9 +15,10 @@ from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.limits import LIMITS
 from neurond_server.messages import given_weights
 from neurond_server.tables import Field, Schema
-from nn_core import Model, ModelFileError, Task, modelfile
-from nn_core.architecture import Architecture
-from nn_core.columns import Kind
+from nn_core import Model, ModelFileError, Task
+from nn_core.data.columns import Kind
+from nn_core.model import file as modelfile
+from nn_core.networks.architecture import Architecture
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from neurond_server.metrics import Metrics
 from neurond_server.server import Server
 from neurond_server.store import Shared
 from nn_core import InputError
+from nn_core.api import warm_up
 from nn_core.kernels.jit import is_cached
-from nn_core.machine import available_cores
-from nn_core.training import warm_up
+from nn_core.resources import available_cores
 
 _SHORTEST_TOKEN = 16
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from neurond_server.errors import Reason, ServiceError
-from nn_core.architecture import MAX_LAYERS, MAX_PARAMETERS
 from nn_core.errors import InputError, listed, quoted
-from nn_core.machine import available_memory
-from nn_core.targets import MAX_CLASSES
+from nn_core.model.targets import MAX_CLASSES
+from nn_core.networks.architecture import MAX_LAYERS, MAX_PARAMETERS
+from nn_core.resources import available_memory
 
 MIB = 1 << 20
 

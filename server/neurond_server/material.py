@@ -10,9 +10,9 @@ from neurond_server.errors import blaming
 from neurond_server.settings import column_kinds
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from nn_core import Dataset, InputError
-from nn_core.columns import Column, Kind, Table, kind_of
-from nn_core.dataset import BALANCED
+from nn_core.data.columns import Column, Kind, Table, kind_of
 from nn_core.errors import listed
+from nn_core.training.dataset import BALANCED
 
 _SPECIAL = ("weight_column", "group_column", "time_column")
 

@@ -8,7 +8,7 @@ from neurond import wire
 from neurond.v1 import data_pb2, training_pb2
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 from nn_core import Classification, Model, Progress
-from nn_core.head import NO_CLASS, Doubles
+from nn_core.model.outputs import NO_CLASS, Doubles
 
 
 def progress_message(progress: Progress) -> training_pb2.Progress:

@@ -12,10 +12,10 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.artifact import Artifact
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from nn_core import Model
-from nn_core.architecture import Architecture
-from nn_core.columns import UNNAMED, Kind
+from nn_core.data.columns import UNNAMED, Kind
+from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed
-from nn_core.vocabulary import Vocabulary
+from nn_core.networks.architecture import Architecture
 
 # Kinds that take whatever callers send for another.
 _ACCEPTS = {("category", "number"), ("category", "boolean"), ("number", "boolean")}

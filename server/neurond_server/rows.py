@@ -22,7 +22,7 @@ from neurond_server.store.datasets import dataset_id
 from neurond_server.store.scratch import ScratchFile
 from neurond_server.tables import Batch, Cells, Source, flat
 from neurond_server.tables.raw import Unordered
-from nn_core.columns import UNNAMED, Categories, Label
+from nn_core.data.columns import UNNAMED, Categories, Label
 from nn_core.errors import InputError, quoted
 
 _LENGTH_BYTES = 4

@@ -7,7 +7,7 @@ import numpy as np
 from neurond import wire
 from neurond.v1 import training_pb2
 from nn_core import Scores
-from nn_core.diagnostics import Diagnostics
+from nn_core.evaluation.diagnostics import Diagnostics
 
 
 def scores_message(scores: Scores) -> training_pb2.Scores:

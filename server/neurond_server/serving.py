@@ -14,9 +14,9 @@ from neurond_server.store import StoredVersion
 from neurond_server.tables import Batch, Reader, count_rows
 from neurond_server.tables.limits import check_sent
 from nn_core import InputError
-from nn_core.columns import UNNAMED, Table, row_count
-from nn_core.encoder import Encoded
-from nn_core.head import Doubles
+from nn_core.data.columns import UNNAMED, Table, row_count
+from nn_core.features.encoder import Encoded
+from nn_core.model.outputs import Doubles
 
 Options: TypeAlias = PredictOptions | ClassifyOptions
 

@@ -8,9 +8,9 @@ from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.limits import LIMITS, MIB
 from neurond_server.messages import set_fields
-from nn_core.columns import Kind
+from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed, quoted
-from nn_core.settings import STOP_RULES, Budget
+from nn_core.training.settings import STOP_RULES, Budget
 
 _CLASS_WEIGHTS = ("class_weights", "balance_classes")
 _VALIDATION = ("group_column", "time_column")

@@ -13,8 +13,8 @@ from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
 from neurond_server.ahead import ReadAhead
 from neurond_server.serving import Served
 from neurond_server.tables import Row, Source
-from nn_core.columns import UNNAMED, Categories
-from nn_core.encoder import Encoded
+from nn_core.data.columns import UNNAMED, Categories
+from nn_core.features.encoder import Encoded
 from nn_core.kernels.layout import Floats
 
 _AHEAD_BYTES = 16 * wire.CHUNK_BYTES

@@ -10,7 +10,7 @@ import pytest
 
 import nn_core
 from core.helpers import BRIEF, customers, same_weights
-from nn_core.columns import Categories, Kind, as_column, kind_of
+from nn_core.data.columns import Categories, Kind, as_column, kind_of
 
 
 def as_lists(table):

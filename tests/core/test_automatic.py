@@ -8,14 +8,14 @@ import pytest
 
 from core.helpers import BRIEF, blobs, customers, same_weights
 from nn_core import Dataset, InputError, Settings, Stop, create, evaluate, train
-from nn_core.binning import coarse_embeddings, fine_embeddings
-from nn_core.blending import blend
-from nn_core.dataset import Prepared
-from nn_core.features import choose_features
-from nn_core.head import Head, Task
-from nn_core.progress import Monitor
-from nn_core.recipe import Member
-from nn_core.training import train_on
+from nn_core.api import train_on
+from nn_core.automl.blending import blend
+from nn_core.automl.recipe import Member
+from nn_core.features.selection import choose_features
+from nn_core.model.outputs import Head, Task
+from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.training.dataset import Prepared
+from nn_core.training.progress import Monitor
 
 # Only NumPy's kind: the garbage collector may warn here of what another test left open.
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -2,8 +2,8 @@ import numpy as np
 
 import nn_core
 from core.helpers import BRIEF, blobs, customers, fit
+from nn_core.api import warm_up
 from nn_core.kernels import loop, passes
-from nn_core.training import warm_up
 
 
 def test_warming_up_compiles_all_that_any_training_needs():

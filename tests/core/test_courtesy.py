@@ -1,6 +1,6 @@
 import os
 
-from nn_core.crew import Courtesy
+from nn_core.training.threads import Courtesy
 
 
 def test_a_nice_process_gives_way_unless_the_machine_is_crowded(monkeypatch):

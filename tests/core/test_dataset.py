@@ -5,9 +5,9 @@ import pytest
 
 from core.helpers import BRIEF, blobs
 from nn_core import Dataset, InputError, Task, create, train
-from nn_core.columns import as_table
-from nn_core.plain import prepare
-from nn_core.targets import infer_task
+from nn_core.data.columns import as_table
+from nn_core.model.targets import infer_task
+from nn_core.training.plain import prepare
 
 X, Y = blobs(300)
 DAYS = np.datetime64("2024-01-01") + np.arange(300) * 7 % 30

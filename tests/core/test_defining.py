@@ -5,7 +5,7 @@ import pytest
 
 from core.helpers import BITS, XOR, fit, same_weights, weights_of
 from nn_core import InputError, create, reset, train
-from nn_core.architecture import Architecture
+from nn_core.networks.architecture import Architecture
 
 
 def echo(outputs):

@@ -10,14 +10,14 @@ import pytest
 
 import nn_core
 from nn_core import InputError, Model, Task
-from nn_core.architecture import Architecture, Embedding, Layer
-from nn_core.columns import Categories, Kind
-from nn_core.encoder import Encoder, Scaling
+from nn_core.data.columns import Categories, Kind
 from nn_core.export import members, to_onnx
-from nn_core.features import Feature, choose_features
-from nn_core.head import Head, Residuals
+from nn_core.features.encoder import Encoder, Scaling
+from nn_core.features.selection import Feature, choose_features
 from nn_core.kernels.activations import ACTIVATIONS
-from nn_core.network import Network
+from nn_core.model.outputs import Head, Residuals
+from nn_core.networks.architecture import Architecture, Embedding, Layer
+from nn_core.networks.network import Network
 
 ROWS = 60
 onnxruntime.set_default_logger_severity(4)

@@ -8,12 +8,12 @@ import pytest
 from core import oracle
 from core.helpers import assert_close, in_float64
 from nn_core import Settings
-from nn_core.architecture import Architecture, Embedding, Layer
 from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.kernels.losses import LOSSES
 from nn_core.kernels.run import Examples
-from nn_core.network import Network, read_only
-from nn_core.trainer import Subset, Trainer
+from nn_core.networks.architecture import Architecture, Embedding, Layer
+from nn_core.networks.network import Network, read_only
+from nn_core.training.trainer import Subset, Trainer
 
 ENDINGS = [
     (last, loss)

@@ -7,9 +7,9 @@ import tempfile
 import numpy as np
 import pytest
 
+from nn_core.api import warm_up
 from nn_core.kernels import cache
 from nn_core.kernels.jit import entry_point, is_cached
-from nn_core.training import warm_up
 
 
 def double(x):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from nn_core import machine
+from nn_core import resources as machine
 
 MIB = 1 << 20
 UNIT = "system.slice/neurond.service"

@@ -7,7 +7,8 @@ import pytest
 import safetensors.numpy
 
 from core.helpers import blobs, same_weights
-from nn_core import ModelFileError, create, load, modelfile, save, train
+from nn_core import ModelFileError, create, load, save, train
+from nn_core.model import file as modelfile
 
 
 @pytest.fixture(params=["model.safetensors", "model.json"])

@@ -5,8 +5,8 @@ import pytest
 
 from core.helpers import BITS, BRIEF, XOR, blobs, customers, fit, same_weights
 from nn_core import Dataset, create, train
-from nn_core.progress import Monitor
-from nn_core.training import train_on
+from nn_core.api import train_on
+from nn_core.training.progress import Monitor
 
 EVERYTHING = {"epochs": 12, "dropout": 0.2, "schedule": "cosine", "averaging": 1.0, "batch_size": 7}
 RUNS = {

@@ -9,10 +9,10 @@ from sklearn.calibration import calibration_curve
 
 from core.helpers import blobs, customers, fit
 from nn_core import Dataset, InputError, create, evaluate, train
-from nn_core.auc import Auc
-from nn_core.diagnostics import Diagnostics
-from nn_core.evaluation import evaluate_batches
-from nn_core.intervals import Residuals
+from nn_core.evaluation.auc import Auc
+from nn_core.evaluation.diagnostics import Diagnostics
+from nn_core.evaluation.evaluate import evaluate_batches
+from nn_core.model.intervals import Residuals
 
 
 @pytest.mark.parametrize(("last", "classes"), [("1:sigmoid", 2), ("2:softmax", 2), ("4:softmax", 4)])
@@ -162,13 +162,13 @@ def test_no_score_depends_on_the_size_of_the_blocks(classes, monkeypatch):
         return [number for each in found for number in numbers_of(each)]
 
     whole = scores()
-    monkeypatch.setattr("nn_core.scores.BLOCK_CELLS", 30)
+    monkeypatch.setattr("nn_core.evaluation.scores.BLOCK_CELLS", 30)
     assert scores() == pytest.approx(whole, rel=1e-7, abs=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_auc_from_a_sample_is_close_even_if_the_rows_are_sorted(seed, monkeypatch):
-    monkeypatch.setattr("nn_core.auc._HELD_SCORES", 40_000)  # a tenth of them
+    monkeypatch.setattr("nn_core.evaluation.auc._HELD_SCORES", 40_000)  # a tenth of them
     rng = np.random.default_rng(seed)
     truth = np.sort(rng.integers(50, size=8000))
     chances = np.exp(rng.normal(size=(8000, 50)) + np.eye(50)[truth] * np.linspace(0, 2, 50))

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from core.helpers import blobs, customers, fit, weights_of
-from nn_core import Dataset, Settings, create, machine, network, trainer
-from nn_core.crew import Crew
-from nn_core.dataset import Prepared
+from nn_core import Dataset, Settings, create
+from nn_core import resources as machine
 from nn_core.kernels.simd import HAS_BFLOAT16
-from nn_core.targets import classifying_head
+from nn_core.model.targets import classifying_head
+from nn_core.networks import network
+from nn_core.training import trainer
+from nn_core.training.dataset import Prepared
+from nn_core.training.threads import Crew
 
 LAYERS = "4,150:silu,130:tanh,3:softmax"
 

@@ -8,11 +8,12 @@ import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from core.helpers import blobs, customers
-from nn_core import Dataset, DivergedError, InputError, Stop, modelfile, train
-from nn_core.automatic import Problem
-from nn_core.progress import Monitor
-from nn_core.recipe import plan_warm_start
-from nn_core.settings import Budget
+from nn_core import Dataset, DivergedError, InputError, Stop, train
+from nn_core.automl.automatic import Problem
+from nn_core.automl.recipe import plan_warm_start
+from nn_core.model import file as modelfile
+from nn_core.training.progress import Monitor
+from nn_core.training.settings import Budget
 from nn_core.tuning import SiteLostError, train_here, tune, tune_on
 
 SMALL = {"hidden": (16,), "epochs": 6}

@@ -29,7 +29,7 @@ import pathlib, sys, threading
 
 if "neurond_server.jobs.worker" in sys.orig_argv:
     from neurond_server.store import Store
-    from nn_core.trainer import Trainer
+    from nn_core.training.trainer import Trainer
 
     advance, start, trigger = Trainer.advance, Store.__init__, pathlib.Path(__file__).with_name("deadlock")
 

@@ -18,14 +18,14 @@ from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from grpc_status import rpc_status
 
-import nn_core.settings
+import nn_core.training.settings
 from neurond import results, wire
 from neurond.cli.training import train
 from neurond.settings import Settings
 from neurond.v1 import resources_pb2, training_pb2
 from neurond.v1 import service_pb2 as pb
 from neurond_server.settings import core_options
-from nn_core.recipe import split_options
+from nn_core.automl.recipe import split_options
 from samples import BITS, QUICK, TINY, XOR, constant, customers
 
 SERVICE = pb.DESCRIPTOR.services_by_name["NetworkService"]
@@ -202,7 +202,9 @@ def test_the_proto_the_client_the_core_and_the_cli_agree_on_settings():
     samples = {"target": ["y"], "columns": {"a": "date"}, "class_weights": {"a": 1}, "hidden": [1]}
     everything = {name: samples.get(name, field.default_value) for name, field in fields.items()}
     for_the_core = split_options(core_options(training_pb2.Settings(**everything | {"members": 1})))[1]
-    assert set(for_the_core) == {field.name for field in dataclasses.fields(nn_core.settings.Settings)}
+    assert set(for_the_core) == {
+        field.name for field in dataclasses.fields(nn_core.training.settings.Settings)
+    }
 
 
 @pytest.mark.parametrize("kind", ["Network", "Dataset", "Job", "Reading", "Progress", "Scores", "Training"])

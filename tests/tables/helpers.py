@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from neurond_server.tables import Reader, read_table
-from nn_core.columns import Categories
+from nn_core.data.columns import Categories
 
 
 @contextmanager

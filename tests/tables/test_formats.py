@@ -14,7 +14,7 @@ import pytest
 from neurond_server.errors import ServiceError
 from neurond_server.limits import LIMITS
 from neurond_server.tables import limits
-from nn_core.columns import UNNAMED
+from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError
 from tables.helpers import parquet, saved, table, train, workbook
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from neurond_server.tables import Schema
-from nn_core.columns import UNNAMED, Categories, Kind
+from nn_core.data.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError
 from tables.helpers import column_file, plain, table, train
 

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nn_core.columns import UNNAMED
+from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError
 from tables.helpers import parquet, plain_table, reader_for, saved, streamed, table, train, workbook
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neurond_server.tables import Field, Reader, Schema
-from nn_core.columns import UNNAMED, Categories, Kind
+from nn_core.data.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError
 from tables.helpers import column_file, plain_table, reader_for, streamed, train
 

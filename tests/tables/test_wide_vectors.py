@@ -6,7 +6,7 @@ import pytest
 from neurond_server.errors import ServiceError
 from neurond_server.limits import LIMITS
 from neurond_server.tables import Field, Reader, Schema, read_table
-from nn_core.columns import UNNAMED, Kind
+from nn_core.data.columns import UNNAMED, Kind
 
 READER = Reader(Schema((Field("e", Kind.VECTOR, width=1000),)), ["e"])
 

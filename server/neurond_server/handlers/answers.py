@@ -15,9 +15,9 @@ from neurond_server.serving import Served
 from neurond_server.streaming import answer_stream
 from neurond_server.tables import Reader, Source, read_labels
 from nn_core import InputError
-from nn_core.columns import Table, row_count
-from nn_core.encoder import Encoded
-from nn_core.evaluation import evaluate_batches
+from nn_core.data.columns import Table, row_count
+from nn_core.evaluation.evaluate import evaluate_batches
+from nn_core.features.encoder import Encoded
 
 
 class Answers(Services):

@@ -15,7 +15,7 @@ from neurond_server.rows import form_of, store_dataset
 from neurond_server.settings import column_kinds, core_options, tuning_budget
 from neurond_server.store import TABLES, Catalogue, is_over
 from nn_core import InputError
-from nn_core.training import as_task, check_options
+from nn_core.api import as_task, check_options
 
 
 class Jobs(Services):

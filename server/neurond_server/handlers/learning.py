@@ -17,9 +17,9 @@ from neurond_server.rows import form_of, open_table
 from neurond_server.settings import column_kinds, core_options
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from nn_core import DivergedError, InputError, Learner
-from nn_core.columns import Column, Label, Table
-from nn_core.online import NEED_AN_END
-from nn_core.training import as_task
+from nn_core.api import as_task
+from nn_core.data.columns import Column, Label, Table
+from nn_core.training.online import NEED_AN_END
 
 
 class Learning(Services):

@@ -16,7 +16,7 @@ from neurond_server.names import check_name
 from neurond_server.publishing import Draft
 from neurond_server.store import Catalogue
 from nn_core import InputError
-from nn_core.initial import Initialiser
+from nn_core.networks.initializers import Initialiser
 
 
 class Networks(Services):

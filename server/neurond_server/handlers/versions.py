@@ -18,7 +18,7 @@ from neurond_server.store import Catalogue, StoredVersion
 from neurond_server.store.networks import Networks
 from neurond_server.tables.convert import PARSERS
 from nn_core import InputError
-from nn_core.columns import Kind
+from nn_core.data.columns import Kind
 
 _PRUNE_KEEPS = 5
 _BYTES_PER_PARAMETER = 64  # in a model file at the worst: JSON, with the optimiser's moments

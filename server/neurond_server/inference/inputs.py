@@ -12,7 +12,7 @@ from neurond_server.limits import LIMITS
 from neurond_server.serving import Served
 from neurond_server.tables import Batch, Cells
 from neurond_server.tables.limits import check_sent
-from nn_core.columns import UNNAMED, Categories, Kind
+from nn_core.data.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError, quoted
 
 _DATATYPES = {Kind.NUMBER: "FP64", Kind.VECTOR: "FP64", Kind.BOOLEAN: "BOOL"}  # the rest are text

@@ -13,7 +13,7 @@ from neurond_server.serving import Served
 from neurond_server.tables import Batch
 from nn_core import Classification, Task
 from nn_core.errors import InputError, listed, quoted
-from nn_core.head import NO_CLASS, Doubles
+from nn_core.model.outputs import NO_CLASS, Doubles
 
 _COVERAGE = 0.9  # of an interval that is asked for without one
 _RULES = ("min_score", "positive", "threshold")

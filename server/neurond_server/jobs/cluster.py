@@ -8,12 +8,12 @@ from typing import Any
 import ray
 
 from nn_core import DivergedError
+from nn_core.automl.recipe import Member
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
-from nn_core.machine import available_cores
-from nn_core.progress import Monitor
-from nn_core.recipe import Member
-from nn_core.trainer import Subset
+from nn_core.resources import available_cores
+from nn_core.training.progress import Monitor
+from nn_core.training.trainer import Subset
 from nn_core.tuning import Site, SiteLostError, train_here
 
 _MOST_SITES = 64  # beyond which judging the trials holds them up

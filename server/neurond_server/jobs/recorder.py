@@ -17,7 +17,7 @@ from neurond_server.jobs.watchdog import Watchdog
 from neurond_server.logs import tolerating
 from neurond_server.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
-from nn_core.progress import Monitor, Outline, Snapshot
+from nn_core.training.progress import Monitor, Outline, Snapshot
 
 _POLL_SECONDS = 0.1
 _BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction

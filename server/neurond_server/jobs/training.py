@@ -24,12 +24,12 @@ from neurond_server.settings import core_options, inherit, tuning_budget
 from neurond_server.store import TABLES, Lease, Store
 from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
-from nn_core.columns import row_count
+from nn_core.api import as_task, train_on
+from nn_core.data.columns import row_count
 from nn_core.errors import listed
-from nn_core.progress import Outline
-from nn_core.settings import Budget
-from nn_core.targets import class_indices
-from nn_core.training import as_task, train_on
+from nn_core.model.targets import class_indices
+from nn_core.training.progress import Outline
+from nn_core.training.settings import Budget
 
 _UNTUNED = "The version before was tuned, and this one has the default recipe. To search again, use tune."
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nn_core.machine import available_cores
+from nn_core.resources import available_cores
 
 _PATIENCE = 6  # checks in a row without a step. The clock is no guide, since a machine can be suspended.
 _BUSY = 0.02  # of a core: more than the threads that only poll and report use together

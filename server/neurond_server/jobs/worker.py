@@ -21,8 +21,8 @@ from neurond_server.jobs.training import run_job
 from neurond_server.limits import LIMITS
 from neurond_server.memory import release_unused
 from neurond_server.store import Lease, LeaseLostError, Shared, Store
+from nn_core.api import warm_up
 from nn_core.kernels.jit import is_cached
-from nn_core.training import warm_up
 
 
 class Worker:

@@ -12,7 +12,7 @@ from neurond_server.errors import Reason, ServiceError
 from neurond_server.names import LIVE, Reference, check_name
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, timestamp
-from nn_core.architecture import Architecture
+from nn_core.networks.architecture import Architecture
 
 _INTERIM_KEPT = 3
 

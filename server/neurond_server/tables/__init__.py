@@ -4,11 +4,11 @@
 `read_table` infers the kinds for training; a `Reader` applies them at prediction.
 """
 
-from .formats import Source
-from .raw import Batch, Cells, count_rows, flat
-from .reader import Reader, Row
-from .schema import Field, Schema
-from .training import read_labels, read_table
+from neurond_server.tables.formats import Source
+from neurond_server.tables.raw import Batch, Cells, count_rows, flat
+from neurond_server.tables.reader import Reader, Row
+from neurond_server.tables.schema import Field, Schema
+from neurond_server.tables.training import read_labels, read_table
 
 __all__ = [
     "Batch",

@@ -16,13 +16,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurond.keys import fold
-from nn_core.columns import UNNAMED
+from neurond_server.tables import footprint, limits, raw
+from neurond_server.tables.cells import EXACT
+from neurond_server.tables.header import SAMPLE_ROWS, find_layout, is_blank
+from neurond_server.tables.raw import Block, Cells
+from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError, listed, quoted
-
-from . import footprint, limits, raw
-from .cells import EXACT
-from .header import SAMPLE_ROWS, find_layout, is_blank
-from .raw import Block, Cells
 
 _PAGE_BYTES = 2 << 20  # that Parquet's reader holds for a column: a dictionary and a page
 _WORKBOOK_GROWTH = 3  # from its unpacked XML to its cells in memory

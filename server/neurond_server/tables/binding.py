@@ -6,13 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nn_core.columns import UNNAMED, Kind
+from neurond_server.tables import raw
+from neurond_server.tables.infer import vector_width
+from neurond_server.tables.raw import Block, Cells
+from neurond_server.tables.schema import Field, Schema, match
+from nn_core.data.columns import UNNAMED, Kind
 from nn_core.errors import InputError, listed
-
-from . import raw
-from .infer import vector_width
-from .raw import Block, Cells
-from .schema import Field, Schema, match
 
 # For each wanted name, the cells and how to read them. A vector may come as one part per number.
 Parts: TypeAlias = list[tuple[Field, Cells]]

@@ -10,9 +10,8 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from nn_core.columns import Label
-
-from .schema import Notation
+from neurond_server.tables.schema import Notation
+from nn_core.data.columns import Label
 
 T = TypeVar("T")
 

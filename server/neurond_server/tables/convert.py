@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nn_core.columns import UNNAMED, Categories, Column, Kind
+from neurond_server.tables import cells as rules
+from neurond_server.tables import limits, raw
+from neurond_server.tables.raw import Cells
+from neurond_server.tables.schema import Field, Notation
+from nn_core.data.columns import UNNAMED, Categories, Column, Kind
 from nn_core.errors import InputError, quoted
-
-from . import cells as rules
-from . import limits, raw
-from .raw import Cells
-from .schema import Field, Notation
 
 
 def _finite_number(cell: object, field: Field, notation: Notation | None) -> float:

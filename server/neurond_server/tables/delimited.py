@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from neurond_server.limits import LIMITS
+from neurond_server.tables import limits, raw
+from neurond_server.tables.cells import is_missing
+from neurond_server.tables.header import SAMPLE_ROWS, Layout, find_layout, is_blank, is_value
+from neurond_server.tables.raw import Batch, Block
 from nn_core.errors import InputError, quoted
-
-from . import limits, raw
-from .cells import is_missing
-from .header import SAMPLE_ROWS, Layout, find_layout, is_blank, is_value
-from .raw import Batch, Block
 
 if TYPE_CHECKING:
     from _csv import Reader

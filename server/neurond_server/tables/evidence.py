@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nn_core.columns import Kind
-
-from . import cells as rules
-from . import raw
-from .raw import Cells
-from .schema import Field, Notation
+from neurond_server.tables import cells as rules
+from neurond_server.tables import raw
+from neurond_server.tables.raw import Cells
+from neurond_server.tables.schema import Field, Notation
+from nn_core.data.columns import Kind
 
 _CHOICES = {
     Kind.NUMBER: (rules.read_number, (Notation.POINT, Notation.COMMA)),

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from neurond_server.limits import LIMITS, MIB
-from nn_core.columns import Categories, Column, Kind, Table
-from nn_core.encoder import fitting_bytes
-
-from .raw import Batch, Cells
-from .schema import Field
+from neurond_server.tables.raw import Batch, Cells
+from neurond_server.tables.schema import Field
+from nn_core.data.columns import Categories, Column, Kind, Table
+from nn_core.features.encoder import fitting_bytes
 
 _DATE_NUMBERS = 13  # at the most: a trend, and three for each cycle
 _ROW_BYTES = 40  # the target's copies, and the rows' order and folds

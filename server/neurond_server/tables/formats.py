@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from neurond_server.errors import ServiceError
+from neurond_server.tables import binary, limits
+from neurond_server.tables.delimited import read_delimited
+from neurond_server.tables.raw import Batch, Block
+from neurond_server.tables.records import JSON_START, read_json
 from nn_core.errors import InputError, quoted
-
-from . import binary, limits
-from .delimited import read_delimited
-from .raw import Batch, Block
-from .records import JSON_START, read_json
 
 # A file, or a function that gives the same batches each time it is called.
 Source: TypeAlias = Path | Callable[[], Iterable[Batch]]

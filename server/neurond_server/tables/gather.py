@@ -10,17 +10,16 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from nn_core.columns import Categories, Column, Kind, Label
+from neurond_server.tables import cells as rules
+from neurond_server.tables import raw
+from neurond_server.tables.convert import convert
+from neurond_server.tables.evidence import Evidence
+from neurond_server.tables.footprint import Footprint
+from neurond_server.tables.infer import has_long_integers, vector_width
+from neurond_server.tables.raw import Cells
+from neurond_server.tables.schema import Field
+from nn_core.data.columns import Categories, Column, Kind, Label
 from nn_core.errors import InputError, quoted
-
-from . import cells as rules
-from . import raw
-from .convert import convert
-from .evidence import Evidence
-from .footprint import Footprint
-from .infer import has_long_integers, vector_width
-from .raw import Cells
-from .schema import Field
 
 
 class Gatherer:

@@ -7,13 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 from neurond.keys import fold
-from nn_core.columns import Kind
+from neurond_server.tables import cells as rules
+from neurond_server.tables import limits
+from neurond_server.tables.infer import fits
+from neurond_server.tables.schema import Field
+from nn_core.data.columns import Kind
 from nn_core.errors import InputError, quoted
-
-from . import cells as rules
-from . import limits
-from .infer import fits
-from .schema import Field
 
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200

@@ -9,11 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from nn_core.columns import Categories, Column, Kind, Label
-
-from . import cells as rules
-from .convert import PARSERS, REFUSALS
-from .schema import Field
+from neurond_server.tables import cells as rules
+from neurond_server.tables.convert import PARSERS, REFUSALS
+from neurond_server.tables.schema import Field
+from nn_core.data.columns import Categories, Column, Kind, Label
 
 _SAMPLE = 2000  # distinct values; converting the column checks the rest
 

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nn_core.columns import Categories
+from neurond_server.tables.cells import EXACT
+from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
-
-from .cells import EXACT
 
 # A typed array, dictionary-coded text, or JSON values. Text from a file stays in an Arrow array.
 Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray

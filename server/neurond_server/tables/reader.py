@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.columns import UNNAMED, Column, Kind, concatenate, row_count
+from neurond_server.tables import footprint, limits, raw
+from neurond_server.tables.binding import Bound, bind
+from neurond_server.tables.convert import REFUSALS, convert, convert_lone
+from neurond_server.tables.evidence import Evidence
+from neurond_server.tables.formats import Source, read_blocks
+from neurond_server.tables.raw import Batch, Block
+from neurond_server.tables.schema import Schema, find
+from nn_core.data.columns import UNNAMED, Column, Kind, concatenate, row_count
 from nn_core.errors import InputError
-
-from . import footprint, limits, raw
-from .binding import Bound, bind
-from .convert import REFUSALS, convert, convert_lone
-from .evidence import Evidence
-from .formats import Source, read_blocks
-from .raw import Batch, Block
-from .schema import Schema, find
 
 
 class Row(dict[str, Any]):

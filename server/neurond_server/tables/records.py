@@ -8,12 +8,11 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from neurond.keys import Keys
-from nn_core.columns import UNNAMED
+from neurond_server.tables import footprint, limits
+from neurond_server.tables.delimited import read_line
+from neurond_server.tables.raw import Block, flat
+from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError, quoted
-
-from . import footprint, limits
-from .delimited import read_line
-from .raw import Block, flat
 
 # A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
 JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')

@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 
 from neurond.keys import fold
-from nn_core.columns import Kind
+from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 
 

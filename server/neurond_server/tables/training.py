@@ -10,17 +10,16 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from nn_core.columns import UNNAMED, Categories, Column, Kind
+from neurond_server.tables import footprint, limits, raw
+from neurond_server.tables.convert import convert
+from neurond_server.tables.evidence import Evidence
+from neurond_server.tables.formats import Source, read_blocks
+from neurond_server.tables.gather import Gatherer
+from neurond_server.tables.infer import fits, infer, vector_width
+from neurond_server.tables.raw import Block, Cells
+from neurond_server.tables.schema import Field, Notation, Schema, find, match
+from nn_core.data.columns import UNNAMED, Categories, Column, Kind
 from nn_core.errors import InputError, quoted
-
-from . import footprint, limits, raw
-from .convert import convert
-from .evidence import Evidence
-from .formats import Source, read_blocks
-from .gather import Gatherer
-from .infer import fits, infer, vector_width
-from .raw import Block, Cells
-from .schema import Field, Notation, Schema, find, match
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
 _ENOUGH_TO_SUM = 10  # rows, among fewer of which the last may be the sum by chance

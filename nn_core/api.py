@@ -1,0 +1,61 @@
+"""The front door to training, for plain and automatic networks alike."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nn_core.automl.automatic import train_automatic
+from nn_core.automl.recipe import split_options
+from nn_core.errors import InputError, listed, quoted
+from nn_core.features.encoder import Scaling
+from nn_core.model.model import Model, create
+from nn_core.model.outputs import Task
+from nn_core.training.dataset import Dataset
+from nn_core.training.plain import train_plain
+from nn_core.training.progress import Monitor, Progress
+from nn_core.training.result import Result
+from nn_core.training.settings import Settings
+
+
+def train(
+    inputs: Any,
+    targets: Any = None,
+    *,
+    model: Model | None = None,
+    task: str | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+    **settings: Any,
+) -> Result:
+    """Train `model` further, or with none given, fit an automatic network. See `Settings`.
+
+    `inputs` is an array, a mapping of columns, a list of mappings or a data frame; or a `Dataset`,
+    which holds its own targets. `on_progress` cancels the training by returning False.
+    """
+    data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
+    return train_on(data, model, as_task(task), settings, Monitor(on_progress))
+
+
+def train_on(
+    data: Dataset, model: Model | None, task: Task | None, settings: Mapping[str, Any], monitor: Monitor
+) -> Result:
+    if model is None or model.automatic:
+        return train_automatic(model, data, task, settings, monitor)
+    return train_plain(model, data, task, settings, monitor)
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Refuse a setting that no network could take."""
+    Settings().overridden(split_options(options)[1])
+
+
+def as_task(name: str | None) -> Task | None:
+    if name and name not in list(Task):
+        raise InputError(f"{quoted(name)} is unknown; choose from {listed(Task)}", "task")
+    return Task(name) if name else None
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, ahead of the first real work."""
+    train([[0.0]], [0.5], model=create("1,1"), epochs=1)
+    Scaling(np.zeros(1), np.ones(1), ()).apply(np.zeros((1, 1)), np.empty((1, 1), np.float32))

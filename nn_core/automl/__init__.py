@@ -1,0 +1,1 @@
+"""The automatic recipe: choosing, training and blending networks for a table."""

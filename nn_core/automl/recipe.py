@@ -1,0 +1,178 @@
+"""The automatic recipe: which networks to train on a table, and how.
+
+No one network suits every table, so members come in families that suit different ones. Each family
+is trained on the same folds, and the held-out rows then say how far to trust it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nn_core.errors import InputError
+from nn_core.features.encoder import Encoder
+from nn_core.kernels.simd import QUAD
+from nn_core.model.model import Model
+from nn_core.model.outputs import Task
+from nn_core.networks.architecture import Architecture, Embedding, Layer
+from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.resources import available_cores
+from nn_core.training.dataset import Prepared
+from nn_core.training.settings import Settings, check_number
+from nn_core.training.trainer import Subset
+
+_CHOICES = ("members", "hidden", "embeddings")
+_WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
+_SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
+_BINNED_ROWS = 100_000
+_MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
+
+
+@dataclass(frozen=True)
+class Member:
+    architecture: Architecture
+    settings: Settings
+    split: tuple[Subset, Subset]
+    family: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    members: list[Member]
+    settings: Settings
+    choices: dict[str, Any]
+
+    @property
+    def folds(self) -> int:
+        return sum(member.family == 0 for member in self.members)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(member.architecture.parameter_count for member in self.members)
+
+
+@dataclass(frozen=True)
+class _Family:
+    architecture: Architecture
+    sparse: bool = False  # whether `sparsity` applies, to shut out the columns that only add noise
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that shape an automatic network, and those that say how to train it."""
+    choices = {name: value for name, value in options.items() if name in _CHOICES}
+    check_number("members", choices.get("members", 1), 1, 65, whole=True)
+    for size in choices.get("hidden", ()):
+        check_number("hidden", size, 1, 100_000, whole=True)
+    return choices, {name: value for name, value in options.items() if name not in _CHOICES}
+
+
+def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: int = 0) -> Plan:
+    """`folds` is how many members each family has, if the time limit allows."""
+    choices, options = split_options(options)
+    wide = encoder.numbers > _WIDE
+    choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
+    settings = _checked(_default_settings(data, wide).overridden(options), data)
+    families = _families(encoder, data, choices["hidden"], choices["embeddings"])
+    folds = folds or (5 if len(data.rows) < _SMALL else 3)
+    folds = _affordable_folds(families, settings, len(data.rows), folds)
+    count = choices.setdefault("members", len(families) * folds)
+    splits = data.splits(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
+    members = [
+        Member(
+            family.architecture, settings if family.sparse else replace(settings, sparsity=0), split, index
+        )
+        for split in splits
+        for index, family in enumerate(families)
+    ]
+    return Plan(members[:count], settings, choices)
+
+
+def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
+    """Each member goes on gently, holding out the fold that it held out before."""
+    shapes = [network.architecture for network in start.members]
+    defaults = _default_settings(data, shapes[0].inputs > _WIDE)
+    defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
+    settings = _checked(defaults.overridden(split_options(options)[1]), data)
+    folds, members = start.folds or max(map(shapes.count, shapes)), []
+    splits = data.splits(folds, settings.validation_fraction, settings.seed)
+    for index, shape in enumerate(shapes):
+        twin, fold = divmod(shapes[:index].count(shape), folds)  # a tuned model's families may look alike
+        members.append(Member(shape, settings, splits[fold], shapes.index(shape) + twin * len(shapes)))
+    return Plan(members, settings, {"members": len(members)})
+
+
+def _default_settings(data: Prepared, wide: bool) -> Settings:
+    rows = len(data.rows)
+    # At least 16 steps an epoch, in multiples of the kernels' 8 rows.
+    batch = 256 if rows > 30_000 else max(4, min(128, rows // 128 * 8))
+    # A large table needs fewer passes, and a small one enough steps.
+    epochs = max(round(32 * min(1, math.sqrt(20_000 / rows))), math.ceil(1500 * batch / rows), 3)
+    return Settings(
+        loss="cross_entropy" if data.head.task is Task.CLASSIFICATION else "squared_error",
+        learning_rate=0.002 if wide else 0.01,
+        beta2=0.95,
+        schedule="cosine",
+        warmup=0.05,
+        batch_size=batch,
+        weight_decay=0.1 if wide else 0.05,
+        dropout=0.25 if wide else 0.0,
+        sparsity=round(0.05 / math.sqrt(rows), 6),
+        averaging=min(2.0, epochs / 16),
+        epochs=epochs,
+        patience=patience_for(epochs),
+        validation_fraction=0.2 if rows < _SMALL else min(0.1, round(20_000 / rows, 3) + 0.001),
+    )
+
+
+def patience_for(epochs: int) -> int:
+    return max(epochs * 2 // 5, 4)
+
+
+def _checked(settings: Settings, data: Prepared) -> Settings:
+    if not (settings.validation_fraction or data.validation):
+        raise InputError("an automatic network needs held-out rows; give more than 0", "validation_fraction")
+    if (settings.loss == "cross_entropy") != (data.head.task is Task.CLASSIFICATION):
+        raise InputError(f"an automatic network cannot use {settings.loss} for {data.head.task}", "loss")
+    if not (settings.epochs or settings.max_rows or settings.time_limit):
+        raise InputError("an automatic network needs a cap on epochs or rows, or a time limit", "epochs")
+    for name in ("restarts", "report_epochs", "report_rows"):
+        if getattr(settings, name):
+            raise InputError("applies only to a network whose layers were given", name)
+    return settings
+
+
+def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: bool) -> list[_Family]:
+    head = data.head
+    last = Layer(len(head.classes), "softmax") if head.classes else Layer(len(head.outputs), "linear")
+    levels = [
+        Embedding(
+            encoder.numbers + index, len(each.levels) + 1, 2 * QUAD if 5 < len(each.levels) < 1000 else QUAD
+        )
+        for index, each in enumerate(encoder.categories)
+    ]
+
+    def shape(sizes: Sequence[int], bins: Sequence[Embedding] = (), *, gated: bool = True) -> Architecture:
+        layers = (*(Layer(size, "silu") for size in sizes), last)
+        return Architecture(encoder.numbers, layers, (*levels, *bins), gated or bool(levels))
+
+    narrower = [max(1, size * 2 // 3) for size in hidden]
+    if not embeds:
+        return [
+            _Family(shape(hidden, gated=False)),
+            _Family(shape(narrower), sparse=True),
+            _Family(shape(())),
+        ]
+    sample = data.examples.x[data.rows[:: len(data.rows) // _BINNED_ROWS + 1], : encoder.numbers]
+    fine, coarse = fine_embeddings(sample), coarse_embeddings(sample)
+    return [_Family(shape(hidden, fine)), _Family(shape(narrower, coarse), sparse=True)]
+
+
+def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int, most: int) -> int:
+    """Under a time limit, a few members trained well beat many that are hurried."""
+    if not settings.time_limit:
+        return most
+    fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)
+    affordable = settings.time_limit * available_cores() * _MULTIPLICATIONS_A_SECOND
+    return int(np.clip(affordable // max(fold, 1), 1, most))

@@ -1,0 +1,1 @@
+"""Typed columns, the form in which a table reaches a model."""

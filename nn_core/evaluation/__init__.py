@@ -1,0 +1,1 @@
+"""Scoring a model's answers against the true ones."""

@@ -1,0 +1,115 @@
+"""Scoring a model on any number of rows, and finding which columns it depends on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.data.columns import UNNAMED, Categories, Kind, Table, as_table, row_count
+from nn_core.data.vocabulary import MISSING
+from nn_core.errors import InputError, listed
+from nn_core.evaluation.diagnostics import SAMPLED_ROWS
+from nn_core.evaluation.scores import Answered, Scores, loss_of, row_blocks, score
+from nn_core.kernels.layout import Floats
+from nn_core.model.model import Model
+from nn_core.model.outputs import Doubles, Task
+from nn_core.model.targets import class_indices, in_trained_order, target_values
+
+_IMPORTANCE_ROWS = 250, 10_000
+_IMPORTANCE_WORK = 5e11  # multiplications, which a wide table spreads over fewer rows
+
+
+def evaluate(model: Model, inputs: Any, targets: Any, *, importance: bool = False) -> Scores:
+    """Score a model. Rows without a target are left out."""
+    return evaluate_batches(model, [(as_table(inputs), as_table(targets))], importance=importance)
+
+
+def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, importance: bool) -> Scores:
+    """`evaluate` for inputs and targets that arrive in pieces."""
+    shuffled, plotted = _Sample(_importance_rows(model)), _Sample(SAMPLED_ROWS)
+
+    def blocks() -> Iterator[Answered]:
+        seen = labelled = 0
+        for inputs, targets in batches:
+            if row_count(inputs) != row_count(targets):
+                raise InputError(
+                    f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
+                )
+            x = model.encoder.encode(inputs, seen).x
+            truth, given = _truth(model, in_trained_order(model.head, targets))
+            for rows in row_blocks(len(x), model.architecture.outputs):
+                if (own := given[rows]).any():
+                    yield Answered(model.answer(x[rows], seen + rows.start)[own], truth[rows][own])
+            seen, labelled = seen + len(x), labelled + given.sum()
+            if importance:
+                shuffled.add(x[given], truth[given])
+            if (plane := _two_inputs(model, inputs)) is not None:
+                points = np.column_stack([plane, truth])[given, :3]
+                plotted.add(points[np.isfinite(points).all(axis=1)])
+        if not labelled:
+            raise InputError("no row has a target", "target")
+
+    scores = score(model.head, blocks())
+    if scores.unknown_labels == scores.rows:
+        raise InputError(f"no label is one of the model's classes, {listed(model.head.classes)}", "target")
+    if importance:
+        scores = replace(scores, importance=_importance(model, shuffled.parts[0], shuffled.parts[1]))
+    drawn = tuple(tuple(point) for part in plotted.parts for point in part.tolist())
+    return replace(scores, diagnostics=replace(scores.diagnostics, points=drawn))
+
+
+def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    if model.head.task is Task.CLASSIFICATION:
+        indices = class_indices(model.head, targets)
+        return indices, indices != MISSING
+    values = target_values(targets)
+    if values.shape[1] != model.architecture.outputs:
+        raise InputError(f"give {model.architecture.outputs} targets a row, not {values.shape[1]}", "target")
+    return values, np.asarray(~np.isnan(values).any(axis=1))
+
+
+class _Sample:
+    """The rows with the lowest random keys, which are a fair sample of any stream."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._rng, self._keys = size, np.random.default_rng(0), np.empty(0)
+        self.parts: list[NDArray[Any]] = []
+
+    def add(self, *parts: NDArray[Any]) -> None:
+        keys = np.concatenate([self._keys, self._rng.random(len(parts[0]))])
+        kept = np.argsort(keys)[: self._size]
+        pool = map(np.concatenate, zip(self.parts, parts, strict=True)) if self.parts else parts
+        self._keys, self.parts = keys[kept], [part[kept] for part in pool]
+
+
+def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
+    """The inputs as they were given, if the model takes just two numbers."""
+    features = model.encoder.features
+    numeric = all(each.kind in (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR) for each in features)
+    if not numeric or sum(each.width for each in features) != 2:
+        return None
+    columns = [inputs[each.name] for each in features] if features[0].name in inputs else [inputs[UNNAMED]]
+    return np.column_stack([c.as_bits() if isinstance(c, Categories) else c for c in columns]).astype(float)
+
+
+def _importance_rows(model: Model) -> int:
+    work = len(model.encoder.features) * sum(each.architecture.parameter_count for each in model.members)
+    return int(np.clip(_IMPORTANCE_WORK / work, *_IMPORTANCE_ROWS))
+
+
+def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
+    def loss() -> float:
+        parts = row_blocks(len(x), model.architecture.outputs)
+        return loss_of(model.head, (Answered(model.answer(x[rows]), truth[rows]) for rows in parts))
+
+    owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
+    rng = np.random.default_rng(1)
+    for feature in model.encoder.features:
+        own = owners == feature.name
+        original = x[:, own]
+        x[:, own] = rng.permutation(original)
+        rises[feature.name] = loss() - intact
+        x[:, own] = original
+    return tuple(sorted(rises.items(), key=lambda item: -item[1]))

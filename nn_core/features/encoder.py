@@ -1,0 +1,250 @@
+"""From typed columns to the float32 rows that networks read. Training and prediction share it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.data.columns import (
+    UNNAMED,
+    Categories,
+    Column,
+    Kind,
+    Table,
+    all_finite,
+    as_categories,
+    kind_of,
+    place,
+    row_count,
+)
+from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
+from nn_core.errors import InputError, listed, quoted
+from nn_core.features.selection import Feature
+from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.scaling import scale
+
+_BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
+_SAMPLE_CELLS = 1 << 22
+_SAMPLE_ROWS = 2000  # at the least
+_LARGEST = float(np.finfo(np.float32).max)
+_CLOCKS = {Kind.DATE: "datetime64[us]", Kind.TIME: "timedelta64[us]"}
+
+
+def fitting_bytes(rows: int, numbers: int) -> int:
+    """What `Encoder.fit` takes at its peak: several float64 copies of its sample."""
+    return 48 * min(rows * numbers, max(_SAMPLE_CELLS, _SAMPLE_ROWS * numbers))
+
+
+class Encoded(NamedTuple):
+    x: Floats
+    unknown: dict[str, int]  # per column, how many values the model has no level for
+
+
+class Scaling(msgspec.Struct, frozen=True, dict=True):
+    """Robust scaling with a soft clip, after Holzmüller, Grinsztajn and Steinwart (2024)."""
+
+    centres: np.ndarray
+    factors: np.ndarray
+    gappy: tuple[int, ...]  # numbers that were sometimes missing, each of which gains an indicator
+
+    @classmethod
+    def fit(cls, sample: NDArray[np.float64], spans: NDArray[np.float64], gappy: Sequence[int]) -> Self:
+        ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)  # NaN sorts last
+        last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
+        ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
+        low, median, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T
+        # The quartiles ignore a long tail, and the deviation is ruled by it. Between them lies what works.
+        robust = np.where(high > low, np.nan_to_num(high - low), spans / 2)
+        z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
+        spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
+        factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
+        return cls(median.copy(), factors, tuple(gappy))
+
+    def apply(self, raw: NDArray[np.float64], out: Floats) -> None:
+        scale(raw, *self._arrays, out)
+
+    @cached_property
+    def _arrays(self) -> tuple[NDArray[np.float64], NDArray[np.float64], Indices]:
+        return np.array(self.centres, float), np.array(self.factors, float), np.array(self.gappy, np.int64)
+
+
+class Encoder(msgspec.Struct, frozen=True, dict=True):
+    """A row is its numbers, then their missing-value indicators, then its category codes.
+
+    Without `scaling`, as in a plain network, numbers pass through and none may be missing.
+    """
+
+    features: tuple[Feature, ...]
+    scaling: Scaling | None = None
+
+    def __post_init__(self) -> None:
+        if any(feature.width < 1 for feature in self.features):
+            raise InputError("a column's width must be at least 1")
+        if self.scaling:
+            count = self._starts[-1]
+            shapes = {self.scaling.centres.shape, self.scaling.factors.shape}
+            if shapes != {(count,)} or not all(0 <= index < count for index in self.scaling.gappy):
+                raise InputError("the scaling does not fit the columns")
+
+    @classmethod
+    def fit(cls, features: Sequence[Feature], table: Table) -> Self:
+        bare, rows = cls(tuple(features)), row_count(table)
+        count = bare._starts[-1]
+        lowest, highest = np.full((2, count), np.nan)
+        gappy, sample = np.zeros(count, bool), []
+        rng, share = np.random.default_rng(0), max(_SAMPLE_CELLS / max(count, 1), _SAMPLE_ROWS) / rows
+        for _, raw in bare._blocks(table, 0):
+            lowest, highest = np.fmin(lowest, np.fmin.reduce(raw)), np.fmax(highest, np.fmax.reduce(raw))
+            gappy |= np.isnan(raw).any(axis=0)
+            sample.append(raw[rng.random(len(raw)) < share])
+        with np.errstate(over="ignore"):  # a distance beyond the largest float is clipped like any other
+            spans = np.nan_to_num(highest - lowest)
+            scaling = Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(gappy).tolist())
+        return cls(bare.features, scaling)
+
+    @cached_property
+    def numeric(self) -> list[Feature]:
+        return [feature for feature in self.features if feature.numbers]
+
+    @cached_property
+    def categories(self) -> list[Feature]:
+        return [feature for feature in self.features if not feature.numbers]
+
+    @cached_property
+    def numbers(self) -> int:
+        """How many of a row's values are numbers."""
+        return self._starts[-1] + (len(self.scaling.gappy) if self.scaling else 0)
+
+    @cached_property
+    def takes_rows(self) -> bool:
+        kinds = {feature.kind for feature in self.features}
+        return bool(self.scaling) and kinds <= {Kind.NUMBER, Kind.BOOLEAN, Kind.CATEGORY}
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((feature.numbers for feature in self.numeric), initial=0))
+
+    @cached_property
+    def vocabularies(self) -> list[Vocabulary]:
+        return [Vocabulary(feature.levels) for feature in self.categories]
+
+    def owners(self) -> list[str]:
+        """The name of the column behind each value of a row."""
+        names = [feature.name for feature in self.numeric for _ in range(feature.numbers)]
+        indicators = [names[index] for index in self.scaling.gappy] if self.scaling else []
+        return names + indicators + [feature.name for feature in self.categories]
+
+    def encode(self, table: Table, first_row: int = 0) -> Encoded:
+        """`first_row` places the table within a longer one, for the sake of messages."""
+        if (matrix := self.ready_made(table)) is not None:
+            return Encoded(matrix, {})
+        table = self._bind(table)
+        x = np.empty((row_count(table), self.numbers + len(self.categories)), np.float32)
+        for rows, raw in self._blocks(table, first_row):
+            if self.scaling:
+                self.scaling.apply(raw, x[rows])
+            else:
+                problem = "a plain network needs a number that fits 32 bits here"
+                self._refuse(~(np.abs(raw) <= _LARGEST), raw, first_row + rows.start, problem)
+                x[rows] = raw
+        unknown = {}
+        for offset, (feature, vocabulary) in enumerate(zip(self.categories, self.vocabularies, strict=True)):
+            column = as_categories(table[feature.name])
+            found = [*map(vocabulary.find, column.levels), MISSING]
+            x[:, self.numbers + offset] = np.array(list(map(feature.code, found)), np.float32).take(
+                column.codes
+            )
+            if UNKNOWN in found and (count := int((np.array(found)[column.codes] == UNKNOWN).sum())):
+                unknown[feature.name] = count
+        return Encoded(x, unknown)
+
+    def encode_row(self, cells: Mapping[str, Any]) -> Encoded:
+        """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
+        assert self.scaling
+        codes, unknown = [0] * self.numbers, {}
+        for feature, vocabulary in zip(self.categories, self.vocabularies, strict=True):
+            label = cells[feature.name]
+            index = MISSING if label is None else vocabulary.find(label)
+            codes.append(feature.code(index))
+            if index == UNKNOWN:
+                unknown[feature.name] = 1
+        x = np.array([codes], np.float32)
+        self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
+        return Encoded(x, unknown)
+
+    def ready_made(self, table: Mapping[str, Any]) -> Floats | None:
+        """A plain network's matrix, where it is already just what encoding would give."""
+        matrix = None if self.scaling or len(table) > 1 else table.get(UNNAMED)
+        if (
+            isinstance(matrix, np.ndarray)
+            and matrix.dtype == np.float32
+            and matrix.shape[1:] == (self.numbers,)
+        ):
+            return np.ascontiguousarray(matrix) if all_finite(matrix) else None
+        return None
+
+    def _bind(self, table: Table) -> Table:
+        """Columns bind by name. A bare matrix has no names, so it binds by position."""
+        matrix = table.get(UNNAMED)
+        if len(table) == 1 and isinstance(matrix, np.ndarray) and self.features[0].name != UNNAMED:
+            ends = list(accumulate(feature.width for feature in self.features))
+            _fitted(Feature(UNNAMED, Kind.VECTOR, ends[-1]), matrix)
+            parts = np.split(matrix.reshape(len(matrix), -1), ends[:-1], axis=1)
+            table = {f.name: p if f.width > 1 else p[:, 0] for f, p in zip(self.features, parts, strict=True)}
+        if absent := [feature.name for feature in self.features if feature.name not in table]:
+            unused = table.keys() - {feature.name for feature in self.features}
+            raise InputError(
+                f"no column {listed(absent)}; unused columns: {listed(sorted(unused)) or 'none'}"
+            )
+        return {feature.name: _fitted(feature, table[feature.name]) for feature in self.features}
+
+    def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+        total, count = row_count(table), self._starts[-1]
+        height = max(_BLOCK_CELLS // max(count, 1), 256)
+        for start in range(0, total, height):
+            rows = slice(start, min(start + height, total))
+            raw = np.empty((rows.stop - start, count))
+            for feature, first in zip(self.numeric, self._starts, strict=False):
+                raw[:, first : first + feature.numbers] = feature.expand(
+                    np.asarray(table[feature.name][rows])
+                )
+            self._refuse(
+                np.isinf(raw), raw, first_row + start, "give a finite number, or leave the cell empty"
+            )
+            yield rows, raw
+
+    def _refuse(self, faults: NDArray[np.bool_], raw: NDArray[Any], first_row: int, remedy: str) -> None:
+        if np.count_nonzero(faults):
+            row, column = np.argwhere(faults)[0]
+            value = "a missing value" if np.isnan(raw[row, column]) else raw[row, column]
+            raise InputError(f"{place(self.owners()[column], first_row + row)} holds {value}: {remedy}")
+
+
+def _fitted(feature: Feature, column: Column) -> Column:
+    """The column, if it is what the feature needs. Gaps can disguise a list of booleans or of dates."""
+    if feature.kind is Kind.CATEGORY:
+        return as_categories(column)
+    if isinstance(column, np.ndarray) and (feature.kind, column.ndim, column.dtype.kind) == (
+        Kind.NUMBER,
+        1,
+        "f",
+    ):
+        return column  # by far the commonest case
+    if isinstance(column, Categories):
+        if all(isinstance(level, bool) for level in column.levels):
+            column = column.as_bits()
+    elif feature.kind in _CLOCKS and column.dtype.kind == "f" and np.isnan(column).all():
+        column = np.full(len(column), "NaT", _CLOCKS[feature.kind])
+    what = f"column {quoted(feature.name)}" if feature.name else "each row"
+    if isinstance(column, Categories) or (
+        (column.dtype.kind in "Mm" or feature.kind in _CLOCKS) and kind_of(column) is not feature.kind
+    ):
+        raise InputError(f"{what} must be a {feature.kind}, not a {kind_of(column)}")
+    width = column.shape[1] if column.ndim == 2 else 1
+    if width != feature.width:
+        raise InputError(f"{what} must hold {feature.width:,} numbers, not {width:,}")
+    return column

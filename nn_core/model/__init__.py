@@ -1,0 +1,1 @@
+"""A trained model, the meaning of its outputs, and its file."""

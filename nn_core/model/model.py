@@ -1,0 +1,160 @@
+"""The one model type: an encoder, member networks and a head."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nn_core.data.columns import UNNAMED, Kind, Label, as_table, place
+from nn_core.errors import InputError
+from nn_core.features.encoder import Encoder
+from nn_core.features.selection import Feature
+from nn_core.kernels.layout import Floats, Indices
+from nn_core.model.outputs import Classification, Doubles, Head, Task, decide
+from nn_core.networks.architecture import Architecture
+from nn_core.networks.initializers import Initialiser
+from nn_core.networks.network import Network, read_only
+from nn_core.training.trainer import OptimizerState
+
+
+@dataclass(frozen=True)
+class Model:
+    """Never changed once made: training returns a new one.
+
+    A plain model is one network, exactly as its caller defined it. An automatic one adds up its
+    members' outputs, each times its share in `blend`.
+    """
+
+    encoder: Encoder
+    members: tuple[Network, ...]
+    head: Head = field(default_factory=Head)
+    blend: tuple[float, ...] = ()
+    initialiser: Initialiser | None = None  # how a plain network draws new weights
+    untouched: bool = False  # whether its weights are still as they were drawn
+    optimizer: OptimizerState | None = None
+    notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that travels in the model file
+    folds: int = 0  # the members in each of an automatic network's families
+
+    def __post_init__(self) -> None:
+        if not self.members or not self._parts_fit():
+            raise InputError("the model's encoder, networks and head do not fit together")
+
+    @property
+    def automatic(self) -> bool:
+        return bool(self.blend)
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.members[0].architecture
+
+    @cached_property
+    def _outputs(self) -> int:
+        return self.architecture.outputs
+
+    @property
+    def output_names(self) -> tuple[Label, ...]:
+        """What each column of `predict` is."""
+        count, classes = self.architecture.outputs, self.head.classes
+        return classes[-count:] or self.head.outputs or tuple(f"output_{index}" for index in range(count))
+
+    def predict(self, inputs: Any) -> Doubles:
+        """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
+        return self.answer(self.encoder.encode(as_table(inputs)).x)
+
+    def classify(self, inputs: Any, **rules: Any) -> Classification:
+        """Each row's class. `rules` are `min_score`, and for two classes `positive` and `threshold`."""
+        return self.decide(self.predict(inputs), **rules)
+
+    def answer(self, x: Floats, first_row: int = 0, rows: Indices | None = None) -> Doubles:
+        """`predict`, for rows that are already encoded: all of `x`, or these `rows` of it."""
+        x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
+        outputs = np.zeros((len(rows), self._outputs))
+        finite = True
+        for member, share in zip(self.members, self.blend or (1.0,), strict=False):
+            finite &= member.add_answers(outputs, share, x, rows)
+        if not finite:
+            row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
+            raise InputError(
+                f"{place(UNNAMED, row)} has values so large that the answer overflows; scale them"
+            )
+        return self.head.finish(outputs) if self.blend else outputs
+
+    def decide(self, outputs: Doubles, **rules: Any) -> Classification:
+        if self.automatic and self.head.task is Task.REGRESSION:
+            raise InputError("this model predicts numbers, not classes; use predict")
+        for name in ("min_score", "threshold") if self.automatic else ():
+            if not 0 <= (rules.get(name) or 0) <= 1:
+                raise InputError(f"must be a probability, such as 0.8, not {rules[name]:g}", name)
+        return decide(outputs, self.head, **rules)
+
+    def interval(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
+        """Bounds around `predict`'s answers that hold a `coverage` share of true values."""
+        if not 0 < coverage < 1:
+            raise InputError(f"must be a share between 0 and 1, such as 0.9, not {coverage}", "interval")
+        if self.head.residuals is None:
+            raise InputError("needs a regression model that was trained with validation rows", "interval")
+        return self.head.residuals.around(predictions, coverage)
+
+    def _parts_fit(self) -> bool:
+        """Kernels trust their indices, so a model from a file must prove them."""
+        encoder, head, outputs = self.encoder, self.head, self.architecture.outputs
+        levels = {encoder.numbers + i: len(each.levels) + 1 for i, each in enumerate(encoder.categories)}
+        for member in self.members:
+            shape = member.architecture
+            tables = [(each.column, each.levels) for each in shape.embeddings if not each.knots]
+            if (shape.inputs, shape.outputs, tables) != (encoder.numbers, outputs, list(levels.items())):
+                return False
+        if head.residuals and not (
+            head.residuals.quantiles.ndim == 3
+            and head.residuals.quantiles.size
+            and head.residuals.centres.shape == head.residuals.quantiles.shape[:2]
+            and len(head.residuals.centres) == outputs
+        ):
+            return False
+        named = len(head.classes) in (0, max(outputs, 2)) and len(head.outputs) in (0, outputs)
+        if not self.automatic:
+            return named and len(self.members) == 1 and not self.architecture.gated and bool(self.initialiser)
+        if head.task is None:
+            return False
+        sizes = (
+            {len(head.classes)}
+            if head.task is Task.CLASSIFICATION
+            else {len(head.centres), len(head.spreads)}
+        )
+        if head.classes and any(
+            each.architecture.layers[-1].activation != "softmax" for each in self.members
+        ):
+            return False
+        blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1
+        return (
+            named and 0 <= self.folds <= 100 and sizes == {outputs} and blended and 1 not in levels.values()
+        )
+
+
+def create(
+    layers: str,
+    *,
+    init: str = "auto",
+    radius: float = 0.5,
+    seed: int = 0,
+    weights: Sequence[tuple[ArrayLike, ArrayLike]] | None = None,
+) -> Model:
+    """A plain network such as "2,8:tanh,1:sigmoid": the input size, then each layer.
+
+    `weights` gives each layer's weights, a row per neuron, and its biases.
+    """
+    architecture, initialiser = Architecture.parse(layers), Initialiser(init, radius, seed)
+    if weights is None:
+        network = initialiser.draw(architecture)
+    elif len(weights) != len(architecture.layers):
+        raise InputError(f"give weights for {len(architecture.layers)} layers, not {len(weights)}", "weights")
+    elif any(len(pair) != 2 for pair in weights):
+        raise InputError("give each layer a pair: its weights, then its biases", "weights")
+    else:
+        arrays = (array for pair in weights for array in pair)
+        network = Network.of(architecture, dict(zip(architecture.shapes, arrays, strict=True)))
+    encoder = Encoder((Feature(UNNAMED, Kind.VECTOR, architecture.inputs),))
+    return Model(encoder, (network,), initialiser=initialiser, untouched=weights is None)

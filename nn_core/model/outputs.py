@@ -1,0 +1,101 @@
+"""What a network's outputs mean: classes with their scores, or numbers in the targets' units."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.data.columns import Label
+from nn_core.data.vocabulary import Vocabulary
+from nn_core.errors import InputError, listed, quoted
+from nn_core.model.intervals import Residuals
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+NO_CLASS = -1
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    """A plain network's head has no task until it has been trained, and never rescales."""
+
+    task: Task | None = None
+    targets: tuple[str, ...] = ()  # the target columns
+    outputs: tuple[str, ...] = ()  # a name for each number that regression predicts
+    classes: tuple[Label, ...] = ()
+    floor: float = 0.0  # probability shared evenly among the classes: n rows cannot vouch for odds beyond n
+    centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
+    spreads: tuple[float, ...] = ()
+    residuals: Residuals | None = None
+    signed: bool = False  # a lone output learned the classes -1 and 1 as given, and not as 0 and 1
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.classes)
+
+    def finish(self, blended: Doubles) -> Doubles:
+        """Turn the blend of an automatic network's members into its answers."""
+        if self.task is Task.REGRESSION:
+            return np.asarray(blended * self.spreads + self.centres)
+        shares = blended / blended.sum(axis=1, keepdims=True)
+        return np.asarray((1 - self.floor) * shares + self.floor / len(self.classes))
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: tuple[Label, ...]
+    probabilities: Doubles  # (rows, classes); a plain network's are its outputs as they are
+    indices: NDArray[np.int64]  # into `classes`, or NO_CLASS
+
+    @property
+    def labels(self) -> list[Label | None]:
+        return [None if index == NO_CLASS else self.classes[index] for index in self.indices]
+
+    def top(self, k: int) -> NDArray[np.int64]:
+        """Each row's `k` best classes as indices, best first."""
+        return np.argsort(-self.probabilities, axis=1, kind="stable")[:, :k]
+
+
+def decide(
+    outputs: NDArray[Any],
+    head: Head,
+    *,
+    min_score: float | None = None,
+    positive: Label | None = None,
+    threshold: float | None = None,
+) -> Classification:
+    """Pick each row's class. One output alone is the score of class 1."""
+    lone = outputs.shape[1] == 1
+    outputs = (outputs + 1) / 2 if lone and head.signed else outputs
+    scores = np.hstack([1 - outputs, outputs]) if lone else outputs
+    classes = head.classes or tuple(range(scores.shape[1]))
+    for name, value in (("min_score", min_score), ("threshold", threshold)):
+        if value is not None and not np.isfinite(value):
+            raise InputError(f"must be a finite number, not {value}", name)
+    if lone or positive is not None or threshold is not None:
+        side = _positive_side(classes, positive)
+        indices = np.where(scores[:, side] >= (0.5 if threshold is None else threshold), side, 1 - side)
+    else:
+        indices = scores.argmax(axis=1)
+    if not lone:
+        indices[scores.max(axis=1) <= 0] = NO_CLASS
+    if min_score is not None:
+        indices[scores.max(axis=1) < min_score] = NO_CLASS
+    return Classification(classes, scores, indices)
+
+
+def _positive_side(classes: tuple[Label, ...], positive: Label | None) -> int:
+    if len(classes) != 2:
+        raise InputError(f"applies to two classes, and this model has {len(classes)}", "threshold")
+    side = 1 if positive is None else Vocabulary(classes).find(positive)
+    if side < 0:
+        raise InputError(f"{quoted(positive)} is not one of the classes, {listed(classes)}", "positive")
+    return side

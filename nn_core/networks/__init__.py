@@ -1,0 +1,1 @@
+"""A network's shape, its parameters and their initial values."""

@@ -1,0 +1,150 @@
+"""A network: an architecture and one flat array of parameters, laid out for the kernels."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nn_core.errors import InputError
+from nn_core.kernels import passes
+from nn_core.kernels.activations import CODES
+from nn_core.kernels.layout import BLOCK, EMBEDDING, INPUTS, LAYER, LINE, Floats, Indices, Layout
+from nn_core.kernels.simd import KNOT_SLOTS
+from nn_core.networks.architecture import Architecture
+from nn_core.resources import share_out
+
+# Prediction gains nothing from blocks that outgrow the nearest caches.
+_PREDICTION_BLOCK = BLOCK // 4
+_PART_PRODUCTS = 30_000_000  # multiplications, which take long enough to be worth handing to a thread
+
+
+def aligned_zeros(size: int) -> Floats:
+    """Floats that start on a cache line: a vector load that straddles two costs double."""
+    padded = np.zeros(size + LINE, np.float32)
+    start = -padded.ctypes.data // padded.itemsize % LINE
+    return padded[start : start + size]
+
+
+class _Allocator:
+    """Hands out offsets, each on a cache line."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def take(self, size: int) -> int:
+        start = self.size
+        self.size += -(-size // LINE) * LINE
+        return start
+
+
+class Network:
+    """`arrays` are named views of `parameters`; `weights1` is (inputs, neurons)."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.architecture = architecture
+        space, shapes = _Allocator(), architecture.shapes
+        self.offsets = {name: space.take(math.prod(shape)) for name, shape in shapes.items()}
+        self.parameters = aligned_zeros(space.size)
+        self.arrays = {
+            name: self.parameters[self.offsets[name] :][: math.prod(shape)].reshape(shape)
+            for name, shape in shapes.items()
+        }
+        self.layout = _lay_out(architecture, self.offsets)
+        self._sizes = [int(self.layout.inputs[name][0]) for name in ("slots", "table_size", "spare_size")]
+        self._part_rows = _PREDICTION_BLOCK * math.ceil(_PART_PRODUCTS / space.size / _PREDICTION_BLOCK)
+
+    @classmethod
+    def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
+        """Build a network from given arrays, with weights as (neurons, inputs): a row per neuron."""
+        shapes = architecture.shapes
+        if arrays.keys() != shapes.keys():
+            raise InputError(f"{architecture} needs the arrays {', '.join(shapes)}", "weights")
+        checked = {name: _checked(name, arrays[name], shape[::-1]) for name, shape in shapes.items()}
+        network = cls(architecture)
+        for name, array in checked.items():
+            network.arrays[name][...] = array.T
+        return network
+
+    def by_neuron(self) -> dict[str, Floats]:
+        """The arrays as `of` takes them."""
+        return {name: np.ascontiguousarray(array.T) for name, array in self.arrays.items()}
+
+    def copy(self) -> Self:
+        twin = type(self)(self.architecture)
+        twin.parameters[:] = self.parameters
+        return twin
+
+    def workspace_size(self, capacity: int, *, threads: int) -> int:
+        """The floats needed to pass `capacity` rows at a time, and for `threads` to train on them."""
+        slots, tables, spare = self._sizes
+        return 2 * LINE + slots * capacity + tables + 2 * threads * spare
+
+    def predict(self, x: Floats, rows: Indices) -> NDArray[np.float64]:
+        out = np.zeros((len(rows), self.architecture.outputs))
+        self.add_answers(out, 1.0, read_only(x), rows)
+        return out
+
+    def add_answers(self, out: NDArray[np.float64], share: float, x: Floats, rows: Indices) -> bool:
+        """out += share * the answers for x[rows], split among the cores. Returns whether all are finite."""
+        if len(rows) <= self._part_rows:
+            capacity = min(len(rows), _PREDICTION_BLOCK) or 1
+            memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
+            return passes.predict(self.layout, self.parameters, memory, capacity, x, rows, share, out)
+        parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
+        return share_out(lambda part: self.add_answers(out[part], share, x, rows[part]), parts)
+
+
+def read_only(array: Floats) -> Floats:
+    """Numba compiles anew for a read-only array, as wire buffers are, so all data is passed as one."""
+    assert array.dtype == np.float32 and array.flags.c_contiguous
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def _checked(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    try:
+        with np.errstate(over="ignore"):
+            array = np.asarray(values, np.float32)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers in the shape {shape}", "weights") from None
+    if array.shape != shape:
+        raise InputError(
+            f"{name} must have the shape {shape}, a row per neuron, not {array.shape}", "weights"
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds a value that is not a finite 32-bit number", "weights")
+    return array
+
+
+def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
+    slots, widths = _Allocator(), architecture.widths
+    layers, source = [], slots.take(widths[0])
+    for number, layer in enumerate(architecture.layers, 1):
+        values, slopes, errors = (slots.take(layer.size) for _ in range(3))
+        sizes = widths[number - 1], layer.size, CODES[layer.activation]
+        weights, biases = offsets[f"weights{number}"], offsets[f"biases{number}"]
+        layers.append((*sizes, weights, biases, source, values, slopes, errors))
+        source = values
+
+    embeddings, place = [], architecture.inputs
+    tables = {name: offsets.get(name, 0) for name in ("bins", "levels")}
+    knots = np.full((len(architecture.embeddings), KNOT_SLOTS), np.inf, np.float32)
+    for index, each in enumerate(architecture.embeddings):
+        table, first_knot = ("bins", index * KNOT_SLOTS) if each.knots else ("levels", -1)
+        embeddings.append((each.column, each.rows, each.width, tables[table], place, first_knot))
+        knots[index, : len(each.knots)] = each.knots
+        tables[table] += each.rows * each.width
+        place += each.width
+
+    staged = widths[0] if architecture.gated else 0
+    stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged), slots.take(2)
+    sizes = architecture.columns, architecture.inputs, offsets.get("gates", -1)
+    arrays = [math.prod(shape) for name, shape in architecture.shapes.items() if name != "levels"]
+    spare = max(*arrays, BLOCK * max(widths))
+    inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE)
+    return Layout(
+        np.array([inputs], INPUTS), np.array(embeddings, EMBEDDING), knots.ravel(), np.array(layers, LAYER)
+    )

@@ -1,0 +1,1 @@
+"""Training one network: its settings, its rows and the loop's driver."""

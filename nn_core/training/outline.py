@@ -1,0 +1,65 @@
+"""Describes a training before it starts, with an estimate of the memory that it will take.
+
+The factors come from measured peaks, and tests/operations/test_memory.py holds them to those.
+"""
+
+import sys
+from collections.abc import Mapping
+
+from nn_core.evaluation.auc import exact_rows
+from nn_core.evaluation.scores import BLOCK_CELLS
+from nn_core.features.encoder import Encoder
+from nn_core.kernels.layout import BLOCK
+from nn_core.networks.architecture import Architecture
+from nn_core.resources import available_cores
+from nn_core.training.dataset import Prepared
+from nn_core.training.progress import Outline
+from nn_core.training.settings import Settings
+
+_MIRRORS = 7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
+_SAVED = 6  # more, while a member's checkpoint or the model's file is written
+_ROW_BYTES = 48  # the target as it was read, and the temporaries of scoring
+_MEMBER_ROW_BYTES = 14  # its order of rows, and its share of a fold's
+_LEVEL_BYTES = 200  # in the encoder's look-up tables and the model's file, beside the text
+_CLASS_BYTES = 2000  # its label, and its scores in the model's file
+_SCORING_COPIES = 5  # of a block of answers
+
+
+def outline_of(
+    encoder: Encoder,
+    data: Prepared,
+    members: list[Architecture],
+    settings: Settings,
+    ignored: Mapping[str, str],
+) -> Outline:
+    tables = [data, data.validation] if data.validation else [data]
+    rows, classes = sum(len(each.truth) for each in tables), len(data.head.classes)
+    encoded = sum(array.nbytes for each in tables for array in (*each.examples, each.truth, each.rows))
+    levels = sum(
+        _LEVEL_BYTES + 3 * sys.getsizeof(level) for each in encoder.features for level in each.levels
+    )
+    memory = (
+        encoded
+        + rows * (_ROW_BYTES + _MEMBER_ROW_BYTES * len(members))
+        + levels
+        + classes * _CLASS_BYTES
+        + _network_bytes(members, settings)
+        + _scoring_bytes(data, members, settings)
+    )
+    inputs = [feature.name for feature in encoder.features]
+    return Outline(data.head.task, classes, inputs, ignored, members, rows, memory)
+
+
+def _network_bytes(members: list[Architecture], settings: Settings) -> int:
+    sizes = sorted((each.parameter_count for each in members), reverse=True)
+    pass_rows = max(min(settings.batch_size or BLOCK, BLOCK), BLOCK // 4)
+    activations = 3 * pass_rows * sum(sum(each.widths) for each in members)
+    return 4 * (_MIRRORS * sum(sizes) + _SAVED * sum(sizes[: available_cores()]) + activations)
+
+
+def _scoring_bytes(data: Prepared, members: list[Architecture], settings: Settings) -> int:
+    share = min(1, settings.validation_fraction * max(1, len(members) // 2)) or 1  # a fold has two members
+    rows = len(data.validation.rows) if data.validation else int(share * len(data.rows))
+    outputs, classes = members[0].outputs, len(data.head.classes)
+    held = min(rows, exact_rows(classes)) * (classes + 1) if classes else 5 * rows * outputs
+    return 8 * (held + _SCORING_COPIES * min(rows * outputs, BLOCK_CELLS))

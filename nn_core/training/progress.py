@@ -1,0 +1,135 @@
+"""What a training says while it runs, and how it is told to stop."""
+
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.networks.architecture import Architecture
+
+REPORT_SECONDS = 0.2
+
+Snapshot: TypeAlias = dict[str, NDArray[Any]]
+
+
+def fingerprint(*facts: object) -> NDArray[np.int64]:
+    """For a snapshot to carry. One from a release that trains otherwise must not be resumed."""
+    return np.array([zlib.crc32(repr(facts).encode())])
+
+
+class Stop(StrEnum):
+    """The rule that ended a training."""
+
+    EPOCHS = "epochs"
+    MAX_ROWS = "max_rows"
+    TIME_LIMIT = "time_limit"
+    TARGET_ERROR = "target_error"
+    STREAK = "streak"
+    NO_IMPROVEMENT = "no_improvement"
+    TRIALS = "trials"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class LatestRow:
+    """The last row that a small network saw, with its answer from before it learned from it."""
+
+    inputs: list[float]
+    targets: list[float]
+    outputs: list[float]
+    correct: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int  # from 1, which is the default recipe
+    loss: float  # log loss or RMSE, on the held-out folds
+    seconds: float
+    settings: dict[str, Any]  # those that the search chose
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    best: list[Trial]  # the best first
+    finished: int
+    pruned: int
+    default_loss: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    epoch: int  # whole epochs done, in this attempt
+    rows: int  # rows seen, in this attempt
+    loss: float  # the mean error per row
+    accuracy: float | None
+    rolling_accuracy: float | None
+    validation_loss: float | None
+    validation_accuracy: float | None
+    fraction: float  # of the way to the nearest cap
+    seconds: float
+    rows_per_second: float
+    attempt: int = 1
+    latest: LatestRow | None = None
+    leaderboard: Leaderboard | None = None  # of a search
+
+    @property
+    def seconds_left(self) -> float | None:
+        """An upper estimate: a goal or early stopping may end the run sooner."""
+        return self.seconds * (1 - self.fraction) / self.fraction if self.fraction else None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """How the data was understood, and what will be trained on it."""
+
+    task: str | None
+    classes: int
+    inputs: list[str]
+    ignored: Mapping[str, str]  # columns left out, and why
+    members: list[Architecture]
+    rows: int  # with those for validation
+    memory: int  # about the most bytes that it will hold from here on
+
+
+class Monitor:
+    """Listens to a training. `on_progress` cancels it by returning False; so does `cancel`.
+
+    A subclass that keeps checkpoints lets the same training, started again, end with the same weights.
+    """
+
+    def __init__(self, on_progress: Callable[[Progress], object] | None = None) -> None:
+        self._on_progress = on_progress
+        self._next_report = 0.0
+        self.cancelled = False
+
+    def cancel(self) -> None:
+        """Stop within a moment, keeping the best weights. Safe from any thread."""
+        self.cancelled = True
+
+    def begin(self, outline: Outline) -> None:
+        """Hear what is about to be trained, before memory is spent on it. Raising refuses it.
+
+        The inputs are encoded by now, and the dataset's own are not read again.
+        """
+
+    def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
+        """Called often, from the thread that trains this attempt or member."""
+
+    def checkpoint(self, attempt: int) -> Snapshot | None:
+        """The latest checkpoint kept for this attempt or member."""
+        return None
+
+    @property
+    def report_due(self) -> bool:
+        return time.monotonic() >= self._next_report
+
+    def report(self, progress: Progress) -> None:
+        self._next_report = time.monotonic() + REPORT_SECONDS
+        answer = self._on_progress(progress) if self._on_progress else None
+        if isinstance(answer, bool | np.bool_) and not answer:
+            self.cancel()

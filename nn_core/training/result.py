@@ -1,0 +1,56 @@
+"""What a finished training hands back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nn_core.errors import listed
+from nn_core.evaluation.scores import Scores, answered, constant_guess, score
+from nn_core.kernels.layout import Indices
+from nn_core.model.model import Model
+from nn_core.model.outputs import Doubles
+from nn_core.training.dataset import Prepared
+from nn_core.training.progress import Progress, Stop
+
+_LOOKS_MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    stop: Stop
+    goal_reached: bool | None  # None where no goal was set
+    continued: bool  # whether it began from trained or given weights
+    progress: Progress  # at the end, with the kept weights' validation loss
+    scores: Scores
+    baseline: Scores  # of a constant guess, on the same rows
+    held_out: bool  # whether those rows were kept from the networks that scored them
+    settings: Mapping[str, Any]  # every choice, whether given or made
+    ignored: Mapping[str, str] = field(default_factory=dict)  # columns left out, and why
+    remarks: tuple[str, ...] = ()
+
+
+def score_with_baseline(
+    data: Prepared, scored: Prepared, rows: Indices, answer: Callable[[slice], Doubles]
+) -> tuple[Scores, Scores]:
+    """Score the answers to slices of these `rows` of `scored`, and the constant guess learned from `data`."""
+    guess = constant_guess(data.head, data.truth[data.rows], data.weights_of(data.rows))
+    truth, weights = scored.truth[rows], scored.weights_of(rows)
+    guesses = np.broadcast_to(guess, (len(rows), len(guess)))
+    return (
+        score(data.head, answered(data.head, answer, truth, weights)),
+        score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
+    )
+
+
+def remarks_on(data: Prepared) -> list[str]:
+    remarks = []
+    if data.blank:
+        remarks.append(f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target.")
+    if doubtful := [label for label in data.head.classes if str(label).lower() in _LOOKS_MISSING]:
+        remarks.append(
+            f"Learned {listed(doubtful)} as a class. If that means unknown, leave those cells empty."
+        )
+    return remarks
