@@ -31,10 +31,10 @@ class LocalServer:
 
     def __init__(self, home: Path) -> None:
         _forking.check_usable()
-        module, errors = server_module("server"), server_module("errors")
+        module, errors = server_module("app.server"), server_module("common.errors")
         self._process, self._socket = os.getpid(), _private_socket_path()
         self.token = "" if self._socket else secrets.token_hex(24)
-        tokens = server_module("access").Tokens(self.token, self.token) if self.token else None
+        tokens = server_module("service.access").Tokens(self.token, self.token) if self.token else None
         try:
             self._server = module.Server(home, local=True, tokens=tokens)
         except BaseException as error:

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
-from neurond_server.inference import SERVICE
+from neurond_server.transports.open_inference import SERVICE
 
 ADMIN, PREDICT = "the-admin-token-for-tests", "the-predict-token-for-tests"
 

@@ -10,7 +10,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from interop.helpers import ADMIN, PREDICT, orders
 from neurond import Client
-from neurond_server.inference import SERVICE
+from neurond_server.transports.open_inference import SERVICE
 
 TABLE, MATRIX = orders(12, seed=3), [[1.5, 2.0], [7.25, 0.5]]
 

@@ -15,8 +15,8 @@ from numpy.testing import assert_array_equal
 
 from interop.helpers import ADMIN, DATATYPES, PREDICT, Protocol, orders, outputs_of, tensor, tensors
 from neurond import Client
-from neurond_server.inference import SERVICE
-from neurond_server.server import Server
+from neurond_server.app.server import Server
+from neurond_server.transports.open_inference import SERVICE
 from operations.helpers import plain_channel, status_of
 from samples import TINY, constant, line, unique_name
 
@@ -65,8 +65,8 @@ import sys, neurond
 from google.protobuf import descriptor_pool
 with neurond.Client(home={str(tmp_path)!r}) as client:
     client.list_networks()
-assert "neurond_server.inference" not in sys.modules
-import neurond_server.inference
+assert "neurond_server.transports.open_inference" not in sys.modules
+import neurond_server.transports.open_inference
 descriptor_pool.Default().FindMessageTypeByName("inference.ModelInferRequest")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -13,7 +13,7 @@ from neurond import InvalidInputError, _connection
 from neurond.v1 import service_pb2 as pb
 from neurond.v1 import service_pb2_grpc
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
-from neurond_server import server
+from neurond_server.app import server
 from operations.helpers import ROOT, X, endless_job, neurond, plain_channel, workers
 
 

@@ -14,10 +14,10 @@ import pytest
 import nn_core
 from neurond import Client
 from neurond.v1.resources_pb2 import Version
-from neurond_server.artifact import Artifact
-from neurond_server.errors import ServiceError
-from neurond_server.limits import LIMITS
-from neurond_server.serving import Served
+from neurond_server.common.errors import ServiceError
+from neurond_server.common.limits import LIMITS
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.loaded import Served
 from neurond_server.tables import read_table
 from operations.helpers import workers
 from servers import Daemon, wait_for

@@ -15,8 +15,8 @@ from neurond import Client, NeurondError, NotFoundError
 from neurond.cli import app
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
-from neurond_server import daemon
-from neurond_server.limits import Limits
+from neurond_server.app import daemon
+from neurond_server.common.limits import Limits
 from operations.helpers import ROOT, X, constant, endless_job, metrics, plain_channel, workers
 from servers import Daemon, wait_for
 
@@ -72,7 +72,7 @@ def test_the_default_address_is_loopback(options_of):
 def test_a_bad_option_is_one_clear_error(words, complaint, monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", dict(os.environ))  # these would outlast the test
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("neurond_server.logs._take_over", lambda _: None)
+    monkeypatch.setattr("neurond_server.common.logs._take_over", lambda _: None)
     with pytest.raises(NeurondError, match=complaint):
         SERVE.main(
             ["--home", str(tmp_path), "--listen", "127.0.0.1:0", *words.split()], standalone_mode=False

@@ -8,9 +8,9 @@ import pytest
 from neurond import AccessError, Client
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
-from neurond_server.access import Tokens
-from neurond_server.limits import LIMITS
-from neurond_server.server import Server
+from neurond_server.app.server import Server
+from neurond_server.common.limits import LIMITS
+from neurond_server.service.access import Tokens
 from operations.helpers import X, constant, plain_channel, status_of
 from servers import wait_for
 

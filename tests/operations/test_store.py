@@ -27,13 +27,13 @@ from neurond.v1.resources_pb2 import (
     JobEvent,
 )
 from neurond.v1.service_pb2 import CreateNetworkRequest, TrainRequest
-from neurond_server.artifact import Artifact
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.jobs.training import run_job
-from neurond_server.publishing import drafting
-from neurond_server.rows import store_dataset
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.publishing import drafting
+from neurond_server.rows.sources import store_dataset
 from neurond_server.store import LeaseLostError, Store, schema
 from operations.helpers import execute, let_leases_lapse, let_time_pass
 

@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from neurond import Client, JobError
+from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.watchdog import Watchdog
-from neurond_server.limits import LIMITS, MIB
 from operations.helpers import FOREVER, X, Y, kill
 from servers import Daemon, clean_environment, wait_for
 
@@ -43,7 +43,7 @@ if "neurond_server.jobs.worker" in sys.orig_argv:
     Store.__init__ = lambda store, home, shared, _: start(store, home, shared, {CHECK_SECONDS})
 """
 LOCAL_COMMAND = f"""
-from neurond_server.limits import LIMITS
+from neurond_server.common.limits import LIMITS
 from operations.helpers import *
 
 LIMITS.configure({{"job_memory_mib": 60}})

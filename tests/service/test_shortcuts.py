@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from neurond import InvalidInputError
 from neurond.v1 import service_pb2 as pb
-from neurond_server.ahead import ReadAhead
+from neurond_server.prediction.read_ahead import ReadAhead
 from samples import unique_name
 from servers import wait_for
 

@@ -24,7 +24,7 @@ from neurond.cli.training import train
 from neurond.settings import Settings
 from neurond.v1 import resources_pb2, training_pb2
 from neurond.v1 import service_pb2 as pb
-from neurond_server.settings import core_options
+from neurond_server.jobs.settings import core_options
 from nn_core.automl.recipe import split_options
 from samples import BITS, QUICK, TINY, XOR, constant, customers
 

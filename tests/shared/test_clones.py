@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 import nn_core
-from neurond_server.artifact import Artifact
-from neurond_server.errors import DamagedError
-from neurond_server.publishing import drafting
+from neurond_server.common.errors import DamagedError
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.publishing import drafting
 from neurond_server.store import Store
 from neurond_server.store.checking import check_store
 from neurond_server.store.postgres import Postgres

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 
-from neurond_server.errors import ServiceError
+from neurond_server.common.errors import ServiceError
 from neurond_server.store.postgres import Postgres
 from nn_core import InputError
 from shared.backends import PASSWORD, free_ports

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from neurond_server.errors import ServiceError
+from neurond_server.common.errors import ServiceError
 from neurond_server.store import s3
 from neurond_server.store.s3 import S3
 from servers import wait_for

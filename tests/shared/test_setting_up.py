@@ -14,8 +14,8 @@ import pytest
 
 from neurond import Client, NeurondError
 from neurond.cli import app
-from neurond_server.errors import ServiceError
-from neurond_server.server import Server
+from neurond_server.app.server import Server
+from neurond_server.common.errors import ServiceError
 from neurond_server.store import Store, postgres
 from neurond_server.store.bucket import Bucket
 from neurond_server.store.copying import share
@@ -36,7 +36,7 @@ def refusal(monkeypatch, tmp_path):
     """What `neurond serve` says in place of serving."""
     monkeypatch.setattr(os, "environ", dict(os.environ))  # these would outlast the test
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("neurond_server.logs._take_over", lambda _: None)
+    monkeypatch.setattr("neurond_server.common.logs._take_over", lambda _: None)
     monkeypatch.setattr(Server, "listen", lambda *_: pytest.fail("it was accepted"))
 
     def serve(*words, **urls):

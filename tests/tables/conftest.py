@@ -1,6 +1,7 @@
 import pytest
 
-from neurond_server.tables import delimited, formats
+from neurond_server.tables.formats import delimited
+from neurond_server.tables.formats import detect as formats
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from neurond_server.errors import ServiceError
-from neurond_server.limits import LIMITS
+from neurond_server.common.errors import ServiceError
+from neurond_server.common.limits import LIMITS
 from neurond_server.tables import limits
 from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from neurond_server.errors import ServiceError
+from neurond_server.common.errors import ServiceError
 from nn_core.errors import InputError
 from tables.helpers import reader_for, streamed, table, train, workbook
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from neurond_server.errors import ServiceError
-from neurond_server.limits import LIMITS
+from neurond_server.common.errors import ServiceError
+from neurond_server.common.limits import LIMITS
 from neurond_server.tables import Field, Reader, Schema, read_table
 from nn_core.data.columns import UNNAMED, Kind
 

@@ -31,7 +31,7 @@ Blobs = _option("blobs", "A shared store's bucket, as in s3://BUCKET/PREFIX.", m
 
 @contextmanager
 def _server_errors() -> Iterator[None]:
-    errors = server_module("errors")
+    errors = server_module("common.errors")
     try:
         yield
     except (errors.InputError, errors.ServiceError) as error:
@@ -98,7 +98,7 @@ def serve(
     log_level: Annotated[str, _option("log_level", "info, warning or error.", metavar="LEVEL")] = "info",
 ) -> None:
     """Run a server until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
-    daemon = server_module("daemon")
+    daemon = server_module("app.daemon")
     options = {name: value for name, value in context.params.items() if name != "limit"}
     paths = {
         "home": store_folder(home),
@@ -135,7 +135,7 @@ def token(
     found = _running_token(folder, role, server) or os.environ.get(f"NEUROND_{role.upper()}_TOKEN")
     if not found:
         with _server_errors():
-            found = server_module("access").kept_token(folder, role)
+            found = server_module("service.access").kept_token(folder, role)
     show_json({"role": role, "token": found}) if as_json else show(found)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from neurond.v1.resources_pb2 import JobEvent
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store import Store
 
 _HEARTBEAT_SECONDS = 5.0

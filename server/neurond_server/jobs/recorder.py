@@ -12,10 +12,10 @@ from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 import safetensors.numpy
 
 from neurond.v1.resources_pb2 import JobEvent
-from neurond_server.errors import DamagedError, GoneError, Reason, ServiceError, as_failure, log
+from neurond_server.common.errors import DamagedError, GoneError, Reason, ServiceError, as_failure, log
+from neurond_server.common.logs import tolerating
 from neurond_server.jobs.watchdog import Watchdog
-from neurond_server.logs import tolerating
-from neurond_server.messages import progress_message
+from neurond_server.models.messages import progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
 from nn_core.training.progress import Monitor, Outline, Snapshot
 

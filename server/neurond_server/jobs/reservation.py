@@ -16,8 +16,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from neurond_server.limits import LIMITS, MIB
-from neurond_server.memory import release_unused
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.common.memory import release_unused
 
 _POLL_SECONDS = 0.1
 _TRIFLING_MIB = 16  # giving back no more than this would take a good part of its job's time

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import nn_core
 from neurond.v1.service_pb2 import CreateNetworkRequest, TrainRequest
 from neurond.v1.training_pb2 import Training
-from neurond_server.artifact import Artifact
-from neurond_server.errors import DamagedError
+from neurond_server.common.errors import DamagedError
+from neurond_server.models.artifact import Artifact
 from neurond_server.store import Assignment, Store
 from nn_core import Model
 

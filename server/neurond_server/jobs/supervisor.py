@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 
-from neurond_server.errors import log
+from neurond_server.common.errors import log
+from neurond_server.common.limits import LIMITS, Limits
+from neurond_server.common.logs import tolerating
 from neurond_server.jobs.runner import Runner, Setup
-from neurond_server.limits import LIMITS, Limits
-from neurond_server.logs import tolerating
 from neurond_server.store import Lease, LeaseLostError, Store
 
 _POLL_SECONDS = 0.5  # for jobs that other processes queue

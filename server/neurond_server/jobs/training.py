@@ -9,18 +9,18 @@ import numpy as np
 
 from neurond.v1.resources_pb2 import JobEvent, Reading
 from neurond.v1.training_pb2 import Settings, Training
-from neurond_server.artifact import Artifact, check_size, column_uses, trained_artifact
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.common.memory import size_of
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
+from neurond_server.jobs.settings import core_options, inherit, tuning_budget
 from neurond_server.jobs.start import find_start
-from neurond_server.limits import LIMITS, MIB
-from neurond_server.material import Material, read_material
-from neurond_server.memory import size_of
-from neurond_server.messages import progress_message
-from neurond_server.publishing import drafting, rescaling
-from neurond_server.rows import dataset_source
-from neurond_server.scores import scores_message
-from neurond_server.settings import core_options, inherit, tuning_budget
+from neurond_server.jobs.training_data import Material, read_material
+from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
+from neurond_server.models.messages import progress_message
+from neurond_server.models.publishing import drafting, rescaling
+from neurond_server.models.scores import scores_message
+from neurond_server.rows.sources import dataset_source
 from neurond_server.store import TABLES, Lease, Store
 from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop

@@ -13,13 +13,13 @@ from typing import NoReturn
 
 from neurond.addresses import store_folder
 from neurond.v1.resources_pb2 import JobEvent
-from neurond_server import logs
-from neurond_server.errors import Reason, ServiceError, as_failure, log
+from neurond_server.common import logs
+from neurond_server.common.errors import Reason, ServiceError, as_failure, log
+from neurond_server.common.limits import LIMITS
+from neurond_server.common.memory import release_unused
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.runner import DONE, NUDGE, Line, Setup
 from neurond_server.jobs.training import run_job
-from neurond_server.limits import LIMITS
-from neurond_server.memory import release_unused
 from neurond_server.store import Lease, LeaseLostError, Shared, Store
 from nn_core.api import warm_up
 from nn_core.kernels.jit import is_cached

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from neurond_server.errors import DamagedError
-from neurond_server.limits import MIB
+from neurond_server.common.errors import DamagedError
+from neurond_server.common.limits import MIB
 from neurond_server.store.blobs import Digester
 from neurond_server.store.snapshot import Snapshot
 from neurond_server.store.sqlite import InMemory

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from neurond_server.errors import DamagedError, GoneError
-from neurond_server.logs import tolerating
+from neurond_server.common.errors import DamagedError, GoneError
+from neurond_server.common.logs import tolerating
 from neurond_server.store import schema
 from neurond_server.store.database import Database
 from neurond_server.store.holders import holder_of

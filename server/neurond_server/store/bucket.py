@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from neurond_server.limits import MIB
+from neurond_server.common.limits import MIB
 from neurond_server.store.s3 import S3
 from neurond_server.store.scratch import staged
 from neurond_server.store.storage import Folder

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from neurond.v1.resources_pb2 import Damage, StoreCheck
-from neurond_server.errors import DamagedError, GoneError
+from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.store import schema
 from neurond_server.store.store import Store
 

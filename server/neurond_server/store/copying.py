@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from neurond.v1.resources_pb2 import StoreContents
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.blobs import Digest
 from neurond_server.store.snapshot import CONTENT, Snapshot, batches, copy_rows, snapshot_of
 from neurond_server.store.store import CATALOGUE, Shared, Store

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import sqlalchemy as sql
 
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store import schema
 from neurond_server.store.transaction import Session
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from neurond.v1.resources_pb2 import Dataset
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.schema import datasets
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.errors import quoted

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import safetensors
 
 import nn_core
-from neurond_server.errors import DamagedError
+from neurond_server.common.errors import DamagedError
 from neurond_server.store import schema
 from neurond_server.store.datasets import dataset_id
 from neurond_server.store.transaction import Session

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from neurond.v1 import resources_pb2 as pb
 from neurond.v1.service_pb2 import TrainRequest
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.networks import NetworkRecord, Networks, brief
 from neurond_server.store.schema import checkpoints, job_events, jobs
 from neurond_server.store.transaction import Row, Session, timestamp

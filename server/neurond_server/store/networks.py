@@ -8,8 +8,8 @@ import sqlalchemy as sql
 
 from neurond.v1.resources_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Network, Version
 from neurond.v1.service_pb2 import CreateNetworkRequest
-from neurond_server.errors import Reason, ServiceError
-from neurond_server.names import LIVE, Reference, check_name
+from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.names import LIVE, Reference, check_name
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.networks.architecture import Architecture

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 
 
 class Outage:

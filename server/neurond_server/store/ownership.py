@@ -10,7 +10,7 @@ import uuid
 
 import sqlalchemy as sql
 
-from neurond_server.errors import DamagedError, log
+from neurond_server.common.errors import DamagedError, log
 from neurond_server.store import schema
 from neurond_server.store.database import Database
 from neurond_server.store.storage import Folder, Storage

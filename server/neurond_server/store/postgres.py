@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 import sqlalchemy as sql
 
-from neurond_server.errors import Reason, ServiceError
+from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.database import Database, migrate
 from neurond_server.store.outage import Outage
 from neurond_server.store.transaction import Session

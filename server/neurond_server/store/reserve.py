@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from neurond_server.limits import MIB
+from neurond_server.common.limits import MIB
 
 _MOST_BYTES = 4 * MIB
 

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from neurond_server.limits import MIB
+from neurond_server.common.limits import MIB
 from neurond_server.store.outage import Outage
 from nn_core.errors import InputError
 

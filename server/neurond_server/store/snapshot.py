@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sql
 
-from neurond_server.errors import DamagedError, Reason, ServiceError
-from neurond_server.logs import tolerating
+from neurond_server.common.errors import DamagedError, Reason, ServiceError
+from neurond_server.common.logs import tolerating
 from neurond_server.store import schema
 from neurond_server.store.blobs import Digest
 from neurond_server.store.sqlite import InMemory

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sql
 from filelock import FileLock, Timeout
 
-from neurond_server.errors import DamagedError, Reason, ServiceError
+from neurond_server.common.errors import DamagedError, Reason, ServiceError
 from neurond_server.store.database import Database, migrate
 from neurond_server.store.reserve import is_nearly_full, using_reserve
 from neurond_server.store.storage import make_private

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from neurond.files import rename, replacing
-from neurond_server.limits import MIB
+from neurond_server.common.limits import MIB
 
 TEMPORARY = "tmp"  # the prefix of a temporary file's name, which no blob's has
 

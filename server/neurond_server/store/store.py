@@ -10,8 +10,8 @@ from typing import TypeVar
 import sqlalchemy as sql
 from google.protobuf.message import Message
 
-from neurond_server import extras
-from neurond_server.logs import tolerating
+from neurond_server.common import extras
+from neurond_server.common.logs import tolerating
 from neurond_server.store import schema
 from neurond_server.store.blobs import Blobs
 from neurond_server.store.database import Database

@@ -4,7 +4,7 @@
 `read_table` infers the kinds for training; a `Reader` applies them at prediction.
 """
 
-from neurond_server.tables.formats import Source
+from neurond_server.tables.formats.detect import Source
 from neurond_server.tables.raw import Batch, Cells, count_rows, flat
 from neurond_server.tables.reader import Reader, Row
 from neurond_server.tables.schema import Field, Schema

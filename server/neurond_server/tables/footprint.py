@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from neurond_server.limits import LIMITS, MIB
+from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.tables.raw import Batch, Cells
 from neurond_server.tables.schema import Field
 from nn_core.data.columns import Categories, Column, Kind, Table

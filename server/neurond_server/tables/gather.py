@@ -10,12 +10,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from neurond_server.tables import cells as rules
 from neurond_server.tables import raw
-from neurond_server.tables.convert import convert
-from neurond_server.tables.evidence import Evidence
 from neurond_server.tables.footprint import Footprint
-from neurond_server.tables.infer import has_long_integers, vector_width
+from neurond_server.tables.parsing import cells as rules
+from neurond_server.tables.parsing.convert import convert
+from neurond_server.tables.parsing.evidence import Evidence
+from neurond_server.tables.parsing.infer import has_long_integers, vector_width
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field
 from nn_core.data.columns import Categories, Column, Kind, Label

@@ -1,6 +1,6 @@
 """How much one table may ask of the server."""
 
-from neurond_server.limits import LIMITS, MIB
+from neurond_server.common.limits import LIMITS, MIB
 from nn_core.errors import InputError
 
 WHOLE_BYTES = 128 << 20  # of a workbook or a JSON array, which become Python objects all at once

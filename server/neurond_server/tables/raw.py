@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from neurond_server.tables.cells import EXACT
+from neurond_server.tables.parsing.cells import EXACT
 from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
 

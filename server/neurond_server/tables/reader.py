@@ -9,9 +9,9 @@ import numpy as np
 
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.binding import Bound, bind
-from neurond_server.tables.convert import REFUSALS, convert, convert_lone
-from neurond_server.tables.evidence import Evidence
-from neurond_server.tables.formats import Source, read_blocks
+from neurond_server.tables.formats.detect import Source, read_blocks
+from neurond_server.tables.parsing.convert import REFUSALS, convert, convert_lone
+from neurond_server.tables.parsing.evidence import Evidence
 from neurond_server.tables.raw import Batch, Block
 from neurond_server.tables.schema import Schema, find
 from nn_core.data.columns import UNNAMED, Column, Kind, concatenate, row_count

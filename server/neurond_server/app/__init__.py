@@ -1,0 +1,1 @@
+"""The server as a whole: putting it together, running it and measuring it."""

@@ -1,0 +1,54 @@
+"""Structured logs: a JSON object per line on stderr. Tokens and users' rows never go in."""
+
+import json
+import logging
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from neurond_server.common.errors import as_failure, log
+from nn_core.errors import InputError, listed, quoted
+
+_LEVELS = ("info", "warning", "error")
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": record.levelname.lower(), "event": record.getMessage()}
+        entry |= getattr(record, "fields", {})
+        if record.exc_info and record.exc_info[0]:  # an exception's own text may quote a row
+            entry |= {
+                "error": record.exc_info[0].__name__,
+                "trace": "".join(traceback.format_tb(record.exc_info[2])),
+            }
+        return json.dumps(entry)
+
+
+def configure(level: str) -> None:
+    if level.lower() not in _LEVELS:
+        raise InputError(f"{quoted(level)} is unknown; choose from {listed(_LEVELS)}", "log_level")
+    _take_over(level.upper())
+
+
+def _take_over(level: str) -> None:
+    """Warnings and crashes go through the log too, or they would print what it leaves out."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonFormatter())
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    log.setLevel(level)
+    sys.excepthook = lambda _type, error, _trace: log.error("crashed", exc_info=error)
+    threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
+
+
+@contextmanager
+def tolerating(event: str) -> Iterator[None]:
+    """For work that will be tried again: by then the disk may have room, or the store be free."""
+    try:
+        yield
+    except Exception as error:
+        log.warning(event, extra={"fields": {"error": as_failure(error).message}})

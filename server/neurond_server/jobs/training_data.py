@@ -1,0 +1,123 @@
+"""Reading what a training is to learn from: its rows, targets, weights and validation rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from neurond.v1.training_pb2 import Settings
+from neurond_server.common.errors import blaming
+from neurond_server.jobs.settings import column_kinds
+from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
+from nn_core import Dataset, InputError
+from nn_core.data.columns import Column, Kind, Table, kind_of
+from nn_core.errors import listed
+from nn_core.training.dataset import BALANCED
+
+_SPECIAL = ("weight_column", "group_column", "time_column")
+
+
+@dataclass(frozen=True)
+class Material:
+    dataset: Dataset
+    schema: Schema
+    settings: Settings  # with column names spelled as the data spells them
+
+    def schema_with(self, ignored: Mapping[str, str]) -> Schema:
+        """The schema, saying why the core left some columns out."""
+        fields = (
+            msgspec.structs.replace(f, reason=ignored.get(f.name, f.reason)) for f in self.schema.fields
+        )
+        return msgspec.structs.replace(self.schema, fields=tuple(fields))
+
+
+def read_material(
+    sources: Mapping[str, Source],
+    settings: Settings,
+    asked: Mapping[str, str],
+    remembered: Schema | None,
+    *,
+    automatic: bool,
+) -> Material:
+    """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
+    if settings.target and "targets" in sources:
+        raise InputError("name the target among the inputs or send targets apart, not both", "target")
+    with blaming("inputs"):
+        schema, table = read_table(
+            sources["inputs"], kinds=column_kinds(asked), labels=list(settings.target), remembered=remembered
+        )
+    settings = _respelled(settings, schema, asked)
+    if remembered:  # callers who send values by position rely on the earlier order
+        schema = schema.ordered([field.name for field in remembered.fields])
+    if "targets" in sources:
+        apart, targets = _labels(sources, "targets")
+        if clash := [name for name in targets if name and name in table]:
+            raise InputError(
+                f"{listed(clash)} is among the inputs too; name it as the target instead", "targets"
+            )
+        named = [field for field in apart.fields if field.name]
+        schema = msgspec.structs.replace(schema, fields=(*schema.fields, *named))
+    elif settings.target:
+        targets = {name: table[name] for name in settings.target}
+    else:
+        raise InputError(f"say which column to predict; the columns are {listed(table)}", "target")
+
+    weights, groups, times = (_column(table, getattr(settings, name), name) for name in _SPECIAL)
+    if "weights" in sources:
+        weights = next(iter(_labels(sources, "weights")[1].values()))
+    aside = {*settings.target, settings.weight_column, settings.group_column} - {""}
+    if not automatic and times is not None and kind_of(times) in (Kind.DATE, Kind.TIME):
+        aside.add(settings.time_column)  # a plain network takes only numbers
+    dataset = Dataset(
+        inputs={name: column for name, column in table.items() if name not in aside},
+        targets=targets,
+        weights=weights,
+        class_weights=BALANCED if settings.balance_classes else dict(settings.class_weights),
+        groups=groups,
+        times=times,
+        forced=frozenset(settings.columns),
+    )
+    if "validation_inputs" in sources:
+        dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings))
+    return Material(dataset, schema, settings)
+
+
+def _labels(sources: Mapping[str, Source], field: str) -> tuple[Schema, dict[str, Column]]:
+    with blaming(field):
+        return read_labels(sources[field])
+
+
+def _respelled(settings: Settings, schema: Schema, asked: Mapping[str, str]) -> Settings:
+    spelled = Settings()
+    spelled.CopyFrom(settings)
+    spelled.target[:] = [schema.find(name, "target") for name in settings.target]
+    for name in _SPECIAL:
+        if getattr(settings, name):
+            setattr(spelled, name, schema.find(getattr(settings, name), name))
+    for name, kind in asked.items():
+        del spelled.columns[name]
+        spelled.columns[schema.find(name, "columns")] = kind
+    return spelled
+
+
+def _column(table: Table, name: str, field: str) -> Column | None:
+    if name and name not in table:
+        raise InputError(f"{listed([name])} cannot also be {Kind.IGNORED}", field)
+    return table[name] if name else None
+
+
+def _validation(
+    sources: Mapping[str, Source], schema: Schema, training: Dataset, settings: Settings
+) -> Dataset:
+    apart = "validation_targets" in sources
+    if not (apart or settings.target):
+        raise InputError("are needed, since the training targets came apart too", "validation_targets")
+    labels = [] if apart else list(training.targets)
+    try:
+        table = Reader(schema, [*training.inputs, *labels]).hold(sources["validation_inputs"])
+        targets = (
+            read_labels(sources["validation_targets"])[1] if apart else {name: table[name] for name in labels}
+        )
+        return Dataset(table, targets, class_weights=training.class_weights)
+    except InputError as error:
+        raise InputError(error.problem, "validation_inputs") from None

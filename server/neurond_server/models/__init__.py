@@ -1,0 +1,1 @@
+"""Versions of models: describing, publishing and loading them."""

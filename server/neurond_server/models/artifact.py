@@ -1,0 +1,127 @@
+"""A model together with what the server knows about it. All of it travels in the model file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from google.protobuf import json_format
+
+import nn_core
+from neurond import wire
+from neurond.v1.resources_pb2 import ColumnUse, Version
+from neurond.v1.service_pb2 import CreateNetworkRequest
+from neurond.v1.training_pb2 import Settings, Training
+from neurond_server.common.limits import LIMITS
+from neurond_server.models.messages import given_weights
+from neurond_server.tables import Field, Schema
+from nn_core import Model, ModelFileError, Task
+from nn_core.data.columns import Kind
+from nn_core.model import file as modelfile
+from nn_core.networks.architecture import Architecture
+
+
+@dataclass(frozen=True)
+class Artifact:
+    model: Model
+    schema: Schema  # holds every column that the model reads, and its targets
+    training: Training | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """For a model that the server has not trained, whose encoder is all there is to go by."""
+        inputs = [Field(each.name, each.kind, width=each.width) for each in model.encoder.features]
+        kind = Kind.CATEGORY if model.head.task is Task.CLASSIFICATION else Kind.NUMBER
+        names = [name for name in model.head.targets if name and name not in {field.name for field in inputs}]
+        return cls(model, Schema((*inputs, *(Field(name, kind, label=True) for name in names))))
+
+    @classmethod
+    def define(cls, request: CreateNetworkRequest) -> Self:
+        check_size([Architecture.parse(request.layers)])
+        choices = {
+            name: getattr(request, name) for name in ("init", "radius", "seed") if request.HasField(name)
+        }
+        return cls.of(
+            nn_core.create(request.layers, weights=given_weights(request.weights) or None, **choices)
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        model = nn_core.load(path)
+        if "schema" not in model.notes:
+            return cls.of(model)
+        try:
+            schema = msgspec.convert(model.notes["schema"], Schema)
+            record = model.notes.get("training")
+            training = (
+                json_format.ParseDict(record, Training(), ignore_unknown_fields=True) if record else None
+            )
+        except (ValueError, TypeError, json_format.ParseError) as error:
+            raise ModelFileError("the model file's notes are damaged; save it again") from error
+        loaded = cls(model, schema, training)
+        return loaded if loaded.schema_fits else replace(cls.of(model), training=training)
+
+    def dump(self, *, readable: bool = False) -> bytes:
+        notes = {**self.model.notes, "schema": msgspec.to_builtins(self.schema), "training": None}
+        if self.training:
+            notes["training"] = json_format.MessageToDict(self.training, preserving_proto_field_name=True)
+        return modelfile.dump(replace(self.model, notes=notes), readable=readable)
+
+    @property
+    def schema_fits(self) -> bool:
+        widths = {field.name: field.width for field in self.schema.fields if field.kind is not Kind.IGNORED}
+        unique = len({field.name for field in self.schema.fields}) == len(self.schema.fields)
+        return unique and all(widths.get(each.name) == each.width for each in self.model.encoder.features)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [feature.name for feature in self.model.encoder.features]
+
+    @property
+    def targets(self) -> list[str]:
+        """The target columns, in the order of the outputs."""
+        return [field.name for field in self.schema.ordered(self.model.head.targets).fields if field.label]
+
+    def describe(self, origin: str) -> Version:
+        members, classes = [member.architecture for member in self.model.members], self.model.head.classes
+        return Version(
+            origin=origin,
+            automatic=self.model.automatic,
+            members=map(str, members),
+            parameters=sum(member.parameter_count for member in members),
+            task=self.model.head.task or "",
+            classes=map(wire.label_text, classes),
+            label_type=wire.label_type(classes),
+            columns=column_uses(
+                self.schema, self.inputs, self.training.overrides if self.training else Settings()
+            ),
+            training=self.training,
+        )
+
+
+def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
+    """A model that went on learning from a bare matrix keeps the column names that it had."""
+    artifact = Artifact(model, schema)
+    return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
+
+
+def column_uses(schema: Schema, inputs: list[str], settings: Settings) -> list[ColumnUse]:
+    special = {settings.weight_column: "weight", settings.group_column: "group", settings.time_column: "time"}
+    roles = special | {"": "unused"} | dict.fromkeys(inputs, "input")
+    return [
+        ColumnUse(
+            name=field.name,
+            kind=field.kind,
+            role="target" if field.label else roles.get(field.name, "unused"),
+            reason=field.reason,
+            width=field.width,
+        )
+        for field in schema.fields
+    ]
+
+
+def check_size(members: list[Architecture]) -> None:
+    parameters = sum(each.parameter_count for each in members)
+    layers = max(len(each.layers) for each in members)
+    LIMITS.check("parameters", parameters, f"the network has {parameters:,} parameters")
+    LIMITS.check("layers", layers, f"the network has {layers} layers")

@@ -1,0 +1,123 @@
+"""The cache of loaded versions, which says which one a name means."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from neurond_server.common.errors import GoneError, Reason, ServiceError
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.loaded import Served
+from neurond_server.store import Catalogue, Store, StoredVersion
+from nn_core import InputError
+
+_MOST_REFERENCES = 10_000
+_ATTEMPTS = 3
+
+
+@dataclass
+class _Load:
+    """Shared by all who want one version at once, so that it is read once."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    served: Served | None = None
+
+
+class Registry:
+    """Answers "which version is churn@live" from memory. `refresh` follows the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()  # held to change the map: never to read it, or to wait for the store
+        self._refreshing = threading.Lock()
+        self._loading: WeakValueDictionary[str, _Load] = WeakValueDictionary()
+        self._by_reference: dict[str, Served] = {}
+        self._change_count, self._behind = -1, False
+        self.loads = 0
+
+    def get(self, reference: str) -> Served:
+        served = self._by_reference.get(reference) or self._admit(reference)
+        served.last_used = time.monotonic()
+        return served
+
+    def refresh(self) -> None:
+        """Catch up with the store. Callers get the old versions until the new ones are loaded."""
+        with self._refreshing:
+            before, wanted = self._by_reference, {}
+            with self._store.read() as catalogue:
+                count = catalogue.networks.change_count()
+                if count == self._change_count and not self._behind:
+                    return
+                for reference in before:
+                    if stored := _find(catalogue, reference):
+                        wanted[reference] = stored
+            current, loaded, outage = {}, self._loaded(), None
+            for reference, stored in wanted.items():
+                try:
+                    current[reference] = self._load(stored, loaded)
+                except (ServiceError, InputError, OSError) as error:  # whoever asks for it next will hear why
+                    if isinstance(error, ServiceError) and error.reason is Reason.UNAVAILABLE:
+                        current[reference], outage = before[reference], f"{reference} yet: {error}"
+            with self._lock:
+                self._change_count, self._behind = count, bool(outage)
+                self._replace(current)
+        if outage:
+            raise ServiceError(
+                Reason.UNAVAILABLE, f"the store has changed, but this server cannot load {outage}"
+            )
+
+    @property
+    def size(self) -> int:
+        return sum(served.size for served in self._loaded().values())
+
+    def _admit(self, reference: str) -> Served:
+        loaded = self._loaded()
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            with self._store.read() as catalogue:
+                count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
+            try:
+                served = self._load(stored, loaded)
+            except GoneError:
+                if attempts_left:
+                    continue
+                raise
+            with self._lock:
+                if count >= self._change_count:  # or a refresh has gone by, and would never correct it
+                    self._replace(self._by_reference | {reference: served}, keep=served)
+                    break
+        return served
+
+    def _load(self, stored: StoredVersion, loaded: dict[str, Served]) -> Served:
+        if stored.blob not in loaded:
+            with self._lock:
+                load = self._loading.setdefault(stored.blob, _Load())
+            with load.lock:
+                load.served = load.served or self._loaded().get(stored.blob)
+                if not load.served:
+                    load.served = Served(Artifact.load(self._store.blobs.path(stored.blob)), stored)
+                    self.loads += 1
+            loaded[stored.blob] = load.served
+        return loaded[stored.blob]
+
+    def _loaded(self) -> dict[str, Served]:
+        return {served.blob: served for served in self._by_reference.values()}
+
+    def _replace(self, by_reference: dict[str, Served], keep: Served | None = None) -> None:
+        """Swap in a new map, less the versions used longest ago that pass the cache's limit."""
+        room, kept = LIMITS.cache_mib * MIB, set[Served]()
+        for served in sorted(
+            set(by_reference.values()), key=lambda each: (each is not keep, -each.last_used)
+        ):
+            room -= served.size
+            if room >= 0 or not kept:
+                kept.add(served)
+        entries = [(reference, served) for reference, served in by_reference.items() if served in kept]
+        self._by_reference = dict(entries[-_MOST_REFERENCES:])
+
+
+def _find(catalogue: Catalogue, reference: str) -> StoredVersion | None:
+    try:
+        return catalogue.networks.resolve(reference)
+    except ServiceError:  # it has been deleted
+        return None

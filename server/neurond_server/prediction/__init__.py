@@ -1,0 +1,1 @@
+"""Answering rows with a loaded version, for every transport."""

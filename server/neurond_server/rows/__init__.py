@@ -1,0 +1,1 @@
+"""Rows as callers send them, made ready for the table reader."""

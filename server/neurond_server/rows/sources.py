@@ -1,0 +1,225 @@
+"""Table messages as sources for the table reader: taken as they are, spooled, or stored."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from google.protobuf.struct_pb2 import Value
+from numpy.typing import NDArray
+
+from neurond import wire
+from neurond.keys import Keys
+from neurond.v1.data_pb2 import Column, Table
+from neurond.v1.resources_pb2 import Dataset
+from neurond_server.common.errors import DamagedError, GoneError
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.store import Store
+from neurond_server.store.datasets import dataset_id
+from neurond_server.store.scratch import ScratchFile
+from neurond_server.tables import Batch, Cells, Source, flat
+from neurond_server.tables.raw import Unordered
+from nn_core.data.columns import UNNAMED, Categories, Label
+from nn_core.errors import InputError, quoted
+
+_LENGTH_BYTES = 4
+_FEW = 8  # cells, for which lists are quicker than arrays
+
+
+def form_of(table: Table, field: str) -> str:
+    """Which of its four forms a table has; empty if none."""
+    forms = [descriptor.name for descriptor, _ in table.ListFields()]
+    if len(forms) > 1:
+        raise InputError(f"give one of rows, columns, file and dataset, not {' and '.join(forms)}", field)
+    return forms[0] if forms else ""
+
+
+def batch_of(table: Table, field: str) -> Batch:
+    """The cells of a table in the form of rows or columns."""
+    if table.columns:
+        LIMITS.check("columns", len(table.columns), "the table has too many columns")
+        batch = {column.name: _cells(column, field) for column in table.columns}
+        if len(batch) < len(table.columns):
+            raise InputError("two columns have the same name; rename one", field)
+        return batch
+    rows = [_plain(row, flat) for row in table.rows]
+    objects = [row for row in rows if isinstance(row, dict)]
+    if not objects:
+        return {UNNAMED: rows}
+    if len(objects) < len(rows):
+        raise InputError("some rows are objects and some are not; send them all alike", field)
+    if len(objects) == 1 and len(objects[0]) <= LIMITS.columns:
+        return Unordered({name: [cell] for name, cell in sorted(objects[0].items())})
+    records = Keys().respell(objects)
+    names = sorted(set().union(*records))  # a protobuf map has no order of its own
+    LIMITS.check("columns", len(names), "the table has too many columns")
+    LIMITS.check(
+        "message_mib", len(names) * len(rows) / MIB, f"{field} has too many cells, counting absent keys"
+    )
+    return Unordered({name: [row.get(name) for row in records] for name in names})
+
+
+def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:
+    """A JSON value, with `each` applied to the items directly in it."""
+    kind = value.WhichOneof("kind")
+    if kind == "struct_value":
+        cells = value.struct_value.fields
+        # Nearly every cell is a number or a text, which is quicker to ask for than its kind.
+        return {
+            name: (cell := cells[name]).number_value or cell.string_value or each(_plain(cell))
+            for name in cells
+        }
+    if kind == "list_value":
+        return [each(_plain(cell)) for cell in value.list_value.values]
+    return None if kind is None or kind == "null_value" else getattr(value, kind)
+
+
+def _cells(column: Column, field: str) -> Cells:
+    try:
+        if not column.HasField("codes"):
+            return wire.unpack(column.values)
+        levels = wire.parse_labels(column.levels, column.level_type)
+        return _coded(wire.unpack(column.codes), levels)
+    except ValueError as error:
+        raise InputError(f"in column {quoted(column.name)}, {error}", field) from None
+
+
+def _coded(codes: NDArray[Any], levels: list[Label]) -> Cells:
+    few = len(codes) <= _FEW
+    if codes.ndim == 1 and codes.dtype.kind in "iu":
+        checked = codes.tolist() if few else [int(codes.min()), int(codes.max())]
+        if all(-1 <= code < len(levels) for code in checked):
+            if few:
+                return [levels[code] if code >= 0 else None for code in checked]
+            return Categories(codes.astype(np.int32), levels)
+    raise ValueError(f"codes must be one integer a row, from -1 to {len(levels) - 1}")
+
+
+class Pieces:
+    """Turns the pieces of one table into the bytes that stand for it on disk."""
+
+    def __init__(self, field: str) -> None:
+        self.field, self.form, self.size = field, "", 0
+
+    def encode(self, table: Table) -> bytes:
+        form = form_of(table, self.field)
+        if not form:
+            return b""
+        if form == "dataset" or self.form not in ("", form):
+            raise InputError(
+                f"every piece must be {self.form or 'rows, columns or a file'}, not {form}", self.field
+            )
+        if form == "file":
+            data = table.file
+        else:
+            message = table.SerializeToString(deterministic=True)
+            data = len(message).to_bytes(_LENGTH_BYTES) + message
+        self.form, self.size = form, self.size + len(data)
+        LIMITS.check("upload_mib", self.size / MIB, f"{self.field} is too large")
+        return data
+
+
+def _source(path: Path, is_file: bool, field: str) -> Source:
+    def batches() -> Iterator[Batch]:
+        with path.open("rb") as file:
+            while length := int.from_bytes(file.read(_LENGTH_BYTES)):
+                yield batch_of(Table.FromString(file.read(length)), field)
+
+    return path if is_file else batches
+
+
+def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
+    pieces, digest = Pieces(field), hashlib.sha256()
+
+    def chunks() -> Iterator[bytes]:
+        for data in map(pieces.encode, tables):
+            digest.update(data)
+            yield data
+        if not pieces.form:
+            raise InputError("there are no rows; send at least one", field)
+
+    blob = store.blobs.put(chunks(), "dataset")
+    key, is_file = dataset_id(digest, pieces.form), pieces.form == "file"
+    damaged = _damaged_blob(store, key)
+    with store.write(adopting=blob) as catalogue:
+        return catalogue.datasets.add(key, blob, pieces.size, is_file=is_file, replacing=damaged)
+
+
+def _damaged_blob(store: Store, key: str) -> str:
+    """The blob of a dataset, if it has one and that is damaged."""
+    with store.read() as catalogue:
+        blob = catalogue.datasets.blob_of(key)
+    try:
+        if blob:
+            store.blobs.verify(blob)
+    except (DamagedError, GoneError):
+        return blob or ""
+    return ""
+
+
+def dataset_source(store: Store, key: str, field: str) -> Source:
+    with store.read() as catalogue:
+        dataset = catalogue.datasets.get(key)
+    return _source(store.blobs.path(dataset.blob), dataset.is_file, field)
+
+
+class Spool:
+    """Gathers a table's pieces on disk for the length of a call."""
+
+    def __init__(self, store: Store, field: str) -> None:
+        self._store, self._pieces, self._dataset = store, Pieces(field), ""
+        self._file = ScratchFile(store.blobs.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, table: Table) -> None:
+        if form_of(table, self._pieces.field) == "dataset" and not (self._dataset or self._pieces.form):
+            self._dataset, self._pieces.form = table.dataset, "the one dataset"
+        else:
+            self._file.write(self._pieces.encode(table))
+
+    def source(self) -> Source | None:
+        if self._dataset:
+            return dataset_source(self._store, self._dataset, self._pieces.field)
+        is_file = self._pieces.form == "file"
+        return _source(self._file.path, is_file, self._pieces.field) if self._pieces.form else None
+
+
+@contextmanager
+def open_stream(store: Store, tables: Iterable[Table], field: str) -> Iterator[Source]:
+    """Rows and columns are read as they come, and only once. A file is read when all of it has come."""
+    pieces = (table for table in tables if form_of(table, field))
+    first = next(pieces, None)
+    if first is None:
+        yield list
+    elif first.rows or first.columns:
+        yield lambda: (_inline_batch(table, field) for table in chain([first], pieces))
+    else:
+        with Spool(store, field) as spool:
+            for table in chain([first], pieces):
+                spool.add(table)
+            yield spool.source() or list
+
+
+@contextmanager
+def open_table(store: Store, table: Table, field: str) -> Iterator[Source]:
+    """A table that is whole in one message, to read any number of times."""
+    if table.rows or table.columns:
+        batch = batch_of(table, field)
+        yield lambda: [batch]
+    else:
+        with open_stream(store, [table], field) as source:
+            yield source
+
+
+def _inline_batch(table: Table, field: str) -> Batch:
+    if (form := form_of(table, field)) not in ("rows", "columns"):
+        raise InputError(f"send rows or columns here, not {f'a {form}' if form else 'nothing'}", field)
+    return batch_of(table, field)

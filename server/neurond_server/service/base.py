@@ -1,0 +1,62 @@
+"""What every handler has to work with."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar
+
+from neurond_server.jobs.feed import Feed
+from neurond_server.jobs.supervisor import Supervisor
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.cache import Registry
+from neurond_server.models.publishing import Draft, drafting
+from neurond_server.store import Catalogue, NetworkRecord, Store
+from neurond_server.store.store import Reply
+from nn_core import InputError
+
+Request = TypeVar("Request")
+
+
+@dataclass(frozen=True)
+class Services:
+    store: Store
+    registry: Registry
+    supervisor: Supervisor
+    feed: Feed
+
+    def change(
+        self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
+    ) -> Reply:
+        """Act once, however often the request comes. The very next answer reflects it."""
+        with self.store.urgently(), self.store.write() as catalogue:
+            reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
+        self.registry.refresh()
+        return reply
+
+    @contextmanager
+    def publishing(self, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
+        with drafting(self.store, artifact, network, origin) as draft:
+            yield draft
+        self.registry.refresh()
+
+    def plain_network(self, name: str) -> tuple[NetworkRecord, Artifact, int]:
+        """A plain network with its live weights and their version, or else its initial ones and 0."""
+        with self.store.read() as catalogue:
+            network = catalogue.networks.get(name)
+            live = catalogue.networks.live(network)
+        if live and not live.message.automatic:
+            return network, Artifact.load(self.store.blobs.path(live.blob)), live.message.number
+        if live or not network.definition.layers:
+            raise InputError(
+                f"{name!r} is automatic, and this needs a network whose layers were given", "network"
+            )
+        return network, Artifact.define(network.definition), 0
+
+
+def peek(requests: Iterator[Request]) -> tuple[Request, Iterator[Request]]:
+    """A stream's first message, and the whole stream."""
+    first = next(requests, None)
+    if first is None:
+        raise InputError("the stream ended before a first message named one", "network")
+    return first, chain([first], requests)

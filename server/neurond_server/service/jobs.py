@@ -1,0 +1,120 @@
+"""Starting, following and stopping training jobs."""
+
+from collections.abc import Iterator
+
+from grpc import ServicerContext
+
+from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import Table
+from neurond.v1.resources_pb2 import Job, JobEvent
+from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.limits import LIMITS
+from neurond_server.common.names import check_name
+from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
+from neurond_server.rows.sources import form_of, store_dataset
+from neurond_server.service.base import Services
+from neurond_server.store import TABLES, Catalogue, is_over
+from nn_core import InputError
+from nn_core.api import as_task, check_options
+
+
+class Jobs(Services):
+    def Train(self, request: pb.TrainRequest, context: ServicerContext) -> Iterator[pb.TrainResponse]:
+        _check(request)
+        self.supervisor.warm()
+        for name in TABLES:
+            table: Table = getattr(request, name)
+            if form_of(table, name) not in ("", "dataset"):
+                table.CopyFrom(Table(dataset=store_dataset(self.store, [table], name).id))
+
+        def act() -> Job:
+            LIMITS.check(
+                "queued_jobs", catalogue.jobs.queued() + 1, "too many jobs are waiting, so try later"
+            )
+            for dataset in filter(None, (getattr(request, name).dataset for name in TABLES)):
+                catalogue.datasets.use(dataset)
+            network = catalogue.networks.get_or_create(request.network)
+            return catalogue.jobs.create(network, request, self.supervisor.local_owner)
+
+        with self.store.write() as catalogue:
+            job_id = catalogue.once(request.request_id, request.network, Job, act).id
+        self.supervisor.wake()
+        yield pb.TrainResponse(job_id=job_id)
+        for event in self._events(job_id, 0, context):
+            yield pb.TrainResponse(job_id=job_id, event=event)
+
+    def WatchJob(
+        self, request: pb.WatchJobRequest, context: ServicerContext
+    ) -> Iterator[pb.WatchJobResponse]:
+        with self.store.read() as catalogue:
+            job = catalogue.jobs.get(request.job_id)
+            last = catalogue.jobs.last_events([job.id])[job.id]
+        if not 0 <= request.after <= last:
+            raise InputError(
+                f"must be from 0 to the job's latest event, {last}, not {request.after}", "after"
+            )
+        if is_over(job) and request.after == last:
+            _raise_failure(self._acknowledged(job))
+            return
+        for event in self._events(job.id, request.after, context):
+            yield pb.WatchJobResponse(event=event)
+
+    def CancelJob(self, request: pb.CancelJobRequest, _: ServicerContext) -> pb.CancelJobResponse:
+        with self.store.urgently(), self.store.write() as catalogue:
+            job = catalogue.jobs.cancel(request.job_id)
+        self.feed.poll()
+        return pb.CancelJobResponse(job=self._acknowledged(job))
+
+    def GetJob(self, request: pb.GetJobRequest, _: ServicerContext) -> pb.GetJobResponse:
+        with self.store.read() as catalogue:
+            job = catalogue.jobs.get(request.job_id)
+        return pb.GetJobResponse(job=self._acknowledged(job))
+
+    def ListJobs(self, request: pb.ListJobsRequest, _: ServicerContext) -> pb.ListJobsResponse:
+        with self.store.read() as catalogue:
+            jobs, token = catalogue.jobs.page(request.network, request.page_size, request.page_token)
+        self.registry.refresh()
+        return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
+
+    def DeleteJob(self, request: pb.DeleteJobRequest, _: ServicerContext) -> pb.DeleteJobResponse:
+        def act(catalogue: Catalogue) -> None:
+            catalogue.jobs.delete(request.job_id)
+
+        return self.change(request.request_id, request.job_id, pb.DeleteJobResponse, act)
+
+    def _events(self, job_id: str, after: int, context: ServicerContext) -> Iterator[JobEvent | None]:
+        context.add_callback(self.feed.stir)
+        for event in self.feed.follow(job_id, after, context.is_active):
+            job = self._acknowledged(event.finished) if event and event.HasField("finished") else None
+            yield event
+            if job:
+                _raise_failure(job)
+
+    def _acknowledged(self, job: Job) -> Job:
+        """A caller who hears that a job has published may predict at once."""
+        if job.HasField("publication"):
+            self.registry.refresh()
+        return job
+
+
+def _check(request: pb.TrainRequest) -> None:
+    """Refuse at once whatever can be seen to be wrong without reading the rows."""
+    check_name(request.network)
+    if not form_of(request.inputs, "inputs"):
+        raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
+    if request.fresh and request.warm_start:
+        raise InputError("cannot go with warm_start; choose one", "fresh")
+    if request.HasField("tuning"):
+        tuning_budget(request)
+        if request.warm_start:
+            raise InputError("cannot go with tuning, which trains from new weights", "warm_start")
+        if request.settings.HasField("members"):
+            raise InputError("cannot go with tuning, which chooses them", "members")
+    as_task(request.settings.task)
+    column_kinds(request.settings.columns)
+    check_options(core_options(request.settings))
+
+
+def _raise_failure(job: Job) -> None:
+    if job.HasField("failure"):
+        raise ServiceError(Reason(job.failure.reason), job.failure.message, job.failure.field)

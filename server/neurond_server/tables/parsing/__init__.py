@@ -1,0 +1,1 @@
+"""What raw cells mean: numbers, dates, categories and the rest."""

@@ -1,0 +1,1 @@
+"""The protocols by which callers reach the service."""

@@ -1,0 +1,135 @@
+"""The tensors that a version gives, and its answer as those that a request asks for."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurond import wire
+from neurond_server.models.loaded import Served
+from neurond_server.tables import Batch
+from neurond_server.transports.open_inference import inference_pb2 as pb
+from neurond_server.transports.open_inference import tensors
+from neurond_server.transports.open_inference.tensors import TEXT, Elements
+from nn_core import Classification, Task
+from nn_core.errors import InputError, listed, quoted
+from nn_core.model.outputs import NO_CLASS, Doubles
+
+_COVERAGE = 0.9  # of an interval that is asked for without one
+_RULES = ("min_score", "positive", "threshold")
+_TRITON_EXTENSIONS = ("classification", "shared_memory_region")  # ignoring these would mislead
+
+
+class _Numbers(NamedTuple):
+    """What any model but a classifier answers."""
+
+    names: tuple[str, ...]
+    values: Doubles
+    bounds: Sequence[Doubles]
+
+
+class _Output(NamedTuple):
+    datatype: str
+    shape: tuple[str, ...]
+    take: Callable[[Any], Elements]
+
+
+def _texts(labels: Iterable[object]) -> list[bytes]:
+    return [wire.label_text(label).encode() for label in labels]
+
+
+def _labels(result: Classification) -> list[bytes]:
+    classes = _texts([*result.classes, ""])  # NO_CLASS picks the last
+    return [classes[index] for index in result.indices.tolist()]
+
+
+def _probability(result: Classification) -> Doubles:
+    picked = result.probabilities[np.arange(len(result.indices)), result.indices]
+    picked[result.indices == NO_CLASS] = np.nan
+    return picked
+
+
+_OF_CLASSIFIERS = {
+    "label": _Output(TEXT, ("rows",), _labels),
+    "index": _Output("INT64", ("rows",), lambda result: result.indices),
+    "probability": _Output("FP64", ("rows",), _probability),
+    "probabilities": _Output("FP64", ("rows", "classes"), lambda result: result.probabilities),
+    "classes": _Output(TEXT, ("classes",), lambda result: _texts(result.classes)),
+}
+_VALUES = {"values": _Output("FP64", ("rows", "outputs"), lambda result: result.values)}
+_BOUNDS = {
+    "lower": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[0]),
+    "upper": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[1]),
+}
+_NAMES = {"names": _Output(TEXT, ("outputs",), lambda result: _texts(result.names))}
+
+# What MLServer's codecs can decode: a frame has one value a row in each column, and an array is alone.
+_FOR_CODECS = {"pd": ("label", "index", "probability", *_VALUES, *_BOUNDS), "np": ("probabilities", *_VALUES)}
+
+
+def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
+    outputs = served.model.architecture.outputs
+    sizes = {"rows": -1, "outputs": outputs, "classes": max(outputs, 2)}
+    for name, output in _offered(served).items():
+        shape = [sizes[dimension] for dimension in output.shape]
+        yield pb.ModelMetadataResponse.TensorMetadata(name=name, datatype=output.datatype, shape=shape)
+
+
+def answer(served: Served, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse) -> None:
+    offered, raw = _offered(served), bool(request.raw_input_contents)
+    names = _requested(request, offered)
+    given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
+    for name in given:
+        if (name in _RULES) != ("label" in offered):
+            raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
+    model, (x, unknown) = served.model, served.encode(batch)
+    values = model.answer(x)
+    result: Classification | _Numbers
+    if "label" in offered:
+        result = model.decide(values, **given)
+    else:
+        bounded = given or not _BOUNDS.keys().isdisjoint(names)
+        bounds = model.interval(values, given.get("interval", _COVERAGE)) if bounded else ()
+        result = _Numbers(model.head.outputs, values, bounds)
+    for name in names:
+        tensors.write(reply, name, offered[name].datatype, offered[name].take(result), raw=raw)
+    for column, count in unknown.items():
+        reply.parameters[f"unknown.{column}"].int64_param = count
+
+
+def _offered(served: Served) -> dict[str, _Output]:
+    head = served.model.head
+    if head.task is Task.CLASSIFICATION:
+        return _OF_CLASSIFIERS
+    return _VALUES | (_BOUNDS if head.residuals else {}) | (_NAMES if len(head.outputs) > 1 else {})
+
+
+def _requested(request: pb.ModelInferRequest, offered: Mapping[str, _Output]) -> list[str]:
+    if not request.outputs:
+        wanted = _FOR_CODECS.get(tensors.content_type(request.parameters), offered)
+        return [name for name in wanted if name in offered]
+    names: list[str] = []
+    for output in request.outputs:
+        if output.name not in offered:
+            raise InputError(
+                f"there is no {quoted(output.name)}; this model gives {listed(offered)}", "outputs"
+            )
+        if output.name in names:
+            raise InputError(f"{quoted(output.name)} is asked for twice", "outputs")
+        for extension in _TRITON_EXTENSIONS:
+            if extension in output.parameters:
+                raise InputError(
+                    f"Triton's parameter {quoted(extension)} is not supported; drop it", "outputs"
+                )
+        names.append(output.name)
+    return names
+
+
+def _parameter(name: str, request: pb.ModelInferRequest) -> Any:
+    value = next((value for _, value in request.parameters[name].ListFields()), "")
+    if name == "positive":
+        return wire.label_text(value)
+    try:
+        return float(value)
+    except ValueError:
+        raise InputError(f"must be a number, such as 0.9, not {quoted(value)}", name) from None
