@@ -29,7 +29,8 @@ from benchmarks.load import Call
 from benchmarks.processes import authorization, free_port, neurond_server, running
 from benchmarks.shapes import SHAPES
 from benchmarks.trainers import sklearn_classifier
-from neurond import Client, wire
+from neurond import Client
+from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 
 SHAPE, BULK_ROWS, ADULT_TARGET = SHAPES["table"], 10_000, "income"

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from neurond.addresses import is_loopback
+from neurond.protocol.addresses import is_loopback
 
 NEUROND = [sys.executable, "-m", "neurond"]
 

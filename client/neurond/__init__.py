@@ -18,8 +18,8 @@ from neurond.errors import (
 )
 
 if TYPE_CHECKING:
-    from neurond._async import AsyncClient
-    from neurond._client import Client
+    from neurond._client.asynchronous import AsyncClient
+    from neurond._client.client import Client
 
 __all__ = [
     "AccessError",
@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 # gRPC and NumPy take longer to import than `neurond --help` should take in all.
-_LAZY = {"AsyncClient": "neurond._async", "Client": "neurond._client"}
+_LAZY = {"AsyncClient": "neurond._client.asynchronous", "Client": "neurond._client.client"}
 
 if not TYPE_CHECKING:  # or a type checker would take any misspelt name for one of these
 

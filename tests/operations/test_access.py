@@ -82,7 +82,7 @@ def test_a_stranger_is_refused_before_its_request_is_read(exposed):
 
 
 def test_a_token_goes_unencrypted_to_another_machine_only_when_told(exposed, monkeypatch):
-    monkeypatch.setattr("neurond._connection.is_loopback", lambda _: False)
+    monkeypatch.setattr("neurond._transport.connection.is_loopback", lambda _: False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with pytest.raises(AccessError, match="unencrypted"):
         Client(exposed.address, token=exposed.admin)

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from neurond import Client, DamagedError, NeurondError
-from neurond.files import sync
+from neurond.protocol.files import sync
 from neurond_server.store import Store
 from operations.faults.damage import HARMS, cut, flip
 from operations.helpers import PENGUINS, X, Y, catalogue_of, constant, execute, neurond

@@ -18,7 +18,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
 from neurond import InvalidInputError, LimitError
-from neurond import wire as packing
+from neurond.protocol import wire as packing
 from neurond.v1 import service_pb2 as pb
 from nn_core.model import file as modelfile
 from operations.helpers import ROOT

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from neurond import InvalidInputError, _connection
+from neurond import InvalidInputError
+from neurond._transport import connection as _connection
 from neurond.v1 import service_pb2 as pb
 from neurond.v1 import service_pb2_grpc
 from neurond.v1.service_pb2_grpc import NetworkServiceStub

@@ -10,7 +10,7 @@ import grpc
 import pytest
 
 from neurond import AccessError, Client, UnavailableError
-from neurond.server_records import recorded
+from neurond.protocol.server_records import recorded
 from operations.helpers import neurond
 from servers import Daemon
 

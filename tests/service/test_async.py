@@ -10,9 +10,9 @@ import pytest
 
 import neurond
 from neurond import AsyncClient, Client
-from neurond._async import AsyncLearning, AsyncTrainingJob
-from neurond._job import TrainingJob
-from neurond._learning import Learning
+from neurond._client.asynchronous import AsyncLearning, AsyncTrainingJob
+from neurond._client.job import TrainingJob
+from neurond._client.learning import Learning
 from samples import BITS, ENDLESS, XOR, constant
 from servers import wait_for
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neurond._requests import settings_message
-from neurond._tables import _Columns, pieces_of
+from neurond._inputs.requests import settings_message
+from neurond._inputs.tables import _Columns, pieces_of
 from samples import BITS, TINY, constant, customers
 
 CELLS = st.one_of(

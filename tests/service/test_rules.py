@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from neurond import InvalidInputError, NotFoundError, PreconditionError, wire
+from neurond import InvalidInputError, NotFoundError, PreconditionError
+from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from samples import (
     BITS,

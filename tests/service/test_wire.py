@@ -19,8 +19,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from grpc_status import rpc_status
 
 import nn_core.training.settings
-from neurond import results, wire
+from neurond import results
 from neurond.cli.training import train
+from neurond.protocol import wire
 from neurond.settings import Settings
 from neurond.v1 import resources_pb2, training_pb2
 from neurond.v1 import service_pb2 as pb

@@ -10,12 +10,12 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer import Option
 
-from neurond._frames import Columns, distinct
-from neurond._text import counted, label_text, table
 from neurond.cli import summaries
 from neurond.cli.output import inert, say, show, show_json
 from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in
 from neurond.results import Classifications, Predictions
+from neurond.results.tabular import Columns, distinct
+from neurond.results.text import counted, label_text, table
 
 app = typer.Typer()
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from neurond._text import counted, table
 from neurond.cli.following import report_row
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server, connect
 from neurond.results import Progress
+from neurond.results.text import counted, table
 
 app = typer.Typer()
 

@@ -6,14 +6,14 @@ import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from neurond._progress import bar, progress_bar
-from neurond._text import counted
+from neurond._client.progress import bar, progress_bar
 from neurond.cli import summaries
 from neurond.cli.output import say
 from neurond.results import Progress, Reading
+from neurond.results.text import counted
 
 if TYPE_CHECKING:
-    from neurond._job import TrainingJob
+    from neurond._client.job import TrainingJob
 
 _LINE_SECONDS = 2.0
 

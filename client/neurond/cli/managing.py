@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from neurond._text import counted, table
 from neurond.cli import summaries
 from neurond.cli.guards import STDOUT, Yes, confirm, file_out
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Name, Reference, Server, connect, file_in, network_names
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Network, Publication
+from neurond.results.text import counted, table
 
 app = typer.Typer()
 

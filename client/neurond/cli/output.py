@@ -7,7 +7,7 @@ import sys
 from datetime import datetime
 from typing import Any
 
-from neurond._text import printable
+from neurond.results.text import printable
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
 

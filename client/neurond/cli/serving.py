@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from neurond._local import server_module
-from neurond._routing import is_named_by
-from neurond.addresses import DEFAULT_ADDRESS, store_folder
+from neurond._transport.local import server_module
+from neurond._transport.routing import is_named_by
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, pairs
 from neurond.errors import NeurondError, invalid
-from neurond.server_records import running_servers
+from neurond.protocol.addresses import DEFAULT_ADDRESS, store_folder
+from neurond.protocol.server_records import running_servers
 
 app = typer.Typer()
 
@@ -155,7 +155,7 @@ def _running_token(home: Path, role: str, server: str | None) -> str | None:
 @app.command()
 def health(server: Server = None, as_json: Json = False) -> None:
     """Exit with 0 if the server is ready. With none named, ask at NEUROND_HEALTH or the default address."""
-    from neurond._connection import connect, tls_files
+    from neurond._transport.connection import connect, tls_files
 
     named = server or os.environ.get("NEUROND_SERVER")
     probe = None if named else os.environ.get("NEUROND_HEALTH")

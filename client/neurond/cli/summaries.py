@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from neurond._text import METRICS, STOPS, cell, counted, table
 from neurond.cli.output import fields
 from neurond.results import ColumnUse, Job, Network, Publication, Scores, Training, Version
+from neurond.results.text import METRICS, STOPS, cell, counted, table
 
 _MOST_COLUMNS = 60
 _MOST_CONFUSED = 20

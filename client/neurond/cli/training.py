@@ -13,16 +13,16 @@ import typer
 from typer import Argument, Option
 
 import neurond
-from neurond._text import counted, table
 from neurond.cli import options, summaries
 from neurond.cli.following import follow
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import File, Json, Name, Server, Targets, connect, file_in
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
+from neurond.results.text import counted, table
 
 if TYPE_CHECKING:
-    from neurond._job import TrainingJob
+    from neurond._client.job import TrainingJob
 
 app = typer.Typer()
 

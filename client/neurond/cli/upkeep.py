@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from neurond._text import counted
 from neurond.cli.guards import STDOUT, Yes, confirm, file_out
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect, file_in
 from neurond.results import StoreCheck, StoreContents
+from neurond.results.text import counted
 
 app = typer.Typer()
 

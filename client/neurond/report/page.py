@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from neurond._text import METRICS, STOPS, cell, counted, label_text, printable
 from neurond.report import canvas, charts, plane, regions
 from neurond.report.subject import Subject, alike
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
+from neurond.results.text import METRICS, STOPS, cell, counted, label_text, printable
 
 _MOST_CONFUSED = 30  # classes, above which a matrix gives way to a list of mistakes
 _MINUS = "\N{MINUS SIGN}"

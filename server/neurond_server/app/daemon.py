@@ -13,10 +13,10 @@ from pathlib import Path
 
 import grpc
 
-from neurond import certificates
-from neurond.addresses import is_loopback, split_address
 from neurond.errors import InvalidInputError
-from neurond.server_records import recorded
+from neurond.protocol import certificates
+from neurond.protocol.addresses import is_loopback, split_address
+from neurond.protocol.server_records import recorded
 from neurond_server.app.metrics import Metrics
 from neurond_server.app.server import Server
 from neurond_server.common import extras, logs

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import prometheus_client as prometheus
 
-from neurond.addresses import split_address
+from neurond.protocol.addresses import split_address
 from neurond.v1.resources_pb2 import Failure
 from neurond_server.app.server import Server
 from neurond_server.common.errors import Reason, ServiceError, as_status

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from neurond.keys import fold
+from neurond.protocol.keys import fold
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.limits import LIMITS, MIB

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from neurond.addresses import store_folder
+from neurond.protocol.addresses import store_folder
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.common import logs
 from neurond_server.common.errors import Reason, ServiceError, as_failure, log

@@ -8,7 +8,7 @@ import msgspec
 from google.protobuf import json_format
 
 import nn_core
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1.resources_pb2 import ColumnUse, Version
 from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond.v1.training_pb2 import Settings, Training

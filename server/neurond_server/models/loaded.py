@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.memory import size_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1 import data_pb2, training_pb2
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 from nn_core import Classification, Model, Progress

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurond.keys import fold
+from neurond.protocol.keys import fold
 from neurond.v1.resources_pb2 import Publication, Version
 from neurond.v1.training_pb2 import Training
 from neurond_server.models.artifact import Artifact

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1 import training_pb2
 from nn_core import Scores
 from nn_core.evaluation.diagnostics import Diagnostics

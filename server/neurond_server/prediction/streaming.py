@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1.data_pb2 import Column
 from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
 from neurond_server.models.loaded import Served

@@ -11,8 +11,8 @@ import numpy as np
 from google.protobuf.struct_pb2 import Value
 from numpy.typing import NDArray
 
-from neurond import wire
-from neurond.keys import Keys
+from neurond.protocol import wire
+from neurond.protocol.keys import Keys
 from neurond.v1.data_pb2 import Column, Table
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import DamagedError, GoneError

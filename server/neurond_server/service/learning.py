@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from grpc import ServicerContext
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Publication
 from neurond.v1.training_pb2 import Settings, Training

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from grpc import ServicerContext
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond_server.common.errors import DamagedError, ServiceError, blaming
 from neurond_server.common.limits import LIMITS, MIB

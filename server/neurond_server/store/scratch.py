@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, ClassVar
 
-from neurond.files import sync
+from neurond.protocol.files import sync
 from neurond_server.common.errors import is_disk_full
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.store.storage import TEMPORARY, chunks_of

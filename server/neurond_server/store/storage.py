@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from neurond.files import rename, replacing
+from neurond.protocol.files import rename, replacing
 from neurond_server.common.limits import MIB
 
 TEMPORARY = "tmp"  # the prefix of a temporary file's name, which no blob's has

@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from neurond.keys import fold
+from neurond.protocol.keys import fold
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurond.keys import fold
+from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.formats.header import SAMPLE_ROWS, find_layout, is_blank
 from neurond_server.tables.parsing.cells import EXACT

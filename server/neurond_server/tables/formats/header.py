@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from neurond.keys import fold
+from neurond.protocol.keys import fold
 from neurond_server.tables import limits
 from neurond_server.tables.parsing import cells as rules
 from neurond_server.tables.parsing.infer import fits

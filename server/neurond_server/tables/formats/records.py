@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from neurond.keys import Keys
+from neurond.protocol.keys import Keys
 from neurond_server.tables import footprint, limits
 from neurond_server.tables.formats.delimited import read_line
 from neurond_server.tables.raw import Block, flat

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurond import wire
+from neurond.protocol import wire
 from neurond_server.models.loaded import Served
 from neurond_server.tables import Batch
 from neurond_server.transports.open_inference import inference_pb2 as pb

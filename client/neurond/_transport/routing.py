@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neurond import errors
-from neurond.addresses import SEVERAL, addresses_in, ip_of, split_address
-from neurond.server_records import ServerRecord, running_servers
+from neurond.protocol.addresses import SEVERAL, addresses_in, ip_of, split_address
+from neurond.protocol.server_records import ServerRecord, running_servers
 
 
 class Route(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from neurond import wire
-from neurond._cells import plain
+from neurond._inputs.cells import plain
 from neurond.errors import invalid
+from neurond.protocol import wire
 from neurond.v1.training_pb2 import Settings
 
 Request = TypeVar("Request", bound=Message)

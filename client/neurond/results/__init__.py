@@ -8,11 +8,11 @@ from datetime import datetime
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from neurond._frames import Columns, distinct
-from neurond._frames import Listing as Listing
-from neurond._frames import Result as Result
-from neurond._text import METRICS, cell, counted, label_text, table
-from neurond.files import output_file
+from neurond.protocol.files import output_file
+from neurond.results.tabular import Columns, distinct
+from neurond.results.tabular import Listing as Listing
+from neurond.results.tabular import Result as Result
+from neurond.results.text import METRICS, cell, counted, label_text, table
 
 if TYPE_CHECKING:
     import numpy as np

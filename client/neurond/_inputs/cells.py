@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond import wire
 from neurond.errors import invalid
-from neurond.keys import Keys
+from neurond.protocol import wire
+from neurond.protocol.keys import Keys
 
 EXACT = 2**53  # the integers that a float64 holds
 _PLAIN = {str, int, bool, type(None)}

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Concatenate, Self
 
-from neurond._bridge import Arguments, Bridge, long, opening, run, short, stream
-from neurond._client import Client
-from neurond._job import TrainingJob
-from neurond._learning import Learning
+from neurond._client.bridge import Arguments, Bridge, long, opening, run, short, stream
+from neurond._client.client import Client
+from neurond._client.job import TrainingJob
+from neurond._client.learning import Learning
 from neurond.errors import closed
 from neurond.results import Publication
 

@@ -10,12 +10,12 @@ from typing import IO, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neurond._base import Base, PathLike
-from neurond._messages import convert
-from neurond._requests import build
-from neurond._tables import FileBytes
+from neurond._client.base import Base, PathLike
+from neurond._client.messages import convert
+from neurond._inputs.requests import build
+from neurond._inputs.tables import FileBytes
 from neurond.errors import invalid
-from neurond.files import is_stream, output_file
+from neurond.protocol.files import is_stream, output_file
 from neurond.results import (
     Dataset,
     Job,

@@ -10,8 +10,8 @@ from html import escape
 from itertools import islice
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from neurond._text import cell, counted
 from neurond.errors import PreconditionError
+from neurond.results.text import cell, counted
 
 Columns: TypeAlias = dict[str, Any]  # each a list or an array
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from google.protobuf.message import Message
 
-from neurond import results, wire
+from neurond import results
+from neurond.protocol import wire
 from neurond.v1 import data_pb2, resources_pb2, training_pb2
 from neurond.v1.service_pb2 import PredictStreamResponse
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Self, TypeAlias, TypeVar
 
-from neurond._connection import connect, connect_locally, tls_files
-from neurond._tables import Pieces, can_repeat
-from neurond.addresses import store_folder
+from neurond._inputs.tables import Pieces, can_repeat
+from neurond._transport.connection import connect, connect_locally, tls_files
+from neurond.protocol.addresses import store_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Reply = TypeVar("Reply")

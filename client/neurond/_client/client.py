@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-from neurond._answering import Answering
-from neurond._managing import Managing
-from neurond._tables import can_repeat, labelled
-from neurond._training import Teaching
+from neurond._client.answering import Answering
+from neurond._client.managing import Managing
+from neurond._client.training import Teaching
+from neurond._inputs.tables import can_repeat, labelled
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
 

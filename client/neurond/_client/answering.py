@@ -7,12 +7,13 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond import _messages, wire
-from neurond._base import Base
-from neurond._cells import plain
-from neurond._requests import build
-from neurond._tables import InMemory, Pieces, labelled, pieces_of
+from neurond._client import messages as _messages
+from neurond._client.base import Base
+from neurond._inputs.cells import plain
+from neurond._inputs.requests import build
+from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
+from neurond.protocol import wire
 from neurond.results import Classifications, Evaluation, Label, Predictions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions

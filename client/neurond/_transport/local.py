@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from urllib.parse import quote
 
-from neurond import _forking
+from neurond._transport import forking as _forking
 from neurond.errors import DamagedError, NeurondError, PreconditionError
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar
 
-from neurond import _interruption
+from neurond._transport import interruption as _interruption
 
 Arguments = ParamSpec("Arguments")
 Blocking = TypeVar("Blocking", covariant=True)

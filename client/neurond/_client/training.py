@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Unpack
 
-from neurond import _interruption, wire
-from neurond._base import Base
-from neurond._cells import plain
-from neurond._job import TrainingJob
-from neurond._learning import Learning
-from neurond._messages import convert
-from neurond._requests import build, settings_message
-from neurond._tables import pieces_of
+from neurond._client.base import Base
+from neurond._client.job import TrainingJob
+from neurond._client.learning import Learning
+from neurond._client.messages import convert
+from neurond._inputs.cells import plain
+from neurond._inputs.requests import build, settings_message
+from neurond._inputs.tables import pieces_of
+from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
+from neurond.protocol import wire
 from neurond.results import Dataset, Label, Progress, TrainResult
 from neurond.settings import Settings
 from neurond.v1 import service_pb2 as pb

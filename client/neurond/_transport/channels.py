@@ -9,8 +9,9 @@ from typing import Any, cast
 
 import grpc
 
-from neurond import _forking, errors
-from neurond._routing import Route
+from neurond import errors
+from neurond._transport import forking as _forking
+from neurond._transport.routing import Route
 
 
 class _AnyChannel:

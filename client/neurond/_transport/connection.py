@@ -11,11 +11,14 @@ from typing import Any, TypeVar, cast
 
 import grpc
 
-from neurond import _forking, _interruption, certificates, errors
-from neurond._channels import ANY_CHANNEL, Channels
-from neurond._local import LocalServer
-from neurond._routing import OwnServers, Route, route_to
-from neurond.addresses import SEVERAL, addresses_in, is_loopback, target_of
+from neurond import errors
+from neurond._transport import forking as _forking
+from neurond._transport import interruption as _interruption
+from neurond._transport.channels import ANY_CHANNEL, Channels
+from neurond._transport.local import LocalServer
+from neurond._transport.routing import OwnServers, Route, route_to
+from neurond.protocol import certificates
+from neurond.protocol.addresses import SEVERAL, addresses_in, is_loopback, target_of
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 
 Reply = TypeVar("Reply")

@@ -11,9 +11,10 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 
-from neurond import _cells, wire
-from neurond._cells import Coded
+from neurond._inputs import cells as _cells
+from neurond._inputs.cells import Coded
 from neurond.errors import invalid
+from neurond.protocol import wire
 from neurond.results import Dataset
 from neurond.v1.data_pb2 import Column, Table
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond._text import label_text as label_text
 from neurond.results import Label
+from neurond.results.text import label_text as label_text
 from neurond.v1 import data_pb2
 
 # Well under the 4 MiB that gRPC clients accept by default.

@@ -1,0 +1,1 @@
+"""The client classes, and the handles that their methods return."""

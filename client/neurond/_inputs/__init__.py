@@ -1,0 +1,1 @@
+"""Turning a caller's arguments and data into messages."""

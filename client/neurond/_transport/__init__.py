@@ -1,0 +1,1 @@
+"""Reaching a server: channels, tokens, retries and local mode."""

@@ -1,0 +1,1 @@
+"""The conventions that the client and the server share, and the one code for each."""
