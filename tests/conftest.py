@@ -7,10 +7,11 @@ import pytest
 
 from neurond import Client
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
-from samples import unique_name
-from servers import Daemon
-from shared import backends
-from shared.cluster import RayCluster
+from support import backends
+from support.cluster import RayCluster
+from support.operations import plain_channel
+from support.samples import QUICK, customers, line, unique_name
+from support.servers import Daemon
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -96,3 +97,57 @@ def ray_cluster(_ray_head):
 @pytest.fixture
 def name():
     return unique_name()
+
+
+@pytest.fixture(scope="session")
+def churn(client):
+    """The name of a classifier that no test changes."""
+    return client.train(unique_name(), customers(), target="churned", **QUICK).network
+
+
+@pytest.fixture(scope="session")
+def trend(client):
+    """The name of a regressor that no test changes."""
+    return client.train(unique_name(), line(), target="y", **QUICK).network
+
+
+@pytest.fixture
+def add_version(client, tmp_path):
+    """Adds a version that answers `value` whatever it is asked."""
+
+    def add(name, value):
+        source = unique_name()
+        client.create_network(source, "1,1", weights=[([[0]], [value])])
+        client.save(source, tmp_path / source)
+        return client.load(name, tmp_path / source)
+
+    return add
+
+
+TIGHT_LIMITS = (
+    "parameters=50000 layers=4 classes=5 columns=20 message_mib=1 upload_mib=4 job_memory_mib=8 "
+    "queued_jobs=2 streams=8 cache_mib=1"
+)
+
+
+@pytest.fixture(scope="session")
+def tight(tmp_path_factory):
+    """A server with low limits and one worker, set up through the environment."""
+    settings = {"LIMIT": TIGHT_LIMITS, "WORKERS": "1", "METRICS": "127.0.0.1:0", "THREADS": "1"}
+    environment = {f"NEUROND_{name}": value for name, value in settings.items()}
+    with Daemon(tmp_path_factory.mktemp("tight") / "store", env=environment) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def caller(tight):
+    with Client(tight.address) as client:
+        yield client
+        for network in client.list_networks():  # which also ends its jobs
+            client.delete_network(network.name)
+
+
+@pytest.fixture
+def wire(tight):
+    with plain_channel(tight.address) as channel:
+        yield channel

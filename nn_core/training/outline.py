@@ -1,6 +1,6 @@
 """Describes a training before it starts, with an estimate of the memory that it will take.
 
-The factors come from measured peaks, and tests/operations/test_memory.py holds them to those.
+The factors come from measured peaks, and tests/server/jobs/test_memory.py holds them to those.
 """
 
 import sys

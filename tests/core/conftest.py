@@ -1,7 +1,7 @@
 import pytest
 
 import nn_core
-from core.helpers import BRIEF, blobs, customers, fit
+from support.core import BRIEF, blobs, customers, fit
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import nn_core
-from core.helpers import BRIEF, customers, same_weights
 from nn_core.data.columns import Categories, Kind, as_column, kind_of
+from support.core import BRIEF, customers, same_weights
 
 
 def as_lists(table):

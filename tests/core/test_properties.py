@@ -6,12 +6,12 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core import oracle
-from core.helpers import assert_close, in_float64
 from nn_core import InputError, create
 from nn_core.data.columns import Categories
 from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
 from nn_core.networks.architecture import Architecture, Layer
+from support import oracle
+from support.core import assert_close, in_float64
 
 repeatably = settings(deadline=None, derandomize=True, database=None, max_examples=60)
 

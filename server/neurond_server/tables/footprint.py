@@ -1,6 +1,6 @@
 """Estimates the memory that a training table takes, from reading it until it is encoded.
 
-The factors come from measured peaks, and tests/operations/test_memory.py holds them to those.
+The factors come from measured peaks, and tests/server/jobs/test_memory.py holds them to those.
 """
 
 import sys
