@@ -73,7 +73,7 @@ def saved(frame, path):
 def warm(tmp_path_factory):
     """A server whose one worker has loaded every library."""
     folder = tmp_path_factory.mktemp("memory")
-    options = "--workers", 1, "--threads", 2, "--checkpoint-seconds", 0.1  # a checkpoint takes memory too
+    options = "--workers", 1, "--threads", 2, "--checkpoint-seconds", 0  # a checkpoint takes memory too
     with Daemon(folder / "store", *options) as daemon, Client(daemon.address) as client:
         for name in ("small.csv", "small.parquet"):
             train(daemon, client, "small", path := saved(table(100), folder / name))

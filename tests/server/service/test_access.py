@@ -108,7 +108,7 @@ def test_logs_are_json_and_hold_neither_tokens_nor_rows(exposed):
 
 
 def test_a_crash_is_logged_without_its_text():
-    script = "from neurond_server import logs; logs.configure('info'); float('Zanzibar'.upper())"
+    script = "from neurond_server.common import logs; logs.configure('info'); float('Zanzibar'.upper())"
     entry = json.loads(subprocess.run([sys.executable, "-c", script], capture_output=True).stderr)
     assert entry["error"] == "ValueError" and "ZANZIBAR" not in str(entry)
 
