@@ -1,6 +1,6 @@
 """Files and wire rows in, typed columns out.
 
-`formats` cuts a file into blocks of raw cells, and `convert` gives cells a kind by the rules in `cells`.
+`formats` cuts a file into blocks of raw cells. `parsing` has one parser for each kind of column.
 `read_table` infers the kinds for training; a `Reader` applies them at prediction.
 """
 

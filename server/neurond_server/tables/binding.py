@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from neurond_server.tables import raw
-from neurond_server.tables.parsing.infer import vector_width
+from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Block, Cells
 from neurond_server.tables.schema import Field, Schema, match
 from nn_core.data.columns import UNNAMED, Kind

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from neurond_server.tables.parsing.cells import EXACT
 from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
+
+EXACT = 2**53  # float64 holds every integer below this
 
 # A typed array, dictionary-coded text, or JSON values. Text from a file stays in an Arrow array.
 Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray
@@ -76,6 +77,17 @@ def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT:
         return str(int(cell))  # the id 7 arrives as 7.0 from JSON, or beside a gap
     return cell if isinstance(cell, str) else "" if cell is None or cell != cell else json.dumps(cell)
+
+
+def strings(cells: Cells) -> list[str]:
+    """The cells that are text, mostly without repeats."""
+    if isinstance(cells, np.ndarray):
+        return []
+    return [
+        cell
+        for cell in (cells if isinstance(cells, list) else distinct(cells).levels)
+        if isinstance(cell, str)
+    ]
 
 
 def distinct(cells: Cells) -> Categories:

@@ -15,7 +15,8 @@ from neurond_server.tables.formats.detect import Source, read_blocks
 from neurond_server.tables.gather import Gatherer
 from neurond_server.tables.parsing.convert import convert
 from neurond_server.tables.parsing.evidence import Evidence
-from neurond_server.tables.parsing.infer import fits, infer, vector_width
+from neurond_server.tables.parsing.infer import fits, infer
+from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Block, Cells
 from neurond_server.tables.schema import Field, Notation, Schema, find, match
 from nn_core.data.columns import UNNAMED, Categories, Column, Kind

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.formats.header import SAMPLE_ROWS, find_layout, is_blank
-from neurond_server.tables.parsing.cells import EXACT
-from neurond_server.tables.raw import Block, Cells
+from neurond_server.tables.raw import EXACT, Block, Cells
 from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError, listed, quoted
 

@@ -1,21 +1,11 @@
 """Decide whether a source writes decimal commas or points, and the day or the month first."""
 
-from collections.abc import Iterable
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from neurond_server.tables import raw
 from neurond_server.tables.parsing import cells as rules
+from neurond_server.tables.parsing.convert import PARSERS
+from neurond_server.tables.parsing.parser import REFUSALS
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Kind
-
-_CHOICES = {
-    Kind.NUMBER: (rules.read_number, (Notation.POINT, Notation.COMMA)),
-    Kind.DATE: (rules.read_date, (Notation.DAY_FIRST, Notation.MONTH_FIRST)),
-}
 
 
 class Evidence:
@@ -38,19 +28,20 @@ class Evidence:
         return any(name not in self._settled for name in self._doubts)
 
     def observe(self, field: Field, cells: Cells) -> None:
-        if field.kind not in _CHOICES or field.name in self._settled:
+        if field.kind is Kind.IGNORED or field.name in self._settled:
             return
-        read, choices = _CHOICES[field.kind]
-        for cell in _witnesses(cells, field.kind):
-            text = cell.strip().removesuffix(field.unit).rstrip()
-            first, second = (read(text, notation) for notation in choices)
+        choices = PARSERS[field.kind].notations
+        for text in PARSERS[field.kind].witnesses(cells):
+            if rules.is_missing(text):
+                continue
+            first, second = (_reading(text, field, notation) for notation in choices)
             if (first is None) != (second is None):
                 self._settled[field.name] = notation = choices[first is None]
                 self._shown[notation].add(field.name)
                 return
             if first != second:
                 self._doubts[field.name] = text
-            elif first is None and not rules.is_missing(text):
+            elif first is None:
                 return  # not of this kind, so no witness
 
     def forget(self, name: str) -> None:
@@ -69,9 +60,7 @@ class Evidence:
 
     def of_siblings(self, kind: Kind) -> Notation | None:
         """The notation that the columns of a kind agree on."""
-        if kind not in _CHOICES:
-            return None
-        shown = [notation for notation in _CHOICES[kind][1] if self._shown[notation]]
+        shown = [notation for notation in PARSERS[kind].notations if self._shown[notation]]
         return shown[0] if len(shown) == 1 else None
 
     def _by_custom(self, field: Field, cell: str) -> Notation | None:
@@ -88,15 +77,8 @@ class Evidence:
         return field.notation or (None if continental else Notation.POINT)
 
 
-def _witnesses(cells: Cells, kind: Kind) -> Iterable[str]:
-    """The cells that might show a notation."""
-    if isinstance(cells, np.ndarray):
-        return ()
-    if kind is Kind.NUMBER and isinstance(cells, pa.Array):
-        _, data = raw.characters(cells)
-        if b"." not in data and b"," not in data:
-            return ()
-        marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
-        return (cell.as_py() for cell in marked[:1000])
-    levels = cells if isinstance(cells, list) else raw.distinct(cells).levels
-    return (cell for cell in levels if isinstance(cell, str) and not rules.starts_like_iso(cell))
+def _reading(cell: str, field: Field, notation: Notation) -> object:
+    try:
+        return PARSERS[field.kind](cell, field, notation)
+    except REFUSALS:
+        return None

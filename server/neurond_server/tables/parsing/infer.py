@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from neurond_server.tables.parsing import cells as rules
-from neurond_server.tables.parsing.convert import PARSERS, REFUSALS
+from neurond_server.tables.parsing.booleans import BOOLEAN_WORDS
+from neurond_server.tables.parsing.convert import PARSERS
+from neurond_server.tables.raw import EXACT
 from neurond_server.tables.schema import Field
 from nn_core.data.columns import Categories, Column, Kind, Label
 
@@ -31,40 +32,24 @@ def infer(field: Field, cells: Column, from_text: bool) -> Field:
 
 def fits(field: Field, cell: object) -> bool:
     """Whether a cell has a reading of the field's kind, in any notation."""
-    try:
-        if field.kind is Kind.NUMBER:
-            rules.number(cell, None, field.unit)  # inf is a number here, and an error later
-        else:
-            PARSERS[field.kind](cell, field, None)
-    except REFUSALS as refusal:
-        return isinstance(refusal, rules.AmbiguousError)
-    return True
-
-
-def vector_width(cells: Sequence[object]) -> int | None:
-    """The length of the first cell that is present, if that is a vector."""
-    first = next((cell for cell in cells if not rules.is_missing(cell)), None)
-    with suppress(*REFUSALS):
-        return len(rules.vector(first) or ()) or None
-    return None
+    return PARSERS[field.kind].fits(cell, field)
 
 
 def has_long_integers(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > rules.EXACT
+    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > EXACT
 
 
 def _array_kind(array: NDArray[Any]) -> tuple[Kind, str]:
     if array.ndim == 2:
         return Kind.VECTOR, ""
-    match array.dtype.kind:
-        case "b":
-            return Kind.BOOLEAN, ""
-        case "M":
-            return Kind.DATE, ""
-        case "m":
-            outside_day = (array < np.timedelta64(0, "D")) | (array >= np.timedelta64(1, "D"))
-            return (Kind.NUMBER, "seconds") if outside_day.any() else (Kind.TIME, "")
-    return (Kind.CATEGORY, "codes") if has_long_integers(array) else (Kind.NUMBER, "")
+    if has_long_integers(array):
+        return Kind.CATEGORY, "codes"
+    if (
+        array.dtype.kind == "m"
+        and ((array < np.timedelta64(0, "D")) | (array >= np.timedelta64(1, "D"))).any()
+    ):
+        return Kind.NUMBER, "seconds"
+    return next(kind for kind, parser in PARSERS.items() if array.dtype.kind in parser.arrays), ""
 
 
 def _level_kind(field: Field, cells: Categories, from_text: bool) -> tuple[Kind, str]:
@@ -79,17 +64,15 @@ def _level_kind(field: Field, cells: Categories, from_text: bool) -> tuple[Kind,
             if any(str(level).strip() for level in cells.levels)
             else (Kind.NUMBER, "")
         )
-    if all(str(level).strip().lower() in rules.BOOLEAN_WORDS for level in levels):
+    if all(str(level).strip().lower() in BOOLEAN_WORDS for level in levels):
         return Kind.BOOLEAN, ""
     if any(map(rules.is_code, levels)) and not any(map(_has_fraction, levels)):
         return Kind.CATEGORY, "codes"
     if field.label and not from_text and all(isinstance(level, str) and _is_whole(level) for level in levels):
         return Kind.CATEGORY, "labels"
     sample = present[:: len(present) // _SAMPLE + 1]
-    for kind in (Kind.NUMBER, Kind.DATE, Kind.TIME, Kind.VECTOR):
-        if _mostly(replace(field, kind=kind), sample):
-            return kind, ""
-    return Kind.CATEGORY, "text"
+    kind = next((kind for kind in PARSERS if _mostly(replace(field, kind=kind), sample)), Kind.CATEGORY)
+    return kind, "text" if kind is Kind.CATEGORY else ""
 
 
 def _mostly(field: Field, levels: list[tuple[Label, int]]) -> bool:
