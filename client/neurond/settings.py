@@ -1,7 +1,7 @@
 """The keyword arguments that say how to train. proto/neurond/v1/training.proto documents each."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from neurond.results import Label
 
@@ -53,3 +53,15 @@ class Settings(TypedDict, total=False):
     hidden: Sequence[int]
     embeddings: bool
     sparsity: float
+
+
+class TrainOptions(Settings, total=False):
+    """The keyword arguments of `train` and `tune`: the settings, and these, which are never inherited."""
+
+    weights: Any  # one for each row
+    validation_inputs: Any  # rows to validate on, in place of held-out ones
+    validation_targets: Any
+    fresh: bool  # start a plain network from new weights
+    warm_start: bool  # start an automatic network from its live weights
+    forget: bool  # inherit no settings
+    request_id: str  # a second call with the same one rejoins the first one's job

@@ -15,18 +15,8 @@ from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
 from neurond.protocol import wire
 from neurond.results import Dataset, Label, Progress, TrainResult
-from neurond.settings import Settings
+from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
-
-
-class TrainOptions(Settings, total=False):
-    weights: Any  # one for each row
-    validation_inputs: Any  # rows to validate on, in place of held-out ones
-    validation_targets: Any
-    fresh: bool  # start a plain network over
-    warm_start: bool  # train an automatic network on
-    forget: bool  # inherit no settings
-    request_id: str  # a second call with the same one rejoins the first one's job
 
 
 class Teaching(Base):

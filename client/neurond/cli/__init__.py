@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from neurond.cli import answering, demo, managing, reporting, serving, training, upkeep
+from neurond.cli.help import GroupedCommands
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server
 from neurond.errors import NeurondError
@@ -22,7 +23,9 @@ _RENAMED = {
     "validation_inputs": "--validation",
 }
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=GroupedCommands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 for module in (training, answering, reporting, managing, upkeep, serving, demo):
     app.add_typer(module.app)
 

@@ -1,60 +1,165 @@
-"""The options that train, tune and learn share, and the settings that they stand for."""
+"""The options of train, tune and learn, each declared once.
 
-from collections.abc import Mapping
+To add one, add an entry to `_OPTIONS`. If it is named like a key of `TrainOptions`, its value goes to the
+client as it is. Otherwise `train_options` converts it.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Option
 
-from neurond.cli.shared import pairs
+from neurond.cli.shared import TARGETS_HELP, pairs
 from neurond.errors import invalid
-from neurond.settings import Settings
+from neurond.settings import TrainOptions
 
-Target = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="The column to predict. Repeat for several numbers.")
-]
-Loss = Annotated[str | None, Option(metavar="NAME", help="squared_error, cross_entropy or huber.")]
-Optimizer = Annotated[str | None, Option(metavar="NAME", help="adamw or sgd.")]
-Rate = Annotated[
-    float | None, Option("--learning-rate", "--rate", help="Default: 0.001 for adamw, 0.01 for sgd.")
-]
-Momentum = Annotated[float | None, Option(help="SGD's momentum, or AdamW's first beta.")]
-BatchSize = Annotated[int | None, Option(help="Rows per step: 1 is per row, 0 the full batch.")]
-Task = Annotated[str | None, Option(metavar="NAME", help="classification or regression. Default: inferred.")]
-Kinds = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=KIND", help="Read a column as a number, boolean, category, date, time or vector."),
-]
-Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out.")]
-WeightColumn = Annotated[str | None, Option(metavar="COLUMN", help="Holds each row's weight.")]
-ClassWeights = Annotated[list[str] | None, Option(metavar="LABEL=WEIGHT", help="Weight one class's rows.")]
-Balance = Annotated[bool | None, Option(help="Make every class count the same in all.")]
-Validation = Annotated[str | None, Option(metavar="FILE", help="Validate on this file's rows.")]
-ValidationTargets = Annotated[str | None, Option(metavar="FILE", help="Their targets, if apart.")]
-ValidationFraction = Annotated[float | None, Option(help="The share of rows to hold out.")]
-GroupColumn = Annotated[str | None, Option(metavar="COLUMN", help="Hold out whole groups of rows.")]
-TimeColumn = Annotated[str | None, Option(metavar="COLUMN", help="Hold out the latest rows.")]
-Seed = Annotated[int | None, Option(help="Seeds every random choice.")]
-Forget = Annotated[bool, Option("--forget", help="Inherit no settings from the live version.")]
-Hidden = Annotated[str | None, Option(metavar="SIZES", help="Automatic: hidden layers, such as 256,128.")]
-Detach = Annotated[bool, Option("--detach", help="Print the job's id and leave it running on the server.")]
-TimeLimit = Annotated[str | None, Option(metavar="TIME", help="Stop in this time, such as 90s, 10m or 1h.")]
+_TRAIN, _TUNE = ("train",), ("tune",)
+_TRAIN_TUNE, _TRAIN_LEARN = ("train", "tune"), ("train", "learn")
+_ALL = ("train", "tune", "learn")
 
 
-def settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a command's values that are named as settings are."""
-    return {name: value for name, value in given.items() if name in Settings.__annotations__}
+@dataclass(frozen=True)
+class _Option:
+    name: str
+    kind: Any
+    commands: tuple[str, ...]
+    help: str
+    metavar: str | None = None
+    spellings: tuple[str, ...] = ()  # by default the name with dashes, and for a bool its --no- form too
+
+    def parameter(self, heading: str) -> inspect.Parameter:
+        option = Option(*self.spellings, help=self.help, metavar=self.metavar, rich_help_panel=heading)
+        annotation = Annotated[self.kind | None, option]  # type: ignore[name-defined]
+        return inspect.Parameter(
+            self.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
 
 
-def training_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    return settings(given) | {
+def _switch(name: str, commands: tuple[str, ...], meaning: str) -> _Option:
+    """An option that takes no value, and has no --no- form."""
+    return _Option(name, bool, commands, meaning, spellings=("--" + name.replace("_", "-"),))
+
+
+# fmt: off
+_OPTIONS = {
+    "Everyday options": [
+        _Option("target", list[str], _ALL,
+                "The column to predict. Repeat it to predict several numbers.", "COLUMN"),
+        _Option("ignore", list[str], _TRAIN_TUNE, "Leave a column out. May be repeated.", "COLUMN"),
+        _Option("column", list[str], _TRAIN_TUNE,
+                "Read a column as a number, boolean, category, date, time or vector.", "NAME=KIND"),
+        _Option("task", str, _TRAIN_TUNE,
+                "classification or regression. Default: inferred from the target.", "NAME"),
+        _Option("time_limit", str, _TRAIN_TUNE, "Finish within this time, such as 90s, 10m or 1h.", "TIME"),
+        _Option("trials", int, _TUNE, "Stop after trying this many sets of settings."),
+        _Option("seed", int, _TRAIN_TUNE, "The seed for every random choice."),
+        _switch("detach", _TRAIN_TUNE, "Print the job's id and leave it running on the server."),
+    ],
+    "Targets and row weights": [
+        _Option("targets", str, _TRAIN_TUNE, TARGETS_HELP, "FILE"),
+        _Option("weight_column", str, _TRAIN_TUNE, "The column that holds each row's weight.", "COLUMN"),
+        _Option("class_weight", list[str], _TRAIN_TUNE, "Weight the rows of one class.", "LABEL=WEIGHT"),
+        _Option("balance_classes", bool, _TRAIN_TUNE, "Give every class the same total weight."),
+    ],
+    "Rows held out for validation": [
+        _Option("group_column", str, _TRAIN_TUNE,
+                "Hold out whole groups of rows, such as customers.", "COLUMN"),
+        _Option("time_column", str, _TRAIN_TUNE, "Hold out the latest rows, by this column.", "COLUMN"),
+        _Option("validation_fraction", float, _TRAIN_TUNE, "The share of rows to hold out."),
+        _Option("validation", str, _TRAIN_TUNE, "Validate on this file's rows.", "FILE"),
+        _Option("validation_targets", str, _TRAIN_TUNE,
+                "A second file that holds the targets for --validation.", "FILE"),
+    ],
+    "Retraining": [
+        _switch("forget", _TRAIN_TUNE, "Inherit no settings from the live version."),
+        _switch("warm_start", _TRAIN, "Start an automatic network from its live weights."),
+        _switch("fresh", _TRAIN, "Start a plain network from new weights."),
+    ],
+    "The shape of an automatic network": [
+        _Option("members", int, _TRAIN, "How many MLPs to train and average."),
+        _Option("hidden", str, _TRAIN_TUNE, "The sizes of the hidden layers, such as 256,128.", "SIZES"),
+        _Option("embeddings", bool, _TRAIN, "Whether numeric columns get learned embeddings."),
+        _Option("sparsity", float, _TRAIN, "The strength of the penalty that drops unhelpful columns."),
+    ],
+    "When to stop": [
+        _Option("epochs", int, _TRAIN, "Stop after this many passes over the rows."),
+        _Option("max_rows", int, _TRAIN, "Stop after training on this many rows."),
+        _Option("patience", int, _TRAIN, "Stop after this many epochs with no better validation loss."),
+        _Option("target_error", float, _TRAIN, "Stop when an epoch's mean error is this low."),
+        _Option("streak", int, _TRAIN, "Stop when the rolling accuracy has been 100% for this many rows."),
+        _Option("window", int, _TRAIN, "How many rows the rolling accuracy covers. Default: 100."),
+        _Option("restarts", int, _TRAIN,
+                "How often to start again if --target-error or --streak is not reached. Default: 10."),
+    ],
+    "Loss and optimizer": [
+        _Option("loss", str, _TRAIN_LEARN, "squared_error, cross_entropy or huber.", "NAME"),
+        _Option("huber_delta", float, _TRAIN, "The error above which Huber's loss is linear."),
+        _Option("optimizer", str, _TRAIN_LEARN, "adamw or sgd.", "NAME"),
+        _Option("learning_rate", float, _TRAIN_LEARN, "Default: 0.001 for adamw, 0.01 for sgd.",
+                spellings=("--learning-rate", "--rate")),
+        _Option("momentum", float, _TRAIN_LEARN, "SGD's momentum, or AdamW's first beta."),
+        _Option("beta2", float, _TRAIN, "AdamW's second beta."),
+        _Option("schedule", str, _TRAIN,
+                "How the learning rate falls: constant, cosine, linear or exponential.", "NAME"),
+        _Option("warmup", float, _TRAIN, "The share of the run over which the learning rate first rises."),
+        _Option("batch_size", int, _TRAIN_LEARN, "Rows in each step. 0 means all of them."),
+        _Option("order", str, _TRAIN, "The order of the rows: shuffle, sequential or random.", "NAME"),
+        _Option("bfloat16", bool, _TRAIN, "Multiply in lower precision, which is faster on some CPUs."),
+    ],
+    "Regularization": [
+        _Option("weight_decay", float, _TRAIN, "Decoupled weight decay."),
+        _Option("l1", float, _TRAIN, "The L1 penalty on the weights."),
+        _Option("l2", float, _TRAIN, "The L2 penalty on the weights."),
+        _Option("dropout", float, _TRAIN, "The share of hidden outputs to drop."),
+        _Option("clip_norm", float, _TRAIN, "Clip each step's gradient to this norm."),
+        _Option("averaging", float, _TRAIN, "Keep a moving average of the weights over this many epochs."),
+    ],
+    "Progress": [
+        _Option("report_epochs", int, _TRAIN, "Print progress every this many epochs."),
+        _Option("report_rows", int, _TRAIN, "Print progress every this many rows."),
+    ],
+}
+# fmt: on
+
+
+def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that list its name. It receives them in its `**given`, None if left out.
+
+    Typer reads a command's options from its signature, so they are added there: after its arguments, and
+    before its own keyword-only options.
+    """
+    own = inspect.signature(command).parameters.values()
+    parameters = [
+        *(each for each in own if each.kind is each.POSITIONAL_OR_KEYWORD),
+        *(
+            option.parameter(heading)
+            for heading, options in _OPTIONS.items()
+            for option in options
+            if command.__name__ in option.commands
+        ),
+        *(each for each in own if each.kind is each.KEYWORD_ONLY),
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+def client_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the client takes under the same name."""
+    return {name: value for name, value in given.items() if name in TrainOptions.__annotations__}
+
+
+def train_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of train or tune, as the client's keyword arguments."""
+    return client_keywords(given) | {
         "columns": pairs("--column", given["column"], str.lower)
         | dict.fromkeys(given["ignore"] or (), "ignored"),
         "class_weights": pairs("--class-weight", given["class_weight"], float),
         "time_limit": _seconds(given["time_limit"]) if given["time_limit"] else None,
         "hidden": _sizes(given["hidden"]) if given["hidden"] else None,
         "validation_inputs": given["validation"],
-        "validation_targets": given["validation_targets"],
-        "forget": given["forget"],
     }
 
 

@@ -44,9 +44,8 @@ Reference = Annotated[
     ),
 ]
 File = Annotated[str, Argument(metavar="FILE", help="CSV, Parquet, JSON, xlsx, npy or npz; or - for stdin.")]
-Targets = Annotated[
-    str | None, Option(metavar="FILE", help="A second file that holds the targets, row for row.")
-]
+TARGETS_HELP = "A second file that holds the targets, row for row."
+Targets = Annotated[str | None, Option(metavar="FILE", help=TARGETS_HELP)]
 Server = Annotated[
     str | None, Option(metavar="HOST:PORT", help="The server to use.  [env var: NEUROND_SERVER]")
 ]
