@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from neurond._transport import forking as _forking
 from neurond.errors import DamagedError, NeurondError, PreconditionError
+from neurond.protocol.server_options import ServerOptions
 
 
 def server_module(name: str) -> ModuleType:
@@ -36,7 +37,7 @@ class LocalServer:
         self.token = "" if self._socket else secrets.token_hex(24)
         tokens = server_module("service.access").Tokens(self.token, self.token) if self.token else None
         try:
-            self._server = module.Server(home, local=True, tokens=tokens)
+            self._server = module.Server(ServerOptions(home=home), local=True, tokens=tokens)
         except BaseException as error:
             self._remove_socket()
             if isinstance(error, errors.DamagedError):
@@ -47,9 +48,9 @@ class LocalServer:
         _forking.busy.add(self)
         if self._socket:
             self.address = f"unix:{quote(str(self._socket))}"
-            self._server.listen(self.address)
+            self._server.grpc.listen(self.address)
         else:
-            self.address = f"127.0.0.1:{self._server.listen('127.0.0.1:0')}"
+            self.address = f"127.0.0.1:{self._server.grpc.listen('127.0.0.1:0')}"
         self._server.start()
 
     def stop(self) -> None:

@@ -1,8 +1,10 @@
 """Commands for whoever runs a server."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import MISSING, fields
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,22 +13,51 @@ from typer import Option
 
 from neurond._transport.local import server_module
 from neurond._transport.routing import is_named_by
+from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, pairs
 from neurond.errors import NeurondError, invalid
 from neurond.protocol.addresses import DEFAULT_ADDRESS, store_folder
+from neurond.protocol.server_options import HEADINGS, ServerOptions
 from neurond.protocol.server_records import running_servers
 
 app = typer.Typer()
 
 
-def _option(name: str, meaning: str, **more: Any) -> Any:
-    return Option(envvar=f"NEUROND_{name.upper()}", help=meaning, **more)
+_FIELDS = {each.name: each for each in fields(ServerOptions)}
 
 
-Home = Annotated[Path | None, _option("home", "The store's folder. Default: the user's data folder.")]
-Database = _option("database", "A shared store's PostgreSQL database.", metavar="URL")
-Blobs = _option("blobs", "A shared store's bucket, as in s3://BUCKET/PREFIX.", metavar="URL")
+def _option(name: str, *, grouped: bool = False) -> Any:
+    """The flag and the variable for a field of ServerOptions."""
+    about = _FIELDS[name].metadata
+    return Option(
+        f"--{name.replace('_', '-')}",
+        envvar=f"NEUROND_{name.upper()}",
+        help=about["help"],
+        rich_help_panel=about["heading"] if grouped else None,
+        **about["parsing"],
+    )
+
+
+def _taking_server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a parameter for each field of ServerOptions. Typer reads them from its signature."""
+    typed_as = {"home": Path | None, "limit": list[str] | None}
+    parameters = [
+        Parameter(
+            each.name,
+            Parameter.KEYWORD_ONLY,
+            default=None if each.default is MISSING else each.default,
+            annotation=Annotated[typed_as.get(each.name, each.type), _option(each.name, grouped=True)],
+        )
+        for each in sorted(_FIELDS.values(), key=lambda each: HEADINGS.index(each.metadata["heading"]))
+    ]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+Home = Annotated[Path | None, _option("home")]
+Database, Blobs = _option("database"), _option("blobs")
 
 
 @contextmanager
@@ -38,76 +69,13 @@ def _server_errors() -> Iterator[None]:
         raise NeurondError(str(error), field=error.field) from None
 
 
-@app.command()
-def serve(
-    context: typer.Context,
-    listen: Annotated[
-        str, _option("listen", "The address to serve on.", metavar="HOST:PORT")
-    ] = DEFAULT_ADDRESS,
-    home: Home = None,
-    database: Annotated[str | None, Database] = None,
-    blobs: Annotated[str | None, Blobs] = None,
-    disk_cache_mib: Annotated[
-        int, _option("disk_cache_mib", "Room in the home folder for a shared store's blobs.", min=0)
-    ] = 10_240,
-    ray: Annotated[str | None, _option("ray", "Run jobs on this Ray cluster.", metavar="ADDRESS")] = None,
-    workers: Annotated[int, _option("workers", "Jobs that may run at once.", min=0)] = 2,
-    threads: Annotated[
-        int | None, _option("threads", "Threads for each job. Default: the cores allowed; on Ray, 1.", min=1)
-    ] = None,
-    admin_token: Annotated[
-        str | None, _option("admin_token", "Opens every call. Default: generated.")
-    ] = None,
-    predict_token: Annotated[
-        str | None, _option("predict_token", "Opens only predicting and classifying.")
-    ] = None,
-    no_token: Annotated[
-        bool,
-        Option("--no-token", envvar="NEUROND_NO_TOKEN", help="Let in every local account. Loopback only."),
-    ] = False,
-    tls_cert: Annotated[Path | None, _option("tls_cert", "Serve TLS with this certificate chain.")] = None,
-    tls_key: Annotated[Path | None, _option("tls_key", "The certificate's private key.")] = None,
-    tls_client_ca: Annotated[
-        Path | None, _option("tls_client_ca", "Require client certificates signed by this.")
-    ] = None,
-    self_signed: Annotated[
-        list[str] | None,
-        _option("self_signed", "Serve TLS with a certificate made for this name or IP.", metavar="HOST"),
-    ] = None,
-    health: Annotated[
-        str | None, _option("health", "Also answer health checks here, without TLS.", metavar="HOST:PORT")
-    ] = None,
-    metrics: Annotated[
-        str | None, _option("metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")
-    ] = None,
-    limit: Annotated[
-        list[str] | None, _option("limit", "Change a limit, as in streams=500.", metavar="NAME=N")
-    ] = None,
-    checkpoint_seconds: Annotated[
-        float, _option("checkpoint_seconds", "Time between a job's checkpoints.", min=0)
-    ] = 10,
-    lease_seconds: Annotated[
-        float, _option("lease_seconds", "Time until another server takes over a dead one's jobs.", min=1)
-    ] = 10,
-    dataset_hours: Annotated[
-        float, _option("dataset_hours", "How long uploads are kept after their last training.", min=0.01)
-    ] = 168,
-    drain_seconds: Annotated[
-        float, _option("drain_seconds", "Time that calls get to end on stopping.", min=0)
-    ] = 5,
-    log_level: Annotated[str, _option("log_level", "info, warning or error.", metavar="LEVEL")] = "info",
-) -> None:
+@app.command(cls=GroupedOptions)
+@_taking_server_options
+def serve(home: Path | None, limit: list[str] | None, **others: Any) -> None:
     """Run a server until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
-    daemon = server_module("app.daemon")
-    options = {name: value for name, value in context.params.items() if name != "limit"}
-    paths = {
-        "home": store_folder(home),
-        "tls_cert": tls_cert,
-        "tls_key": tls_key,
-        "tls_client_ca": tls_client_ca,
-    }
+    options = ServerOptions(home=store_folder(home), limit=pairs("--limit", limit, int), **others)
     with _server_errors():
-        daemon.serve(daemon.Options(**options | paths, limits=pairs("--limit", limit, int)))
+        server_module("app.daemon").serve(options)
 
 
 @app.command()

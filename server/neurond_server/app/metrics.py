@@ -7,13 +7,12 @@ from contextlib import suppress
 import prometheus_client as prometheus
 
 from neurond.protocol.addresses import split_address
-from neurond.v1.resources_pb2 import Failure
 from neurond_server.app.server import Server
-from neurond_server.common.errors import Reason, ServiceError, as_status
+from neurond_server.common.errors import ServiceError
 from neurond_server.store.jobs import Jobs
+from neurond_server.transports.grpc.status import CODE_NAMES
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 10, 100)
-_CODES = {"OK", "CANCELLED", *(as_status(Failure(reason=reason)).code.name for reason in Reason)}
 
 
 class Metrics:
@@ -33,9 +32,9 @@ class Metrics:
 
     def serve(self, address: str, server: Server) -> int:
         """Answer scrapes from a thread, and return the port."""
-        for method in sorted(server.gate.methods):  # an alert on a rise would miss a series' first event
+        for method in sorted(server.grpc.methods):  # an alert on a rise would miss a series' first event
             self._seconds.labels(method)
-            for code in sorted(_CODES):
+            for code in sorted(CODE_NAMES):
                 self._calls.labels(method, code)
         for name, (meaning, read) in _gauges(server).items():
             prometheus.Gauge(f"neurond_{name}", meaning, registry=self._registry).set_function(read)
@@ -54,9 +53,9 @@ def _gauges(server: Server) -> dict[str, tuple[str, Callable[[], float]]]:
 
     return {
         "jobs_queued": ("Jobs waiting in the store.", jobs(Jobs.queued)),
-        "jobs_running": ("Jobs in workers' hands.", jobs(Jobs.running)),
+        "jobs_running": ("Jobs that workers are running.", jobs(Jobs.running)),
         "jobs_failed": ("Failed jobs on record.", jobs(Jobs.failed)),
-        "open_streams": ("Streaming calls under way.", lambda: server.gate.open_streams),
-        "cache_bytes": ("The size of the loaded models.", lambda: server.registry.size),
-        "cache_loads": ("Models loaded from the store since the start.", lambda: server.registry.loads),
+        "open_streams": ("Streaming calls under way.", lambda: server.policy.open_streams),
+        "cache_bytes": ("The size of the loaded models.", lambda: server.cache.size),
+        "cache_loads": ("Models loaded from the store since the start.", lambda: server.cache.loads),
     }

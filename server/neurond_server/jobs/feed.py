@@ -33,16 +33,16 @@ class Feed:
                 last_events = catalogue.jobs.last_events(watched)
             if last_events != self._last_events:
                 self._last_events = last_events
-                self.stir()
+                self.wake_watchers()
 
-    def stir(self) -> None:
+    def wake_watchers(self) -> None:
         """Wake the watchers, so that one whose caller has left can see it."""
         with self._news:
             self._news.notify_all()
 
     def close(self) -> None:
         self._closed = True
-        self.stir()
+        self.wake_watchers()
 
     def follow(self, job_id: str, after: int, wanted: Callable[[], bool]) -> Iterator[JobEvent | None]:
         """The events after number `after`, to the last; and None as a heartbeat when all is quiet."""
@@ -70,11 +70,11 @@ class Feed:
                     self._fetched.pop(job_id, None)
 
     def _wait(self, job_id: str, after: int, wanted: Callable[[], bool]) -> bool:
-        def stirred() -> bool:  # a job that has been deleted counts as news, so that fetching reports it
+        def has_news() -> bool:  # a job that has been deleted counts as news, so that fetching reports it
             return self._closed or not wanted() or self._last_events.get(job_id, after + 1) > after
 
         with self._news:
-            return self._news.wait_for(stirred, _HEARTBEAT_SECONDS)
+            return self._news.wait_for(has_news, _HEARTBEAT_SECONDS)
 
     def _fetch(self, job_id: str, after: int) -> list[JobEvent]:
         with self._fetching:

@@ -22,7 +22,7 @@ from nn_core.training.progress import Monitor, Outline, Snapshot
 _POLL_SECONDS = 0.1
 _BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction
 _SHARED_SECONDS = 0.2  # for both, where the jobs of many machines take turns at one database
-_FAREWELL_SECONDS = 5.0
+_LAST_CHECKPOINT_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
 _CANCELLED_TRIES = 5  # at publishing, after which a cancelled job does without
 _SLOWEST = 1e8  # parameters times rows in a CPU second: hundreds of times below the usual
@@ -37,22 +37,22 @@ def _awaits_store(method: Method[Arguments, Returned]) -> Method[Arguments, Retu
     """The job does not hang while it is in such a method, and each call is a step."""
 
     @wraps(method)
-    def excused(recorder: "Recorder", /, *args: Arguments.args, **named: Arguments.kwargs) -> Returned:
+    def waiting(recorder: "Recorder", /, *args: Arguments.args, **named: Arguments.kwargs) -> Returned:
         with recorder.watchdog.waiting():
             return method(recorder, *args, **named)
 
-    return excused
+    return waiting
 
 
 class Recorder(Monitor):
     """Events go to the store from a thread of its own, so training waits only for its checkpoints."""
 
     def __init__(
-        self, store: Store, lease: Lease, checkpoint_seconds: float, nudge: Callable[[], None]
+        self, store: Store, lease: Lease, checkpoint_seconds: float, on_events: Callable[[], None]
     ) -> None:
         super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
         self.on_begin: Callable[[Outline], None] = lambda _: None
-        self._store, self.lease, self._nudge = store, lease, nudge
+        self._store, self.lease, self._on_events = store, lease, on_events
         self.watchdog, self._awaits_memory = Watchdog(), False
         self._events: deque[JobEvent] = deque()
         self._wake, self._closed, self._begun = threading.Event(), threading.Event(), False
@@ -61,7 +61,7 @@ class Recorder(Monitor):
         self._unsaved: set[int] = set()
         with store.read() as catalogue:
             self._checkpoints = catalogue.jobs.checkpoints(lease)
-        self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
+        self._thread = threading.Thread(target=self._sync_with_store, daemon=True)
         self._thread.start()
 
     def record(self, event: JobEvent) -> None:
@@ -90,7 +90,7 @@ class Recorder(Monitor):
             if (tries := tries + 1) == 1:
                 log.warning("waiting for the store", extra={"fields": {"error": failure.message}})
                 self.record(JobEvent(remark=f"Trained, and waiting to save the model: {failure.message}."))
-            with _riding_out("could not record a job's progress"):
+            with _ignoring_outages("could not record a job's progress"):
                 self._flush()
                 with self._store.write() as catalogue:
                     if catalogue.jobs.cancelling(self.lease) and tries >= _CANCELLED_TRIES:
@@ -129,7 +129,7 @@ class Recorder(Monitor):
         if time.monotonic() - since < self._interval:
             (self._unsaved.discard if last else self._unsaved.add)(attempt)
             return
-        with _riding_out("could not save a checkpoint"):
+        with _ignoring_outages("could not save a checkpoint"):
             blob = self._store.blobs.put([safetensors.numpy.save(take())], "checkpoint")
             with self._store.write(adopting=blob) as catalogue:
                 catalogue.jobs.keep_checkpoint(self.lease, attempt, blob)
@@ -138,15 +138,15 @@ class Recorder(Monitor):
 
     def checkpoint_now(self) -> None:
         """Have every member save its state at its next pause, and wait for them."""
-        self._interval, deadline = 0.0, time.monotonic() + _FAREWELL_SECONDS
+        self._interval, deadline = 0.0, time.monotonic() + _LAST_CHECKPOINT_SECONDS
         while self._unsaved and not self._closed.is_set() and time.monotonic() < deadline:
             time.sleep(_BATCH_SECONDS)
 
-    def _keep_in_touch(self) -> None:
+    def _sync_with_store(self) -> None:
         poll, batch = (_SHARED_SECONDS,) * 2 if self._store.shared else (_POLL_SECONDS, _BATCH_SECONDS)
         while not self._closed.is_set():
-            with _riding_out("could not record a job's progress"):
-                self._heed_cancelling()
+            with _ignoring_outages("could not record a job's progress"):
+                self._check_cancelled()
                 self._flush()
             if self._wake.wait(poll):
                 self._closed.wait(batch)
@@ -159,9 +159,9 @@ class Recorder(Monitor):
                 catalogue.jobs.record(self.lease, events)
             for _ in events:
                 self._events.popleft()
-            self._nudge()
+            self._on_events()
 
-    def _heed_cancelling(self) -> None:
+    def _check_cancelled(self) -> None:
         with self._store.read() as catalogue:
             if not catalogue.jobs.cancelling(self.lease):
                 return
@@ -174,7 +174,7 @@ class Recorder(Monitor):
 
 
 @contextmanager
-def _riding_out(event: str) -> Iterator[None]:
+def _ignoring_outages(event: str) -> Iterator[None]:
     """A full disk or a busy store is no reason to throw training away."""
     with tolerating(event):
         try:

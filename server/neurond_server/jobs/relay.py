@@ -14,10 +14,10 @@ from typing import Any, NoReturn
 
 import ray
 
-from neurond_server.jobs.runner import DIED, DONE, WARNING, Line, Setup
+from neurond_server.jobs.runner import DIED, DONE, WARNING, ServerPipe, Setup
 
 _RETRY_SECONDS = 5.0
-_FAREWELL_SECONDS = 7.0
+_LAST_CHECKPOINT_SECONDS = 7.0
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")  # as Ray reports a mismatch: the cluster's, then ours
 
 
@@ -29,8 +29,8 @@ def _job(setup: Setup, lease: tuple[str, int]) -> str:
 
 
 class Relay:
-    def __init__(self, line: Line) -> None:
-        self._line, self._cpus = line, line.setup.threads or 1
+    def __init__(self, pipe: ServerPipe) -> None:
+        self._pipe, self._cpus = pipe, pipe.setup.options.threads or 1
         self._leases: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
         self._task: Any = None
 
@@ -41,29 +41,29 @@ class Relay:
         # The store decides what is tried again. A process serves one job, so that it has that job's threads.
         job = ray.remote(num_cpus=self._cpus, max_retries=0, max_calls=1)(_job)
         while not (trouble := self._run(job, lease)):
-            self._line.tell(DONE)
+            self._pipe.tell(DONE)
             lease = self._leases.get()
         self._die(trouble)
 
     def _die(self, trouble: str) -> NoReturn:
-        self._line.tell(DIED, f"on Ray ({trouble})")
+        self._pipe.tell(DIED, f"on Ray ({trouble})")
         os._exit(1)
 
     def _connect(self) -> None:
         # Ray tries for many minutes before it raises.
         slow = threading.Timer(
-            _RETRY_SECONDS, self._line.tell, [WARNING, "waiting for Ray to answer; see --ray"]
+            _RETRY_SECONDS, self._pipe.tell, [WARNING, "waiting for Ray to answer; see --ray"]
         )
         slow.start()
         while True:
             try:
-                ray.init(self._line.setup.ray, log_to_driver=False, logging_level=logging.ERROR)
+                ray.init(self._pipe.setup.options.ray, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, RuntimeError, ValueError) as error:
                 if versions := _VERSIONS.findall(str(error)):  # waiting would not mend this
                     theirs, ours = (f"Ray {each[0]} on Python {each[1]}" for each in versions)
                     remedy = "install the same versions of both on the servers and on every node"
                     self._die(f"the cluster has {theirs} and this server has {ours}; {remedy}")
-                self._line.tell(WARNING, f"cannot reach Ray, and will keep trying: {error}")
+                self._pipe.tell(WARNING, f"cannot reach Ray, and will keep trying: {error}")
                 ray.shutdown()
                 time.sleep(_RETRY_SECONDS)
             else:
@@ -76,8 +76,8 @@ class Relay:
             if not any(
                 node["Alive"] and node["Resources"].get("CPU", 0) >= self._cpus for node in ray.nodes()
             ):
-                self._line.tell(WARNING, f"waiting for a Ray node with {self._cpus} CPUs; see --threads")
-            self._task = job.options(name=f"neurond job {lease[0]}").remote(self._line.setup, lease)
+                self._pipe.tell(WARNING, f"waiting for a Ray node with {self._cpus} CPUs; see --threads")
+            self._task = job.options(name=f"neurond job {lease[0]}").remote(self._pipe.setup, lease)
             return str(ray.get(self._task))
         except ray.exceptions.RayTaskError as error:
             return f"{type(error.cause).__name__}; is the same neurond installed on every node?"
@@ -88,15 +88,15 @@ class Relay:
 
     def _listen(self) -> None:
         try:
-            for lease in self._line.leases():
+            for lease in self._pipe.leases():
                 self._leases.put(lease)
             if task := self._task:
                 ray.cancel(task, recursive=False)  # it saves a checkpoint and exits, and `serve` with it
-                time.sleep(_FAREWELL_SECONDS)
+                time.sleep(_LAST_CHECKPOINT_SECONDS)
         finally:
             os._exit(0)
 
 
 if __name__ == "__main__":
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    Relay(Line()).serve()
+    Relay(ServerPipe()).serve()

@@ -20,7 +20,7 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.memory import release_unused
 
 _POLL_SECONDS = 0.1
-_TRIFLING_MIB = 16  # giving back no more than this would take a good part of its job's time
+_SMALL_JOB_MIB = 16  # giving back no more than this would take a good part of its job's time
 
 
 class CrowdedOutError(MemoryError):
@@ -46,7 +46,7 @@ class Reservation:
 
     def __enter__(self) -> Self:
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        with self._ledger() as entries:
+        with self._locked_entries() as entries:
             self._entry = _Entry(max((each.ticket for each in entries), default=0) + 1, 0, 0)
             self._file = os.open(self._folder / self._entry.name, os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(self._file, fcntl.LOCK_EX)
@@ -54,7 +54,7 @@ class Reservation:
 
     def __exit__(self, *_: object) -> None:
         try:
-            with self._ledger():
+            with self._locked_entries():
                 (self._folder / self._entry.name).unlink()
         finally:
             os.close(self._file)
@@ -67,14 +67,14 @@ class Reservation:
     def resize(self, size: int) -> None:
         """Hold `size` bytes. The caller has checked that they are within the limit."""
         self.peak_mib = max(self.peak_mib, wanted := math.ceil(size / MIB))
-        if rivals := self._ask(self._entry.held, wanted):
-            if min(rivals).ticket < self._entry.ticket:
+        if others := self._ask(self._entry.held, wanted):
+            if min(others).ticket < self._entry.ticket:
                 raise CrowdedOutError
             self._wait(self._entry.held)
 
     def give_back(self) -> None:
         """Return to the system the memory that the job has freed."""
-        if self.peak_mib > _TRIFLING_MIB:
+        if self.peak_mib > _SMALL_JOB_MIB:
             release_unused()
 
     def await_turn(self) -> None:
@@ -94,7 +94,7 @@ class Reservation:
     def _ask(self, held: int, wanted: int) -> list[_Entry]:
         """Take `wanted` if it fits. If not, record the wish and return the other jobs."""
         ticket = self._entry.ticket
-        with self._ledger() as entries:
+        with self._locked_entries() as entries:
             others = [each for each in entries if each.ticket != ticket]
             taken = sum(each.wanted if each.ticket < ticket else each.held for each in others)
             fits = wanted <= held or not taken or taken + wanted <= LIMITS.job_memory_mib
@@ -104,7 +104,7 @@ class Reservation:
         return [] if fits else others
 
     @contextmanager
-    def _ledger(self) -> Iterator[list[_Entry]]:
+    def _locked_entries(self) -> Iterator[list[_Entry]]:
         """The living jobs' entries, which nobody else can change meanwhile."""
         folder = os.open(self._folder, os.O_RDONLY)
         try:

@@ -11,33 +11,41 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from neurond.protocol.server_options import WorkerOptions
 
 # Events are in the store; something is amiss; the job's worker has died, and how; the job is over,
 # and the MiB that it was estimated to need, if known.
-NUDGE, WARNING, DIED, DONE = "nudge", "warning", "died", "done"
+NEW_EVENTS, WARNING, DIED, DONE = "on_events", "warning", "died", "done"
 
 
 class Setup(NamedTuple):
     """It may hold passwords, so it travels by pipe and never on a command line."""
 
-    home: str
-    shared: dict[str, Any] | None
-    lease_seconds: float
-    checkpoint_seconds: float
+    options: WorkerOptions
     limits: dict[str, int]
     niceness: int
-    threads: int | None
-    ray: str | None
+
+    def to_json(self) -> list[Any]:
+        options = {each.name: getattr(self.options, each.name) for each in fields(WorkerOptions)}  # no tokens
+        return [options | {"home": str(self.options.home)}, self.limits, self.niceness]
+
+    @classmethod
+    def from_json(cls, value: list[Any]) -> Self:
+        options, limits, niceness = value
+        return cls(WorkerOptions(**options | {"home": Path(options["home"])}), limits, niceness)
 
 
 class Runner:
     """The server's end."""
 
     def __init__(self, setup: Setup) -> None:
-        program = f"neurond_server.jobs.{'relay' if setup.ray else 'worker'}"
+        program = f"neurond_server.jobs.{'relay' if setup.options.ray else 'worker'}"
         # -P keeps the working folder, which may hold anything, off the import path. The home is for `ps`.
-        command = [sys.executable, "-P", "-m", program, setup.home]
+        command = [sys.executable, "-P", "-m", program, str(setup.options.home)]
         # glibc can give all freed memory back only from its first arena, and would make one for each thread.
         environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
         # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
@@ -52,9 +60,9 @@ class Runner:
         )
         self._how = ""
         self.estimated_mib: int | None = None  # of the latest job
-        self._send(setup)
+        self._send(setup.to_json())
 
-    def run(self, lease: tuple[str, int], nudge: Callable[[], None], warn: Callable[[str], None]) -> bool:
+    def run(self, lease: tuple[str, int], on_events: Callable[[], None], warn: Callable[[str], None]) -> bool:
         """Return whether the runner lived to finish the job."""
         assert self.process.stdout
         self._send(lease)
@@ -67,17 +75,17 @@ class Runner:
             elif word == WARNING:
                 warn(text)
             else:
-                nudge()
+                on_events()
         return False
 
-    def hang_up(self) -> None:
+    def close_input(self) -> None:
         assert self.process.stdin
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.close()
 
-    def bury(self) -> str:
+    def wait_for_exit(self) -> str:
         """Wait for the end, and say how it came."""
-        self.hang_up()
+        self.close_input()
         with self.process:
             code = self.process.wait()
         return self._how or (f"of {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}")
@@ -87,7 +95,7 @@ class Runner:
             print(json.dumps(message), file=self.process.stdin, flush=True)
 
 
-class Line:
+class ServerPipe:
     """The child's end."""
 
     def __init__(self) -> None:
@@ -95,7 +103,7 @@ class Line:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         self._output = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a library prints is no answer
-        self.setup = Setup(*json.loads(sys.stdin.readline() or sys.exit()))
+        self.setup = Setup.from_json(json.loads(sys.stdin.readline() or sys.exit()))
 
     def leases(self) -> Iterator[tuple[str, int]]:
         return ((job_id, claim) for job_id, claim in map(json.loads, sys.stdin))

@@ -4,8 +4,9 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from neurond.protocol.server_options import ServerOptions
 from neurond_server.common.errors import log
 from neurond_server.common.limits import LIMITS, Limits
 from neurond_server.common.logs import tolerating
@@ -24,30 +25,21 @@ class Supervisor:
         store: Store,
         local_owner: str,
         on_news: Callable[[], None],
-        *,
-        workers: int,
-        checkpoint_seconds: float,
-        threads: int | None,
-        ray: str | None,
+        options: ServerOptions,
     ) -> None:
         self._store, self.local_owner = store, local_owner
         self._on_news = tolerating("could not read a job's progress")(on_news)
         self._setup = Setup(
-            home=str(store.home),
-            shared=asdict(store.shared) if store.shared else None,
-            lease_seconds=store.lease_seconds,
-            checkpoint_seconds=checkpoint_seconds,
+            options=replace(options, home=store.home),
             limits=dict(asdict(LIMITS).items() - asdict(Limits()).items()),  # defaults depend on the machine
             niceness=0 if local_owner else 7,  # on a server, predictions come first
-            threads=threads,
-            ray=ray,
         )
         self._lock = threading.Lock()  # never held while waiting for the store
         self._wanted = threading.Event()
         self._idle: list[Runner] = []
         self._busy: dict[Lease, tuple[Runner, threading.Thread]] = {}
         self._lost: set[Lease] = set()
-        self._most, self._stopping = workers, False
+        self._most, self._stopping = options.workers, False
         self._last_round, self._lenient_until = time.time(), 0.0  # the monotonic clock stops in a suspension
         self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
 
@@ -93,9 +85,9 @@ class Supervisor:
             idle, busy = list(self._idle), list(self._busy.values())
         for runner in idle:
             runner.process.kill()
-            runner.bury()
+            runner.wait_for_exit()
         for runner, _ in busy:
-            runner.hang_up()
+            runner.close_input()
         for runner, thread in busy:
             thread.join(_STOP_SECONDS)
             runner.process.kill()
@@ -117,7 +109,7 @@ class Supervisor:
         with self._lock:
             for runner in [each for each in self._idle if each.process.poll() is not None]:
                 self._idle.remove(runner)
-                runner.bury()
+                runner.wait_for_exit()
 
     def _start_next(self) -> bool:
         with self._store.read() as catalogue:
@@ -126,16 +118,18 @@ class Supervisor:
         with self._lock:
             self._idle = self._idle or [Runner(self._setup)]
         with self._store.write() as catalogue:
-            lease = catalogue.jobs.claim(self.local_owner, placed=not self._setup.ray)
+            lease = catalogue.jobs.claim(self.local_owner, placed=not self._setup.options.ray)
         if lease:
             with self._lock:
                 runner = self._idle.pop()
-                thread = threading.Thread(target=self._attend, args=(lease, runner), name="job", daemon=True)
+                thread = threading.Thread(
+                    target=self._supervise, args=(lease, runner), name="job", daemon=True
+                )
                 self._busy[lease] = runner, thread
                 thread.start()
         return True
 
-    def _attend(self, lease: Lease, runner: Runner) -> None:
+    def _supervise(self, lease: Lease, runner: Runner) -> None:
         fields = {"job": lease.job_id, "worker": runner.process.pid}
         log.info("job started", extra={"fields": fields})
         done = runner.run(lease, self._on_news, lambda text: log.warning(text, extra={"fields": fields}))
@@ -147,7 +141,7 @@ class Supervisor:
                 del self._busy[lease]
         if not reusable:
             with tolerating("could not release a job"):  # its lease will lapse instead
-                self._give_up(lease, runner.bury())
+                self._give_up(lease, runner.wait_for_exit())
             with self._lock:
                 del self._busy[lease]
         self.wake()

@@ -15,7 +15,7 @@ from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.settings import core_options, inherit, tuning_budget
 from neurond_server.jobs.start import find_start
-from neurond_server.jobs.training_data import Material, read_material
+from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
 from neurond_server.models.messages import progress_message
 from neurond_server.models.publishing import drafting, rescaling
@@ -76,15 +76,17 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         reservation.grow_to(size)
 
     with metering(reserve, base_bytes := size_of(base)):
-        material = read_material(sources, settings, request.settings.columns, remembered, automatic=automatic)
-    rows = row_count(material.dataset.inputs)
+        data = read_training_data(
+            sources, settings, request.settings.columns, remembered, automatic=automatic
+        )
+    rows = row_count(data.dataset.inputs)
 
     def begin(outline: Outline) -> None:
         _check_limits(outline, needed := outline.memory + base_bytes)
-        material.dataset.inputs.clear()  # they take twice the room of their encoding
+        data.dataset.inputs.clear()  # they take twice the room of their encoding
         reservation.give_back()
         reservation.resize(needed)
-        columns = column_uses(material.schema_with(outline.ignored), outline.inputs, material.settings)
+        columns = column_uses(data.schema_with(outline.ignored), outline.inputs, data.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
     options, definition = core_options(settings), assignment.network.definition
@@ -93,16 +95,16 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     recorder.on_begin = begin
     if request.HasField("tuning"):
         budget = tuning_budget(request)  # a search may plan to fill all the memory that it is given
-        result = _tune(material, options, replace(budget, memory=budget.memory - base_bytes), recorder)
+        result = _tune(data, options, replace(budget, memory=budget.memory - base_bytes), recorder)
     else:
-        result = train_on(material.dataset, start.model(request), as_task(settings.task), options, recorder)
+        result = train_on(data.dataset, start.model(request), as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
         remarks += [_UNTUNED] * (was_tuned and not result.continued)
 
-    artifact = trained_artifact(result.model, material.schema_with(result.ignored), base)
-    remarks = [*_lone_classes(result.model, material), *result.remarks, *start.remarks, *remarks]
+    artifact = trained_artifact(result.model, data.schema_with(result.ignored), base)
+    remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
-    training = _training(result, material, job_id=lease.job_id, rows=rows, remarks=remarks)
+    training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
     hold = rescaling(base.model, result.model) if base else ""
 
     def publish() -> None:
@@ -115,7 +117,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     recorder.conclude(publish)
 
 
-def _tune(material: Material, options: Mapping[str, Any], budget: Budget, recorder: Recorder) -> Result:
+def _tune(data: TrainingData, options: Mapping[str, Any], budget: Budget, recorder: Recorder) -> Result:
     from nn_core.tuning import tune_on  # Optuna is slow to import
 
     elsewhere = []
@@ -123,7 +125,7 @@ def _tune(material: Material, options: Mapping[str, Any], budget: Budget, record
         from neurond_server.jobs.cluster import Cluster
 
         elsewhere = Cluster().sites()
-    return tune_on(material.dataset, as_task(material.settings.task), options, budget, recorder, elsewhere)
+    return tune_on(data.dataset, as_task(data.settings.task), options, budget, recorder, elsewhere)
 
 
 def _check_limits(outline: Outline, size: int) -> None:
@@ -132,11 +134,11 @@ def _check_limits(outline: Outline, size: int) -> None:
     LIMITS.check("job_memory_mib", size / MIB, f"training needs about {-(-size // MIB):,} MiB")
 
 
-def _lone_classes(model: Model, material: Material) -> list[str]:
+def _lone_classes(model: Model, data: TrainingData) -> list[str]:
     """Among many rows, a class with only one is most often a misspelt label."""
     if not (model.automatic and model.head.classes):
         return []
-    indices = class_indices(model.head, material.dataset.targets)
+    indices = class_indices(model.head, data.dataset.targets)
     counts = np.bincount(indices[indices >= 0])
     lone = [model.head.classes[index] for index in np.flatnonzero(counts == 1)]
     return [f"Classes with only one row: {listed(lone)}. Check their spelling."] * bool(lone)
@@ -154,9 +156,9 @@ def _column_changes(base: Artifact, new: Artifact) -> list[str]:
     return [f"{what}: {listed(names)}." for what, names in changes.items() if names]
 
 
-def _training(result: Result, material: Material, *, job_id: str, rows: int, remarks: list[str]) -> Training:
+def _training(result: Result, data: TrainingData, *, job_id: str, rows: int, remarks: list[str]) -> Training:
     overrides, used = Settings(), Settings()
-    overrides.CopyFrom(material.settings)
+    overrides.CopyFrom(data.settings)
     overrides.task = result.model.head.task or ""  # a retrain must not infer another
     used.CopyFrom(overrides)
     used.ClearField("hidden")

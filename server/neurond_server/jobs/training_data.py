@@ -18,7 +18,7 @@ _SPECIAL = ("weight_column", "group_column", "time_column")
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     dataset: Dataset
     schema: Schema
     settings: Settings  # with column names spelled as the data spells them
@@ -31,14 +31,14 @@ class Material:
         return msgspec.structs.replace(self.schema, fields=tuple(fields))
 
 
-def read_material(
+def read_training_data(
     sources: Mapping[str, Source],
     settings: Settings,
     asked: Mapping[str, str],
     remembered: Schema | None,
     *,
     automatic: bool,
-) -> Material:
+) -> TrainingData:
     """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
     if settings.target and "targets" in sources:
         raise InputError("name the target among the inputs or send targets apart, not both", "target")
@@ -79,7 +79,7 @@ def read_material(
     )
     if "validation_inputs" in sources:
         dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings))
-    return Material(dataset, schema, settings)
+    return TrainingData(dataset, schema, settings)
 
 
 def _labels(sources: Mapping[str, Source], field: str) -> tuple[Schema, dict[str, Column]]:

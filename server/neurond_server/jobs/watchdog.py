@@ -19,7 +19,7 @@ class Watchdog:
         self._step_seconds = math.inf
         self._waits: list[None] = []
         self._stepped, self._idle_checks = True, 0
-        self._chores: dict[int, float] = {}
+        self._background_seconds: dict[int, float] = {}
         self._at_step = self._at_work = 0.0  # the CPU time used by then
 
     def step(self) -> None:
@@ -42,12 +42,12 @@ class Watchdog:
 
     def discount_thread(self) -> None:
         """The CPU time that the calling thread has used so far is no sign of work."""
-        self._chores[threading.get_ident()] = time.thread_time()
+        self._background_seconds[threading.get_ident()] = time.thread_time()
 
     def hangs(self, interval: float) -> bool:
         """To be asked every `interval` seconds."""
         self.discount_thread()
-        used = time.process_time() - sum(self._chores.copy().values())
+        used = time.process_time() - sum(self._background_seconds.copy().values())
         if self._waits or self._stepped:
             self._stepped, self._idle_checks, self._at_step, self._at_work = False, 0, used, used
         elif used - self._at_work > _BUSY * _PATIENCE * interval:

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,29 +19,31 @@ from neurond_server.common.errors import Reason, ServiceError, as_failure, log
 from neurond_server.common.limits import LIMITS
 from neurond_server.common.memory import release_unused
 from neurond_server.jobs.recorder import Recorder
-from neurond_server.jobs.runner import DONE, NUDGE, Line, Setup
+from neurond_server.jobs.runner import DONE, NEW_EVENTS, ServerPipe, Setup
 from neurond_server.jobs.training import run_job
-from neurond_server.store import Lease, LeaseLostError, Shared, Store
+from neurond_server.store import Lease, LeaseLostError, Store
 from nn_core.api import warm_up
 from nn_core.kernels.jit import is_cached
 
 
 class Worker:
-    def __init__(self, setup: Setup, home: Path, nudge: Callable[[], None]) -> None:
+    def __init__(self, setup: Setup, home: Path, on_events: Callable[[], None]) -> None:
         logs.configure("warning")
         LIMITS.configure(setup.limits)
-        if setup.threads:  # Arrow reads the second
-            os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(setup.threads)
-        self._store = Store(home, Shared(**setup.shared) if setup.shared else None, setup.lease_seconds)
-        self._checkpoint_seconds, self._nudge = setup.checkpoint_seconds, nudge
+        if setup.options.threads:  # Arrow reads the second
+            os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(setup.options.threads)
+        self._store = Store.from_options(replace(setup.options, home=home))
+        self._checkpoint_seconds, self._on_events = setup.options.checkpoint_seconds, on_events
         self._recorder: Recorder | None = None
 
     def run(self, lease: Lease) -> int:
         """Returns the job's estimated MiB, or 0 if it failed. Raises if another worker should resume it."""
         estimate = 0
-        with self._showing_life(lease):
+        with self._sending_heartbeats(lease):
             self._await_store()  # connections may have broken while this was idle
-            self._recorder = recorder = Recorder(self._store, lease, self._checkpoint_seconds, self._nudge)
+            self._recorder = recorder = Recorder(
+                self._store, lease, self._checkpoint_seconds, self._on_events
+            )
             try:
                 if not is_cached():
                     remark = "Compiling for this CPU. This happens once, and takes about 20 s."
@@ -76,7 +79,7 @@ class Worker:
             os._exit(0)
 
     @contextlib.contextmanager
-    def _showing_life(self, lease: Lease) -> Iterator[None]:
+    def _sending_heartbeats(self, lease: Lease) -> Iterator[None]:
         """A server renews the lease only of a worker that does so."""
         over = threading.Event()
 
@@ -123,7 +126,7 @@ def run_as_task(setup: Setup, lease: Lease) -> str:
     It stays on the main thread, since only there can it set a signal's handler.
     """
     try:
-        worker = Worker(setup, store_folder(), nudge=lambda: None)
+        worker = Worker(setup, store_folder(), on_events=lambda: None)
 
         def leave(*_: object) -> None:
             threading.Thread(target=worker.hand_back, args=(lease,), daemon=True).start()
@@ -137,17 +140,17 @@ def run_as_task(setup: Setup, lease: Lease) -> str:
     return ""
 
 
-def _serve(line: Line) -> NoReturn:
-    os.nice(line.setup.niceness)
+def _serve(pipe: ServerPipe) -> NoReturn:
+    os.nice(pipe.setup.niceness)
     with contextlib.suppress(OSError):  # when memory runs out, Linux should end this and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
-    worker = Worker(line.setup, Path(line.setup.home), lambda: line.tell(NUDGE))
+    worker = Worker(pipe.setup, pipe.setup.options.home, lambda: pipe.tell(NEW_EVENTS))
     leases: queue.SimpleQueue[Lease] = queue.SimpleQueue()
 
     def listen() -> None:
         lease = None
         try:
-            for lease in map(Lease._make, line.leases()):
+            for lease in map(Lease._make, pipe.leases()):
                 leases.put(lease)
         finally:
             worker.hand_back(lease)
@@ -157,12 +160,12 @@ def _serve(line: Line) -> NoReturn:
         warm_up()
     gc.freeze()  # so that collecting a job's garbage does not go through the libraries' objects
     while True:
-        line.tell(DONE, str(worker.run(leases.get()) or ""))
+        pipe.tell(DONE, str(worker.run(leases.get()) or ""))
 
 
 if __name__ == "__main__":
     try:
-        _serve(Line())
+        _serve(ServerPipe())
     except LeaseLostError:
         os._exit(0)
     except Exception as error:

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from neurond_server.common.errors import GoneError, Reason, ServiceError
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.artifact import Artifact
-from neurond_server.models.loaded import Served
+from neurond_server.models.loaded import LoadedVersion
 from neurond_server.store import Catalogue, Store, StoredVersion
 from nn_core import InputError
 
@@ -21,10 +21,10 @@ class _Load:
     """Shared by all who want one version at once, so that it is read once."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    served: Served | None = None
+    version: LoadedVersion | None = None
 
 
-class Registry:
+class VersionCache:
     """Answers "which version is churn@live" from memory. `refresh` follows the store."""
 
     def __init__(self, store: Store) -> None:
@@ -32,14 +32,14 @@ class Registry:
         self._lock = threading.Lock()  # held to change the map: never to read it, or to wait for the store
         self._refreshing = threading.Lock()
         self._loading: WeakValueDictionary[str, _Load] = WeakValueDictionary()
-        self._by_reference: dict[str, Served] = {}
+        self._by_reference: dict[str, LoadedVersion] = {}
         self._change_count, self._behind = -1, False
         self.loads = 0
 
-    def get(self, reference: str) -> Served:
-        served = self._by_reference.get(reference) or self._admit(reference)
-        served.last_used = time.monotonic()
-        return served
+    def get(self, reference: str) -> LoadedVersion:
+        version = self._by_reference.get(reference) or self._admit(reference)
+        version.last_used = time.monotonic()
+        return version
 
     def refresh(self) -> None:
         """Catch up with the store. Callers get the old versions until the new ones are loaded."""
@@ -69,50 +69,50 @@ class Registry:
 
     @property
     def size(self) -> int:
-        return sum(served.size for served in self._loaded().values())
+        return sum(version.size for version in self._loaded().values())
 
-    def _admit(self, reference: str) -> Served:
+    def _admit(self, reference: str) -> LoadedVersion:
         loaded = self._loaded()
         for attempts_left in reversed(range(_ATTEMPTS)):
             with self._store.read() as catalogue:
                 count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
             try:
-                served = self._load(stored, loaded)
+                version = self._load(stored, loaded)
             except GoneError:
                 if attempts_left:
                     continue
                 raise
             with self._lock:
                 if count >= self._change_count:  # or a refresh has gone by, and would never correct it
-                    self._replace(self._by_reference | {reference: served}, keep=served)
+                    self._replace(self._by_reference | {reference: version}, keep=version)
                     break
-        return served
+        return version
 
-    def _load(self, stored: StoredVersion, loaded: dict[str, Served]) -> Served:
+    def _load(self, stored: StoredVersion, loaded: dict[str, LoadedVersion]) -> LoadedVersion:
         if stored.blob not in loaded:
             with self._lock:
                 load = self._loading.setdefault(stored.blob, _Load())
             with load.lock:
-                load.served = load.served or self._loaded().get(stored.blob)
-                if not load.served:
-                    load.served = Served(Artifact.load(self._store.blobs.path(stored.blob)), stored)
+                load.version = load.version or self._loaded().get(stored.blob)
+                if not load.version:
+                    load.version = LoadedVersion(Artifact.load(self._store.blobs.path(stored.blob)), stored)
                     self.loads += 1
-            loaded[stored.blob] = load.served
+            loaded[stored.blob] = load.version
         return loaded[stored.blob]
 
-    def _loaded(self) -> dict[str, Served]:
-        return {served.blob: served for served in self._by_reference.values()}
+    def _loaded(self) -> dict[str, LoadedVersion]:
+        return {version.blob: version for version in self._by_reference.values()}
 
-    def _replace(self, by_reference: dict[str, Served], keep: Served | None = None) -> None:
+    def _replace(self, by_reference: dict[str, LoadedVersion], keep: LoadedVersion | None = None) -> None:
         """Swap in a new map, less the versions used longest ago that pass the cache's limit."""
-        room, kept = LIMITS.cache_mib * MIB, set[Served]()
-        for served in sorted(
+        room, kept = LIMITS.cache_mib * MIB, set[LoadedVersion]()
+        for version in sorted(
             set(by_reference.values()), key=lambda each: (each is not keep, -each.last_used)
         ):
-            room -= served.size
+            room -= version.size
             if room >= 0 or not kept:
-                kept.add(served)
-        entries = [(reference, served) for reference, served in by_reference.items() if served in kept]
+                kept.add(version)
+        entries = [(reference, version) for reference, version in by_reference.items() if version in kept]
         self._by_reference = dict(entries[-_MOST_REFERENCES:])
 
 

@@ -13,4 +13,7 @@ __all__ = ["NetworkService", "Services"]
 
 
 class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers, Upkeep):
-    """Handlers raise domain errors, and the gate in front of them turns those into statuses."""
+    """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
+
+    It raises the errors of common/errors.py or of the core, which a transport turns into statuses.
+    """

@@ -3,46 +3,47 @@
 from collections.abc import Iterator
 
 from google.protobuf.message import Message
-from grpc import ServicerContext
 
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table as TableMessage
 from neurond_server.common.errors import blaming
-from neurond_server.models.loaded import Served
+from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
+from neurond_server.prediction.predictor import Answer, Predictor
+from neurond_server.prediction.replies import fill_reply
 from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
 from neurond_server.service.base import Services, peek
+from neurond_server.service.calls import Call
 from neurond_server.tables import Reader, Source, read_labels
 from nn_core import InputError
 from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
-from nn_core.features.encoder import Encoded
 
 
 class Answers(Services):
-    def Predict(self, request: pb.PredictRequest, _: ServicerContext) -> pb.PredictResponse:
+    def Predict(self, request: pb.PredictRequest, _: Call) -> pb.PredictResponse:
         reply = pb.PredictResponse()
         self._answer(request, reply.predictions)
         return reply
 
-    def Classify(self, request: pb.ClassifyRequest, _: ServicerContext) -> pb.ClassifyResponse:
+    def Classify(self, request: pb.ClassifyRequest, _: Call) -> pb.ClassifyResponse:
         reply = pb.ClassifyResponse()
         self._answer(request, reply.classifications)
         return reply
 
     def PredictStream(
-        self, requests: Iterator[pb.PredictStreamRequest], _: ServicerContext
+        self, requests: Iterator[pb.PredictStreamRequest], _: Call
     ) -> Iterator[pb.PredictStreamResponse]:
         first, requests = peek(requests)
-        served = self.registry.get(first.network)
+        loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
         with blaming("inputs"):
-            yield from answer_stream(served, first, open_stream(self.store, tables, "inputs"))
+            yield from answer_stream(Predictor(loaded), first, open_stream(self.store, tables, "inputs"))
 
-    def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: ServicerContext) -> pb.EvaluateResponse:
+    def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
         first, requests = peek(requests)
-        served = self.registry.get(first.network)
+        loaded = self.cache.get(first.network)
         with (
             blaming("inputs"),
             Spool(self.store, "inputs") as inputs,
@@ -51,39 +52,38 @@ class Answers(Services):
             for request in requests:
                 inputs.add(request.inputs)
                 targets.add(request.targets)
-            batches = _labelled(served, inputs.source() or list, targets.source())
-            scores = evaluate_batches(served.model, batches, importance=first.importance)
-        return pb.EvaluateResponse(version=served.number, scores=scores_message(scores))
+            batches = _labelled(loaded, inputs.source() or list, targets.source())
+            scores = evaluate_batches(loaded.model, batches, importance=first.importance)
+        return pb.EvaluateResponse(version=loaded.number, scores=scores_message(scores))
 
     def _answer(self, request: pb.PredictRequest | pb.ClassifyRequest, reply: Message) -> None:
-        served = self.registry.get(request.network)
+        predictor = Predictor(self.cache.get(request.network))
         with blaming("inputs"):
-            x, unknown = self._encoded(served, request.inputs)
-            served.fill(served.model.answer(x), unknown, request.options, reply)
+            fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
 
-    def _encoded(self, served: Served, inputs: TableMessage) -> Encoded:
+    def _predict(self, predictor: Predictor, inputs: TableMessage) -> Answer:
         form = form_of(inputs, "inputs")
         if form in ("rows", "columns"):
-            return served.encode(batch_of(inputs, "inputs"))
+            return predictor.answer_batch(batch_of(inputs, "inputs"))
         if not form:
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
-            return served.model.encoder.encode(served.reader.whole(source, served.check_rows))
+            return predictor.answer_source(source)
 
 
-def _labelled(served: Served, inputs: Source, targets: Source | None) -> Iterator[tuple[Table, Table]]:
-    names = served.artifact.targets
+def _labelled(loaded: LoadedVersion, inputs: Source, targets: Source | None) -> Iterator[tuple[Table, Table]]:
+    names = loaded.artifact.targets
     if targets is None:
         if not names:
             raise InputError("are needed, since this model was given none by name", "targets")
-        for table, _ in Reader(served.artifact.schema, [*served.artifact.inputs, *names]).stream(inputs):
+        for table, _ in Reader(loaded.artifact.schema, [*loaded.artifact.inputs, *names]).stream(inputs):
             yield table, {name: table[name] for name in names}
         return
     with blaming("targets"):
         labels, done = read_labels(targets)[1], 0
     if labels.keys() == set(names):
         labels = {name: labels[name] for name in names}
-    for table, _ in served.reader.stream(inputs):
+    for table, _ in loaded.reader.stream(inputs):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
             yield table, {name: column[rows] for name, column in labels.items()}

@@ -9,7 +9,7 @@ from typing import TypeVar
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.artifact import Artifact
-from neurond_server.models.cache import Registry
+from neurond_server.models.cache import VersionCache
 from neurond_server.models.publishing import Draft, drafting
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from neurond_server.store.store import Reply
@@ -21,7 +21,7 @@ Request = TypeVar("Request")
 @dataclass(frozen=True)
 class Services:
     store: Store
-    registry: Registry
+    cache: VersionCache
     supervisor: Supervisor
     feed: Feed
 
@@ -31,14 +31,14 @@ class Services:
         """Act once, however often the request comes. The very next answer reflects it."""
         with self.store.urgently(), self.store.write() as catalogue:
             reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
-        self.registry.refresh()
+        self.cache.refresh()
         return reply
 
     @contextmanager
     def publishing(self, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
         with drafting(self.store, artifact, network, origin) as draft:
             yield draft
-        self.registry.refresh()
+        self.cache.refresh()
 
     def plain_network(self, name: str) -> tuple[NetworkRecord, Artifact, int]:
         """A plain network with its live weights and their version, or else its initial ones and 0."""

@@ -2,31 +2,28 @@
 
 from collections.abc import Iterator
 
-from grpc import ServicerContext
-
 from neurond.v1 import service_pb2 as pb
 from neurond_server.rows.sources import store_dataset
 from neurond_server.service.base import Services
+from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue
 
 
 class Datasets(Services):
-    def UploadDataset(
-        self, requests: Iterator[pb.UploadDatasetRequest], _: ServicerContext
-    ) -> pb.UploadDatasetResponse:
+    def UploadDataset(self, requests: Iterator[pb.UploadDatasetRequest], _: Call) -> pb.UploadDatasetResponse:
         tables = (request.table for request in requests)
         return pb.UploadDatasetResponse(dataset=store_dataset(self.store, tables, "table"))
 
-    def GetDataset(self, request: pb.GetDatasetRequest, _: ServicerContext) -> pb.GetDatasetResponse:
+    def GetDataset(self, request: pb.GetDatasetRequest, _: Call) -> pb.GetDatasetResponse:
         with self.store.read() as catalogue:
             return pb.GetDatasetResponse(dataset=catalogue.datasets.get(request.id).message)
 
-    def ListDatasets(self, request: pb.ListDatasetsRequest, _: ServicerContext) -> pb.ListDatasetsResponse:
+    def ListDatasets(self, request: pb.ListDatasetsRequest, _: Call) -> pb.ListDatasetsResponse:
         with self.store.read() as catalogue:
             datasets, token = catalogue.datasets.page(request.page_size, request.page_token)
         return pb.ListDatasetsResponse(datasets=datasets, next_page_token=token)
 
-    def DeleteDataset(self, request: pb.DeleteDatasetRequest, _: ServicerContext) -> pb.DeleteDatasetResponse:
+    def DeleteDataset(self, request: pb.DeleteDatasetRequest, _: Call) -> pb.DeleteDatasetResponse:
         def act(catalogue: Catalogue) -> None:
             catalogue.datasets.delete(request.id, catalogue.jobs.needed_datasets())
 

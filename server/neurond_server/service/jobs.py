@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from grpc import ServicerContext
-
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table
 from neurond.v1.resources_pb2 import Job, JobEvent
@@ -13,13 +11,14 @@ from neurond_server.common.names import check_name
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
 from neurond_server.rows.sources import form_of, store_dataset
 from neurond_server.service.base import Services
+from neurond_server.service.calls import Call
 from neurond_server.store import TABLES, Catalogue, is_over
 from nn_core import InputError
 from nn_core.api import as_task, check_options
 
 
 class Jobs(Services):
-    def Train(self, request: pb.TrainRequest, context: ServicerContext) -> Iterator[pb.TrainResponse]:
+    def Train(self, request: pb.TrainRequest, call: Call) -> Iterator[pb.TrainResponse]:
         _check(request)
         self.supervisor.warm()
         for name in TABLES:
@@ -40,12 +39,10 @@ class Jobs(Services):
             job_id = catalogue.once(request.request_id, request.network, Job, act).id
         self.supervisor.wake()
         yield pb.TrainResponse(job_id=job_id)
-        for event in self._events(job_id, 0, context):
+        for event in self._events(job_id, 0, call):
             yield pb.TrainResponse(job_id=job_id, event=event)
 
-    def WatchJob(
-        self, request: pb.WatchJobRequest, context: ServicerContext
-    ) -> Iterator[pb.WatchJobResponse]:
+    def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
         with self.store.read() as catalogue:
             job = catalogue.jobs.get(request.job_id)
             last = catalogue.jobs.last_events([job.id])[job.id]
@@ -56,35 +53,35 @@ class Jobs(Services):
         if is_over(job) and request.after == last:
             _raise_failure(self._acknowledged(job))
             return
-        for event in self._events(job.id, request.after, context):
+        for event in self._events(job.id, request.after, call):
             yield pb.WatchJobResponse(event=event)
 
-    def CancelJob(self, request: pb.CancelJobRequest, _: ServicerContext) -> pb.CancelJobResponse:
+    def CancelJob(self, request: pb.CancelJobRequest, _: Call) -> pb.CancelJobResponse:
         with self.store.urgently(), self.store.write() as catalogue:
             job = catalogue.jobs.cancel(request.job_id)
         self.feed.poll()
         return pb.CancelJobResponse(job=self._acknowledged(job))
 
-    def GetJob(self, request: pb.GetJobRequest, _: ServicerContext) -> pb.GetJobResponse:
+    def GetJob(self, request: pb.GetJobRequest, _: Call) -> pb.GetJobResponse:
         with self.store.read() as catalogue:
             job = catalogue.jobs.get(request.job_id)
         return pb.GetJobResponse(job=self._acknowledged(job))
 
-    def ListJobs(self, request: pb.ListJobsRequest, _: ServicerContext) -> pb.ListJobsResponse:
+    def ListJobs(self, request: pb.ListJobsRequest, _: Call) -> pb.ListJobsResponse:
         with self.store.read() as catalogue:
             jobs, token = catalogue.jobs.page(request.network, request.page_size, request.page_token)
-        self.registry.refresh()
+        self.cache.refresh()
         return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
 
-    def DeleteJob(self, request: pb.DeleteJobRequest, _: ServicerContext) -> pb.DeleteJobResponse:
+    def DeleteJob(self, request: pb.DeleteJobRequest, _: Call) -> pb.DeleteJobResponse:
         def act(catalogue: Catalogue) -> None:
             catalogue.jobs.delete(request.job_id)
 
         return self.change(request.request_id, request.job_id, pb.DeleteJobResponse, act)
 
-    def _events(self, job_id: str, after: int, context: ServicerContext) -> Iterator[JobEvent | None]:
-        context.add_callback(self.feed.stir)
-        for event in self.feed.follow(job_id, after, context.is_active):
+    def _events(self, job_id: str, after: int, call: Call) -> Iterator[JobEvent | None]:
+        call.on_end(self.feed.wake_watchers)
+        for event in self.feed.follow(job_id, after, call.is_active):
             job = self._acknowledged(event.finished) if event and event.HasField("finished") else None
             yield event
             if job:
@@ -93,7 +90,7 @@ class Jobs(Services):
     def _acknowledged(self, job: Job) -> Job:
         """A caller who hears that a job has published may predict at once."""
         if job.HasField("publication"):
-            self.registry.refresh()
+            self.cache.refresh()
         return job
 
 

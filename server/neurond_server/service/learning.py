@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from grpc import ServicerContext
-
 from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Publication
@@ -12,9 +10,11 @@ from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.errors import Reason, ServiceError, as_failure, blaming
 from neurond_server.jobs.settings import column_kinds, core_options
 from neurond_server.models.artifact import trained_artifact
-from neurond_server.models.messages import fill_predictions, set_fields
+from neurond_server.models.messages import set_fields
+from neurond_server.prediction.replies import fill_predictions
 from neurond_server.rows.sources import form_of, open_table
 from neurond_server.service.base import Services, peek
+from neurond_server.service.calls import Call
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from nn_core import DivergedError, InputError, Learner
 from nn_core.api import as_task
@@ -23,19 +23,19 @@ from nn_core.training.online import NEED_AN_END
 
 
 class Learning(Services):
-    def Learn(self, requests: Iterator[pb.LearnRequest], _: ServicerContext) -> Iterator[pb.LearnResponse]:
+    def Learn(self, requests: Iterator[pb.LearnRequest], _: Call) -> Iterator[pb.LearnResponse]:
         first, requests = peek(requests)
-        lesson = _Lesson(self, first)
+        stream = _LearningStream(self, first)
         try:
             for request in requests:
                 reply = pb.LearnResponse()
                 if form_of(request.inputs, "inputs"):
-                    lesson.learn(request, reply)
-                yield lesson.complete(reply, lesson.publish(interim=True) if request.publish else None)
+                    stream.learn(request, reply)
+                yield stream.complete(reply, stream.publish(interim=True) if request.publish else None)
         except DivergedError:
             raise
         except BaseException as error:  # a bad row or a dropped connection must not cost what was learned
-            kept = lesson.publish(interim=False)
+            kept = stream.publish(interim=False)
             if kept and isinstance(error, InputError | ServiceError):
                 note = f"what was learned before is kept as version {kept.version.number}"
                 failure = as_failure(error)
@@ -43,7 +43,7 @@ class Learning(Services):
                     Reason(failure.reason), f"{failure.message} ({note})", failure.field
                 ) from None
             raise
-        yield lesson.complete(pb.LearnResponse(), lesson.publish(interim=False))
+        yield stream.complete(pb.LearnResponse(), stream.publish(interim=False))
 
 
 def _classes(first: pb.LearnRequest) -> list[Label]:
@@ -53,7 +53,7 @@ def _classes(first: pb.LearnRequest) -> list[Label]:
         raise InputError("does not fit the classes; leave it out for text", "label_type") from None
 
 
-class _Lesson:
+class _LearningStream:
     """One stream's learning."""
 
     def __init__(self, services: Services, first: pb.LearnRequest) -> None:

@@ -3,8 +3,6 @@
 import secrets
 from dataclasses import replace
 
-from grpc import ServicerContext
-
 import nn_core
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.training_pb2 import Training
@@ -14,13 +12,14 @@ from neurond_server.models.artifact import Artifact
 from neurond_server.models.messages import weights_messages
 from neurond_server.models.publishing import Draft
 from neurond_server.service.base import Services
+from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue
 from nn_core import InputError
 from nn_core.networks.initializers import Initialiser
 
 
 class Networks(Services):
-    def CreateNetwork(self, request: pb.CreateNetworkRequest, _: ServicerContext) -> pb.CreateNetworkResponse:
+    def CreateNetwork(self, request: pb.CreateNetworkRequest, _: Call) -> pb.CreateNetworkResponse:
         check_name(request.name, "name")
         if not request.layers and (request.weights or request.HasField("init") or request.HasField("radius")):
             raise InputError("are needed where weights, init or radius are given", "layers")
@@ -45,18 +44,18 @@ class Networks(Services):
         with self.store.write() as catalogue:
             return create(catalogue, None)
 
-    def GetNetwork(self, request: pb.GetNetworkRequest, _: ServicerContext) -> pb.GetNetworkResponse:
+    def GetNetwork(self, request: pb.GetNetworkRequest, _: Call) -> pb.GetNetworkResponse:
         with self.store.read() as catalogue:
             return pb.GetNetworkResponse(
                 network=catalogue.networks.describe(catalogue.networks.get(request.network))
             )
 
-    def ListNetworks(self, request: pb.ListNetworksRequest, _: ServicerContext) -> pb.ListNetworksResponse:
+    def ListNetworks(self, request: pb.ListNetworksRequest, _: Call) -> pb.ListNetworksResponse:
         with self.store.read() as catalogue:
             networks, token = catalogue.networks.page(request.page_size, request.page_token)
         return pb.ListNetworksResponse(networks=networks, next_page_token=token)
 
-    def DeleteNetwork(self, request: pb.DeleteNetworkRequest, _: ServicerContext) -> pb.DeleteNetworkResponse:
+    def DeleteNetwork(self, request: pb.DeleteNetworkRequest, _: Call) -> pb.DeleteNetworkResponse:
         def act(catalogue: Catalogue) -> None:
             network = catalogue.networks.get(request.network)
             catalogue.jobs.abandon_all(network)
@@ -64,10 +63,10 @@ class Networks(Services):
 
         return self.change(request.request_id, request.network, pb.DeleteNetworkResponse, act)
 
-    def GetWeights(self, request: pb.GetWeightsRequest, _: ServicerContext) -> pb.GetWeightsResponse:
+    def GetWeights(self, request: pb.GetWeightsRequest, _: Call) -> pb.GetWeightsResponse:
         if "@" in request.network:
-            served = self.registry.get(request.network)
-            model, version = served.model, served.number
+            loaded = self.cache.get(request.network)
+            model, version = loaded.model, loaded.number
         else:
             _network, artifact, version = self.plain_network(request.network)
             model = artifact.model
@@ -80,7 +79,7 @@ class Networks(Services):
         )
         return pb.GetWeightsResponse(version=version, layers=weights_messages(model))
 
-    def ResetNetwork(self, request: pb.ResetNetworkRequest, _: ServicerContext) -> pb.ResetNetworkResponse:
+    def ResetNetwork(self, request: pb.ResetNetworkRequest, _: Call) -> pb.ResetNetworkResponse:
         network, artifact, _version = self.plain_network(request.network)
         seed = request.seed if request.HasField("seed") else secrets.randbits(31)
         artifact = replace(artifact, model=nn_core.reset(artifact.model, seed))

@@ -5,8 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from grpc import ServicerContext
-
 from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond_server.common.errors import DamagedError, ServiceError, blaming
@@ -14,6 +12,7 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.names import LIVE, Reference, check_alias, check_name
 from neurond_server.models.artifact import Artifact, check_size
 from neurond_server.service.base import Services, peek
+from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue, StoredVersion
 from neurond_server.store.networks import Networks
 from neurond_server.tables.parsing.convert import PARSERS
@@ -25,23 +24,23 @@ _BYTES_PER_PARAMETER = 64  # in a model file at the worst: JSON, with the optimi
 
 
 class Versions(Services):
-    def GetVersion(self, request: pb.GetVersionRequest, _: ServicerContext) -> pb.GetVersionResponse:
+    def GetVersion(self, request: pb.GetVersionRequest, _: Call) -> pb.GetVersionResponse:
         with self.store.read() as catalogue:
             return pb.GetVersionResponse(version=catalogue.networks.resolve(request.network).message)
 
-    def ListVersions(self, request: pb.ListVersionsRequest, _: ServicerContext) -> pb.ListVersionsResponse:
+    def ListVersions(self, request: pb.ListVersionsRequest, _: Call) -> pb.ListVersionsResponse:
         with self.store.read() as catalogue:
             network = catalogue.networks.get(request.network)
             versions, token = catalogue.networks.version_page(network, request.page_size, request.page_token)
         return pb.ListVersionsResponse(versions=versions, next_page_token=token)
 
-    def DeleteVersion(self, request: pb.DeleteVersionRequest, _: ServicerContext) -> pb.DeleteVersionResponse:
+    def DeleteVersion(self, request: pb.DeleteVersionRequest, _: Call) -> pb.DeleteVersionResponse:
         def act(catalogue: Catalogue) -> None:
             catalogue.networks.delete_version(catalogue.networks.get(request.network), request.version)
 
         return self.change(request.request_id, request.network, pb.DeleteVersionResponse, act)
 
-    def PruneVersions(self, request: pb.PruneVersionsRequest, _: ServicerContext) -> pb.PruneVersionsResponse:
+    def PruneVersions(self, request: pb.PruneVersionsRequest, _: Call) -> pb.PruneVersionsResponse:
         keep = request.keep if request.HasField("keep") else _PRUNE_KEEPS
         if keep < 0:
             raise InputError(f"must be 0 or more, not {keep}", "keep")
@@ -52,7 +51,7 @@ class Versions(Services):
 
         return self.change(request.request_id, request.network, pb.PruneVersionsResponse, act)
 
-    def SetAlias(self, request: pb.SetAliasRequest, _: ServicerContext) -> pb.SetAliasResponse:
+    def SetAlias(self, request: pb.SetAliasRequest, _: Call) -> pb.SetAliasResponse:
         (name, version), alias = Reference.parse(request.network), check_alias(request.alias)
         if alias == LIVE and "@" not in request.network:
             raise InputError(f"say which version, as in {name}@2", "network")
@@ -66,7 +65,7 @@ class Versions(Services):
         self._refuse_damaged(lambda networks: networks.version(networks.get(name), version))
         return self.change(request.request_id, name, pb.SetAliasResponse, act)
 
-    def RollbackAlias(self, request: pb.RollbackAliasRequest, _: ServicerContext) -> pb.RollbackAliasResponse:
+    def RollbackAlias(self, request: pb.RollbackAliasRequest, _: Call) -> pb.RollbackAliasResponse:
         def act(catalogue: Catalogue) -> pb.RollbackAliasResponse:
             network = catalogue.networks.get(request.network)
             catalogue.networks.roll_back(network, check_alias(request.alias))
@@ -77,7 +76,7 @@ class Versions(Services):
         )
         return self.change(request.request_id, request.network, pb.RollbackAliasResponse, act)
 
-    def DeleteAlias(self, request: pb.DeleteAliasRequest, _: ServicerContext) -> pb.DeleteAliasResponse:
+    def DeleteAlias(self, request: pb.DeleteAliasRequest, _: Call) -> pb.DeleteAliasResponse:
         if check_alias(request.alias) == LIVE:
             raise InputError("live cannot be removed; point it at another version", "alias")
 
@@ -86,7 +85,7 @@ class Versions(Services):
 
         return self.change(request.request_id, request.network, pb.DeleteAliasResponse, act)
 
-    def Save(self, request: pb.SaveRequest, _: ServicerContext) -> Iterator[pb.SaveResponse]:
+    def Save(self, request: pb.SaveRequest, _: Call) -> Iterator[pb.SaveResponse]:
         with self.store.read() as catalogue:
             version, blob = catalogue.networks.resolve(request.network)
         path = self.store.blobs.path(blob)
@@ -94,7 +93,7 @@ class Versions(Services):
             while chunk := file.read(wire.CHUNK_BYTES):
                 yield pb.SaveResponse(version=version.number, chunk=chunk)
 
-    def Load(self, requests: Iterator[pb.LoadRequest], _: ServicerContext) -> pb.LoadResponse:
+    def Load(self, requests: Iterator[pb.LoadRequest], _: Call) -> pb.LoadResponse:
         first, requests = peek(requests)
         check_name(first.network)
         with tempfile.NamedTemporaryFile(dir=self.store.blobs.folder) as file:
@@ -116,21 +115,21 @@ class Versions(Services):
         with self.publishing(artifact, first.network, "load") as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
 
-    def Export(self, request: pb.ExportRequest, _: ServicerContext) -> Iterator[pb.ExportResponse]:
+    def Export(self, request: pb.ExportRequest, _: Call) -> Iterator[pb.ExportResponse]:
         from nn_core.export import to_onnx  # slow to import, and seldom needed
 
-        served = self.registry.get(request.network)
-        fields = {field.name: field for field in served.artifact.schema.fields}
+        loaded = self.cache.get(request.network)
+        fields = {field.name: field for field in loaded.artifact.schema.fields}
         file = to_onnx(
-            served.model,
+            loaded.model,
             interval=request.interval if request.HasField("interval") else None,
             matrix=request.matrix,
-            metadata={"network": Reference.parse(request.network)[0], "version": str(served.number)},
+            metadata={"network": Reference.parse(request.network)[0], "version": str(loaded.number)},
             booleans={name for name, field in fields.items() if field.kind is Kind.BOOLEAN},
             tidy=lambda column, cell: PARSERS[Kind.CATEGORY](cell, fields[column], None),
         )
         for start in range(0, len(file), wire.CHUNK_BYTES):
-            yield pb.ExportResponse(version=served.number, chunk=file[start : start + wire.CHUNK_BYTES])
+            yield pb.ExportResponse(version=loaded.number, chunk=file[start : start + wire.CHUNK_BYTES])
 
     def _refuse_damaged(self, find: Callable[[Networks], StoredVersion]) -> None:
         """An alias must not move to a version that cannot answer. Other errors are the move's to report."""

@@ -1,11 +1,10 @@
 """The server's only state. All of its SQL is in this package."""
 
-from neurond_server.store.jobs import LEASE_SECONDS, TABLES, Assignment, Lease, LeaseLostError, is_over
+from neurond_server.store.jobs import TABLES, Assignment, Lease, LeaseLostError, is_over
 from neurond_server.store.networks import NetworkRecord, StoredVersion
 from neurond_server.store.store import Catalogue, Shared, Store
 
 __all__ = [
-    "LEASE_SECONDS",
     "TABLES",
     "Assignment",
     "Catalogue",

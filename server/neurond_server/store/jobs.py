@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
+from neurond.protocol.server_options import WorkerOptions
 from neurond.v1 import resources_pb2 as pb
 from neurond.v1.service_pb2 import TrainRequest
 from neurond_server.common.errors import Reason, ServiceError
@@ -14,7 +15,7 @@ from neurond_server.store.schema import checkpoints, job_events, jobs
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.errors import quoted
 
-LEASE_SECONDS = 10.0
+LEASE_SECONDS = WorkerOptions.lease_seconds
 TABLES = ("inputs", "targets", "weights", "validation_inputs", "validation_targets")
 
 _SILENT_LEASES = 6  # a worker that has said nothing for this many is taken to hang

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import sqlalchemy as sql
 from google.protobuf.message import Message
 
+from neurond.protocol.server_options import WorkerOptions
 from neurond_server.common import extras
 from neurond_server.common.logs import tolerating
 from neurond_server.store import schema
@@ -38,7 +39,7 @@ class Shared:
 
     database: str
     blobs: str
-    cache_mib: int = 10_240  # of blobs, on each machine's disk
+    cache_mib: int = WorkerOptions.disk_cache_mib  # of blobs, on each machine's disk
 
 
 class Catalogue:
@@ -91,6 +92,12 @@ class Store:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database, storage = _open_shared(shared, home) if shared else _open_local(home)
         self.blobs = Blobs(self.database, storage)
+
+    @classmethod
+    def from_options(cls, options: WorkerOptions) -> Self:
+        database, blobs = options.database, options.blobs
+        shared = Shared(database, blobs, options.disk_cache_mib) if database and blobs else None
+        return cls(options.home, shared, options.lease_seconds)
 
     def close(self) -> None:
         self.database.close()

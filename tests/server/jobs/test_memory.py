@@ -17,7 +17,7 @@ from neurond.v1.resources_pb2 import Version
 from neurond_server.common.errors import ServiceError
 from neurond_server.common.limits import LIMITS
 from neurond_server.models.artifact import Artifact
-from neurond_server.models.loaded import Served
+from neurond_server.models.loaded import LoadedVersion
 from neurond_server.tables import read_table
 from support.operations import workers
 from support.servers import Daemon, wait_for
@@ -124,10 +124,10 @@ def test_the_cache_counts_a_model_as_loaded(make, tmp_path):
     stored = SimpleNamespace(message=Version(number=1), blob="")
     tracemalloc.start()
     try:
-        served = Served(Artifact.load(path), stored)
-        served.model.predict(inputs[:2])
+        loaded = LoadedVersion(Artifact.load(path), stored)
+        loaded.model.predict(inputs[:2])
         gc.collect()
         used = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert served.size == pytest.approx(used, rel=0.2)
+    assert loaded.size == pytest.approx(used, rel=0.2)

@@ -17,8 +17,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 from neurond import AccessError, Client, InvalidInputError, UnavailableError
 from neurond.v1 import service_pb2
-from neurond_server.app.daemon import _check_tls
-from neurond_server.service.access import self_signed
+from neurond_server.app.tls import _check_tls, self_signed
 from support.operations import X, constant, neurond, plain_channel, status_of
 from support.servers import Daemon
 

@@ -6,6 +6,7 @@ import grpc
 import pytest
 
 from neurond import AccessError, Client
+from neurond.protocol.server_options import ServerOptions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
@@ -22,8 +23,8 @@ STREAMS = 40  # more than the threads that are spare
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(LIMITS, "streams", STREAMS)
-    server = Server(tmp_path / "store", workers=0, tokens=TOKENS)
-    server.address = f"127.0.0.1:{server.listen('127.0.0.1:0')}"
+    server = Server(ServerOptions(home=tmp_path / "store", workers=0), tokens=TOKENS)
+    server.address = f"127.0.0.1:{server.grpc.listen('127.0.0.1:0')}"
     server.start()
     yield server
     server.stop()
@@ -67,13 +68,13 @@ def test_idle_streams_leave_the_admin_as_many_again(server, admin, stub, tmp_pat
     released = threading.Event()
     try:
         idle = [stub.PredictStream(iter(released.wait, True), metadata=PREDICT_ONLY) for _ in range(STREAMS)]
-        wait_for(lambda: server.gate.open_streams == STREAMS)
+        wait_for(lambda: server.policy.open_streams == STREAMS)
         with pytest.raises(grpc.RpcError, match=f"streams={STREAMS}"):
             next(stub.PredictStream(iter([]), metadata=PREDICT_ONLY))
 
         as_admin = [("authorization", f"Bearer {TOKENS.admin}")]
         idle += [stub.PredictStream(iter(released.wait, True), metadata=as_admin) for _ in range(STREAMS - 4)]
-        wait_for(lambda: server.gate.open_streams == len(idle))
+        wait_for(lambda: server.policy.open_streams == len(idle))
         assert admin.upload(X).id
         admin.save("net", tmp_path / "model")
         assert (tmp_path / "model").stat().st_size and not any(call.done() for call in idle)

@@ -14,6 +14,7 @@ import pytest
 
 from neurond import Client, NeurondError
 from neurond.cli import app
+from neurond.protocol.server_options import ServerOptions
 from neurond_server.app.server import Server
 from neurond_server.common.errors import ServiceError
 from neurond_server.store import Store, postgres
@@ -165,8 +166,10 @@ def test_a_copy_that_is_interrupted_shows_nothing_and_can_be_run_again(local, st
         counts = {"networks": 3, "versions": 4, "datasets": 4, "jobs": 4, "blobs": 8, "uploaded": uploads}
         assert json.loads(capsys.readouterr().out) == counts
 
-    server = Server(store.home, shared=store.shared, workers=0)
-    port = server.listen("127.0.0.1:0")
+    server = Server(
+        ServerOptions(home=store.home, database=store.shared.database, blobs=store.shared.blobs, workers=0)
+    )
+    port = server.grpc.listen("127.0.0.1:0")
     server.start()
     try:
         with Client(f"127.0.0.1:{port}") as client:

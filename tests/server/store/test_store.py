@@ -17,6 +17,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import nn_core
+from neurond.protocol.server_options import ServerOptions
 from neurond.v1.data_pb2 import Table
 from neurond.v1.resources_pb2 import (
     JOB_STATE_CANCELLED,
@@ -193,10 +194,7 @@ def test_a_worker_that_hangs_loses_its_lease_but_a_job_that_waits_for_room_does_
 @pytest.mark.parametrize("owner", ["", "local"])
 def test_a_pause_that_held_up_everyone_costs_no_job_its_lease(store, owner, monkeypatch):
     job_id, lease = queue_job(store, owner), claim(store, owner)
-    mine, other = (
-        Supervisor(store, each, list, workers=0, checkpoint_seconds=1, threads=1, ray=None)
-        for each in (owner, "")
-    )
+    mine, other = (Supervisor(store, each, list, ServerOptions(workers=0)) for each in (owner, ""))
     mine._busy[lease] = None
     clock = SimpleNamespace(time=partial(float, time.time() + 120))
     monkeypatch.setattr("neurond_server.jobs.supervisor.time", clock)

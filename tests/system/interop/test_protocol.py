@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from neurond import Client
+from neurond.protocol.server_options import ServerOptions
 from neurond_server.app.server import Server
 from neurond_server.transports.open_inference import SERVICE
 from support.interop import ADMIN, DATATYPES, PREDICT, Protocol, orders, outputs_of, tensor, tensors
@@ -41,8 +42,8 @@ def test_the_server_describes_itself(protocol):
 
 
 def test_a_server_is_live_before_it_is_ready(tmp_path):
-    server = Server(tmp_path, workers=0)
-    with plain_channel(f"127.0.0.1:{server.listen('127.0.0.1:0')}") as channel:
+    server = Server(ServerOptions(home=tmp_path, workers=0))
+    with plain_channel(f"127.0.0.1:{server.grpc.listen('127.0.0.1:0')}") as channel:
         server.start()
         try:
             assert Protocol(channel).call("ServerLive").live

@@ -6,21 +6,24 @@ import grpc
 from grpc_health.v1.health import HealthServicer
 from grpc_health.v1.health_pb2 import DESCRIPTOR, HealthCheckRequest, HealthCheckResponse
 
-from neurond_server.transports.grpc.lobby import Lobby
+from neurond_server.transports.grpc.pending import PendingRequests
 
 HEALTH = DESCRIPTOR.services_by_name["Health"]
 
 
-def add_health(server: grpc.Server, health: HealthServicer, lobby: Lobby) -> None:
-    """Each request is taken as a stream, which is the same on the wire, so that it waits in the lobby."""
+def add_health(server: grpc.Server, health: HealthServicer, pending: PendingRequests) -> None:
+    """Serve health checks.
+
+    Each request is taken as a stream, which is the same on the wire, so that `pending` can track it.
+    """
 
     def check(requests: Iterator[HealthCheckRequest], context: grpc.ServicerContext) -> object:
-        return health.Check(lobby.receive(requests, context) or HealthCheckRequest(), context)
+        return health.Check(pending.receive(requests, context) or HealthCheckRequest(), context)
 
     def watch(
         requests: Iterator[HealthCheckRequest], context: grpc.ServicerContext, send: Callable[..., None]
     ) -> None:
-        health.Watch(lobby.receive(requests, context) or HealthCheckRequest(), context, send)
+        health.Watch(pending.receive(requests, context) or HealthCheckRequest(), context, send)
 
     watch.experimental_non_blocking = True  # type: ignore[attr-defined]
     coding = HealthCheckRequest.FromString, HealthCheckResponse.SerializeToString

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from neurond_server.common.limits import LIMITS
-from neurond_server.models.loaded import Served
+from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.predictor import Predictor
 from neurond_server.tables import Batch, Cells
 from neurond_server.tables.limits import check_sent
 from neurond_server.transports.open_inference import inference_pb2 as pb
@@ -15,23 +16,25 @@ from neurond_server.transports.open_inference.tensors import TEXT, Elements
 from nn_core.data.columns import UNNAMED, Categories, Kind
 from nn_core.errors import InputError, quoted
 
-_DATATYPES = {Kind.NUMBER: "FP64", Kind.VECTOR: "FP64", Kind.BOOLEAN: "BOOL"}  # the rest are text
+# The datatype of each kind of column, and how many dimensions its tensor has. Other kinds are sent as text.
+_TENSORS = {Kind.NUMBER: ("FP64", 1), Kind.VECTOR: ("FP64", 2), Kind.BOOLEAN: ("BOOL", 1)}
 _TEXT_BYTES = 16  # what an element counts for against the limit: each becomes an object, however short
 _FEW = 8  # texts, for which parsing each is quicker than finding the distinct ones
 
 
-def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
-    wanted = set(served.artifact.inputs)
-    for field in served.artifact.schema.fields:
+def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
+    wanted = set(loaded.artifact.inputs)
+    for field in loaded.artifact.schema.fields:
         if field.name in wanted:
+            datatype, dimensions = _TENSORS.get(field.kind, (TEXT, 1))
             yield pb.ModelMetadataResponse.TensorMetadata(
                 name=field.name or "input",
-                datatype=_DATATYPES.get(field.kind, TEXT),
-                shape=[-1, field.width] if field.kind is Kind.VECTOR else [-1],
+                datatype=datatype,
+                shape=[-1, field.width][:dimensions],
             )
 
 
-def read(served: Served, request: pb.ModelInferRequest) -> Batch:
+def read(predictor: Predictor, request: pb.ModelInferRequest) -> Batch:
     LIMITS.check("columns", len(request.inputs), "the request has too many tensors")
     inputs, raws = request.inputs[:], request.raw_input_contents
     if not inputs:
@@ -41,8 +44,8 @@ def read(served: Served, request: pb.ModelInferRequest) -> Batch:
         raise InputError(problem, "raw_input_contents")
 
     sizes = [tensors.size_of(tensor) for tensor in inputs]
-    _check_sizes(served, inputs, sizes)
-    matrix = len(inputs) == 1 and _is_matrix(served, inputs[0].name, sizes[0][1])
+    _check_sizes(predictor, inputs, sizes)
+    matrix = len(inputs) == 1 and _is_matrix(predictor.version, inputs[0].name, sizes[0][1])
     batch = {}
     for index, (tensor, (rows, width)) in enumerate(zip(inputs, sizes, strict=True)):
         name = UNNAMED if matrix else tensor.name
@@ -56,16 +59,16 @@ def read(served: Served, request: pb.ModelInferRequest) -> Batch:
     return batch
 
 
-def _check_sizes(served: Served, inputs: list[tensors.Input], sizes: list[tuple[int, int]]) -> None:
+def _check_sizes(predictor: Predictor, inputs: list[tensors.Input], sizes: list[tuple[int, int]]) -> None:
     """Weigh all that the shapes would cost, before any tensor is read."""
-    served.check_rows(max(rows for rows, _ in sizes))
+    predictor.check_row_count(max(rows for rows, _ in sizes))
     texts = sum(math.prod(size) for each, size in zip(inputs, sizes, strict=True) if each.datatype == TEXT)
     check_sent(texts * _TEXT_BYTES)
 
 
-def _is_matrix(served: Served, name: str, width: int) -> bool:
+def _is_matrix(loaded: LoadedVersion, name: str, width: int) -> bool:
     """Whether a lone tensor holds every column by position. Clients name such a one as they please."""
-    columns = served.artifact.inputs
+    columns = loaded.artifact.inputs
     return name not in columns or (width > 1 and len(columns) > 1)
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurond.protocol import wire
-from neurond_server.models.loaded import Served
+from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.predictor import Predictor
 from neurond_server.tables import Batch
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
@@ -67,23 +68,24 @@ _NAMES = {"names": _Output(TEXT, ("outputs",), lambda result: _texts(result.name
 _FOR_CODECS = {"pd": ("label", "index", "probability", *_VALUES, *_BOUNDS), "np": ("probabilities", *_VALUES)}
 
 
-def describe(served: Served) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
-    outputs = served.model.architecture.outputs
+def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
+    outputs = loaded.model.architecture.outputs
     sizes = {"rows": -1, "outputs": outputs, "classes": max(outputs, 2)}
-    for name, output in _offered(served).items():
+    for name, output in _offered(loaded).items():
         shape = [sizes[dimension] for dimension in output.shape]
         yield pb.ModelMetadataResponse.TensorMetadata(name=name, datatype=output.datatype, shape=shape)
 
 
-def answer(served: Served, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse) -> None:
-    offered, raw = _offered(served), bool(request.raw_input_contents)
+def answer(
+    predictor: Predictor, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse
+) -> None:
+    offered, raw = _offered(predictor.version), bool(request.raw_input_contents)
     names = _requested(request, offered)
     given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    model, (x, unknown) = served.model, served.encode(batch)
-    values = model.answer(x)
+    model, (values, unknown) = predictor.version.model, predictor.answer_batch(batch)
     result: Classification | _Numbers
     if "label" in offered:
         result = model.decide(values, **given)
@@ -97,8 +99,8 @@ def answer(served: Served, batch: Batch, request: pb.ModelInferRequest, reply: p
         reply.parameters[f"unknown.{column}"].int64_param = count
 
 
-def _offered(served: Served) -> dict[str, _Output]:
-    head = served.model.head
+def _offered(loaded: LoadedVersion) -> dict[str, _Output]:
+    head = loaded.model.head
     if head.task is Task.CLASSIFICATION:
         return _OF_CLASSIFIERS
     return _VALUES | (_BOUNDS if head.residuals else {}) | (_NAMES if len(head.outputs) > 1 else {})

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 
-from grpc import ServicerContext
-
 from neurond_server.common.errors import Reason, ServiceError, blaming
-from neurond_server.models.cache import Registry
-from neurond_server.models.loaded import Served
+from neurond_server.models.cache import VersionCache
+from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.predictor import Predictor
+from neurond_server.service.calls import Call
 from neurond_server.store import Store
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import inputs, outputs
@@ -21,7 +21,7 @@ _NAME = "neurond"
 @dataclass(frozen=True)
 class InferenceService:
     store: Store
-    registry: Registry
+    cache: VersionCache
     is_ready: Callable[[], bool]
 
     def ServerLive(self, *_: object) -> pb.ServerLiveResponse:
@@ -33,38 +33,39 @@ class InferenceService:
     def ServerMetadata(self, *_: object) -> pb.ServerMetadataResponse:
         return pb.ServerMetadataResponse(name=_NAME, version=metadata.version(_NAME))
 
-    def ModelReady(self, request: pb.ModelReadyRequest, _: ServicerContext) -> pb.ModelReadyResponse:
+    def ModelReady(self, request: pb.ModelReadyRequest, _: Call) -> pb.ModelReadyResponse:
         try:
-            self._served(request.name, request.version)
+            self._load(request.name, request.version)
         except ServiceError as error:
             if error.reason not in (Reason.NOT_FOUND, Reason.NOT_READY):
                 raise
             return pb.ModelReadyResponse(ready=False)
         return pb.ModelReadyResponse(ready=True)
 
-    def ModelMetadata(self, request: pb.ModelMetadataRequest, _: ServicerContext) -> pb.ModelMetadataResponse:
-        served, network = self._served(request.name, request.version), _network(request.name)
+    def ModelMetadata(self, request: pb.ModelMetadataRequest, _: Call) -> pb.ModelMetadataResponse:
+        loaded, network = self._load(request.name, request.version), _network(request.name)
         with self.store.read() as catalogue:
             numbers = catalogue.networks.version_numbers(catalogue.networks.get(network))
         return pb.ModelMetadataResponse(
             name=network,
             versions=map(str, numbers),
             platform=_NAME,
-            inputs=inputs.describe(served),
-            outputs=outputs.describe(served),
+            inputs=inputs.describe(loaded),
+            outputs=outputs.describe(loaded),
         )
 
-    def ModelInfer(self, request: pb.ModelInferRequest, _: ServicerContext) -> pb.ModelInferResponse:
-        served = self._served(request.model_name, request.model_version)
+    def ModelInfer(self, request: pb.ModelInferRequest, _: Call) -> pb.ModelInferResponse:
+        loaded = self._load(request.model_name, request.model_version)
         reply = pb.ModelInferResponse(
-            model_name=_network(request.model_name), model_version=str(served.number), id=request.id
+            model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
+        predictor = Predictor(loaded)
         with blaming("inputs"):
-            outputs.answer(served, inputs.read(served, request), request, reply)
+            outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply
 
-    def _served(self, name: str, version: str) -> Served:
-        return self.registry.get(f"{name}@{version}" if version else name)
+    def _load(self, name: str, version: str) -> LoadedVersion:
+        return self.cache.get(f"{name}@{version}" if version else name)
 
 
 def _network(name: str) -> str:

@@ -11,10 +11,12 @@ import pytest
 
 from neurond import InvalidInputError
 from neurond._transport import connection as _connection
+from neurond.protocol.server_options import ServerOptions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1 import service_pb2_grpc
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
-from neurond_server.app import server
+from neurond_server.app.server import Server
+from neurond_server.transports.grpc import server
 from support.operations import ROOT, X, endless_job, neurond, plain_channel, workers
 
 
@@ -42,8 +44,8 @@ def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_
     # The same, at ten times the speed. A server drops a client at its third early ping.
     options["grpc.http2.min_ping_interval_without_data_ms"] = shortest // 10
     monkeypatch.setattr(server, "_options", lambda _: list(options.items()))
-    idle = server.Server(tmp_path, workers=0)
-    address = f"127.0.0.1:{idle.listen('127.0.0.1:0')}"
+    idle = Server(ServerOptions(home=tmp_path, workers=0))
+    address = f"127.0.0.1:{idle.grpc.listen('127.0.0.1:0')}"
     idle.start()
     pinging = ("grpc.keepalive_time_ms", 1000), ("grpc.http2.max_pings_without_data", 0)
     with plain_channel(address, *pinging) as channel:

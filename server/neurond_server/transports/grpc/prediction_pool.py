@@ -1,8 +1,7 @@
-"""A short line for single predictions.
+"""A pool of two threads for unary predictions.
 
-Under a crowd of tiny calls, every further thread only adds to the fight for the GIL: two answer half
-as many again as sixty. But two slow calls must not hold up the rest, so whoever has waited too long
-is moved to the ordinary pool.
+With many tiny calls, more threads only compete for the GIL: two answer 1.5 times as many as sixty. So that
+two slow calls cannot hold up the rest, a call that has waited too long moves to the general pool.
 """
 
 import time
@@ -11,13 +10,13 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-PATIENCE_SECONDS = 0.05
+OVERDUE_SECONDS = 0.05
 _THREADS = 2
 
 
-class ExpressPool(ThreadPoolExecutor):
+class PredictionPool(ThreadPoolExecutor):
     def __init__(self, overflow: Executor) -> None:
-        super().__init__(_THREADS, "express")
+        super().__init__(_THREADS, "predict")
         self._overflow = overflow
         self._waiting: dict[Callable[[], object], float] = {}  # whoever removes a call runs it
 
@@ -26,9 +25,9 @@ class ExpressPool(ThreadPoolExecutor):
         self._waiting[call] = time.monotonic()
         return super().submit(self._run, call)
 
-    def relieve(self) -> None:
-        """Move the calls that are overdue. Do this every PATIENCE_SECONDS."""
-        overdue = time.monotonic() - PATIENCE_SECONDS
+    def move_overdue(self) -> None:
+        """Move the calls that are overdue. Do this every OVERDUE_SECONDS."""
+        overdue = time.monotonic() - OVERDUE_SECONDS
         for call, since in self._waiting.copy().items():
             if since < overdue and self._take(call):
                 self._overflow.submit(call)

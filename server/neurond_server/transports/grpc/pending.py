@@ -1,4 +1,4 @@
-"""Single calls whose request has yet to arrive. Each holds a thread, so they may not take them all."""
+"""Tracks unary calls whose request has not arrived. Each holds a thread, so their number is bounded."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ Request = TypeVar("Request")
 _STALLED_SECONDS = 1.0
 
 
-class Lobby:
+class PendingRequests:
     def __init__(self) -> None:
         self._since: dict[grpc.ServicerContext, float] = {}  # the longest waiting first
 
@@ -24,8 +24,8 @@ class Lobby:
         finally:
             del self._since[context]
 
-    def thin(self, room: int) -> None:
-        """Cancel the stalled calls that there is no room for. While there is, a slow link is no fault."""
+    def cancel_stalled(self, room: int) -> None:
+        """Cancel the stalled calls beyond the newest `room`. While threads are free, a slow link may wait."""
         waiting, overdue = list(self._since.copy().items()), time.monotonic() - _STALLED_SECONDS
         if stalled := [call for call, since in waiting[: max(len(waiting) - room, 0)] if since < overdue]:
             log.warning("cancelled calls that sent no request", extra={"fields": {"calls": len(stalled)}})

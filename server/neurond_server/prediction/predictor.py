@@ -1,0 +1,95 @@
+"""The one path from a caller's rows to a model's outputs, for unary calls, streams and Open Inference.
+
+Every row that is predicted passes through `Predictor._encode`, and every answer through `Predictor.run`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from neurond.protocol import wire
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.models.loaded import LoadedVersion
+from neurond_server.tables import Batch, Row, Source, count_rows
+from neurond_server.tables.limits import check_sent
+from nn_core.data.columns import UNNAMED, Table, row_count
+from nn_core.features.encoder import Encoded
+from nn_core.kernels.layout import Floats
+from nn_core.model.outputs import Doubles
+
+
+class Answer(NamedTuple):
+    outputs: Doubles  # (rows, outputs)
+    unknown: dict[str, int]  # for each column, how many values the model has no category for
+
+
+class Predictor:
+    """Answers the rows of one call with one version."""
+
+    def __init__(self, version: LoadedVersion) -> None:
+        self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
+
+    def answer_batch(self, batch: Batch) -> Answer:
+        """Answer rows that are already in memory."""
+        # A lone row skips the making of columns, which saves an eighth of a unary call's CPU time.
+        if self._encoder.takes_rows and count_rows(batch) == 1 and (row := self._reader.read_row(batch)):
+            return self._answer(row)
+        table = self._reader.read(batch)
+        self._check_reply_size(row_count(table))
+        return self._answer(table)
+
+    def answer_source(self, source: Source) -> Answer:
+        """Answer all the rows of a file or a dataset at once."""
+        return self._answer(self._reader.whole(source, self.check_row_count))
+
+    def encode_stream(
+        self, source: Source, keep: Sequence[str], on_empty: Callable[[int], None]
+    ) -> Iterator[tuple[Encoded, dict[str, list[str]]]]:
+        """Encode rows as they come, for `run`, in parts whose answers each fit one message.
+
+        Each part comes with the text of its `keep` columns. There is always one, even for no rows.
+        `on_empty` is told how many rows of empty cells were skipped.
+        """
+        done = 0
+        tables = self._reader.stream(
+            source, keep=keep, on_empty=on_empty, takes_rows=self._encoder.takes_rows
+        )
+        for table, kept in tables:
+            for part, texts in [(table, kept)] if isinstance(table, Row) else self._split(table, kept):
+                yield (encoded := self._encode(part, done)), texts
+                done += len(encoded.x)
+        if not done:
+            yield self._encode(self._reader.read({UNNAMED: []})), {}
+
+    def run(self, x: Floats, first_row: int = 0) -> Doubles:
+        """The model's outputs for encoded rows. Errors count rows from `first_row`."""
+        return self.version.model.answer(x, first_row)
+
+    def check_row_count(self, rows: int) -> None:
+        """Raise if this many rows are too many to hold, or to answer in one reply."""
+        self._check_reply_size(rows)
+        check_sent(rows * self._reader.width)
+
+    def _answer(self, rows: Table | Row) -> Answer:
+        x, unknown = self._encode(rows)
+        return Answer(self.run(x), unknown)
+
+    def _encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
+        if isinstance(rows, Row):
+            return self._encoder.encode_row(rows)
+        return self._encoder.encode(rows, first_row)
+
+    def _split(
+        self, table: Table, kept: dict[str, list[str]]
+    ) -> Iterator[tuple[Table, dict[str, list[str]]]]:
+        kept_characters = sum(max(map(len, texts), default=0) for texts in kept.values())
+        step = max(1, 2 * wire.CHUNK_BYTES // (self.version.row_bytes + 4 * kept_characters))
+        for start in range(0, row_count(table), step):
+            rows = slice(start, start + step)
+            yield (
+                {name: column[rows] for name, column in table.items()},
+                {name: texts[rows] for name, texts in kept.items()},
+            )
+
+    def _check_reply_size(self, rows: int) -> None:
+        size = rows * self.version.row_bytes / MIB
+        LIMITS.check("message_mib", size, "the answer is too large, so send fewer rows or use PredictStream")

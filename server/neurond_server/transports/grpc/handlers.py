@@ -1,0 +1,106 @@
+"""Adapts a service's methods to gRPC: bytes to messages, errors to statuses."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from neurond_server.common.errors import as_failure
+from neurond_server.service.access import PUBLIC_METHODS, UNARY_PREDICTIONS, check_request
+from neurond_server.service.calls import Call, CallPolicy
+from neurond_server.transports.grpc.pending import PendingRequests
+from neurond_server.transports.grpc.status import as_status
+from nn_core import InputError
+
+
+class Handlers:
+    """Makes a gRPC handler for each method, once. An interceptor would wrap it again on every call."""
+
+    def __init__(self, policy: CallPolicy, pending: PendingRequests, prediction_pool: Executor) -> None:
+        self._policy, self._pending, self._prediction_pool = policy, pending, prediction_pool
+
+    def wrap(self, method: MethodDescriptor, handle: Callable[[Any, Call], Any]) -> Any:
+        name, request_type = method.name, GetMessageClass(method.input_type)
+        takes_stream, gives_stream = method.client_streaming, method.server_streaming
+        policy, receive = self._policy, self._pending.receive
+
+        def parse(data: bytes, call: Call) -> Message:
+            try:
+                request = request_type.FromString(data)
+            except DecodeError:
+                raise InputError(f"the request is not a valid {method.input_type.name}") from None
+            check_request(call.caller, request)
+            return request
+
+        def invoke(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            call = Call(
+                policy.authorize(name, _authorization(context)), context.is_active, context.add_callback
+            )
+            if name in PUBLIC_METHODS:  # its request has no fields, so a stranger's is never waited for
+                return handle(request_type(), call)
+            if takes_stream or gives_stream:
+                policy.count_stream(call)
+            if takes_stream:
+                return handle((parse(data, call) for data in _until_complete(requests)), call)
+            if (request := next(requests, None) if gives_stream else receive(requests, context)) is None:
+                raise InputError("the call ended without a request")
+            return handle(parse(request, call), call)
+
+        def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            started = time.perf_counter()
+            try:
+                data: bytes = invoke(requests, context).SerializeToString()
+            except Exception as error:
+                self._fail(name, error, context, started)
+            self._record(name, "OK", context, started)
+            return data
+
+        def replies(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+            started = time.perf_counter()
+            try:
+                for message in invoke(requests, context):
+                    yield message.SerializeToString()
+            except GeneratorExit:
+                self._record(name, "CANCELLED", context, started)
+                raise
+            except Exception as error:
+                self._fail(name, error, context, started)
+            self._record(name, "OK" if context.is_active() else "CANCELLED", context, started)
+
+        # gRPC would wait for a single request, and hold all of it, before anyone had seen the token.
+        # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
+        if gives_stream:
+            return grpc.stream_stream_rpc_method_handler(replies)
+        if name in UNARY_PREDICTIONS:
+            reply.experimental_thread_pool = self._prediction_pool  # type: ignore[attr-defined]
+        return grpc.stream_unary_rpc_method_handler(reply)
+
+    def _fail(self, name: str, error: Exception, context: grpc.ServicerContext, started: float) -> NoReturn:
+        if isinstance(error, grpc.RpcError):  # the caller left while it was sending
+            self._record(name, "CANCELLED", context, started)
+            context.abort(grpc.StatusCode.CANCELLED, "the call was cancelled")
+        status = as_status(as_failure(error))
+        self._record(name, status.code.name, context, started)
+        context.abort_with_status(status)
+
+    def _record(self, name: str, code: str, context: grpc.ServicerContext, started: float) -> None:
+        self._policy.record(name, code, time.perf_counter() - started, context.peer)
+
+
+def _authorization(context: grpc.ServicerContext) -> str:
+    for key, value in context.invocation_metadata():
+        if key == "authorization":
+            return str(value)
+    return ""
+
+
+def _until_complete(requests: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields the requests, and raises if the caller left, so that part of an upload never passes for all."""
+    yield from requests
+    # A broken stream first looks like one that ended. By the next read, gRPC knows which it was.
+    next(requests, None)

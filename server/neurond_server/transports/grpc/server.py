@@ -1,0 +1,114 @@
+"""The gRPC transport as a whole: its ports, threads, services and health."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2
+
+from neurond.v1 import service_pb2
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.service import NetworkService
+from neurond_server.service.calls import CallPolicy
+from neurond_server.transports.grpc.handlers import Handlers
+from neurond_server.transports.grpc.health import HEALTH, add_health
+from neurond_server.transports.grpc.pending import PendingRequests
+from neurond_server.transports.grpc.prediction_pool import OVERDUE_SECONDS, PredictionPool
+
+_SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
+_SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
+
+
+class GrpcTransport:
+    def __init__(self, service: NetworkService, policy: CallPolicy) -> None:
+        self._policy, self._pending = policy, PendingRequests()
+        self._pool = ThreadPoolExecutor(2 * LIMITS.streams + _SPARE_THREADS, "call")  # two tokens' streams
+        self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
+        self._prediction_pool = PredictionPool(self._pool)
+        self._handlers = Handlers(policy, self._pending, self._prediction_pool)
+        self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib))
+        self._probes: grpc.Server | None = None
+        self._health = health.HealthServicer()
+        self._services: list[Any] = []
+        self.methods: set[str] = set()
+        self.add_service(_SERVICE, service)
+        add_health(self._server, self._health, self._pending)
+        self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
+
+    def add_service(self, descriptor: Any, service: object) -> None:
+        """Serve the methods of `service` that a protobuf service's descriptor names."""
+        self._services.append(descriptor)
+        self._register(descriptor.full_name, descriptor, service)
+
+    def add_reflection(self) -> None:
+        """Describe the services that have been added to clients such as grpcurl."""
+        from neurond_server.transports.grpc.reflection import REFLECTION, REFLECTION_NAMES, reflecting
+
+        reflection = reflecting(*self._services, HEALTH)
+        for name in REFLECTION_NAMES:
+            self._register(name, REFLECTION, reflection)
+
+    def listen(self, address: str, credentials: grpc.ServerCredentials | None = None) -> int:
+        """Bind an address, and return its port. Port 0 picks a free one."""
+        if credentials:
+            return self._server.add_secure_port(address, credentials)
+        return self._server.add_insecure_port(address)
+
+    def listen_for_probes(self, address: str) -> int:
+        """Bind an address that answers only health checks. It has no TLS, which few probes can use."""
+        self._probes = grpc.server(self._probe_pool, options=_options(message_mib=1))
+        add_health(self._probes, self._health, self._pending)
+        return self._probes.add_insecure_port(address)
+
+    def start(self, every: Callable[[float, Callable[[], None]], None]) -> None:
+        """Begin to take calls. `every` schedules a task to repeat at an interval in seconds."""
+        self._server.start()
+        if self._probes:
+            self._probes.start()
+        every(OVERDUE_SECONDS, self._prediction_pool.move_overdue)
+        every(0.2, self._cancel_stalled)
+
+    def report_ready(self) -> None:
+        self._set_health(health_pb2.HealthCheckResponse.SERVING)
+
+    def drain(self, grace: float) -> Callable[[], object]:
+        """Refuse new calls and give the others `grace` seconds. Returns a function that waits for them."""
+        self._health.enter_graceful_shutdown()
+        return self._server.stop(grace).wait
+
+    def close(self) -> None:
+        """Stop answering probes and end the threads, once the calls have drained."""
+        if self._probes:
+            self._probes.stop(0).wait()
+        for pool in (self._prediction_pool, self._pool, self._probe_pool):
+            pool.shutdown()
+
+    def _register(self, name: str, descriptor: Any, service: object) -> None:
+        handlers = {
+            method.name: self._handlers.wrap(method, getattr(service, method.name))
+            for method in descriptor.methods
+        }
+        self.methods |= handlers.keys()
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+
+    def _cancel_stalled(self) -> None:
+        """Stalled calls may hold the threads that one token's streams leave free, and half the spare ones."""
+        room = max(LIMITS.streams - self._policy.open_streams, 0) + _SPARE_THREADS // 2
+        self._pending.cancel_stalled(room)
+
+    def _set_health(self, status: Any) -> None:
+        for service in ("", _SERVICE.full_name):
+            self._health.set(service, status)
+
+
+def _options(message_mib: int) -> list[tuple[str, int]]:
+    return [
+        ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+        ("grpc.max_receive_message_length", message_mib * MIB),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        # Find callers that have vanished, whose streams would otherwise stay open for hours.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
