@@ -1,4 +1,4 @@
-"""The client for asyncio. Each method is the blocking one, carried over by `_bridge`."""
+"""The client for asyncio. Each method runs the blocking one on a thread, through `bridge`."""
 
 import threading
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from neurond.results import Publication
 
 
 class AsyncTrainingJob(Bridge[TrainingJob]):
-    """`async for` gives its progress. Cancelling a wait on it leaves the job running."""
+    """`TrainingJob` for asyncio. Cancelling a task that waits on it leaves the job running."""
 
     def __init__(self, job: TrainingJob) -> None:
         super().__init__(lambda: job)
@@ -28,7 +28,7 @@ class AsyncTrainingJob(Bridge[TrainingJob]):
 
 
 class AsyncLearning(Bridge[Learning]):
-    """Closing it, as the end of an `async with` block does, publishes what was learned."""
+    """`Learning` for asyncio. Closing it, or leaving an `async with` block, adds the new version."""
 
     def __init__(self, learning: Learning) -> None:
         super().__init__(lambda: learning)
@@ -41,7 +41,7 @@ class AsyncLearning(Bridge[Learning]):
 
     @property
     def publication(self) -> Publication | None:
-        return self._reach().publication
+        return self._get_blocking().publication
 
     send = long(Learning.send)
     publish = long(Learning.publish)

@@ -12,7 +12,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Reply = TypeVar("Reply")
 
 
-class Base:
+class ClientBase:
     def __init__(
         self,
         server: str | None = None,
@@ -57,5 +57,5 @@ class Base:
         self._connection.close()
 
     def _attempt(self, action: Callable[[], Reply], *tables: Pieces | None) -> Reply:
-        """Retry a stream as a whole, where its data can be sent again."""
+        """Run a streaming call, with retries if its tables can be read a second time."""
         return self._connection.retrying(action) if can_repeat(*tables) else action()

@@ -20,35 +20,35 @@ Result = TypeVar("Result")
 Made = TypeVar("Made")
 
 Method: TypeAlias = Callable[Concatenate[Blocking, Arguments], Result]
-Twin: TypeAlias = "Callable[Concatenate[Bridge[Blocking], Arguments], Coroutine[Any, Any, Result]]"
+AsyncMethod: TypeAlias = "Callable[Concatenate[Bridge[Blocking], Arguments], Coroutine[Any, Any, Result]]"
 Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
 
 _SHORT_CALLS = 32  # at once, for each client; more take turns
 
 
 class Bridge(Generic[Blocking]):
-    """Stands for a blocking object. `reach` returns that object, and may itself block."""
+    """The base of an async wrapper. `get_blocking` returns the wrapped object, and may itself block."""
 
-    def __init__(self, reach: Callable[[], Blocking]) -> None:
-        self._reach = reach
+    def __init__(self, get_blocking: Callable[[], Blocking]) -> None:
+        self._get_blocking = get_blocking
         # By process id, since a forked child has none of its parent's threads.
         self._pools = defaultdict[int, ThreadPoolExecutor](
             lambda: ThreadPoolExecutor(_SHORT_CALLS, "neurond")
         )
 
 
-def short(method: Method[Blocking, Arguments, Result]) -> "Twin[Blocking, Arguments, Result]":
-    """For a call that is answered promptly. These share a pool of threads."""
+def short(method: Method[Blocking, Arguments, Result]) -> "AsyncMethod[Blocking, Arguments, Result]":
+    """Wrap a method that returns quickly. Such calls share a pool of threads."""
 
     @functools.wraps(method)
-    async def twin(self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    async def wrapper(self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return await run(_bound(self, method, *args, **kwargs), self._pools[os.getpid()].submit)
 
-    return twin
+    return wrapper
 
 
-def long(method: Method[Blocking, Arguments, Result]) -> "Twin[Blocking, Arguments, Result]":
-    """For a call that may last. Each has a thread to itself, and so holds up no other."""
+def long(method: Method[Blocking, Arguments, Result]) -> "AsyncMethod[Blocking, Arguments, Result]":
+    """Wrap a method that may take long. Each call gets its own thread, so that it delays no other."""
     return opening(method, lambda result: result)
 
 
@@ -56,30 +56,30 @@ def opening(
     method: Method[Blocking, Arguments, Made],
     wrap: Callable[[Made], Result],
     undo: Callable[[Made], object] = lambda _: None,
-) -> "Twin[Blocking, Arguments, Result]":
-    """For a call that returns a handle. `undo` disposes of one that a cancelled caller will never get."""
+) -> "AsyncMethod[Blocking, Arguments, Result]":
+    """Wrap a method that returns a handle. `undo` disposes of the handle if the caller was cancelled."""
 
     @functools.wraps(method)
-    async def twin(self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    async def wrapper(self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return wrap(await run(_bound(self, method, *args, **kwargs), undo=undo))
 
-    return twin
+    return wrapper
 
 
 def stream(
     method: Method[Blocking, Arguments, Iterator[Result]],
 ) -> Method[Bridge[Blocking], Arguments, AsyncIterator[Result]]:
-    """For a call that returns an iterator, none of whose items is None."""
+    """Wrap a method that returns an iterator, none of whose items is None."""
 
     @functools.wraps(method)
-    async def twin(
+    async def wrapper(
         self: Bridge[Blocking], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> AsyncIterator[Result]:
         items = await run(_bound(self, method, *args, **kwargs))
         while (item := await run(lambda: next(items, None))) is not None:
             yield item
 
-    return twin
+    return wrapper
 
 
 def _on_its_own_thread(action: Callable[[], Result]) -> Future[Result]:
@@ -102,7 +102,10 @@ async def run(
     submit: Submit = _on_its_own_thread,
     undo: Callable[[Result], object] = lambda _: None,
 ) -> Result:
-    """If the task is cancelled, interrupt the action and let it tidy up. A second cancel does not wait."""
+    """Run a blocking action on a thread.
+
+    Cancelling the task interrupts the action and waits for it to clean up. A second cancel does not wait.
+    """
     interruption, context = _interruption.Interruption(), contextvars.copy_context()
     context.run(_interruption.current.set, interruption)
     future: Future[Result] = submit(lambda: context.run(action))
@@ -125,7 +128,7 @@ def _bound(
 ) -> Callable[[], Result]:
     positional = [_on_the_loop(each) for each in args]
     named = {name: _on_the_loop(each) for name, each in kwargs.items()}
-    return lambda: method(bridge._reach(), *positional, **named)
+    return lambda: method(bridge._get_blocking(), *positional, **named)
 
 
 def _on_the_loop(argument: Any) -> Any:

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-from neurond._client.answering import Answering
-from neurond._client.managing import Managing
-from neurond._client.training import Teaching
+from neurond._client.management import ManagementMethods
+from neurond._client.prediction import PredictionMethods
+from neurond._client.training import TrainingMethods
 from neurond._inputs.tables import can_repeat, labelled
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
 
 
-class Client(Teaching, Answering, Managing):
+class Client(TrainingMethods, PredictionMethods, ManagementMethods):
     """Trains and queries networks. Threads may share one.
 
     Wherever rows are taken, they may be a file's path or bytes, an open file, a pandas, Polars or
@@ -22,7 +22,7 @@ class Client(Teaching, Answering, Managing):
     def report(
         self, network: str, inputs: Any = None, targets: Any = None, *, importance: bool = True
     ) -> Report:
-        """A page of pictures about a version: `.save` it, or let a notebook show it.
+        """An HTML report on a version: `.save` it, or let a notebook show it.
 
         It shows the scores on rows given as to `evaluate`, or without any, those kept from training.
         """
@@ -37,5 +37,5 @@ class Client(Teaching, Answering, Managing):
             evaluate, repeatable = partial(self._evaluate, x, y), can_repeat(x, y)
         elif targets is not None:
             raise invalid("targets", "need their inputs; give those too")
-        subject = gather(self, network, evaluate, importance=importance, repeatable=repeatable)
-        return Report(subject.version.network, subject.version.number, render(subject))
+        content = gather(self, network, evaluate, importance=importance, repeatable=repeatable)
+        return Report(content.version.network, content.version.number, render(content))

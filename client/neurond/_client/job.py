@@ -22,7 +22,7 @@ _REJOIN_SECONDS = 120.0
 
 
 class TrainingJob:
-    """Iterate it for its progress. A broken stream is rejoined without gaps or repeats."""
+    """A job on the server. Iterate it for its progress. It reconnects without losing or repeating events."""
 
     def __init__(self, connection: Connection, job_id: str, replies: Replies | None = None) -> None:
         self.id = job_id
@@ -34,7 +34,7 @@ class TrainingJob:
         return (event for event in self.events() if isinstance(event, Progress))
 
     def events(self) -> Iterator[Event]:
-        """Progress, how the data was read, and remarks; each once, however often this is called."""
+        """Yield progress, how the data was read, and remarks. A second call resumes after the last event."""
         while reply := self._connection.retrying(self._next_reply, _REJOIN_SECONDS):
             event = reply.event
             self._seen = event.sequence or self._seen

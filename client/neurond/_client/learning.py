@@ -17,14 +17,17 @@ from neurond.v1.data_pb2 import Table
 
 
 class Learning:
-    """Closing it, as the end of a `with` block does, publishes what was learned. So does dropping it."""
+    """A stream that trains a plain network on rows as they are sent.
+
+    What it learned becomes a new version when it is closed, leaves a `with` block or is garbage collected.
+    """
 
     def __init__(self, connection: Connection, first: pb.LearnRequest) -> None:
         self.publication: Publication | None = None  # the latest
         self._requests: queue.SimpleQueue[pb.LearnRequest | None] = queue.SimpleQueue()
-        requests, free_the_sender = iter(self._requests.get, None), partial(self._requests.put, None)
-        self._replies = connection.exchange(connection.stub.Learn, requests, on_end=free_the_sender)
-        self._ask(first)
+        requests, end_requests = iter(self._requests.get, None), partial(self._requests.put, None)
+        self._replies = connection.exchange(connection.stub.Learn, requests, on_end=end_requests)
+        self._exchange(first)
 
     def __enter__(self) -> Self:
         return self
@@ -35,7 +38,8 @@ class Learning:
     def send(self, inputs: Any, targets: Any = None) -> Learned:
         """Learn from some rows. A bad row ends the stream, and what came before it is published."""
         replies = [
-            self._ask(pb.LearnRequest(inputs=x, targets=y, packed=True)) for x, y in _pairs(inputs, targets)
+            self._exchange(pb.LearnRequest(inputs=x, targets=y, packed=True))
+            for x, y in _pairs(inputs, targets)
         ]
         outputs = [wire.unpack(reply.predictions.values) for reply in replies]
         loss = np.average([reply.loss for reply in replies], weights=list(map(len, outputs)))
@@ -43,23 +47,23 @@ class Learning:
 
     def publish(self) -> Publication | None:
         """Publish a version that holds every row sent so far, if there are any."""
-        self._ask(pb.LearnRequest(publish=True))
+        self._exchange(pb.LearnRequest(publish=True))
         return self.publication
 
     def close(self) -> Publication | None:
         self._requests.put(None)
         for reply in self._replies:
-            self._note(reply)
+            self._remember_publication(reply)
         return self.publication
 
-    def _ask(self, request: pb.LearnRequest) -> pb.LearnResponse:
+    def _exchange(self, request: pb.LearnRequest) -> pb.LearnResponse:
         self._requests.put(request)
         try:
-            return self._note(next(self._replies))
+            return self._remember_publication(next(self._replies))
         except StopIteration:
             raise PreconditionError("this stream has ended; open another", "STREAM_ENDED") from None
 
-    def _note(self, reply: pb.LearnResponse) -> pb.LearnResponse:
+    def _remember_publication(self, reply: pb.LearnResponse) -> pb.LearnResponse:
         if reply.HasField("publication"):
             self.publication = convert(reply.publication, Publication)
         return reply

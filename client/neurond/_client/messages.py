@@ -1,4 +1,4 @@
-"""Replies as the dataclasses in `results`, which share their names and fields."""
+"""Converts replies to the dataclasses in `results`, which have the same names and fields."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from neurond.v1.service_pb2 import PredictStreamResponse
 Result = TypeVar("Result")
 Answer = TypeVar("Answer", results.Predictions, results.Classifications)
 
-_WHOLE = PredictStreamResponse()  # what a single call's answer has around it: nothing
+_UNARY = PredictStreamResponse()  # a unary reply has no kept columns and no count of empty rows
 
 
 def convert(message: Message, kind: type[Result]) -> Result:
@@ -74,7 +74,7 @@ def _sample(tensor: data_pb2.Tensor) -> list[Any] | None:
         return None
 
 
-def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _WHOLE) -> results.Predictions:
+def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _UNARY) -> results.Predictions:
     lower, upper = (
         (_array(message.lower), _array(message.upper)) if message.HasField("lower") else (None, None)
     )
@@ -92,7 +92,7 @@ def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _WH
 
 
 def classifications(
-    message: data_pb2.Classifications, part: PredictStreamResponse = _WHOLE
+    message: data_pb2.Classifications, part: PredictStreamResponse = _UNARY
 ) -> results.Classifications:
     return results.Classifications(
         version=message.version,
@@ -107,7 +107,7 @@ def classifications(
 
 
 def joined(parts: Sequence[Answer]) -> Answer:
-    """The answers to consecutive rows, as one."""
+    """Concatenate the parts of a streamed answer."""
     first = parts[0]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])

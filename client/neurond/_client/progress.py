@@ -19,8 +19,8 @@ def in_notebook() -> bool:
 
 
 @contextmanager
-def progress_bar(*, keep_board: bool = True) -> Iterator[Callable[[Progress], None]]:
-    """Gives a function to call with each report. The last picture stays, and its leaderboard if asked."""
+def progress_bar(*, keep_leaderboard: bool = True) -> Iterator[Callable[[Progress], None]]:
+    """Yields a function that redraws the bar for a progress report. The last drawing stays on screen."""
     losses: list[float] = []
     latest, drawn_at = None, -math.inf
 
@@ -38,7 +38,11 @@ def progress_bar(*, keep_board: bool = True) -> Iterator[Callable[[Progress], No
         finally:
             if latest:
                 picture = _picture(latest, losses)
-                draw(picture.partition("\n")[0] + "\n" if latest.leaderboard and not keep_board else picture)
+                draw(
+                    picture.partition("\n")[0] + "\n"
+                    if latest.leaderboard and not keep_leaderboard
+                    else picture
+                )
 
 
 @contextmanager
@@ -53,7 +57,7 @@ def _terminal_area() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def _cell_output() -> Iterator[Callable[[str], None]]:
-    """Rich would need ipywidgets here, and a widget is blank once the notebook is saved and shared."""
+    """Redraws text in a notebook cell. Rich would need a widget, which is blank in a saved notebook."""
     handle = sys.modules["IPython.display"].DisplayHandle()
     show = handle.display
 
@@ -72,9 +76,10 @@ def _picture(progress: Progress, losses: list[float]) -> str:
         state = f"{board.finished + board.pruned:,} tried, {board.pruned:,} pruned{left}"
         return "\n".join([f"{bar(progress.fraction)} {progress.fraction:4.0%}  {state}", *board.table(5)])
     validates = progress.validation_loss is not None
+    loss_name = "validation loss" if validates else "loss"
     accuracy = progress.validation_accuracy if validates else progress.accuracy
-    parts = [f"attempt {progress.attempt}"] * (progress.attempt > 1)
-    parts += [f"epoch {progress.epoch:,}", f"{'validation ' * validates}loss {losses[-1]:.4g}"]
+    parts = [f"attempt {progress.attempt}"] if progress.attempt > 1 else []
+    parts += [f"epoch {progress.epoch:,}", f"{loss_name} {losses[-1]:.4g}"]
     parts += [] if accuracy is None else [f"accuracy {accuracy:.4f}"]
     parts += [f"{progress.seconds_left:,.0f} s left"] if progress.seconds_left else []
     return f"{bar(progress.fraction)} {progress.fraction:4.0%}  loss {curve(losses)}\n{', '.join(parts)}"
@@ -85,7 +90,7 @@ def bar(fraction: float) -> str:
 
 
 def curve(losses: list[float], width: int = 40) -> str:
-    """The whole run so far, on a log scale."""
+    """A sparkline of the losses so far, on a log scale."""
     count = min(width, len(losses))
     logs = [math.log(max(losses[(len(losses) - 1) * i // max(count - 1, 1)], 1e-12)) for i in range(count)]
     low, span = min(logs), max(logs) - min(logs) or 1

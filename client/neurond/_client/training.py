@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Unpack
 
-from neurond._client.base import Base
+from neurond._client.base import ClientBase
 from neurond._client.job import TrainingJob
 from neurond._client.learning import Learning
 from neurond._client.messages import convert
@@ -19,7 +19,7 @@ from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
 
 
-class Teaching(Base):
+class TrainingMethods(ClientBase):
     def train(
         self,
         network: str,
@@ -84,7 +84,7 @@ class Teaching(Base):
         return job
 
     def learn(self, network: str, *, classes: Iterable[Label] = (), **settings: Unpack[Settings]) -> Learning:
-        """Open a stream that teaches a plain network online. `classes` lists its labels, if new."""
+        """Open a stream that trains a plain network online. Give `classes` if it has no labels yet."""
         classes = list(map(plain, classes))
         labels = {"classes": list(map(wire.label_text, classes)), "label_type": wire.label_type(classes)}
         first = build(pb.LearnRequest, network=network, settings=settings_message(settings), **labels)

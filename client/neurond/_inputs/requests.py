@@ -1,4 +1,4 @@
-"""Building requests, so that an argument that cannot go into one is refused by name."""
+"""Builds request messages. An argument that does not fit its field raises an error that names it."""
 
 import uuid
 from collections.abc import Iterable, Mapping

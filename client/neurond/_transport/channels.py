@@ -24,7 +24,7 @@ ANY_CHANNEL = cast("grpc.Channel", _AnyChannel())
 
 
 class Channels:
-    """One for each route. A forked child opens its own."""
+    """A gRPC channel for each route. A forked child opens its own."""
 
     def __init__(self, open_channel: Callable[[Route], grpc.Channel]) -> None:
         self._open_channel = open_channel

@@ -56,7 +56,7 @@ _ERRORS: dict[object, type[errors.NeurondError]] = {
 
 
 class Connection:
-    """Calls take `route`, unless `own` is there to choose one."""
+    """A connection to one server. Calls take `route`, unless `own` is given to choose one for each call."""
 
     retry_seconds = 5.0
     stub = NetworkServiceStub(ANY_CHANNEL)
@@ -78,7 +78,7 @@ class Connection:
         self.close = weakref.finalize(self, _close, self._channels, local)
 
     def call(self, method: "grpc.UnaryUnaryMultiCallable[Any, Reply]", request: object) -> Reply:
-        """Every single call only reads or carries a request id, so it is safe to repeat."""
+        """Make a unary call, with retries. They are safe, since each call only reads or has a request id."""
 
         def attempt() -> Reply:
             bound, metadata = self._bind(method)
@@ -100,7 +100,7 @@ class Connection:
         return bool(self.call(self._check, b"") == _SERVING)
 
     def retrying(self, attempt: Callable[[], Reply], seconds: float = 0.0) -> Reply:
-        """Ride out a break in a connection that has worked. One that never has fails at once."""
+        """Retry an action while the server is unreachable. If it was never reached, fail at once."""
         deadline = None
         while True:
             try:
@@ -130,7 +130,7 @@ class Connection:
         requests: Iterable[object],
         on_end: Callable[[], object] = lambda: None,
     ) -> Iterator[Reply]:
-        """`on_end` is called however the stream ends, so that `requests` can stop waiting."""
+        """Open a two-way stream. `on_end` is called however it ends, so that `requests` can stop waiting."""
         call, faults = self._start(method, requests)
         _when_ended(call, on_end)
         return self._replies(call, faults)
@@ -155,7 +155,7 @@ class Connection:
     def _start(
         self, method: object, requests: Iterable[object], *, future: bool = False
     ) -> tuple[Any, list[Exception]]:
-        """gRPC draws requests on a thread of its own, and would swallow what goes wrong there."""
+        """Keeps any error from producing the requests, which gRPC would swallow on its own thread."""
         faults: list[Exception] = []
         started: queue.SimpleQueue[Any] = queue.SimpleQueue()
 

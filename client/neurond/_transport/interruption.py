@@ -1,4 +1,4 @@
-"""Cutting a thread's wait short from outside, as Ctrl-C does for the main thread."""
+"""Interrupts a waiting thread from another thread, as Ctrl-C interrupts the main one."""
 
 import threading
 from collections.abc import Callable, Iterator

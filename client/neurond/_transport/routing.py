@@ -1,4 +1,4 @@
-"""Where a call goes and with which token: as the caller said, or as a server of the local store recorded."""
+"""Chooses a call's address and token: the caller's, or those that a server of the local store recorded."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class OwnServers:
         self._found: tuple[list[ServerRecord], Route] = [], route_to(target, "")
 
     def route(self) -> Route:
-        """Asked before every call, since gRPC would reconnect to whoever takes a dead server's port."""
+        """The next call's route. Checked each time, since another program may take a dead server's port."""
         records, route = self._found
         if len(records) == len(self._addresses) and all(map(ServerRecord.is_running, records)):
             return route
@@ -37,7 +37,8 @@ class OwnServers:
         token = next((each.tokens["admin"] for each in found.values() if each.tokens), "")
         if token:
             found = {at: each for at, each in found.items() if each.tokens.get("admin") == token}
-            route = route_to(SEVERAL[1] * (len(found) > 1) + ",".join(found), token)
+            scheme = SEVERAL[1] if len(found) > 1 else ""
+            route = route_to(scheme + ",".join(found), token)
         else:
             route = route_to(self._target, "")
         self._found = list(found.values()), route

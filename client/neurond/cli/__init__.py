@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from neurond.cli import answering, demo, managing, reporting, serving, training, upkeep
+from neurond.cli import demo, management, prediction, reporting, serving, store, training
 from neurond.cli.help import GroupedCommands
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server
@@ -26,7 +26,7 @@ _RENAMED = {
 app = typer.Typer(
     cls=GroupedCommands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for module in (training, answering, reporting, managing, upkeep, serving, demo):
+for module in (training, prediction, reporting, management, store, serving, demo):
     app.add_typer(module.app)
 
 
@@ -46,22 +46,22 @@ def before(context: typer.Context, server: Server = None, _: ShowVersion = False
     """Train and serve multi-layer perceptrons. With no server named, commands work on a local store."""
     if server:
         context.default_map = {context.invoked_subcommand or "": {"server": server}}
-    context.call_on_close(sys.stdout.flush)  # while a reader that has gone can still be passed over quietly
+    context.call_on_close(sys.stdout.flush)  # here a closed pipe is still handled without a traceback
 
 
 def main() -> None:
-    _handle_any_text()
+    _set_text_encoding()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own logs only repeat the errors shown here
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing here uses
     try:
         app(prog_name="neurond")
     except (NeurondError, OSError) as error:
-        say(f"error: {_in_our_words(error)}")
+        say(f"error: {_with_option_names(error)}")
         sys.exit(1)
 
 
-def _handle_any_text() -> None:
-    """Take the C locale for UTF-8, and in any other, print what it cannot spell as escapes."""
+def _set_text_encoding() -> None:
+    """Use UTF-8 under the C locale. Under others, print characters that they lack as escapes."""
     if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
         # Python decodes arguments, variables and file names by what it chose at its start, so start again.
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
@@ -69,8 +69,8 @@ def _handle_any_text() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _in_our_words(error: Exception) -> str:
-    """A message begins with the request's field that is at fault. Here that is an option, or goes unsaid."""
+def _with_option_names(error: Exception) -> str:
+    """An error's message, with the request field that starts it replaced by that field's option."""
     field = getattr(error, "field", "")
     problem = str(error).removeprefix(f"{field}: ")
     if field in _ARGUMENTS:

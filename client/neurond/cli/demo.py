@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from neurond.cli.following import report_row
 from neurond.cli.output import say, show
+from neurond.cli.progress import report_row
 from neurond.cli.shared import Server, connect
 from neurond.results import Progress
 from neurond.results.text import counted, table
@@ -31,7 +31,7 @@ def demo(
     seed: Annotated[int | None, Option(help="Repeats a run. Default: random.")] = None,
     server: Server = None,
 ) -> None:
-    """Watch a tiny network learn a truth table. It is 2-2-1 with tanh, and sees a random row at a time."""
+    """Watch a tiny network learn a truth table. It has two hidden neurons, and trains row by row."""
     name, seed = f"demo-{secrets.token_hex(4)}", secrets.randbelow(10_000) if seed is None else seed
     with connect(server, writing=True) as client:
         client.create_network(name, "2,2:tanh,1:tanh", init="uniform", radius=0.5, seed=seed)

@@ -1,4 +1,4 @@
-"""Printing. Lines for people have their control characters escaped. CSV keeps them, and defuses formulas."""
+"""Prints results and messages, so that users' text cannot control a terminal or run in a spreadsheet."""
 
 import dataclasses
 import json
@@ -12,17 +12,19 @@ from neurond.results.text import printable
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if _FORMULA.match(text) else text
 
 
 def say(*lines: str) -> None:
+    """Print messages to stderr."""
     for line in lines:
         print(printable(line), file=sys.stderr, flush=True)
 
 
 def show(*lines: str) -> None:
+    """Print results to stdout."""
     for line in lines:
         print(printable(line))
 
@@ -36,7 +38,7 @@ def _jsonable(value: Any) -> object:
 
 
 def fields(result: Any) -> dict[str, Any]:
-    """A result as plain data, without the samples that only a report has a use for."""
+    """A result as plain data, without the diagnostics, which only reports use."""
     return dataclasses.asdict(
         result, dict_factory=lambda pairs: {k: v for k, v in pairs if k != "diagnostics"}
     )

@@ -1,4 +1,4 @@
-"""The command that draws a version."""
+"""The command that writes an HTML report."""
 
 import sys
 from pathlib import Path
@@ -29,7 +29,7 @@ def report(
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Write one HTML page about a version: its scores, mistakes, learning curves, columns and versions."""
+    """Write an HTML report on a version. It shows scores, mistakes, learning curves and columns."""
     page = Path(output).expanduser()
     if output != "-":  # before the work, which may be long
         if page.is_dir() or not page.parent.is_dir():

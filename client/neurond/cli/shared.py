@@ -20,7 +20,7 @@ _COMPLETION_SECONDS = 1.0
 
 
 def network_names(context: Context) -> list[str]:
-    """For the Tab key, from NEUROND_SERVER. Local mode would have to start a server, so it offers none."""
+    """Network names for shell completion, from NEUROND_SERVER. None in local mode, which starts slowly."""
     # Bash cuts a typed HOST:PORT at its colon, and what is left is some other address.
     typed = context.params.get("server") or context.find_root().params.get("server")
     if typed or not (server := os.environ.get("NEUROND_SERVER")):
@@ -30,7 +30,7 @@ def network_names(context: Context) -> list[str]:
             networks = client.list_networks()
     except NeurondError:
         return []
-    # A shell would expand a name with other characters, which no sound server has.
+    # A shell would expand a name with other characters, which a real server never returns.
     return [each.name for each in networks if re.fullmatch(r"[\w.-]+", each.name)]
 
 

@@ -7,11 +7,12 @@ from neurond.results import ColumnUse, Job, Network, Publication, Scores, Traini
 from neurond.results.text import METRICS, STOPS, cell, counted, table
 
 _MOST_COLUMNS = 60
-_MOST_CONFUSED = 20
+_MOST_CLASSES = 100
+_MOST_CONFUSED = 20  # classes, above which the confusion matrix is left out
 
 
 def columns(uses: list[ColumnUse]) -> list[str]:
-    """A wide table is cut to its first columns, and those that are not plain inputs."""
+    """How each column was read. Of a wide table, only the first ten and those that are not inputs."""
     notable = [use for use in uses if use.role != "input"] if len(uses) > _MOST_COLUMNS else uses
     shown = [use for index, use in enumerate(uses) if index < 10 or use in notable[-_MOST_COLUMNS:]]
     rows = [
@@ -23,7 +24,7 @@ def columns(uses: list[ColumnUse]) -> list[str]:
         )
         for use in shown
     ]
-    rest = [f"and {counted(len(uses) - len(shown), 'more column')}"] * (len(shown) < len(uses))
+    rest = [f"and {counted(len(uses) - len(shown), 'more column')}"] if len(shown) < len(uses) else []
     return table(("column", "read as", "role", "why"), rows) + rest
 
 
@@ -71,7 +72,7 @@ def metrics(title: str, **sets: Scores) -> list[str]:
 
 
 def _metric(scores: Scores, name: str) -> float | None:
-    """A constant guess's R² is zero, and reads better so than as -4.274e-06."""
+    """One metric. R² is rounded, so that a constant guess shows 0 and not -4.274e-06."""
     value: float | None = getattr(scores, name)
     return round(value, 4) + 0.0 if value and name == "r2" else value
 
@@ -99,7 +100,7 @@ def evaluation(scores: Scores) -> list[str]:
 
 
 def scores_object(scores: Scores) -> dict[str, Any]:
-    """The keys that apply, with the confusion matrix in one piece."""
+    """Scores for --json: the metrics that apply, and the confusion matrix as a list of rows."""
     found = {key: value for key, value in fields(scores).items() if value is not None and value != []}
     if scores.classes:
         found["confusion"] = [each.pop("predicted") for each in found["classes"]]
@@ -121,7 +122,7 @@ def training(record: Training, members: list[str]) -> list[str]:
         shapes = " and ".join(
             f"{members.count(m)} x {m}" if len(members) > 1 else m for m in dict.fromkeys(members)
         )
-        attempt = f" of attempt {progress.attempt}" * (progress.attempt > 1)
+        attempt = f" of attempt {progress.attempt}" if progress.attempt > 1 else ""
         why = STOPS.get(record.stop, record.stop)
         lines += [
             f"Trained {shapes} {start} in {progress.seconds:.1f} s.",
@@ -150,11 +151,12 @@ def version(found: Version) -> list[str]:
         f"Added by {found.origin} on {cell(found.create_time)}.",
     ]
     if found.classes:
-        lines += [
-            "Classes: " + ", ".join(map(cell, found.classes[:100])) + ", ..." * (len(found.classes) > 100)
-        ]
+        more = ", ..." if len(found.classes) > _MOST_CLASSES else ""
+        lines += ["Classes: " + ", ".join(map(cell, found.classes[:_MOST_CLASSES])) + more]
     lines += ["", *columns(found.columns), ""]
     if found.training:
         settings = ", ".join(f"{name}={value}" for name, value in found.training.settings.items() if value)
-        lines += training(found.training, found.members) + [f"Settings: {settings}"] * bool(settings)
+        lines += training(found.training, found.members)
+        if settings:
+            lines.append(f"Settings: {settings}")
     return lines

@@ -14,9 +14,9 @@ from typer import Argument, Option
 
 import neurond
 from neurond.cli import options, summaries
-from neurond.cli.following import follow
 from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
+from neurond.cli.progress import follow
 from neurond.cli.shared import File, Json, Name, Server, connect, file_in
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult

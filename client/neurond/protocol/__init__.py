@@ -1,1 +1,1 @@
-"""The conventions that the client and the server share, and the one code for each."""
+"""Code that both the client and the server use, so that they agree on formats and names."""

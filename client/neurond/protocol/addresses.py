@@ -1,4 +1,4 @@
-"""Where things are: servers' addresses, and the local store."""
+"""Parses servers' addresses, and finds the local store's folder."""
 
 import ipaddress
 import os
@@ -28,7 +28,7 @@ def addresses_in(target: str) -> list[str]:
 
 
 def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """None for a name."""
+    """The host as an IP address, or None if it is a name."""
     try:
         return ipaddress.ip_address(host.strip("[]"))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Which spellings of a column's name mean the same. The server reads rows with this same code."""
+"""Matches column names that differ only in case, spacing or accents' encoding. The server uses it too."""
 
 import unicodedata
 from collections import Counter
@@ -10,12 +10,15 @@ Rows: TypeAlias = Sequence[Mapping[Any, Any]]
 
 
 def fold(name: str) -> str:
-    """Drop what people vary without meaning to: case, spacing and the encoding of accents."""
+    """The form in which names are compared: lower case, single spaces and composed accents."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 class Keys:
-    """Spells each key of a table's rows as it was first met. Two that share a row are two columns."""
+    """Gives every row's keys the spelling that was seen first, so that "Age" and "age" are one column.
+
+    Two spellings that occur in the same row stay two columns.
+    """
 
     def __init__(self) -> None:
         self._firsts: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Arrays and labels as they travel. The server reads and writes them with this same code."""
+"""Encodes arrays and class labels for protobuf messages, and decodes them. The server uses it too."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond.results import Label
-from neurond.results.text import label_text as label_text
+from neurond.protocol.labels import Label
+from neurond.protocol.labels import label_text as label_text
 from neurond.v1 import data_pb2
 
 # Well under the 4 MiB that gRPC clients accept by default.

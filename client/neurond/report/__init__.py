@@ -1,6 +1,6 @@
-"""One version as one page. It needs the `report` extra, so only `Client.report` imports it."""
+"""The HTML report on a version. It needs the `report` extra, so only `Client.report` imports it."""
 
+from neurond.report.content import gather
 from neurond.report.page import render
-from neurond.report.subject import gather
 
 __all__ = ["gather", "render"]

@@ -1,4 +1,4 @@
-"""Matplotlib's axes in, and out an SVG element that the page's style sheet colours.
+"""Draws a Matplotlib chart as an inline SVG element, which the page's style sheet colours.
 
 No text of a user's is ever drawn. Names and legends are HTML, which wraps, has every script's glyphs,
 and gives no meaning to `$x$` or `_x`.
@@ -47,7 +47,7 @@ _SETTINGS = threading.Lock()  # matplotlib's are global
 
 
 def svg(name: str, draw: Callable[[Axes], None], aspect: float = 0.68) -> Markup:
-    """`name` must differ between a page's pictures, since their ids are made from it."""
+    """Draw one chart. `name` must be unique on the page, since the SVG's ids are made from it."""
     with _SETTINGS, style.context(["default", _STYLE | {"svg.hashsalt": name}]):
         figure = Figure((_WIDTH, _WIDTH * aspect), layout="constrained")
         axes = figure.add_subplot()

@@ -28,7 +28,7 @@ class Curve:
 
 
 def learning_curves(history: Sequence[Progress]) -> list[Curve]:
-    """Attempts follow each other, with a dotted line between."""
+    """Charts of loss and accuracy. Restarts are drawn one after another, with a dotted line between."""
     by_epoch = list({(each.attempt, each.epoch): each for each in history}.values())
     epochs = len(by_epoch) >= min(_ENOUGH_EPOCHS, len(history))
     attempts, done = [], 0
@@ -50,7 +50,7 @@ def learning_curves(history: Sequence[Progress]) -> list[Curve]:
                 axes.axvline(steps[-1], color=PAINT["ink"], linestyle=":", linewidth=1)
             axes.set_xlim(left=0)
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-            _percentages(axes) if measure == "accuracy" else _losses(axes)
+            _label_as_percentages(axes) if measure == "accuracy" else _scale_loss_axis(axes)
 
         validated = getattr(history[-1], f"validation_{measure}") is not None
         return Curve(measure, "epochs" if epochs else "rows seen", validated, svg(measure, draw))
@@ -103,25 +103,25 @@ def versions(losses: dict[int, float], current: int) -> Markup:
         if current in losses:
             axes.plot(current, losses[current], "o", color=PAINT["hue1"], mec=PAINT["paper"], markersize=10)
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-        _losses(axes)
+        _scale_loss_axis(axes)
 
     return svg("versions", draw, 0.55)
 
 
 def _guide(axes: Axes, slope: float) -> None:
-    """The line of perfect answers, which must not stretch the axes to reach the origin."""
+    """Draw the line of perfect predictions, without changing the axes' limits."""
     limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     ends = np.array(limits["xlim"])
     axes.plot(ends, slope * ends, "--", color=PAINT["muted"], linewidth=1)
     axes.set(**limits)
 
 
-def _percentages(axes: Axes) -> None:
+def _label_as_percentages(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(lambda share, _: f"{tick(100 * share)}%" if 0 <= share < 1.000001 else "")
 
 
-def _losses(axes: Axes) -> None:
-    """A fall of more than a factor of 30 would leave most of the curve flat along the floor."""
+def _scale_loss_axis(axes: Axes) -> None:
+    """Use a log scale if the loss falls more than 30 times, since most of the curve would look flat."""
     low, high = axes.dataLim.intervaly
     if low > 0 and high > 30 * low:
         axes.set_yscale("log")

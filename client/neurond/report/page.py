@@ -1,4 +1,4 @@
-"""A subject as HTML. The templates hold the words; this holds what they have to work out."""
+"""Renders a report's content as HTML. The text is in the templates, and their helper functions are here."""
 
 import base64
 import hashlib
@@ -11,25 +11,26 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
+from neurond.protocol.labels import label_text
 from neurond.report import canvas, charts, plane, regions
-from neurond.report.subject import Subject, alike
+from neurond.report.content import Content, same_target
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
-from neurond.results.text import METRICS, STOPS, cell, counted, label_text, printable
+from neurond.results.text import METRICS, STOPS, cell, counted, printable
 
 _MOST_CONFUSED = 30  # classes, above which a matrix gives way to a list of mistakes
 _MINUS = "\N{MINUS SIGN}"
 _NOTHING = "\N{EN DASH}"
 
 
-def render(subject: Subject) -> str:
+def render(content: Content) -> str:
     style = _TEMPLATES.get_template("style.css").render()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    scores = subject.scores
+    scores = content.scores
     return _TEMPLATES.get_template("page.html").render(
-        vars(subject),
-        kept=subject.kept,
+        vars(content),
+        kept=content.kept,
         scores=scores,
-        training=subject.version.training,
+        training=content.version.training,
         diagnostics=scores and scores.diagnostics,
         style=Markup(style),
         style_hash=digest,
@@ -41,14 +42,14 @@ def number(value: float | None, metric: str = "") -> str:
         return _NOTHING
     if metric == "accuracy":
         return percent(value, 2)
-    if metric in ("r2", "log_loss"):  # a zero reads better so than as -4.274e-06 or 1.110e-15
+    if metric in ("r2", "log_loss"):  # show 0, and not -4.274e-06 or 1.110e-15
         value = round(value, 4 if metric == "r2" else 12) + 0.0
     whole = isinstance(value, int) or not value or 1000 <= abs(value) < 1e15
     return (f"{value:,.0f}" if whole else cell(value)).replace("-", _MINUS)
 
 
 def percent(share: float | None, digits: int = 1) -> str:
-    """Only everything is 100%, and only nothing is 0%."""
+    """A share as a percentage. It is never rounded to 0% or 100%."""
     if share is None:
         return _NOTHING
     least = 10 ** -(digits + 2)
@@ -56,7 +57,7 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def shortened(label: object, most: int = 80) -> str:
-    """Cut from the middle, since long names often differ only at their ends."""
+    """A label cut to length in its middle, since long names often differ only at their ends."""
     text = printable(label_text(label))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
@@ -78,7 +79,7 @@ def metrics_of(*sets: Scores | None) -> list[str]:
 
 
 def shade(count: int, rows: int) -> int:
-    """By the root of the share, so that a rare mistake still shows."""
+    """The shade of a confusion matrix's cell. It follows the share's square root, so rare mistakes show."""
     return round((len(canvas.SHADES) - 1) * math.sqrt(count / rows))
 
 
@@ -88,18 +89,20 @@ def calibration_gap(bins: Sequence[CalibrationBin]) -> float:
 
 
 def losses(versions: Sequence[Version], like: Version) -> dict[int, float]:
-    scored = {each.number: each.training.scores for each in versions if each.training and alike(each, like)}
+    scored = {
+        each.number: each.training.scores for each in versions if each.training and same_target(each, like)
+    }
     return {key: each.log_loss or each.rmse or 0 for key, each in scored.items() if each}
 
 
 def drawable(fit: TargetFit) -> bool:
-    """An edited model file may hold anything."""
+    """Whether the sample is pairs of finite numbers. An edited model file may hold anything."""
     sample = np.array(fit.sample or [], float)
     return sample.shape[1:] == (2,) and bool(np.isfinite(sample).all())
 
 
 def _as_text(value: object) -> object:
-    """Escaping keeps markup out. This keeps out the controls that would reorder a line."""
+    """Escape control characters, which could reorder a line and which HTML escaping lets through."""
     return printable(value) if type(value) is str else value
 
 

@@ -1,15 +1,13 @@
-"""What a network with two inputs answers all over their plane."""
+"""A two-input network's predictions on a grid of points, from which its decision regions are drawn."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from neurond.report.source import Source
 from neurond.results import ColumnUse, Evaluation, Label, Progress, Version
-
-if TYPE_CHECKING:
-    from neurond import Client
 
 Doubles: TypeAlias = NDArray[np.float64]
 
@@ -44,8 +42,8 @@ def input_names(version: Version) -> list[str] | None:
     return [f"{inputs[0].name or 'x'}[{index}]" for index in range(2)]
 
 
-def survey(
-    client: "Client", version: Version, evaluation: Evaluation | None, history: list[Progress]
+def sample_plane(
+    client: Source, version: Version, evaluation: Evaluation | None, history: list[Progress]
 ) -> Plane | None:
     given = evaluation.diagnostics.points if evaluation and evaluation.diagnostics else None
     names, points = input_names(version), np.array(given or []).reshape(-1, 3)

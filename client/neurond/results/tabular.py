@@ -30,6 +30,11 @@ class Tabular:
     def to_arrow(self) -> Any:
         return self._frame("pyarrow")
 
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The same table as a dict of lists, one for each column. It needs no data frame library."""
+        columns = self._columns(slice(None))
+        return {name: cells if isinstance(cells, list) else cells.tolist() for name, cells in columns.items()}
+
     def _columns(self, rows: slice) -> Columns:
         raise NotImplementedError
 
@@ -43,7 +48,7 @@ class Tabular:
             raise PreconditionError(f"{library} is not installed: pip install {library}", "NO_LIBRARY")
         columns = self._columns(slice(None))
         if library == "pandas":
-            columns = {name: _exact(column) for name, column in columns.items()}
+            columns = {name: _keep_integers(column) for name, column in columns.items()}
         return nw.from_dict(columns, backend=library).to_native()
 
     def _repr_html_(self) -> str:
@@ -58,11 +63,11 @@ class Tabular:
 
 @dataclass(frozen=True, repr=False)
 class Result(Tabular):
-    """As a table it is one row of its single values, unless it holds an answer for each row."""
+    """The base of all results. As a table it is one row of its scalar fields, unless a subclass differs."""
 
     def __repr__(self) -> str:
         values = ((each.name, getattr(self, each.name)) for each in fields(self) if each.repr)
-        parts = (f"{name}={_brief(value)}" for name, value in values if not _says_nothing(name, value))
+        parts = (f"{name}={_brief(value)}" for name, value in values if not _is_empty(name, value))
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def _row(self) -> dict[str, Any]:
@@ -91,8 +96,10 @@ class Listing(Tabular, list[Item]):
         return len(self)
 
 
-def distinct(kept: Mapping[str, Sequence[str]], rows: slice, answers: Sequence[tuple[str, Any]]) -> Columns:
-    """Copied columns and then answers, named as the command line names them, with no name twice."""
+def with_kept_columns(
+    kept: Mapping[str, Sequence[str]], rows: slice, answers: Sequence[tuple[str, Any]]
+) -> Columns:
+    """The kept input columns, then the answers. A kept column named like an answer gets `input_` first."""
     taken, columns = {name for name, _ in answers}, Columns()
     copied = [(f"input_{name}" if name in taken else name, texts[rows]) for name, texts in kept.items()]
     for name, column in (*copied, *answers):
@@ -102,19 +109,19 @@ def distinct(kept: Mapping[str, Sequence[str]], rows: slice, answers: Sequence[t
     return columns
 
 
-def _exact(column: Any) -> Any:
+def _keep_integers(column: Any) -> Any:
     """pandas would turn whole numbers with gaps into floats, which spoils codes above 2^53."""
     import numpy as np
 
-    gappy = isinstance(column, list) and set(map(type, column)) == {int, type(None)}
-    return np.array(column, object) if gappy else column
+    has_gaps = isinstance(column, list) and set(map(type, column)) == {int, type(None)}
+    return np.array(column, object) if has_gaps else column
 
 
 def _html_row(tag: str, values: Iterable[object]) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell(value))}</{tag}>" for value in values) + "</tr>"
 
 
-def _says_nothing(name: str, value: object) -> bool:
+def _is_empty(name: str, value: object) -> bool:
     if isinstance(value, str | list | dict) or name in ("unknown_labels", "empty_rows"):
         return not value
     return value is None
@@ -135,5 +142,5 @@ def _brief(value: Any) -> str:
 
 
 def _first(texts: Iterable[str], count: int) -> str:
-    rest = [f"... {count - _PRINTED_ITEMS:,} more"] * (count > _PRINTED_ITEMS)
+    rest = [f"... {count - _PRINTED_ITEMS:,} more"] if count > _PRINTED_ITEMS else []
     return ", ".join([*islice(texts, _PRINTED_ITEMS), *rest])

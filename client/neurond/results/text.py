@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from neurond.protocol.labels import label_text
+
 METRICS = {
     "accuracy": "accuracy",
     "log_loss": "log loss",
@@ -29,11 +31,8 @@ _WIDEST = 60
 
 
 def printable(text: str) -> str:
+    """The text with its control characters written as escapes."""
     return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
-
-
-def label_text(label: object) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
@@ -50,6 +49,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
 
 
 def cell(value: object) -> str:
+    """A value as short text for a table."""
     if value is None:
         return "-"
     if isinstance(value, float):
@@ -65,4 +65,5 @@ def _width(text: str) -> int:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurond._client import messages as _messages
-from neurond._client.base import Base
+from neurond._client.base import ClientBase
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build
 from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
@@ -26,7 +26,7 @@ class ClassifyRules(TypedDict, total=False):
     top_k: int | None
 
 
-class Answering(Base):
+class PredictionMethods(ClientBase):
     def predict(self, network: str, inputs: Any) -> NDArray[np.float64]:
         """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
         return self.predictions(network, inputs).values
@@ -34,37 +34,42 @@ class Answering(Base):
     def predictions(
         self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
     ) -> Predictions:
-        """`predict`, with the version and the outputs' names; bounds that hold an `interval` share of
-        true values; and the `keep` columns copied through."""
+        """Like `predict`, but also return the version's number and the outputs' names.
+
+        `interval`, such as 0.9, adds lower and upper bounds that hold that share of true values.
+        `keep` names input columns to copy into the result.
+        """
         options, pieces = _predict_options(interval), pieces_of(inputs, "inputs")
-        if reply := self._single(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
+        if reply := self._try_unary(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
             return _messages.predictions(reply.predictions)
         return self._attempt(
-            lambda: _messages.joined(list(self._predicting(network, pieces, options, keep))), pieces
+            lambda: _messages.joined(list(self._prediction_parts(network, pieces, options, keep))), pieces
         )
 
     def predict_stream(
         self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
     ) -> Iterator[Predictions]:
-        """`predictions` a part at a time, for more rows than fit in memory."""
-        return self._predicting(network, pieces_of(inputs, "inputs"), _predict_options(interval), keep)
+        """Like `predictions`, but yield a part at a time, for more rows than fit in memory."""
+        return self._prediction_parts(network, pieces_of(inputs, "inputs"), _predict_options(interval), keep)
 
     def classify(
         self, network: str, inputs: Any, *, keep: Sequence[str] = (), **rules: Unpack[ClassifyRules]
     ) -> Classifications:
         """Each row's class: see `.labels`, `.classes` and `.probabilities`."""
         options, pieces = _classify_options(rules), pieces_of(inputs, "inputs")
-        if reply := self._single(self._stub.Classify, pb.ClassifyRequest, network, pieces, options, keep):
+        if reply := self._try_unary(self._stub.Classify, pb.ClassifyRequest, network, pieces, options, keep):
             return _messages.classifications(reply.classifications)
         return self._attempt(
-            lambda: _messages.joined(list(self._classifying(network, pieces, options, keep))), pieces
+            lambda: _messages.joined(list(self._classification_parts(network, pieces, options, keep))), pieces
         )
 
     def classify_stream(
         self, network: str, inputs: Any, *, keep: Sequence[str] = (), **rules: Unpack[ClassifyRules]
     ) -> Iterator[Classifications]:
-        """`classify` a part at a time, for more rows than fit in memory."""
-        return self._classifying(network, pieces_of(inputs, "inputs"), _classify_options(rules), keep)
+        """Like `classify`, but yield a part at a time, for more rows than fit in memory."""
+        return self._classification_parts(
+            network, pieces_of(inputs, "inputs"), _classify_options(rules), keep
+        )
 
     def evaluate(
         self, network: str, inputs: Any, targets: Any = None, *, importance: bool = False
@@ -82,10 +87,10 @@ class Answering(Base):
         reply = self._attempt(send, x, y)
         return Evaluation(**_messages.fields_of(reply.scores), version=reply.version)
 
-    def _single(
+    def _try_unary(
         self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]
     ) -> Any:
-        """One plain call where that will do, as it is quicker than a stream; otherwise None."""
+        """The reply to a unary call, which is quicker than a stream. None if the rows need a stream."""
         if keep or not (isinstance(pieces, InMemory) and 0 < pieces.count <= pieces.rows_per_piece):
             return None
         if not isinstance(network, str):
@@ -94,16 +99,16 @@ class Answering(Base):
             return self._call(
                 method, kind(network=network, inputs=pieces.piece(slice(None)), options=options)
             )
-        except LimitError:  # the answer is larger than the question
+        except LimitError:  # the rows fit in one message, but their answers do not
             return None
 
-    def _predicting(
+    def _prediction_parts(
         self, network: str, pieces: Pieces, options: PredictOptions, keep: Sequence[str]
     ) -> Iterator[Predictions]:
         replies = self._stream(pieces, network=network, predict=options, keep=keep)
         return (_messages.predictions(reply.predictions, reply) for reply in replies)
 
-    def _classifying(
+    def _classification_parts(
         self, network: str, pieces: Pieces, options: ClassifyOptions, keep: Sequence[str]
     ) -> Iterator[Classifications]:
         replies = self._stream(pieces, network=network, classify=options, keep=keep)

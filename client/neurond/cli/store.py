@@ -38,7 +38,7 @@ def check(
 
 @app.command()
 def backup(file: BackupFile, as_json: Json = False, server: Server = None) -> None:
-    """Write the whole store to one file, while it goes on training and answering."""
+    """Write the whole store to one file. A server may keep running meanwhile."""
     with connect(server) as client:
         contents = client.backup(file_out(file))
     if file in STDOUT:
@@ -48,7 +48,7 @@ def backup(file: BackupFile, as_json: Json = False, server: Server = None) -> No
 
 @app.command()
 def restore(file: BackupFile, as_json: Json = False, server: Server = None) -> None:
-    """Put a backup into an empty store: the local one, or a server's, which may be shared."""
+    """Put a backup into an empty store. That is the local one, or the store of --server."""
     with connect(server, writing=True) as client:
         contents = client.restore(file_in(file))
     show_json(contents) if as_json else show(*_copied("Restored", contents, f"into {client.location}"))

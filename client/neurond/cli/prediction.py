@@ -11,11 +11,12 @@ import typer
 from typer import Option
 
 from neurond.cli import summaries
-from neurond.cli.output import inert, say, show, show_json
+from neurond.cli.output import escape_formula, say, show, show_json
 from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in
+from neurond.protocol.labels import label_text
 from neurond.results import Classifications, Predictions
-from neurond.results.tabular import Columns, distinct
-from neurond.results.text import counted, label_text, table
+from neurond.results.tabular import Columns, with_kept_columns
+from neurond.results.text import counted, table
 
 app = typer.Typer()
 
@@ -26,7 +27,6 @@ Keep = Annotated[
 ]
 Lines = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 
-_ALL = slice(None)
 _TERMINAL_ROWS = 1000
 
 
@@ -35,38 +35,35 @@ def predict(
     name: Reference,
     file: File,
     interval: Annotated[
-        float | None, Option(help="Add bounds that hold this share of true values, such as 0.9.")
+        float | None, Option(help="Add a prediction interval with this coverage, such as 0.9.")
     ] = None,
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
 ) -> None:
-    """Print each row's outputs, as CSV. They are values, class probabilities or a plain network's own."""
+    """Print each row's predicted values or class probabilities, as CSV.
 
-    def columns(part: Predictions) -> Columns:
-        found = part._columns(_ALL)
-        return {name: cells if isinstance(cells, list) else cells.tolist() for name, cells in found.items()}
-
+    For a plain network, these are the outputs of its last layer.
+    """
     with connect(server) as client:
-        _write(
-            client.predict_stream(name, file_in(file), interval=interval, keep=keep or ()), columns, as_json
-        )
+        parts = client.predict_stream(name, file_in(file), interval=interval, keep=keep or ())
+        _write(parts, Predictions.to_dict, as_json)
 
 
 @app.command()
 def classify(
     name: Reference,
     file: File,
-    top: Annotated[
-        int, Option(min=1, metavar="K", help="Also print the runners-up, to K classes in all.")
-    ] = 1,
+    top: Annotated[int, Option(min=1, metavar="K", help="Print the K most likely classes.")] = 1,
     min_score: Annotated[
         float | None, Option(help="Give no class where the best score is below this.")
     ] = None,
     positive: Annotated[
         str | None, Option(metavar="LABEL", help="Of two classes, the one that --threshold is for.")
     ] = None,
-    threshold: Annotated[float | None, Option(help="Pick the positive class from this score up.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="Pick the positive class when its score is at least this.")
+    ] = None,
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
@@ -76,12 +73,12 @@ def classify(
 
     def columns(part: Classifications) -> Columns:
         found = []
-        for rank, indices in enumerate([part.indices, *part._runners_up(_ALL)], 1):
+        for rank, indices in enumerate([part.indices, *part.runner_up_indices()], 1):
             scores = part.probabilities[np.arange(len(indices)), indices]
             suffix = f"_{rank}" if rank > 1 else ""
             found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
             found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
-        return distinct(part.kept, _ALL, found)
+        return with_kept_columns(part.kept, slice(None), found)
 
     with connect(server) as client:
         rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
@@ -122,8 +119,8 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
             if len(on_screen) > _TERMINAL_ROWS:
                 break
         else:
-            writer.writerows([map(inert, header)] if index == 0 else [])
-            writer.writerows(zip(*map(_inert_column, columns), strict=True))
+            writer.writerows([map(escape_formula, header)] if index == 0 else [])
+            writer.writerows(zip(*map(_escape_formulas, columns), strict=True))
     if sys.stdout.isatty() and not as_json:
         show(*table(header, on_screen[:_TERMINAL_ROWS]))
         if len(on_screen) > _TERMINAL_ROWS:
@@ -134,8 +131,8 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
         say(f"Column {column!r} had {counted(count, 'value')} that the model treats as unknown.")
 
 
-def _inert_column(cells: Sequence[Any]) -> Iterable[Any]:
+def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:
     if cells and isinstance(cells[0], float):
         return cells
-    changed = {each: inert(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
+    changed = {each: escape_formula(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
     return map(changed.get, cells, cells)

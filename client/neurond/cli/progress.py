@@ -19,10 +19,10 @@ _LINE_SECONDS = 2.0
 
 
 def follow(job: "TrainingJob", *, every_report: bool = False) -> None:
-    """`every_report` prints each one, for a caller who chose how often they come."""
+    """Show a job's events until it ends. `every_report` prints every progress report on its own line."""
     last_line = -math.inf
     redrawn = sys.stderr.isatty() and not every_report
-    with progress_bar(keep_board=False) if redrawn else nullcontext() as draw:  # the result repeats it
+    with progress_bar(keep_leaderboard=False) if redrawn else nullcontext() as draw:  # the result repeats it
         for event in job.events():
             if isinstance(event, Reading):
                 summary = f"{counted(event.rows, 'row')}; the task is {event.task}."
@@ -39,7 +39,7 @@ def follow(job: "TrainingJob", *, every_report: bool = False) -> None:
 
 
 def report_row(progress: Progress) -> str:
-    """Rows seen, the latest row's inputs and outputs, a mark if it was wrong, and how things stand."""
+    """One line of progress: rows seen, the latest row's inputs and outputs, accuracy and error."""
     assert progress.latest
     inputs = " ".join(f"{value:g}" for value in progress.latest.inputs)
     outputs = " ".join(f"{value:6.3f}" for value in progress.latest.outputs)
@@ -47,4 +47,5 @@ def report_row(progress: Progress) -> str:
     if progress.rolling_accuracy is not None:
         mark = " " if progress.latest.correct else "x"
         line += f" {mark}  {progress.rolling_accuracy:4.0%} {bar(progress.rolling_accuracy)}"
-    return f"{line}  error {progress.loss:.4f}" + f"  attempt {progress.attempt}" * (progress.attempt > 1)
+    line += f"  error {progress.loss:.4f}"
+    return f"{line}  attempt {progress.attempt}" if progress.attempt > 1 else line

@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neurond._client.base import Base, PathLike
+from neurond._client.base import ClientBase, PathLike
 from neurond._client.messages import convert
 from neurond._inputs.requests import build
 from neurond._inputs.tables import FileBytes
@@ -34,7 +34,7 @@ from neurond.v1.resources_pb2 import LayerWeights, Neuron
 Item = TypeVar("Item", bound=Result)
 
 
-class Managing(Base):
+class ManagementMethods(ClientBase):
     def create_network(
         self,
         name: str,
@@ -50,17 +50,17 @@ class Managing(Base):
         `weights` gives each layer's weights, a row per neuron, and its biases.
         """
         start = {"init": init, "radius": radius, "seed": seed, "weights": _layer_weights(weights)}
-        return convert(self._ask("CreateNetwork", name=name, layers=layers, **start).network, Network)
+        return convert(self._request("CreateNetwork", name=name, layers=layers, **start).network, Network)
 
     def get_network(self, name: str) -> Network:
-        return convert(self._ask("GetNetwork", network=name).network, Network)
+        return convert(self._request("GetNetwork", network=name).network, Network)
 
     def list_networks(self) -> Listing[Network]:
         return self._list("Networks", Network)
 
     def delete_network(self, name: str) -> None:
         """Delete a network with all its versions, and cancel its jobs."""
-        self._ask("DeleteNetwork", network=name)
+        self._request("DeleteNetwork", network=name)
 
     def get_weights(self, network: str) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """A plain network's weights and biases, as `create_network` takes them."""
@@ -69,37 +69,37 @@ class Managing(Base):
                 np.array([n.weights for n in layer.neurons], np.float32),
                 np.array([n.bias for n in layer.neurons], np.float32),
             )
-            for layer in self._ask("GetWeights", network=network).layers
+            for layer in self._request("GetWeights", network=network).layers
         ]
 
     def reset(self, name: str, *, seed: int | None = None) -> Publication:
         """Give a plain network new random weights, as a new live version."""
-        return convert(self._ask("ResetNetwork", network=name, seed=seed).publication, Publication)
+        return convert(self._request("ResetNetwork", network=name, seed=seed).publication, Publication)
 
     def get_version(self, network: str) -> Version:
-        return convert(self._ask("GetVersion", network=network).version, Version)
+        return convert(self._request("GetVersion", network=network).version, Version)
 
     def list_versions(self, name: str) -> Listing[Version]:
-        """The newest first, without their columns, classes and per-class scores."""
+        """A network's versions, newest first. `get_version` adds columns, classes and per-class scores."""
         return self._list("Versions", Version, network=name)
 
     def delete_version(self, name: str, version: int) -> None:
-        self._ask("DeleteVersion", network=name, version=version)
+        self._request("DeleteVersion", network=name, version=version)
 
     def prune(self, name: str, *, keep: int | None = None) -> list[int]:
-        """Delete all but the newest `keep` versions, 5 by default, sparing any that ever had an alias."""
-        return list(self._ask("PruneVersions", network=name, keep=keep).deleted)
+        """Delete old versions. It keeps the newest `keep`, 5 by default, and any that ever had an alias."""
+        return list(self._request("PruneVersions", network=name, keep=keep).deleted)
 
     def promote(self, network: str, alias: str = "live") -> Network:
         """Point an alias at a version such as "churn@3"."""
-        return convert(self._ask("SetAlias", network=network, alias=alias).network, Network)
+        return convert(self._request("SetAlias", network=network, alias=alias).network, Network)
 
     def rollback(self, name: str, alias: str = "live") -> Network:
         """Undo an alias's last move."""
-        return convert(self._ask("RollbackAlias", network=name, alias=alias).network, Network)
+        return convert(self._request("RollbackAlias", network=name, alias=alias).network, Network)
 
     def delete_alias(self, name: str, alias: str) -> None:
-        self._ask("DeleteAlias", network=name, alias=alias)
+        self._request("DeleteAlias", network=name, alias=alias)
 
     def save(self, network: str, path: PathLike | IO[bytes]) -> int:
         """Write a model file, as JSON if its name ends in .json, and return the version's number.
@@ -113,7 +113,7 @@ class Managing(Base):
     def export(
         self, network: str, path: PathLike | IO[bytes], *, interval: float | None = None, matrix: bool = False
     ) -> int:
-        """Write an ONNX file that answers with no server, and return the version's number.
+        """Write an ONNX file, which predicts without a server, and return the version's number.
 
         A regressor's bounds hold an `interval` share of true values, 0.9 by default. `matrix` makes one
         input of all the columns. A failure leaves any earlier file whole.
@@ -133,23 +133,23 @@ class Managing(Base):
         return convert(self._attempt(upload, file).publication, Publication)
 
     def get_job(self, job_id: str) -> Job:
-        return convert(self._ask("GetJob", job_id=job_id).job, Job)
+        return convert(self._request("GetJob", job_id=job_id).job, Job)
 
     def list_jobs(self, network: str | None = None) -> Listing[Job]:
-        """The newest first."""
+        """All jobs, or one network's, newest first."""
         return self._list("Jobs", Job, network=network)
 
     def delete_job(self, job_id: str) -> None:
-        self._ask("DeleteJob", job_id=job_id)
+        self._request("DeleteJob", job_id=job_id)
 
     def get_dataset(self, dataset_id: str) -> Dataset:
-        return convert(self._ask("GetDataset", id=dataset_id).dataset, Dataset)
+        return convert(self._request("GetDataset", id=dataset_id).dataset, Dataset)
 
     def list_datasets(self) -> Listing[Dataset]:
         return self._list("Datasets", Dataset)
 
     def delete_dataset(self, dataset_id: str) -> None:
-        self._ask("DeleteDataset", id=dataset_id)
+        self._request("DeleteDataset", id=dataset_id)
 
     def check(self, *, reclaim: bool = False) -> StoreCheck:
         """Verify the whole store: see `.damaged`.
@@ -203,13 +203,14 @@ class Managing(Base):
 
         return write_file() if is_stream(Path(path).expanduser()) else self._connection.retrying(write_file)
 
-    def _ask(self, method: str, **fields: Any) -> Any:
+    def _request(self, method: str, **fields: Any) -> Any:
+        """Call the unary RPC of this name, with a request that has these fields."""
         return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
 
     def _list(self, things: str, kind: type[Item], **fields: Any) -> Listing[Item]:
         found, token = Listing[Item](), ""
         while True:
-            page = self._ask(f"List{things}", page_token=token, **fields)
+            page = self._request(f"List{things}", page_token=token, **fields)
             found += [convert(item, kind) for item in getattr(page, things.lower())]
             if not (token := page.next_page_token):
                 return found

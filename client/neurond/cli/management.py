@@ -36,12 +36,12 @@ def create(
     radius: Annotated[float | None, Option(help="The bound for uniform weights. Default: 0.5.")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights. Default: 0.")] = None,
     weights: Annotated[
-        Path | None, Option(metavar="FILE", help="Given weights, as `weights --json` prints them.")
+        Path | None, Option(metavar="FILE", help="Start from these weights, as `weights --json` prints them.")
     ] = None,
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Define a plain network; or with no --layers, an automatic one."""
+    """Define a plain network by its layers. With no --layers, the network is automatic."""
     given = _read_weights(weights) if weights else []
     with connect(server, writing=True) as client:
         network = client.create_network(name, layers, init=init, radius=radius, seed=seed, weights=given)
@@ -123,13 +123,15 @@ def export(
     ],
     interval: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Regression: the share of true values in the bounds. Default: 0.9."),
+        Option(metavar="SHARE", help="Regression: the prediction interval's coverage. Default: 0.9."),
     ] = None,
-    matrix: Annotated[bool, Option("--matrix", help="Take one matrix, not an input to each column.")] = False,
+    matrix: Annotated[
+        bool, Option("--matrix", help="Take one matrix, in place of an input per column.")
+    ] = False,
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Write a version as an ONNX file, which answers with no server."""
+    """Write a version as an ONNX file, to predict without a server."""
     with connect(server) as client:
         version = client.export(name, file_out(file), interval=interval, matrix=matrix)
     _written("Exported", name, version, file, as_json)
@@ -200,12 +202,12 @@ def rm(
 @app.command()
 def prune(
     name: Name,
-    keep: Annotated[int, Option(min=0, help="Spare this many of the newest.")] = 5,
+    keep: Annotated[int, Option(min=0, help="Keep this many of the newest.")] = 5,
     yes: Yes = False,
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Delete old versions, sparing every one that has or had an alias."""
+    """Delete old versions that never had an alias."""
     with connect(server, writing=True) as client:
         confirm(f"Delete the versions of {name} that never had an alias, but for the newest {keep}?", yes)
         deleted = client.prune(name, keep=keep)

@@ -2,24 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from neurond.errors import InvalidInputError, NotFoundError
-from neurond.report.plane import Plane, survey
+from neurond.report.plane import Plane, sample_plane
+from neurond.report.source import Source
 from neurond.results import Evaluation, Progress, Scores, Version
 
-if TYPE_CHECKING:
-    from neurond import Client
-
-_MOST_RIVALS = 3
+_MOST_COMPARED = 3
 
 
 @dataclass(frozen=True)
-class Subject:
+class Content:
     version: Version
     versions: list[Version]  # the newest first
     evaluation: Evaluation | None  # on the rows given, if any were
-    rivals: dict[int, Evaluation | str]  # other versions on those rows, or why they cannot be scored
+    compared: dict[int, Evaluation | str]  # other versions on those rows, or why they cannot be scored
     history: list[Progress] | None  # None without a job to ask
     plane: Plane | None
 
@@ -33,41 +30,45 @@ class Subject:
 
 
 def gather(
-    client: "Client",
+    client: Source,
     network: str,
     evaluate: Callable[[str, bool], Evaluation] | None,
     *,
     importance: bool,
     repeatable: bool,
-) -> Subject:
-    """`evaluate` scores a version on the caller's rows, more than once only if they are `repeatable`."""
+) -> Content:
+    """Fetch a report's content.
+
+    `evaluate` scores a version on the caller's rows. Other versions are scored too if the rows can be read
+    again, which `repeatable` says.
+    """
     version = client.get_version(network)
-    versions, history = client.list_versions(version.network), _history(client, version)
-    evaluation, rivals = None, dict[int, Evaluation | str]()
+    versions, history = list(client.list_versions(version.network)), _history(client, version)
+    evaluation, compared = None, dict[int, Evaluation | str]()
     if evaluate:  # by number, since an alias may move meanwhile
         evaluation = evaluate(f"{version.network}@{version.number}", importance)
-        for rival in _rivals(version, versions) if repeatable else ():
+        for other in _versions_to_compare(version, versions) if repeatable else ():
             try:
-                rivals[rival.number] = evaluate(f"{rival.network}@{rival.number}", False)
+                compared[other.number] = evaluate(f"{other.network}@{other.number}", False)
             except (InvalidInputError, NotFoundError) as error:
-                rivals[rival.number] = str(error).removeprefix(f"{error.field}: ")
-    plane = survey(client, version, evaluation, history or [])
-    return Subject(version, versions, evaluation, rivals, history, plane)
+                compared[other.number] = str(error).removeprefix(f"{error.field}: ")
+    plane = sample_plane(client, version, evaluation, history or [])
+    return Content(version, versions, evaluation, compared, history, plane)
 
 
-def alike(one: Version, other: Version) -> bool:
+def same_target(one: Version, other: Version) -> bool:
     """Whether they predict the same thing, so that their scores compare."""
     targets = [each.training.settings.get("target") if each.training else None for each in (one, other)]
     return one.task == other.task and targets[0] == targets[1]
 
 
-def _rivals(version: Version, versions: list[Version]) -> list[Version]:
+def _versions_to_compare(version: Version, versions: list[Version]) -> list[Version]:
     """The live version, then those with other aliases, then the newest."""
-    others = [each for each in versions if each.number != version.number and alike(each, version)]
-    return sorted(others, key=lambda each: ("live" not in each.aliases, not each.aliases))[:_MOST_RIVALS]
+    others = [each for each in versions if each.number != version.number and same_target(each, version)]
+    return sorted(others, key=lambda each: ("live" not in each.aliases, not each.aliases))[:_MOST_COMPARED]
 
 
-def _history(client: "Client", version: Version) -> list[Progress] | None:
+def _history(client: Source, version: Version) -> list[Progress] | None:
     if version.origin != "train" or not version.training:
         return None
     try:

@@ -1,0 +1,89 @@
+"""How well a model predicts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from neurond.results.tabular import Listing, Result
+
+
+@dataclass(frozen=True, repr=False)
+class ClassScore(Result):
+    """Precision and recall for one class, and its row of the confusion matrix."""
+
+    label: str
+    rows: int
+    precision: float | None
+    recall: float | None
+    predicted: list[int]
+
+
+@dataclass(frozen=True, repr=False)
+class Importance(Result):
+    """How much the loss rises when one column is shuffled."""
+
+    column: str
+    rise: float
+
+
+@dataclass(frozen=True, repr=False)
+class CalibrationBin(Result):
+    """Rows with a similar predicted probability, and how often it came true."""
+
+    rows: int
+    predicted: float
+    observed: float
+
+
+@dataclass(frozen=True, repr=False)
+class Mistake(Result):
+    """How many rows of one class were taken for another. Classes are given by index."""
+
+    actual: int
+    predicted: int
+    rows: int
+
+
+@dataclass(frozen=True, repr=False)
+class TargetFit(Result):
+    """The errors on one regression target, with a sample of (prediction, error) pairs."""
+
+    name: str
+    rmse: float
+    mae: float
+    r2: float | None
+    sample: list[list[float]] | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Result):
+    """The data behind a report's charts."""
+
+    calibration: Listing[CalibrationBin]
+    mistakes: Listing[Mistake]
+    targets: Listing[TargetFit]
+    points: list[list[float]] | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Result):
+    """How well a model predicts some rows. Metrics that do not apply to its task are None."""
+
+    rows: int
+    accuracy: float | None
+    log_loss: float | None
+    auc: float | None
+    rmse: float | None
+    mae: float | None
+    r2: float | None
+    classes: Listing[ClassScore] = field(repr=False)
+    unknown_labels: int
+    importance: Listing[Importance]
+    diagnostics: Diagnostics | None = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Scores):
+    """Scores from `evaluate`, with the number of the version that was scored."""
+
+    version: int

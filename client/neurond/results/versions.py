@@ -1,0 +1,96 @@
+"""Networks, their versions, and how each was trained."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from neurond.protocol.labels import Label
+from neurond.results.progress import Progress
+from neurond.results.scores import (
+    Scores,
+)
+from neurond.results.tabular import Listing, Result
+from neurond.results.text import METRICS
+
+
+@dataclass(frozen=True, repr=False)
+class Training(Result):
+    """How a version was trained and how it scored. `baseline` is a constant guess's scores."""
+
+    job_id: str = field(repr=False)
+    rows: int
+    overrides: dict[str, Any] = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
+    stop: str
+    goal_reached: bool | None
+    continued: bool
+    progress: Progress | None = field(repr=False)
+    scores: Scores | None
+    baseline: Scores | None = field(repr=False)
+    held_out: bool
+    remarks: list[str]
+
+    def _row(self) -> dict[str, Any]:
+        return super()._row() | {name: getattr(self.scores, name, None) for name in METRICS}
+
+
+@dataclass(frozen=True, repr=False)
+class ColumnUse(Result):
+    """How one column was read, and whether it is an input, a target or left out."""
+
+    name: str
+    kind: str
+    role: str
+    reason: str
+    width: int
+
+
+@dataclass(frozen=True, repr=False)
+class Network(Result):
+    """A named series of versions."""
+
+    name: str
+    layers: str
+    aliases: dict[str, int]
+    version_count: int
+    create_time: datetime
+
+    def _row(self) -> dict[str, Any]:
+        return super()._row() | {"live": self.aliases.get("live")}
+
+
+@dataclass(frozen=True, repr=False)
+class Version(Result):
+    """One model of a network. It never changes."""
+
+    network: str
+    number: int
+    aliases: list[str]
+    create_time: datetime
+    origin: str
+    automatic: bool
+    members: list[str] = field(repr=False)
+    parameters: int
+    size_bytes: int
+    task: str
+    classes: list[Label]
+    columns: Listing[ColumnUse] = field(repr=False)
+    training: Training | None
+
+    def _row(self) -> dict[str, Any]:
+        trained = self.training._row() if self.training else {}
+        outcome = {name: trained.get(name) for name in ("rows", "held_out", *METRICS)}
+        return super()._row() | {"aliases": ", ".join(self.aliases)} | outcome
+
+
+@dataclass(frozen=True, repr=False)
+class Publication(Result):
+    """A version that was just added, and whether it went live. If not, `held_back` says why."""
+
+    network: str
+    version: int
+    live: bool
+    held_back: str
+    details: Version = field(repr=False)
