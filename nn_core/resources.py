@@ -28,7 +28,7 @@ def available_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(limit for (limit,) in limits)])
 
 
-def share_out(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool:
+def run_in_parallel(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool:
     """Work through the parts, helped by whichever cores no other caller uses. True if all went well."""
     waiting = iter(parts)  # taking from a list's iterator is atomic
 

@@ -14,14 +14,15 @@ import numpy as np
 
 from nn_core.automl import recipe
 from nn_core.automl.blending import Blend, blend
-from nn_core.automl.recipe import Member, Plan
+from nn_core.automl.recipe import MemberPlan, Plan
 from nn_core.data.columns import row_count
 from nn_core.errors import InputError, listed
 from nn_core.features.encoder import Encoder
 from nn_core.features.selection import choose_features, counts_rows
 from nn_core.model.intervals import Residuals
+from nn_core.model.members import Member
 from nn_core.model.model import Model
-from nn_core.model.outputs import Head, Task
+from nn_core.model.outputs import OutputHead, Task
 from nn_core.model.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network
@@ -54,7 +55,7 @@ def train_automatic(
 
 @dataclass(frozen=True)
 class Problem:
-    """Encoded rows, ready for any members to learn."""
+    """A dataset with its fitted encoder and its encoded rows, ready for training members."""
 
     encoder: Encoder
     data: Prepared
@@ -93,7 +94,10 @@ class Problem:
     def train(
         self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None, extra_bytes: int = 0
     ) -> tuple[Result, list[Network]]:
-        """The result, and every member as it was before calibration. `extra_bytes` are for what follows."""
+        """Train the plan, and return the result and every trained network, blended or not.
+
+        `extra_bytes` is memory that the caller will need afterwards, to include in the estimate.
+        """
         outline = self.outline(plan)
         monitor.begin(replace(outline, memory=outline.memory + extra_bytes))
         trainers = [
@@ -112,32 +116,44 @@ class Problem:
         return result, networks
 
     def conclude(self, blended: Blend, **how: Any) -> Result:
-        """Make the model and score it. `how` has the result's fields that tell of the training."""
+        """Build the model and score it. `how` gives the Result's fields that describe the training."""
         head, rows = self.data.head, blended.rows
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
         held_out = not self.warm or self.data.validation is not None
         if held_out and not head.classes:
             outputs = blended.answer(slice(None))
             head = msgspec.structs.replace(head, residuals=Residuals.fit(outputs, self.scored.truth[rows]))
-        networks, shares = zip(*blended.shares, strict=True)
+        members, shares, temperatures = zip(*blended.weighted_members, strict=True)
+        folds = max(len(family.members) for family in blended.families)
         scores, baseline = score_with_baseline(self.data, self.scored, rows, blended.answer)
         return Result(
             model=Model(
-                self.encoder, networks, head, shares, folds=max(len(f.networks) for f in blended.families)
+                self.encoder,
+                members,
+                head,
+                shares,
+                folds=folds,
+                temperatures=temperatures if head.classes else (),
             ),
             continued=self.warm,
             scores=scores,
             baseline=baseline,
             held_out=held_out,
             ignored=self.ignored,
-            remarks=(*remarks_on(self.data), *_cautions(self.data, self.counters, len(rows), warm=self.warm)),
+            remarks=(
+                *remarks_on(self.data),
+                *_score_warnings(self.data, self.counters, len(rows), warm=self.warm),
+            ),
             **how,
         )
 
 
-def trainer_for(member: Member, index: int, monitor: Monitor, start: Network | None = None) -> Trainer:
+def trainer_for(member: MemberPlan, index: int, monitor: Monitor, start: Member | None = None) -> Trainer:
     settings = member.settings
-    network = start.copy() if start else Initialiser(seed=settings.seed).draw(member.architecture, index)
+    if start:
+        network = Network.of(start.architecture, start.by_neuron())
+    else:
+        network = Initialiser(seed=settings.seed).draw(member.architecture, index)
     classifies = settings.loss == "cross_entropy"
     return Trainer(network, settings, *member.split, classifies=classifies, attempt=index, monitor=monitor)
 
@@ -147,7 +163,9 @@ def _counters(source: Dataset, encoder: Encoder) -> list[str]:
     return [name for name in names if counts_rows(source.inputs.get(name))] if len(names) > 1 else []
 
 
-def _cautions(data: Prepared, counters: Sequence[str], scored_rows: int, *, warm: bool) -> Iterator[str]:
+def _score_warnings(
+    data: Prepared, counters: Sequence[str], scored_rows: int, *, warm: bool
+) -> Iterator[str]:
     """Reasons why the model may do worse than its scores say."""
     if scored_rows < _FEW_SCORED:
         yield f"Few rows were held out ({scored_rows}) and they chose the best epoch, so the scores flatter."
@@ -157,7 +175,7 @@ def _cautions(data: Prepared, counters: Sequence[str], scored_rows: int, *, warm
         yield f"Columns that only count the rows: {listed(counters)}. Ignore them unless they stand for time."
 
 
-def _fit_head(source: Dataset, task: Task) -> Head:
+def _fit_head(source: Dataset, task: Task) -> OutputHead:
     if task is Task.CLASSIFICATION:
         head = classifying_head(source.targets)
         if len(head.classes) < 2:

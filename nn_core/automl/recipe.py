@@ -18,6 +18,7 @@ from nn_core.model.model import Model
 from nn_core.model.outputs import Task
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.networks.network import Network
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Prepared
 from nn_core.training.settings import Settings, check_number
@@ -31,16 +32,19 @@ _MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
 
 
 @dataclass(frozen=True)
-class Member:
+class MemberPlan:
+    """How to train one member: its shape, its settings, and its training and held-out rows."""
+
     architecture: Architecture
     settings: Settings
     split: tuple[Subset, Subset]
     family: int
+    kind: str = Network.kind  # a key of MEMBER_TYPES
 
 
 @dataclass(frozen=True)
 class Plan:
-    members: list[Member]
+    members: list[MemberPlan]
     settings: Settings
     choices: dict[str, Any]
 
@@ -57,6 +61,7 @@ class Plan:
 class _Family:
     architecture: Architecture
     sparse: bool = False  # whether `sparsity` applies, to shut out the columns that only add noise
+    kind: str = Network.kind
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -80,8 +85,12 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
     count = choices.setdefault("members", len(families) * folds)
     splits = data.splits(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
     members = [
-        Member(
-            family.architecture, settings if family.sparse else replace(settings, sparsity=0), split, index
+        MemberPlan(
+            family.architecture,
+            settings if family.sparse else replace(settings, sparsity=0),
+            split,
+            index,
+            family.kind,
         )
         for split in splits
         for index, family in enumerate(families)
@@ -90,7 +99,7 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
 
 
 def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
-    """Each member goes on gently, holding out the fold that it held out before."""
+    """Plan to train each member further at a quarter of the usual rate, holding out the same fold."""
     shapes = [network.architecture for network in start.members]
     defaults = _default_settings(data, shapes[0].inputs > _WIDE)
     defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
@@ -99,7 +108,8 @@ def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) ->
     splits = data.splits(folds, settings.validation_fraction, settings.seed)
     for index, shape in enumerate(shapes):
         twin, fold = divmod(shapes[:index].count(shape), folds)  # a tuned model's families may look alike
-        members.append(Member(shape, settings, splits[fold], shapes.index(shape) + twin * len(shapes)))
+        family = shapes.index(shape) + twin * len(shapes)
+        members.append(MemberPlan(shape, settings, splits[fold], family, start.members[index].kind))
     return Plan(members, settings, {"members": len(members)})
 
 

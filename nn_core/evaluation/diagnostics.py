@@ -89,10 +89,10 @@ def mistakes(pairs: Mapping[int, int], classes: int) -> tuple[Mistake, ...]:
 def error_sample(predicted: Doubles, actual: Doubles) -> tuple[tuple[float, ...], ...]:
     rows = np.random.default_rng(0).choice(len(actual), min(len(actual), SAMPLED_ROWS), replace=False)
     columns = predicted[rows], actual[rows] - predicted[rows]
-    return tuple(sorted(zip(*(_blurred(column).tolist() for column in columns), strict=True)))
+    return tuple(sorted(zip(*(_coarsely_rounded(column).tolist() for column in columns), strict=True)))
 
 
-def _blurred(values: Doubles) -> Doubles:
+def _coarsely_rounded(values: Doubles) -> Doubles:
     """Rounded to a twentieth of their mean deviation, which is finer than a plot shows."""
     step = np.abs(values - values.mean()).mean() / 20
     return np.asarray(np.rint(values / step) * step) if step else values

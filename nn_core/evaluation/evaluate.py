@@ -39,7 +39,7 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
                 )
             x = model.encoder.encode(inputs, seen).x
             truth, given = _truth(model, in_trained_order(model.head, targets))
-            for rows in row_blocks(len(x), model.architecture.outputs):
+            for rows in row_blocks(len(x), model.outputs):
                 if (own := given[rows]).any():
                     yield Answered(model.answer(x[rows], seen + rows.start)[own], truth[rows][own])
             seen, labelled = seen + len(x), labelled + given.sum()
@@ -65,8 +65,8 @@ def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_
         indices = class_indices(model.head, targets)
         return indices, indices != MISSING
     values = target_values(targets)
-    if values.shape[1] != model.architecture.outputs:
-        raise InputError(f"give {model.architecture.outputs} targets a row, not {values.shape[1]}", "target")
+    if values.shape[1] != model.outputs:
+        raise InputError(f"give {model.outputs} targets a row, not {values.shape[1]}", "target")
     return values, np.asarray(~np.isnan(values).any(axis=1))
 
 
@@ -101,7 +101,7 @@ def _importance_rows(model: Model) -> int:
 
 def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
     def loss() -> float:
-        parts = row_blocks(len(x), model.architecture.outputs)
+        parts = row_blocks(len(x), model.outputs)
         return loss_of(model.head, (Answered(model.answer(x[rows]), truth[rows]) for rows in parts))
 
     owners, intact, rises = np.array(model.encoder.owners()), loss(), {}

@@ -21,7 +21,7 @@ from nn_core.evaluation.diagnostics import (
 )
 from nn_core.evaluation.sampling import RowSample
 from nn_core.kernels.layout import Floats
-from nn_core.model.outputs import Doubles, Head, decide
+from nn_core.model.outputs import Doubles, OutputHead, decide
 
 BLOCK_CELLS = 1 << 18  # how many outputs are in hand at once
 
@@ -77,14 +77,14 @@ def row_blocks(rows: int, outputs: int) -> Iterator[slice]:
 
 
 def answered(
-    head: Head, answer: Callable[[slice], Doubles], truth: NDArray[Any], weights: Floats | None = None
+    head: OutputHead, answer: Callable[[slice], Doubles], truth: NDArray[Any], weights: Floats | None = None
 ) -> Iterator[Answered]:
     """Have `answer` give the outputs for one slice of the rows after another."""
     for rows in row_blocks(len(truth), truth.shape[1] if truth.ndim == 2 else len(head.classes)):
         yield Answered(answer(rows), truth[rows], None if weights is None else weights[rows])
 
 
-def score(head: Head, blocks: Iterable[Answered]) -> Scores:
+def score(head: OutputHead, blocks: Iterable[Answered]) -> Scores:
     """There must be a block, and none may be empty."""
     first = next(blocks := iter(blocks))
     tally = _Classification(head, first) if first.truth.ndim == 1 else _Regression(head, first)
@@ -96,7 +96,7 @@ def score(head: Head, blocks: Iterable[Answered]) -> Scores:
     return tally.scores(tally.diagnostics() if varies else Diagnostics())
 
 
-def loss_of(head: Head, blocks: Iterable[Answered]) -> float:
+def loss_of(head: OutputHead, blocks: Iterable[Answered]) -> float:
     """The log loss or the RMSE, without the cost of the other scores."""
     total, weight, power = 0.0, 0.0, 1.0
     for block in blocks:
@@ -109,7 +109,7 @@ def loss_of(head: Head, blocks: Iterable[Answered]) -> float:
     return float((total / weight) ** power)
 
 
-def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> Doubles:
+def constant_guess(head: OutputHead, truth: NDArray[Any], weights: Floats | None) -> Doubles:
     """The best answer that ignores the inputs: the classes' shares, or the mean."""
     if truth.ndim == 2:
         return np.asarray(np.average(truth, axis=0, weights=weights))
@@ -120,7 +120,7 @@ def constant_guess(head: Head, truth: NDArray[Any], weights: Floats | None) -> D
 class _Regression:
     """Running sums, one for each target."""
 
-    def __init__(self, head: Head, first: Answered) -> None:
+    def __init__(self, head: OutputHead, first: Answered) -> None:
         self._head, self._first_truth, count = head, first.truth[0], first.truth.shape[1]
         self._rows, self._weight, self._varies = 0, 0.0, np.zeros(count, bool)
         self._squared, self._absolute, self._mean, self._deviations = np.zeros((4, count))
@@ -167,7 +167,7 @@ class _Regression:
 class _Classification:
     """Running counts and sums."""
 
-    def __init__(self, head: Head, first: Answered) -> None:
+    def __init__(self, head: OutputHead, first: Answered) -> None:
         self._head, self._classes = head, decide(first.outputs[:1], head).classes
         self._rows, self._weight, self._right, self._loss = 0, 0.0, 0.0, 0.0
         self._counts = np.zeros((3, len(self._classes)), np.int64)  # of rows: actual, predicted, and both

@@ -65,7 +65,8 @@ def to_onnx(
         raw = expanded(graph, encoder.numeric, names) if encoder.numeric else ""
     codes, unknown = coded(graph, encoder.categories, names, tidy) if encoder.categories else (None, None)
     members = Members(graph, encoded(graph, encoder, raw) if raw else None, codes)
-    give_answers(graph, model, [members.outputs(each) for each in model.members], coverage)
+    outputs = [members.outputs(member, temperature) for member, _, temperature in model.weighted_members]
+    give_answers(graph, model, outputs, coverage)
     if unknown:
         about = "For each category column in turn, whether the model has no level for the cell."
         graph.give("unknown", unknown, bool, [len(encoder.categories)], about)
@@ -81,7 +82,7 @@ def to_onnx(
 def _check(model: Model, interval: float | None, matrix: bool) -> None:
     features = model.encoder.features
     if interval is not None:
-        model.interval(np.empty((0, model.architecture.outputs)), interval)  # refuses what Predict would
+        model.interval(np.empty((0, model.outputs)), interval)  # refuses what Predict would
     if strange := [each.name for each in features if each.kind not in _FEEDING]:
         raise InputError(f"ONNX export cannot read the kind of the column {listed(strange)}", "network")
     if matrix and (unfit := [each.name for each in features if each.kind in (Kind.CATEGORY, *CLOCK_RANGES)]):

@@ -17,7 +17,7 @@ def class_names(model: Model) -> list[str]:
     """Each class as the gRPC API spells it. A model that predicts numbers has none."""
     if model.head.task is Task.REGRESSION:
         return []
-    classes = model.head.classes or range(max(model.architecture.outputs, 2))
+    classes = model.head.classes or range(max(model.outputs, 2))
     return [str(each).lower() if isinstance(each, bool) else str(each) for each in classes]
 
 
@@ -25,7 +25,7 @@ def give_answers(graph: Graph, model: Model, outputs: Sequence[str], coverage: f
     values = _blended(graph, model, outputs) if model.automatic else outputs[0]
     overflows = graph.op("Or", graph.op("IsNaN", values), graph.op("IsInf", values))
     values = graph.unless(overflows, "the inputs are so large that the answer overflows", values)
-    width = [model.architecture.outputs]
+    width = [model.outputs]
     if classes := class_names(model):
         signed = model.head.signed and width == [1]
         scores = graph.op("Div", graph.op("Add", values, 1.0), 2.0) if signed else values

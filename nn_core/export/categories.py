@@ -38,7 +38,9 @@ def coded(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str], 
     numbers = {spelling: number for number, spelling in enumerate(spellings)}
     exact = _look_up(graph, cells, numbers)
     misses = graph.op("ReduceSum", graph.cast(graph.op("Less", exact, 0), np.int32), keepdims=0)
-    found = graph.choose(graph.cast(misses, bool), lambda: _loosely(graph, cells, numbers), lambda: exact)
+    found = graph.choose(
+        graph.cast(misses, bool), lambda: _match_loosely(graph, cells, numbers), lambda: exact
+    )
     # One table serves every column. A step of one more than the spellings leaves room for _ABSENT.
     offsets = np.arange(len(features)) * (len(numbers) + 1)
     table = {
@@ -66,16 +68,16 @@ def _meanings(
 ) -> Iterator[tuple[int, str, int]]:
     """Each column's index, with each spelling that it knows and the code for that."""
 
-    def kin(spelling: str) -> str:
+    def normal_form(spelling: str) -> str:
         return unicodedata.normalize("NFD", spelling.upper().casefold()).replace(",", ".")
 
     families = defaultdict(list)  # trying every spelling on every column would take quadratic time
     for spelling in spellings:
-        families[kin(spelling)].append(spelling)
+        families[normal_form(spelling)].append(spelling)
     for column, feature in enumerate(features):
         vocabulary, blank = Vocabulary(feature.levels), feature.code(MISSING)
         codes = dict.fromkeys(("", *_STRINGIFIED_GAPS), blank)
-        for family in dict.fromkeys(map(kin, (*feature.levels, *_STRINGIFIED_GAPS))):
+        for family in dict.fromkeys(map(normal_form, (*feature.levels, *_STRINGIFIED_GAPS))):
             for spelling in families[family]:
                 label = tidy(feature.name, spelling)
                 if label and (index := vocabulary.find(label)) != UNKNOWN:
@@ -83,7 +85,7 @@ def _meanings(
         yield from ((column, spelling, code) for spelling, code in codes.items())
 
 
-def _loosely(graph: Graph, cells: str, numbers: Mapping[str, int]) -> str:
+def _match_loosely(graph: Graph, cells: str, numbers: Mapping[str, int]) -> str:
     """Each cell's spelling, whatever its spacing and letter case. Each distinct cell is looked at once."""
     # However few the cells and their words, this one gives every split its full width.
     padding = text([f"x{_OTHER_SPACES} " * _WORDS])

@@ -67,6 +67,6 @@ def _scaled(graph: Graph, scaling: Scaling, raw: str) -> str:
     square = op("Add", op("Div", op("Mul", z, z), np.float32(9)), np.float32(1))
     # Some runtimes only approximate the root of a float32.
     soft = op("Div", z, graph.cast(op("Sqrt", graph.cast(square, np.float64)), np.float32))
-    if not scaling.gappy:
+    if not scaling.with_missing:
         return soft
-    return graph.beside([soft, graph.cast(graph.pick(missing, scaling.gappy), np.float32)])
+    return graph.beside([soft, graph.cast(graph.pick(missing, scaling.with_missing), np.float32)])

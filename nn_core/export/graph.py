@@ -53,12 +53,12 @@ class Graph:
     def pick(self, value: str, columns: Sequence[int]) -> str:
         return self.op("Gather", value, np.array(columns, np.int64), axis=1)
 
-    def unless(self, faults: str, problem: str, value: Operand) -> str:
-        """`value`, a float64; but if any of `faults` is true the run fails, at a node named `problem`.
+    def unless(self, invalid: str, problem: str, value: Operand) -> str:
+        """`value`, a float64; but if any of `invalid` is true the run fails, at a node named `problem`.
 
         ONNX has no assertion. An index out of bounds is an error, though.
         """
-        found = self.op("ReduceSum", self.cast(faults, np.int32), keepdims=0)
+        found = self.op("ReduceSum", self.cast(invalid, np.int32), keepdims=0)
         return self.op("Add", value, self.op("Gather", [0.0], found, name=problem))
 
     def choose(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from nn_core.errors import InputError, quoted
 from nn_core.export.graph import Graph
 from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
+from nn_core.model.members import Member
 from nn_core.networks.architecture import Embedding
 from nn_core.networks.network import Network
 
@@ -40,8 +42,13 @@ class Members:
         self._graph, self._numbers, self._codes = graph, numbers, codes
         self._places = cache(self._find_places)
 
-    def outputs(self, network: Network) -> str:
-        """The network's answers, as float64."""
+    def outputs(self, member: Member, temperature: float) -> str:
+        """The member's calibrated answers, as float64."""
+        if member.kind not in _WRITERS:
+            raise InputError(f"ONNX export lacks the kind of member {quoted(member.kind)}", "network")
+        return _WRITERS[member.kind](self, member, temperature)
+
+    def mlp(self, network: Network, temperature: float) -> str:
         graph, arrays = self._graph, network.arrays
         values, order = self._first_input(network)
         for number, layer in enumerate(network.architecture.layers, 1):
@@ -51,6 +58,8 @@ class Members:
             if number == 1 and network.architecture.gated:
                 weights = (arrays["gates"][:, None] * weights)[order]
             sums = graph.op("Gemm", values, weights, arrays[f"biases{number}"])
+            if number == len(network.architecture.layers) and temperature != 1:
+                sums = graph.op("Mul", sums, np.float32(1 / temperature))
             values = ACTIVATIONS[layer.activation](graph, sums)
         return graph.cast(values, np.float64)
 
@@ -108,3 +117,7 @@ class Members:
 
     def _quads(self, table: Floats, rows: str) -> str:
         return self._graph.op("Flatten", self._graph.op("Gather", table, rows))
+
+
+# What writes each kind of member, given the member and its temperature.
+_WRITERS: dict[str, Callable[[Members, Any, float], str]] = {Network.kind: Members.mlp}

@@ -49,10 +49,13 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
 
     centres: np.ndarray
     factors: np.ndarray
-    gappy: tuple[int, ...]  # numbers that were sometimes missing, each of which gains an indicator
+    # The numbers that were sometimes missing in training. Each gets a missing-value indicator.
+    with_missing: tuple[int, ...] = msgspec.field(name="gappy")
 
     @classmethod
-    def fit(cls, sample: NDArray[np.float64], spans: NDArray[np.float64], gappy: Sequence[int]) -> Self:
+    def fit(
+        cls, sample: NDArray[np.float64], spans: NDArray[np.float64], with_missing: Sequence[int]
+    ) -> Self:
         ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)  # NaN sorts last
         last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
         ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
@@ -62,14 +65,18 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
         z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
         spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
-        return cls(median.copy(), factors, tuple(gappy))
+        return cls(median.copy(), factors, tuple(with_missing))
 
     def apply(self, raw: NDArray[np.float64], out: Floats) -> None:
         scale(raw, *self._arrays, out)
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.float64], NDArray[np.float64], Indices]:
-        return np.array(self.centres, float), np.array(self.factors, float), np.array(self.gappy, np.int64)
+        return (
+            np.array(self.centres, float),
+            np.array(self.factors, float),
+            np.array(self.with_missing, np.int64),
+        )
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True):
@@ -87,7 +94,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         if self.scaling:
             count = self._starts[-1]
             shapes = {self.scaling.centres.shape, self.scaling.factors.shape}
-            if shapes != {(count,)} or not all(0 <= index < count for index in self.scaling.gappy):
+            if shapes != {(count,)} or not all(0 <= index < count for index in self.scaling.with_missing):
                 raise InputError("the scaling does not fit the columns")
 
     @classmethod
@@ -95,15 +102,15 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         bare, rows = cls(tuple(features)), row_count(table)
         count = bare._starts[-1]
         lowest, highest = np.full((2, count), np.nan)
-        gappy, sample = np.zeros(count, bool), []
+        with_missing, sample = np.zeros(count, bool), []
         rng, share = np.random.default_rng(0), max(_SAMPLE_CELLS / max(count, 1), _SAMPLE_ROWS) / rows
         for _, raw in bare._blocks(table, 0):
             lowest, highest = np.fmin(lowest, np.fmin.reduce(raw)), np.fmax(highest, np.fmax.reduce(raw))
-            gappy |= np.isnan(raw).any(axis=0)
+            with_missing |= np.isnan(raw).any(axis=0)
             sample.append(raw[rng.random(len(raw)) < share])
         with np.errstate(over="ignore"):  # a distance beyond the largest float is clipped like any other
             spans = np.nan_to_num(highest - lowest)
-            scaling = Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(gappy).tolist())
+            scaling = Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(with_missing).tolist())
         return cls(bare.features, scaling)
 
     @cached_property
@@ -117,7 +124,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def numbers(self) -> int:
         """How many of a row's values are numbers."""
-        return self._starts[-1] + (len(self.scaling.gappy) if self.scaling else 0)
+        return self._starts[-1] + (len(self.scaling.with_missing) if self.scaling else 0)
 
     @cached_property
     def takes_rows(self) -> bool:
@@ -135,7 +142,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def owners(self) -> list[str]:
         """The name of the column behind each value of a row."""
         names = [feature.name for feature in self.numeric for _ in range(feature.numbers)]
-        indicators = [names[index] for index in self.scaling.gappy] if self.scaling else []
+        indicators = [names[index] for index in self.scaling.with_missing] if self.scaling else []
         return names + indicators + [feature.name for feature in self.categories]
 
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
@@ -217,9 +224,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             )
             yield rows, raw
 
-    def _refuse(self, faults: NDArray[np.bool_], raw: NDArray[Any], first_row: int, remedy: str) -> None:
-        if np.count_nonzero(faults):
-            row, column = np.argwhere(faults)[0]
+    def _refuse(self, invalid: NDArray[np.bool_], raw: NDArray[Any], first_row: int, remedy: str) -> None:
+        if np.count_nonzero(invalid):
+            row, column = np.argwhere(invalid)[0]
             value = "a missing value" if np.isnan(raw[row, column]) else raw[row, column]
             raise InputError(f"{place(self.owners()[column], first_row + row)} holds {value}: {remedy}")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nn_core.kernels.jit import kernel
 from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, slot
-from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, happens
+from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, coin_toss
 from nn_core.kernels.simd import QUAD, Pointer, at, count_at_most, quad_multiply_add
 
 
@@ -30,9 +30,18 @@ def sum_bins(layout: Layout, parameters: Pointer, work: Workspace) -> None:
 
 @kernel
 def embed(
-    layout: Layout, parameters: Pointer, work: Workspace, x: Floats, rows: Indices, hiding: Real, seed: int
+    layout: Layout,
+    parameters: Pointer,
+    work: Workspace,
+    x: Floats,
+    rows: Indices,
+    category_dropout: Real,
+    seed: int,
 ) -> None:
-    """Fill the first layer's input. A `hiding` share of categories pose as unknown, to train row 0."""
+    """Fill the first layer's input.
+
+    A `category_dropout` share of category cells are treated as unknown, so that row 0 is trained too.
+    """
     inputs, first = layout.inputs[0], layout.layers[0]
     count, width, gates = len(layout.embeddings), first.inputs, at(parameters, inputs.gates)
     ungated, gated = slot(work, inputs.ungated, width), slot(work, first.source, width)
@@ -46,7 +55,9 @@ def embed(
             value, into = given[embedding.column], at(out, embedding.place)
             if embedding.knots < 0:
                 level, fraction = (
-                    0 if happens(hiding, seed, (work.first_row + row) * count + index) else int(value),
+                    0
+                    if coin_toss(category_dropout, seed, (work.first_row + row) * count + index)
+                    else int(value),
                     ZERO,
                 )
                 weights = at(parameters, embedding.table + level * embedding.width)

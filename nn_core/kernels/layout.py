@@ -34,9 +34,9 @@ EMBEDDING = record_type("column rows width table place knots")
 
 # A row has `columns` values, of which the first `numbers` are numbers and the rest category codes.
 # `gates` is an offset into the parameters, or -1 where a row goes straight to the first layer.
-# `ungated`, `positions`, `errors` and `marks`, each row's loss and verdict, are slots; `slots` is the
-# width of all.
-INPUTS = record_type("columns numbers gates ungated positions errors marks slots table_size spare_size")
+# `ungated`, `positions`, `errors` and `row_scores` (each row's loss, and whether it was right) are slots
+# of the workspace. `slots` is the total width of all slots.
+INPUTS = record_type("columns numbers gates ungated positions errors row_scores slots table_size spare_size")
 
 
 class Layout(NamedTuple):
@@ -57,7 +57,8 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def carve(layout: Layout, memory: Floats, capacity: int, thread: int, bfloat16: bool) -> Workspace:
+def make_workspace(layout: Layout, memory: Floats, capacity: int, thread: int, bfloat16: bool) -> Workspace:
+    """Divide `memory` into the buffers that one thread needs to pass `capacity` rows."""
     inputs = layout.inputs[0]
     one = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
     one[0], slots = 1, at(one, LINE)

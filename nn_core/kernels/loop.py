@@ -8,14 +8,14 @@ import numpy as np
 
 from nn_core.kernels.embeddings import sum_bins
 from nn_core.kernels.jit import entry_point, inlined
-from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, carve, from_row, slot
+from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, from_row, make_workspace, slot
 from nn_core.kernels.losses import matches_bits, picks_class, row_loss
 from nn_core.kernels.optimizers import begin_step
 from nn_core.kernels.passes import backward, forward
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, next_random, random_below
 from nn_core.kernels.simd import at
-from nn_core.kernels.team import Team, barrier, give_way, share
+from nn_core.kernels.team import Team, barrier, share, yield_cpu
 from nn_core.kernels.update import update, update_by_row
 
 ORDERS = ("shuffle", "sequential", "random")
@@ -29,22 +29,24 @@ GOING, PAUSED, EPOCH_ENDED, OUT_OF_ROWS, TARGET_REACHED, STREAK_REACHED = range(
 def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: int, team: Team) -> int:
     """Take steps until a rule fires or `pause_at` rows have been seen. Pausing changes no result."""
     rules, current, parameters = run.rules[0], run.current[0], at(run.parameters, 0)
-    work = carve(layout, memory, len(run.block), team.rank, rules.bfloat16 > 0)
+    work = make_workspace(layout, memory, len(run.block), team.rank, rules.bfloat16 > 0)
     event = GOING
     while True:
         if team.rank == 0:
             current.event = event
             if event == GOING:
-                _lay_out_pass(layout, work, run)
+                _choose_next_rows(layout, work, run)
         if not barrier(team) or current.event != GOING:
             return int(current.event)
 
-        if rules.gives_way:
-            give_way()
+        if rules.yields_cpu:
+            yield_cpu()
         first, stop = share(team, current.count, 8)
         mine, rows = from_row(work, first), run.block[first:stop]
-        forward(layout, parameters, mine, data.x, rows, rules.dropout, rules.hiding, current.seed)
-        _judge(layout, mine, data, run, rows)
+        forward(
+            layout, parameters, mine, data.x, rows, rules.dropout, rules.category_dropout, current.seed, ONE
+        )
+        _score_rows(layout, mine, data, run, rows)
         if rules.learns:
             backward(layout, parameters, mine, len(rows))
         barrier(team)
@@ -54,14 +56,14 @@ def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: in
         elif rules.learns:
             update(layout, work, run, team)
         if team.rank == 0:
-            _tally(layout, work, data, run)
+            _add_to_totals(layout, work, data, run)
             if current.done + current.count == current.batch:
                 event = _end_step(run, pause_at)
         barrier(team)
 
 
 @inlined
-def _lay_out_pass(layout: Layout, work: Workspace, run: Run) -> None:
+def _choose_next_rows(layout: Layout, work: Workspace, run: Run) -> None:
     rules, state, current, order = run.rules[0], run.state[0], run.current[0], run.order
     current.done += current.count
     if current.done == current.batch:
@@ -82,10 +84,10 @@ def _lay_out_pass(layout: Layout, work: Workspace, run: Run) -> None:
 
 
 @inlined
-def _judge(layout: Layout, work: Workspace, data: Examples, run: Run, rows: Indices) -> None:
-    """Note each row's loss and verdict, and start backpropagation with its share of the step."""
+def _score_rows(layout: Layout, work: Workspace, data: Examples, run: Run, rows: Indices) -> None:
+    """Record each row's loss and whether it was right, and write the output layer's errors."""
     last, rules, part = layout.layers[-1], run.rules[0], ONE / np.float32(run.current[0].batch)
-    width, given, marks = last.outputs, data.y.shape[1], slot(work, layout.inputs[0].marks, 2)
+    width, given, row_scores = last.outputs, data.y.shape[1], slot(work, layout.inputs[0].row_scores, 2)
     for index in range(len(rows)):
         here = from_row(work, work.first_row + index)
         outputs, errors = slot(here, last.values, width), slot(here, last.errors, width)
@@ -101,25 +103,25 @@ def _judge(layout: Layout, work: Workspace, data: Examples, run: Run, rows: Indi
                 errors[i] = ONE if i == wanted else ZERO
         slopes = slot(here, last.slopes, width)
         loss = row_loss(rules.loss, rules.huber_delta, last.activation, outputs, slopes, errors, width)
-        marks[2 * index], marks[2 * index + 1] = loss, ONE if right else ZERO
+        row_scores[2 * index], row_scores[2 * index + 1] = loss, ONE if right else ZERO
         weight = part * data.weights[rows[index]] if len(data.weights) else part
         for i in range(width):
             errors[i] *= weight
 
 
 @inlined
-def _tally(layout: Layout, work: Workspace, data: Examples, run: Run) -> None:
+def _add_to_totals(layout: Layout, work: Workspace, data: Examples, run: Run) -> None:
     state, last, count = run.state[0], layout.layers[-1], run.current[0].count
-    marks, outputs = slot(work, layout.inputs[0].marks, 2), slot(work, last.values, last.outputs)
+    row_scores, outputs = slot(work, layout.inputs[0].row_scores, 2), slot(work, last.values, last.outputs)
     for index in range(count):
         weight = data.weights[run.block[index]] if len(data.weights) else ONE
-        right = marks[2 * index + 1] > ZERO
-        state.loss_sum += weight * marks[2 * index]
+        right = row_scores[2 * index + 1] > ZERO
+        state.loss_sum += weight * row_scores[2 * index]
         state.right_sum += weight * right
         state.weight_sum += weight
         state.right_in_a_row = (state.right_in_a_row + 1) * right
-        state.newest = state.newest + 1 if state.newest + 1 < len(run.verdicts) else 0
-        run.verdicts[state.newest] = right
+        state.newest = state.newest + 1 if state.newest + 1 < len(run.correct) else 0
+        run.correct[state.newest] = right
     kept = min(count, len(run.answers))
     answers = at(run.answers, (state.position - count if len(run.answers) > 1 else 0) * last.outputs)
     for i in range(kept * last.outputs):
@@ -140,7 +142,7 @@ def _end_step(run: Run, pause_at: int) -> int:
         state.epochs += 1
         if state.loss <= rules.target_error:
             return TARGET_REACHED
-    if rules.streak and state.right_in_a_row >= len(run.verdicts) + rules.streak - 1:
+    if rules.streak and state.right_in_a_row >= len(run.correct) + rules.streak - 1:
         return STREAK_REACHED
     if state.rows >= rules.row_limit:
         return OUT_OF_ROWS

@@ -1,4 +1,4 @@
-"""Losses, each beside its derivative, and the verdict on whether a row was answered rightly."""
+"""Losses, each beside its derivative, and the tests of whether a row's answer is correct."""
 
 import numpy as np
 

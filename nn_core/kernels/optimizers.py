@@ -25,13 +25,13 @@ def begin_step(run: Run) -> None:
     rules, state, current = run.rules[0], run.state[0], run.current[0]
     current.factor = ONE
     if rules.schedule != CONSTANT or rules.warmup > ZERO:
-        done = max((state.rows + current.batch / 2) / rules.row_limit, state.hurry)
+        done = max((state.rows + current.batch / 2) / rules.row_limit, state.time_fraction)
         current.factor = _rate_factor(rules.schedule, rules.warmup, done)
     # Adam's moments start at zero; `mass` is the weight that real gradients have in them so far.
     state.first_mass += (1 - state.first_mass) * (1 - rules.momentum)
     state.second_mass += (1 - state.second_mass) * (1 - rules.beta2)
     if len(run.average):  # early on it forgets quickly, so that the random start does not linger in it
-        current.pull = min(max(rules.averaging, 8 * current.batch / (state.rows + current.batch)), 1)
+        current.average_rate = min(max(rules.averaging, 8 * current.batch / (state.rows + current.batch)), 1)
 
 
 @inlined
@@ -80,9 +80,9 @@ def descend(run: Run, group: Record, start: int, size: int, g: Pointer, scale: R
         for i in range(size):
             w[i] = kept * w[i] - rate * scale * g[i]
     if len(run.average):
-        average, pull = at(run.average, start), current.pull
+        average, average_rate = at(run.average, start), current.average_rate
         for i in range(size):
-            average[i] += pull * (w[i] - average[i])
+            average[i] += average_rate * (w[i] - average[i])
 
 
 @inlined

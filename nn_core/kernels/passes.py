@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
-from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, carve, slot
+from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, make_workspace, slot
 from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dots, matmul, transpose
-from nn_core.kernels.scalars import ONE, ZERO, Real, Record, happens
+from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
 from nn_core.kernels.simd import Pointer, at
 
 _WORTH_TRANSPOSING = 4  # rows in a step; for fewer, plain dot products are quicker
@@ -22,13 +22,17 @@ def forward(
     x: Floats,
     rows: Indices,
     dropout: Real,
-    hiding: Real,
+    category_dropout: Real,
     seed: int,
+    logit_scale: Real,
 ) -> None:
-    """Run x[rows] through the network, leaving every layer's values and slopes in the workspace."""
+    """Run x[rows] through the network, leaving every layer's values and slopes in the workspace.
+
+    `logit_scale` multiplies the last layer's sums, which is how predictions are calibrated.
+    """
     inputs, count, last = layout.inputs[0], len(rows), len(layout.layers) - 1
     if inputs.gates >= 0:
-        embed(layout, parameters, work, x, rows, hiding, seed)
+        embed(layout, parameters, work, x, rows, category_dropout, seed)
     else:
         gathered = slot(work, layout.layers[0].source, inputs.columns)
         for row in range(count):
@@ -44,12 +48,15 @@ def forward(
         matmul(
             values, biases, FROM_ROW, Left(source, width, 1), weights, count, width, outputs, work.rounding
         )
+        if index == last and logit_scale != ONE:
+            for i in range(count * outputs):
+                values[i] *= logit_scale
         activate(layer.activation, values, slopes, count, outputs)
         if dropout > ZERO and index < last and layer.activation != SOFTMAX:
             boost = ONE / (ONE - dropout)
             first_toss = seed + layer.values * work.capacity + work.first_row * outputs
             for i in range(count * outputs):
-                kept = ZERO if happens(dropout, first_toss, i) else boost
+                kept = ZERO if coin_toss(dropout, first_toss, i) else boost
                 values[i] *= kept
                 slopes[i] *= kept
 
@@ -110,16 +117,17 @@ def predict(
     x: Floats,
     rows: Indices,
     share: float,
+    temperature: float,
     out: NDArray[np.float64],
 ) -> bool:
     """out (len(rows), outputs) += share * the network's answers for x[rows]. True if all are finite."""
     finite = True
-    work, last = carve(layout, memory, capacity, 0, False), layout.layers[-1]
+    work, last = make_workspace(layout, memory, capacity, 0, False), layout.layers[-1]
     weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):
         block = rows[start : start + capacity]
-        forward(layout, weights, work, x, block, ZERO, ZERO, start)
+        forward(layout, weights, work, x, block, ZERO, ZERO, start, np.float32(1 / temperature))
         answers = slot(work, last.values, last.outputs)
         for row in range(len(block)):
             for i in range(last.outputs):

@@ -8,26 +8,27 @@ from numpy.typing import NDArray
 from nn_core.kernels.layout import Floats, Indices, Records, record_type
 
 # What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
-# `by_row` marks bare gradient descent on one row at a time.
+# `by_row` row_scores bare gradient descent on one row at a time.
 RULES = record_type(
-    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 gives_way "
+    "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 yields_cpu "
     "by_row",
-    "huber_delta momentum beta2 clip_norm dropout hiding warmup averaging",
+    "huber_delta momentum beta2 clip_norm dropout category_dropout warmup averaging",
     doubles="target_error",
 )
 
 # What a run carries from step to step, beside its arrays. `position` counts the rows of the epoch
 # under way, and the `_sum` fields add up over them; `loss` and `accuracy` are the last whole epoch's.
-# `hurry` is the share of the time limit that is spent, which the schedule never lags behind.
+# `time_fraction` is the share of the time limit spent. The rate's schedule is always at least that far on.
 STATE = record_type(
     "rows epochs position latest_row newest right_in_a_row",
-    doubles="loss_sum right_sum weight_sum loss accuracy first_mass second_mass hurry",
+    doubles="loss_sum right_sum weight_sum loss accuracy first_mass second_mass time_fraction",
     unsigned="random",
 )
 
-# The pass under way, as the leading thread lays it out for all: `count` rows of a step's `batch`,
-# `done` of which came before. `factor` scales the rates, and `pull` is the moving average's.
-PASS = record_type("event batch done count seed", "factor pull")
+# The current pass, which thread 0 prepares for all threads. It has `count` rows of a step's `batch`, and
+# `done` rows of that batch came before it. `factor` scales the learning rates, and `average_rate` is the
+# weight of this step in the parameters' moving average.
+PASS = record_type("event batch done count seed", "factor average_rate")
 
 # A run of parameters that share their rate, their decoupled decay and their penalties.
 GROUP = record_type("start size", "rate decay l1 l2")
@@ -51,5 +52,5 @@ class Run(NamedTuple):
     first_moments: Floats
     second_moments: Floats
     average: Floats  # the parameters' moving average; empty if none is kept
-    verdicts: NDArray[np.bool_]  # a ring over the latest rows, with the last at `newest`
+    correct: NDArray[np.bool_]  # a ring buffer: whether each recent row was right. The last is at `newest`
     answers: Floats  # (rows, outputs) from before the update: for no row, the latest, or the whole epoch

@@ -57,7 +57,7 @@ def random_below(state: Record, bound: int) -> int:
 
 
 @inlined
-def happens(chance: Real, seed: int, index: int) -> bool:
+def coin_toss(chance: Real, seed: int, index: int) -> bool:
     """A coin toss hashed from its index, so that many can be tossed at once."""
     bits = np.uint32(np.uint32(seed + index) * np.uint32(0x9E3779B1))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x85EBCA77))

@@ -1,4 +1,4 @@
-"""Raw numbers as a network reads them."""
+"""Scales and clips raw numbers into a network's inputs."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,14 @@ def scale(
     raw: NDArray[np.float64],
     centres: NDArray[np.float64],
     factors: NDArray[np.float64],
-    gappy: Indices,
+    with_missing: Indices,
     out: Floats,
 ) -> None:
-    """Begin each row of `out` with its numbers, scaled and clipped, then which `gappy` ones are missing."""
+    """Write each row's scaled numbers to `out`, then a missing-value indicator for each of `with_missing`."""
     count = len(centres)
     for row in range(len(raw)):
         for i in range(count):
             z = np.float32(min(max((raw[row, i] - centres[i]) * factors[i], -1e6), 1e6))
             out[row, i] = ZERO if np.isnan(raw[row, i]) else z / np.sqrt(ONE + z * z / _NINE)
-        for i in range(len(gappy)):
-            out[row, count + i] = np.isnan(raw[row, gappy[i]])
+        for i in range(len(with_missing)):
+            out[row, count + i] = np.isnan(raw[row, with_missing[i]])

@@ -14,12 +14,12 @@ _SPINS = 20_000  # some microseconds, after which a waiting thread offers its co
 
 class Team(NamedTuple):
     size: int
-    rank: int  # 0 leads: it alone does the bookkeeping
+    rank: int  # thread 0 is the leader, and the only one that updates the run's state
     arrivals: Indices  # shared: a count of arrivals at barriers, from 0; and whether the leader has left
 
 
 @intrinsic
-def _count_in(_: Any, counter: Any) -> Any:
+def _atomic_increment(_: Any, counter: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         address = context.make_array(counter)(context, builder, arguments[0]).data
         return builder.atomic_rmw("add", address, ir.IntType(64)(1), "seq_cst")
@@ -37,7 +37,7 @@ def _read(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def give_way(_: Any) -> Any:
+def yield_cpu(_: Any) -> Any:
     def emit(_: Any, builder: Any, *__: Any) -> None:
         signature = ir.FunctionType(ir.IntType(32), [])
         builder.call(cgutils.get_or_insert_function(builder.module, signature, "sched_yield"), [])
@@ -53,12 +53,12 @@ def barrier(team: Team) -> bool:
     """
     if team.size == 1:
         return True
-    everyone = (_count_in(team.arrivals) // team.size + 1) * team.size
+    everyone = (_atomic_increment(team.arrivals) // team.size + 1) * team.size
     spins = 0
     while _read(team.arrivals) < everyone:
         spins += 1
         if spins > _SPINS:
-            give_way()
+            yield_cpu()
             if _read(team.arrivals[1:]):
                 return False
     return True

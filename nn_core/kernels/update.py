@@ -1,4 +1,4 @@
-"""From a pass's errors to new parameters."""
+"""Computes the gradient from a pass's errors, and updates the parameters."""
 
 import numpy as np
 

@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 
 from nn_core.errors import InputError, ModelFileError
 from nn_core.features.encoder import Encoder
+from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.model import Model
-from nn_core.model.outputs import Head
+from nn_core.model.outputs import OutputHead
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network
-from nn_core.training.trainer import OptimizerState
+from nn_core.networks.optimizer_state import OptimizerState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KEY = "neurond"
 _TYPES = ("float32", "float64")
@@ -38,13 +39,15 @@ class _Optimizer(msgspec.Struct):
 class _Description(msgspec.Struct, omit_defaults=True):
     members: list[Architecture]
     encoder: Encoder
-    head: Head
+    head: OutputHead
     blend: tuple[float, ...] = ()
     initialiser: Initialiser | None = None
     untouched: bool = False
     optimizer: _Optimizer | None = None
     notes: dict[str, Any] = {}
     folds: int = 0
+    member_kinds: tuple[str, ...] = ()  # format 1 has none, and holds only MLPs
+    temperatures: tuple[float, ...] = ()  # format 1 has none: they are folded into the last layers
 
 
 class _JsonArray(msgspec.Struct):
@@ -163,7 +166,7 @@ def _readable(array: NDArray[Any]) -> str:
     return f'{{"type": "{array.dtype.name}", "values": {nested(digits)}}}'
 
 
-def _networks(model: Model) -> Iterator[tuple[str, Network]]:
+def _networks(model: Model) -> Iterator[tuple[str, Member]]:
     """Everything that is shaped like a network, with the prefix of its arrays' names."""
     for number, member in enumerate(model.members, 1):
         yield f"member{number}.", member
@@ -199,6 +202,8 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], _Arrays]:
         optimizer=_Optimizer(state.name, state.first_mass, state.second_mass) if state else None,
         notes=dict(model.notes),
         folds=model.folds,
+        member_kinds=tuple(member.kind for member in model.members),
+        temperatures=model.temperatures,
     )
     return msgspec.json.decode(msgspec.json.encode(description, enc_hook=set_aside)), arrays
 
@@ -206,14 +211,19 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], _Arrays]:
 def _put_together(fields: dict[str, Any], arrays: _Arrays) -> Model:
     found = msgspec.convert(fields, _Description, dec_hook=lambda _, name: arrays[name])
 
-    def network(prefix: str, architecture: Architecture) -> Network:
-        return Network.of(architecture, {name: arrays[prefix + name] for name in architecture.shapes})
+    def arrays_of(prefix: str) -> _Arrays:
+        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
-    members = tuple(network(f"member{number}.", shape) for number, shape in enumerate(found.members, 1))
+    kinds = found.member_kinds or (Network.kind,) * len(found.members)
+    members = tuple(
+        MEMBER_TYPES[kind].of(architecture, arrays_of(f"member{number}."))
+        for number, (kind, architecture) in enumerate(zip(kinds, found.members, strict=True), 1)
+    )
     optimizer = None
     if state := found.optimizer:
         first, second = (
-            network(f"{which}_moments.", found.members[0]).parameters for which in ("first", "second")
+            Network.of(found.members[0], arrays_of(f"{which}_moments.")).parameters
+            for which in ("first", "second")
         )
         optimizer = OptimizerState(state.name, first, second, state.first_mass, state.second_mass)
     return Model(
@@ -226,4 +236,5 @@ def _put_together(fields: dict[str, Any], arrays: _Arrays) -> Model:
         optimizer,
         found.notes,
         found.folds,
+        found.temperatures,
     )

@@ -13,30 +13,32 @@ from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.features.selection import Feature
 from nn_core.kernels.layout import Floats, Indices
-from nn_core.model.outputs import Classification, Doubles, Head, Task, decide
+from nn_core.model.members import Member
+from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
-from nn_core.training.trainer import OptimizerState
+from nn_core.networks.optimizer_state import OptimizerState
 
 
 @dataclass(frozen=True)
 class Model:
-    """Never changed once made: training returns a new one.
+    """A trained or newly created model. It is immutable: training returns a new one.
 
     A plain model is one network, exactly as its caller defined it. An automatic one adds up its
     members' outputs, each times its share in `blend`.
     """
 
     encoder: Encoder
-    members: tuple[Network, ...]
-    head: Head = field(default_factory=Head)
+    members: tuple[Member, ...]
+    head: OutputHead = field(default_factory=OutputHead)
     blend: tuple[float, ...] = ()
     initialiser: Initialiser | None = None  # how a plain network draws new weights
     untouched: bool = False  # whether its weights are still as they were drawn
     optimizer: OptimizerState | None = None
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that travels in the model file
     folds: int = 0  # the members in each of an automatic network's families
+    temperatures: tuple[float, ...] = ()  # what each member's logits are divided by; empty means 1 for all
 
     def __post_init__(self) -> None:
         if not self.members or not self._parts_fit():
@@ -47,17 +49,31 @@ class Model:
         return bool(self.blend)
 
     @property
+    def network(self) -> Network:
+        """A plain model's only member."""
+        (member,) = self.members
+        assert isinstance(member, Network)
+        return member
+
+    @property
     def architecture(self) -> Architecture:
         return self.members[0].architecture
 
     @cached_property
-    def _outputs(self) -> int:
+    def outputs(self) -> int:
+        """How many values `predict` gives for each row."""
         return self.architecture.outputs
+
+    @cached_property
+    def weighted_members(self) -> list[tuple[Member, float, float]]:
+        """Each member, with its share and its temperature."""
+        ones = (1.0,) * len(self.members)
+        return list(zip(self.members, self.blend or ones, self.temperatures or ones, strict=True))
 
     @property
     def output_names(self) -> tuple[Label, ...]:
         """What each column of `predict` is."""
-        count, classes = self.architecture.outputs, self.head.classes
+        count, classes = self.outputs, self.head.classes
         return classes[-count:] or self.head.outputs or tuple(f"output_{index}" for index in range(count))
 
     def predict(self, inputs: Any) -> Doubles:
@@ -71,10 +87,10 @@ class Model:
     def answer(self, x: Floats, first_row: int = 0, rows: Indices | None = None) -> Doubles:
         """`predict`, for rows that are already encoded: all of `x`, or these `rows` of it."""
         x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
-        outputs = np.zeros((len(rows), self._outputs))
+        outputs = np.zeros((len(rows), self.outputs))
         finite = True
-        for member, share in zip(self.members, self.blend or (1.0,), strict=False):
-            finite &= member.add_answers(outputs, share, x, rows)
+        for member, share, temperature in self.weighted_members:
+            finite &= member.add_answers(outputs, share, temperature, x, rows)
         if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(
@@ -99,14 +115,19 @@ class Model:
         return self.head.residuals.around(predictions, coverage)
 
     def _parts_fit(self) -> bool:
-        """Kernels trust their indices, so a model from a file must prove them."""
-        encoder, head, outputs = self.encoder, self.head, self.architecture.outputs
-        levels = {encoder.numbers + i: len(each.levels) + 1 for i, each in enumerate(encoder.categories)}
+        """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
+        encoder, head, outputs = self.encoder, self.head, self.outputs
+        code_sizes = [len(each.levels) + 1 for each in encoder.categories]
         for member in self.members:
-            shape = member.architecture
-            tables = [(each.column, each.levels) for each in shape.embeddings if not each.knots]
-            if (shape.inputs, shape.outputs, tables) != (encoder.numbers, outputs, list(levels.items())):
+            if member.architecture.outputs != outputs or not member.accepts(encoder.numbers, code_sizes):
                 return False
+        if self.temperatures and not (
+            self.automatic
+            and head.classes
+            and len(self.temperatures) == len(self.members)
+            and all(0.01 <= each <= 100 for each in self.temperatures)
+        ):
+            return False
         if head.residuals and not (
             head.residuals.quantiles.ndim == 3
             and head.residuals.quantiles.size
@@ -116,7 +137,8 @@ class Model:
             return False
         named = len(head.classes) in (0, max(outputs, 2)) and len(head.outputs) in (0, outputs)
         if not self.automatic:
-            return named and len(self.members) == 1 and not self.architecture.gated and bool(self.initialiser)
+            one_mlp = len(self.members) == 1 and isinstance(self.members[0], Network)
+            return named and one_mlp and not self.architecture.gated and bool(self.initialiser)
         if head.task is None:
             return False
         sizes = (
@@ -124,14 +146,10 @@ class Model:
             if head.task is Task.CLASSIFICATION
             else {len(head.centres), len(head.spreads)}
         )
-        if head.classes and any(
-            each.architecture.layers[-1].activation != "softmax" for each in self.members
-        ):
+        if head.classes and not all(member.gives_probabilities for member in self.members):
             return False
         blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1
-        return (
-            named and 0 <= self.folds <= 100 and sizes == {outputs} and blended and 1 not in levels.values()
-        )
+        return named and 0 <= self.folds <= 100 and sizes == {outputs} and blended and 1 not in code_sizes
 
 
 def create(

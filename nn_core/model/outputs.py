@@ -24,14 +24,17 @@ class Task(StrEnum):
     REGRESSION = "regression"
 
 
-class Head(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
-    """A plain network's head has no task until it has been trained, and never rescales."""
+class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    """What a model's outputs mean: the task, and the classes or the targets' names and scale.
+
+    A plain network's head has no task until it has been trained, and never rescales the outputs.
+    """
 
     task: Task | None = None
     targets: tuple[str, ...] = ()  # the target columns
     outputs: tuple[str, ...] = ()  # a name for each number that regression predicts
     classes: tuple[Label, ...] = ()
-    floor: float = 0.0  # probability shared evenly among the classes: n rows cannot vouch for odds beyond n
+    floor: float = 0.0  # probability spread evenly over the classes, so that none is ever exactly 0
     centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
     spreads: tuple[float, ...] = ()
     residuals: Residuals | None = None
@@ -66,7 +69,7 @@ class Classification:
 
 def decide(
     outputs: NDArray[Any],
-    head: Head,
+    head: OutputHead,
     *,
     min_score: float | None = None,
     positive: Label | None = None,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nn_core.data.columns import Categories, Column, Kind, Label, Table, as_categories, kind_of, place
 from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
-from nn_core.model.outputs import Doubles, Head, Task
+from nn_core.model.outputs import Doubles, OutputHead, Task
 
 MAX_CLASSES = 10_000
 
@@ -31,32 +31,32 @@ def infer_task(targets: Table) -> Task:
     return Task.CLASSIFICATION if coded else Task.REGRESSION
 
 
-def classifying_head(targets: Table) -> Head:
+def classifying_head(targets: Table) -> OutputHead:
     if (matrix := _several(targets)) is not None:
         named = len(targets) == matrix.shape[1]
         classes = tuple(targets) if named else tuple(range(matrix.shape[1]))
-        return Head(Task.CLASSIFICATION, tuple(targets), classes=classes)
+        return OutputHead(Task.CLASSIFICATION, tuple(targets), classes=classes)
     labels = Vocabulary.of(_labels(targets)).labels
     if len(labels) > MAX_CLASSES:
         problem = f"{len(labels):,} classes pass the limit of {MAX_CLASSES:,}"
         raise InputError(f"{problem}; check the target, or ask for regression", "target")
-    return Head(Task.CLASSIFICATION, tuple(targets), classes=_in_order(labels))
+    return OutputHead(Task.CLASSIFICATION, tuple(targets), classes=_in_order(labels))
 
 
-def regressing_head(targets: Table) -> Head:
+def regressing_head(targets: Table) -> OutputHead:
     names = []
     for name, column in targets.items():
         width = _numbers(name, column).shape[1]
         names += [name or "prediction"] if width == 1 else [f"{name or 'output'}_{i}" for i in range(width)]
-    return Head(Task.REGRESSION, tuple(targets), outputs=tuple(names))
+    return OutputHead(Task.REGRESSION, tuple(targets), outputs=tuple(names))
 
 
-def in_trained_order(head: Head, targets: Table) -> Table:
+def in_trained_order(head: OutputHead, targets: Table) -> Table:
     """Targets bind by name where they have the model's names, and otherwise by position."""
     return {name: targets[name] for name in head.targets} if targets.keys() == set(head.targets) else targets
 
 
-def class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
+def class_indices(head: OutputHead, targets: Table) -> NDArray[np.int32]:
     """Each row's class, or MISSING or UNKNOWN. Rows of one 1 among 0s are classes too."""
     matrix = _several(targets)
     if matrix is None:
@@ -66,7 +66,7 @@ def class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
     return np.where(np.isnan(matrix).any(axis=1), MISSING, matrix.argmax(axis=1)).astype(np.int32)
 
 
-def known_class_indices(head: Head, targets: Table) -> NDArray[np.int32]:
+def known_class_indices(head: OutputHead, targets: Table) -> NDArray[np.int32]:
     indices = class_indices(head, targets)
     if (indices == UNKNOWN).any():
         row, labels = int((indices == UNKNOWN).argmax()), _labels(targets)

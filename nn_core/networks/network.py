@@ -1,8 +1,8 @@
 """A network: an architecture and one flat array of parameters, laid out for the kernels."""
 
 import math
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from nn_core.kernels.activations import CODES
 from nn_core.kernels.layout import BLOCK, EMBEDDING, INPUTS, LAYER, LINE, Floats, Indices, Layout
 from nn_core.kernels.simd import KNOT_SLOTS
 from nn_core.networks.architecture import Architecture
-from nn_core.resources import share_out
+from nn_core.resources import run_in_parallel
 
 # Prediction gains nothing from blocks that outgrow the nearest caches.
 _PREDICTION_BLOCK = BLOCK // 4
@@ -40,7 +40,9 @@ class _Allocator:
 
 
 class Network:
-    """`arrays` are named views of `parameters`; `weights1` is (inputs, neurons)."""
+    """A multi-layer perceptron. `arrays` are named views of `parameters`; `weights1` is (inputs, neurons)."""
+
+    kind: ClassVar[str] = "mlp"
 
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
@@ -81,19 +83,28 @@ class Network:
         slots, tables, spare = self._sizes
         return 2 * LINE + slots * capacity + tables + 2 * threads * spare
 
-    def predict(self, x: Floats, rows: Indices) -> NDArray[np.float64]:
-        out = np.zeros((len(rows), self.architecture.outputs))
-        self.add_answers(out, 1.0, read_only(x), rows)
-        return out
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.architecture.layers[-1].activation == "softmax"
 
-    def add_answers(self, out: NDArray[np.float64], share: float, x: Floats, rows: Indices) -> bool:
+    def accepts(self, numbers: int, code_sizes: Sequence[int]) -> bool:
+        tables = [(each.column, each.levels) for each in self.architecture.embeddings if not each.knots]
+        return self.architecture.inputs == numbers and tables == list(enumerate(code_sizes, numbers))
+
+    def add_answers(
+        self, out: NDArray[np.float64], share: float, temperature: float, x: Floats, rows: Indices
+    ) -> bool:
         """out += share * the answers for x[rows], split among the cores. Returns whether all are finite."""
         if len(rows) <= self._part_rows:
             capacity = min(len(rows), _PREDICTION_BLOCK) or 1
             memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
-            return passes.predict(self.layout, self.parameters, memory, capacity, x, rows, share, out)
+            return passes.predict(
+                self.layout, self.parameters, memory, capacity, x, rows, share, temperature, out
+            )
         parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
-        return share_out(lambda part: self.add_answers(out[part], share, x, rows[part]), parts)
+        return run_in_parallel(
+            lambda part: self.add_answers(out[part], share, temperature, x, rows[part]), parts
+        )
 
 
 def read_only(array: Floats) -> Floats:

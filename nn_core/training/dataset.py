@@ -25,7 +25,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.features.encoder import Encoder
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
-from nn_core.model.outputs import Head, Task
+from nn_core.model.outputs import OutputHead, Task
 from nn_core.model.targets import in_trained_order, known_class_indices, target_values
 from nn_core.networks.network import read_only
 from nn_core.training.trainer import Subset
@@ -80,7 +80,7 @@ class Prepared:
     """A dataset as the kernels read it."""
 
     source: Dataset
-    head: Head
+    head: OutputHead
     examples: Examples
     truth: NDArray[Any]  # class indices (rows,), or targets (rows, outputs) in their own units
     rows: Indices  # those that have a target and some weight
@@ -88,7 +88,7 @@ class Prepared:
     validation: "Prepared | None"
 
     @classmethod
-    def of(cls, data: Dataset, encoder: Encoder, head: Head) -> "Prepared":
+    def of(cls, data: Dataset, encoder: Encoder, head: OutputHead) -> "Prepared":
         truth: NDArray[Any]
         targets = in_trained_order(head, data.targets)
         if head.task is Task.CLASSIFICATION:
@@ -135,7 +135,9 @@ class Prepared:
                 fraction = max(fraction, 1 / len(np.unique(ranks)))  # at least one whole group
             held_out = [(ranks - fold * fraction) % 1 < fraction for fold in range(count)]
             if self.source.groups is None:
-                held_out = [self._sparing_loners(held, fold) for fold, held in enumerate(held_out)]
+                held_out = [
+                    self._without_single_row_classes(held, fold) for fold, held in enumerate(held_out)
+                ]
         usable = [held for held in held_out if held.any() and not held.all()]
         if not usable:
             problem = "too few rows, groups or distinct times to hold some out for validation"
@@ -161,7 +163,7 @@ class Prepared:
             ranks[members] = (start + np.arange(len(members)) * (5**0.5 - 1) / 2) % 1  # golden-ratio steps
         return ranks
 
-    def _sparing_loners(self, held: NDArray[np.bool_], fold: int) -> NDArray[np.bool_]:
+    def _without_single_row_classes(self, held: NDArray[np.bool_], fold: int) -> NDArray[np.bool_]:
         """A class's only row is needed for training. A tiny table still holds one row out."""
         spare = np.ones(len(held), bool)
         if self.truth.ndim == 1:
@@ -182,7 +184,9 @@ class Prepared:
         return np.asarray(times >= cut if cut > times.min() else times > cut)
 
 
-def _weights(data: Dataset, head: Head, truth: NDArray[Any], given: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _weights(
+    data: Dataset, head: OutputHead, truth: NDArray[Any], given: NDArray[np.bool_]
+) -> NDArray[np.float64]:
     """Each row's weight, averaging 1; or an empty array, where all are equal."""
     if data.weights is None and not data.class_weights:
         return np.zeros(0)
@@ -199,7 +203,7 @@ def _weights(data: Dataset, head: Head, truth: NDArray[Any], given: NDArray[np.b
 
 
 def _class_weights(
-    asked: Mapping[Label, float] | str, head: Head, classes: NDArray[Any], weights: NDArray[np.float64]
+    asked: Mapping[Label, float] | str, head: OutputHead, classes: NDArray[Any], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     if head.task is not Task.CLASSIFICATION:
         raise InputError("apply to classification only", "class_weights")

@@ -61,7 +61,7 @@ class Learner:
         data = self._prepare(Dataset(inputs, targets))
         if self._trainer is None:
             settings = default_settings(self._start.architecture, data.head, self._options)
-            network, optimizer = self._start.members[0].copy(), self._start.optimizer
+            network, optimizer = self._start.network.copy(), self._start.optimizer
             self._trainer = Trainer(network, settings, data.subset(), classifies=True, optimizer=optimizer)
         return self._trainer.learn_once(data.subset()).astype(np.float64)
 

@@ -16,8 +16,10 @@ from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Outline
 from nn_core.training.settings import Settings
 
-_MIRRORS = 7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
-_SAVED = 6  # more, while a member's checkpoint or the model's file is written
+_PARAMETER_COPIES = (
+    7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
+)
+_COPIES_WHILE_SAVING = 6  # more, while a member's checkpoint or the model's file is written
 _ROW_BYTES = 48  # the target as it was read, and the temporaries of scoring
 _MEMBER_ROW_BYTES = 14  # its order of rows, and its share of a fold's
 _LEVEL_BYTES = 200  # in the encoder's look-up tables and the model's file, beside the text
@@ -54,7 +56,9 @@ def _network_bytes(members: list[Architecture], settings: Settings) -> int:
     sizes = sorted((each.parameter_count for each in members), reverse=True)
     pass_rows = max(min(settings.batch_size or BLOCK, BLOCK), BLOCK // 4)
     activations = 3 * pass_rows * sum(sum(each.widths) for each in members)
-    return 4 * (_MIRRORS * sum(sizes) + _SAVED * sum(sizes[: available_cores()]) + activations)
+    return 4 * (
+        _PARAMETER_COPIES * sum(sizes) + _COPIES_WHILE_SAVING * sum(sizes[: available_cores()]) + activations
+    )
 
 
 def _scoring_bytes(data: Prepared, members: list[Architecture], settings: Settings) -> int:

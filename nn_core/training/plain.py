@@ -14,7 +14,7 @@ from nn_core.features.encoder import Encoder
 from nn_core.features.selection import exact_feature
 from nn_core.model.intervals import Residuals
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, Head, Task
+from nn_core.model.outputs import Doubles, OutputHead, Task
 from nn_core.model.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
@@ -59,7 +59,7 @@ def prepare(model: Model, data: Dataset, task: Task | None) -> tuple[Encoder, Pr
     return encoder, Prepared.of(data, encoder, head)
 
 
-def default_settings(architecture: Architecture, head: Head, options: Mapping[str, Any]) -> Settings:
+def default_settings(architecture: Architecture, head: OutputHead, options: Mapping[str, Any]) -> Settings:
     """The options, completed to suit the network, and checked against it."""
     last = architecture.layers[-1].activation
     probabilities = last == "softmax" or (last == "sigmoid" and head.task is Task.CLASSIFICATION)
@@ -104,7 +104,7 @@ def train_plain(
     reporter = _Reporter(settings, monitor)
     best, best_loss = None, math.inf
     for attempt in range(settings.restarts + 1):
-        network = model.initialiser.draw(model.architecture, attempt) if attempt else model.members[0].copy()
+        network = model.initialiser.draw(model.architecture, attempt) if attempt else model.network.copy()
         trainer = Trainer(
             network,
             settings,
@@ -225,7 +225,7 @@ def _fit_encoder(architecture: Architecture, inputs: Table) -> Encoder:
     return encoder
 
 
-def _fit_head(architecture: Architecture, targets: Table, task: Task | None) -> Head:
+def _fit_head(architecture: Architecture, targets: Table, task: Task | None) -> OutputHead:
     outputs = architecture.outputs
     labelled = any(isinstance(column, Categories) or column.dtype == bool for column in targets.values())
     values = None if labelled and len(targets) == 1 else target_values(targets)

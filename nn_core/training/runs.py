@@ -14,7 +14,7 @@ from nn_core.training.settings import Settings
 UNLIMITED = 2**62
 
 _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
-_HIDING = 0.005  # the share of category cells that pose as unknown
+_CATEGORY_DROPOUT = 0.005  # the share of category cells that pose as unknown
 # The input stage's rates and decays, as multiples of the layers'.
 _STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
 
@@ -37,7 +37,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         "by_row": bare and batch == 1 and not architecture.gated,
         "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
-        "hiding": _HIDING,
+        "category_dropout": _CATEGORY_DROPOUT,
         "averaging": min(1, batch / len(rows)) / settings.averaging if settings.averaging else 0,
         "target_error": -1 if settings.target_error is None else settings.target_error,
     }.items():
@@ -61,7 +61,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         first_moments=aligned_zeros(size),
         second_moments=aligned_zeros(size),
         average=average,
-        verdicts=np.zeros(settings.window, bool),
+        correct=np.zeros(settings.window, bool),
         answers=np.zeros((int(small), architecture.outputs), np.float32),
     )
 

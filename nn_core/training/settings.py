@@ -92,7 +92,8 @@ def check_number(name: str, value: Any, least: float, below: float, *, whole: bo
     if not (numeric and least <= value < below):
         lower = "above 0" if least == _ABOVE_ZERO else f"at least {least:g}"
         upper = f" and below {below:,}" if below < 2**63 else ""
-        raise InputError(f"must be a {'whole ' * whole}number {lower}{upper}, not {value}", name)
+        what = "whole number" if whole else "number"
+        raise InputError(f"must be a {what} {lower}{upper}, not {value}", name)
 
 
 _CHOICES = {"loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES, "order": ORDERS}

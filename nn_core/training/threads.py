@@ -1,4 +1,4 @@
-"""How one network shares the machine: threads, pauses and courtesy. No result depends on them."""
+"""How one network shares the machine: threads, pauses and policy. No result depends on them."""
 
 import math
 import os
@@ -18,7 +18,7 @@ _CROWDED = 0.25  # of a core: with less, other work is filling the machine
 _MEMORY_SECONDS = 0.5
 
 
-class Crew:
+class ThreadTuner:
     """Now and then tries half or twice as many threads, since a busy machine favours fewer."""
 
     def __init__(self, most: int) -> None:
@@ -68,7 +68,7 @@ class Crew:
         self._on_trial = self._slices = 0
 
 
-class Courtesy:
+class YieldPolicy:
     """Whether to offer the core after each pass.
 
     Linux lets even a nice process run on for milliseconds while a prediction waits. But on a crowded

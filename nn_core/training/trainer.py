@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +12,19 @@ from nn_core.kernels import loop
 from nn_core.kernels.layout import BLOCK, Floats, Indices
 from nn_core.kernels.run import PASS, STATE, Examples, Run
 from nn_core.networks.network import Network
+from nn_core.networks.optimizer_state import OptimizerState
 from nn_core.training.progress import LatestRow, Monitor, Progress, Snapshot, Stop, fingerprint
 from nn_core.training.runs import UNLIMITED, new_run
 from nn_core.training.settings import Settings
-from nn_core.training.threads import Courtesy, Crew
+from nn_core.training.threads import ThreadTuner, YieldPolicy
 
 _THREAD_PRODUCTS = 500_000  # in a forward pass: with fewer each, threads would mostly wait for one another
-_BLOWN_UP = 1e3  # growth of the largest weight that, with a loss no lower, counts as divergence
-_CHANGING = ("order", "parameters", "first_moments", "second_moments", "average", "verdicts", "answers")
+_DIVERGED_GROWTH = 1e3  # growth of the largest weight that, with a loss no lower, counts as divergence
+_CHECKPOINTED_ARRAYS = ("order", "parameters", "first_moments", "second_moments", "average", "answers")
+# The state's layout is part of a checkpoint's fingerprint, in which `time_fraction` is spelled "hurry".
+_STORED_STATE = np.dtype(
+    [("hurry" if name == "time_fraction" else name, STATE[name]) for name in STATE.names or ()], align=True
+)
 
 
 class Subset(NamedTuple):
@@ -30,17 +35,6 @@ class Subset(NamedTuple):
 class Measure(NamedTuple):
     loss: float
     accuracy: float
-
-
-@dataclass(frozen=True)
-class OptimizerState:
-    """All that an optimiser needs to go on where it stopped. Moments mirror the parameters."""
-
-    name: str
-    first_moments: Floats
-    second_moments: Floats
-    first_mass: float
-    second_mass: float
 
 
 class Trainer:
@@ -72,9 +66,9 @@ class Trainer:
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
         useful_threads = len(self.run.block) * len(network.parameters) // _THREAD_PRODUCTS
-        self._courtesy = Courtesy(long_passes=useful_threads > 0)
+        self._yield_policy = YieldPolicy(long_passes=useful_threads > 0)
         threads = max(1, min(threads, useful_threads))
-        self._crew = Crew(threads)
+        self._threads = ThreadTuner(threads)
         self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
         self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)].copy())
@@ -83,11 +77,15 @@ class Trainer:
         self.validated = self.best = self.measure(validation) if validation else None
         self.best_epoch = 0
         self._best_parameters = network.parameters[: None if validation else 0].copy()
-        facts = network.architecture.shapes, replace(settings, time_limit=0), len(training.rows), STATE
+        facts = (
+            network.architecture.shapes,
+            replace(settings, time_limit=0),
+            len(training.rows),
+            _STORED_STATE,
+        )
         self._fingerprint = fingerprint(*facts)
-        if (snapshot := self.monitor.checkpoint(attempt)) and snapshot.get(
-            "fingerprint"
-        ) == self._fingerprint:
+        snapshot = self.monitor.checkpoint(attempt)
+        if snapshot and snapshot.get("fingerprint") == self._fingerprint:
             self._restore(snapshot)
 
     @property
@@ -104,13 +102,13 @@ class Trainer:
 
     def advance(self, until_row: int = UNLIMITED) -> None:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""
-        started, pause_at = time.perf_counter(), self.rows + self._crew.slice_rows
-        self.state["hurry"] = min(1.0, self.seconds / self.time_limit)
+        started, pause_at = time.perf_counter(), self.rows + self._threads.slice_rows
+        self.state["time_fraction"] = min(1.0, self.seconds / self.time_limit)
         epochs, rows, worked = self.epochs, self.rows, time.thread_time()
         event = self._execute(self.training, self.run, min(pause_at, until_row))
         taken = time.perf_counter() - started
-        self._crew.review(self.rows - rows, taken)
-        self.run.rules["gives_way"] = self._courtesy.allows(time.thread_time() - worked, taken)
+        self._threads.review(self.rows - rows, taken)
+        self.run.rules["yields_cpu"] = self._yield_policy.allows(time.thread_time() - worked, taken)
         if not math.isfinite(self.state["loss"] + self.state["loss_sum"]):
             raise self._diverged()
         if self.epochs > epochs:
@@ -144,7 +142,7 @@ class Trainer:
             np.isfinite(array).all() for array in (run.parameters, run.first_moments, run.second_moments)
         ):
             raise self._diverged()
-        blown_up = np.abs(run.parameters).max() > _BLOWN_UP * self._initial_size
+        blown_up = np.abs(run.parameters).max() > _DIVERGED_GROWTH * self._initial_size
         if blown_up and not self.measure(self._probe).loss < self._initial_loss:
             raise self._diverged()
 
@@ -155,7 +153,7 @@ class Trainer:
     def measure(self, subset: Subset, parameters: Floats | None = None) -> Measure:
         """The loss and accuracy on some rows, with no dropout and no learning."""
         rules = self.run.rules.copy()
-        rules[["learns", "bfloat16", "dropout", "hiding", "streak"]] = 0
+        rules[["learns", "bfloat16", "dropout", "category_dropout", "streak"]] = 0
         rules["order"] = loop.SEQUENTIAL
         rules[["batch_size", "row_limit"]] = len(subset.rows)
         run = self.run._replace(
@@ -165,7 +163,7 @@ class Trainer:
             order=subset.rows,
             block=np.zeros(BLOCK // 4, np.int64),
             parameters=self.run.parameters if parameters is None else parameters,
-            verdicts=np.zeros(1, bool),
+            correct=np.zeros(1, bool),
             answers=self.run.answers[:0],
         )
         self._execute(subset, run, UNLIMITED)
@@ -178,7 +176,7 @@ class Trainer:
 
     @property
     def rolling_accuracy(self) -> float:
-        return float(self.run.verdicts.sum() / max(1, min(self.rows, len(self.run.verdicts))))
+        return float(self.run.correct.sum() / max(1, min(self.rows, len(self.run.correct))))
 
     def progress(self) -> Progress:
         state = self.state
@@ -205,7 +203,9 @@ class Trainer:
         return replace(report, accuracy=None, rolling_accuracy=None, validation_accuracy=None)
 
     def _execute(self, subset: Subset, run: Run, pause_at: int) -> int:
-        return self._crew.run(loop.train, self.network.layout, self._memory, subset.examples, run, pause_at)
+        return self._threads.run(
+            loop.train, self.network.layout, self._memory, subset.examples, run, pause_at
+        )
 
     def _validate(self) -> None:
         if self.validation is None or self.best is None:
@@ -231,8 +231,12 @@ class Trainer:
         return Stop.TIME_LIMIT if self.seconds >= self.time_limit else None
 
     def _arrays(self) -> Snapshot:
-        arrays = {name: getattr(self.run, name) for name in _CHANGING}
-        return arrays | {"state": self.run.state.view(np.uint8), "best": self._best_parameters}
+        arrays = {name: getattr(self.run, name) for name in _CHECKPOINTED_ARRAYS}
+        return arrays | {
+            "verdicts": self.run.correct,
+            "state": self.run.state.view(np.uint8),
+            "best": self._best_parameters,
+        }
 
     def _snapshot(self) -> Snapshot:
         stop = list(Stop).index(self.stop) if self.stop else -1
@@ -251,7 +255,7 @@ class Trainer:
         if not (self.rows and len(self.run.answers)):
             return None
         examples, row = self.training.examples, self.state["latest_row"]
-        correct = bool(self.run.verdicts[self.state["newest"]])
+        correct = bool(self.run.correct[self.state["newest"]])
         return LatestRow(
             examples.x[row].tolist(), examples.y[row].tolist(), self.run.answers[0].tolist(), correct
         )

@@ -18,9 +18,9 @@ from nn_core.training.settings import Budget
 from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
 from nn_core.tuning.selection import select
-from nn_core.tuning.trials import Site, SiteLostError, Trials, most_parameters, train_here
+from nn_core.tuning.trials import ExecutorLostError, TrialExecutor, Trials, most_parameters, train_locally
 
-__all__ = ["Budget", "Site", "SiteLostError", "train_here", "tune", "tune_on"]
+__all__ = ["Budget", "ExecutorLostError", "TrialExecutor", "train_locally", "tune", "tune_on"]
 
 _ENOUGH_HELD_OUT = 6000  # rows, to tell trials apart by
 _MOST_FOLDS = 10
@@ -48,9 +48,9 @@ def tune_on(
     options: Mapping[str, Any],
     budget: Budget,
     monitor: Monitor,
-    elsewhere: Sequence[Site] = (),
+    remote_executors: Sequence[TrialExecutor] = (),
 ) -> Result:
-    """Trials run on this machine's cores, and at each site `elsewhere`."""
+    """Trials run on this machine's cores, and on each of `remote_executors`."""
     problem = Problem.of(source, task)
     fixed = {name: value for name, value in options.items() if name not in ("members", "time_limit")}
     if fixed.get("epochs") == 0:  # trials are sized by their epochs
@@ -61,13 +61,16 @@ def tune_on(
         monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
 
     cores = available_cores()
-    budget, extra_bytes = _within_memory(budget, plan, problem.outline(plan).memory, cores)
+    budget, extra_bytes = _limit_to_memory(budget, plan, problem.outline(plan).memory, cores)
     default, networks = problem.train(plan, monitor, report, extra_bytes=extra_bytes)
     trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)), budget)
     search = Search(trials, networks, default.progress, monitor)
-    stop = search.run([*[train_here] * cores, *elsewhere])
-    finishers = search.archive.finishers
-    (blended, numbers), best = select(finishers, problem.scored, trials.most_parameters), finishers[0].plan
+    stop = search.run([*[train_locally] * cores, *remote_executors])
+    finished_trials = search.archive.finished_trials
+    (blended, numbers), best = (
+        select(finished_trials, problem.scored, trials.most_parameters),
+        finished_trials[0].plan,
+    )
     result = problem.conclude(
         blended,
         stop=stop,
@@ -76,11 +79,11 @@ def tune_on(
         settings=asdict(best.settings) | best.choices,
     )
     monitor.report(result.progress)
-    remarks = _remarks(result.model, numbers) if finishers[1:] else [_NOTHING_FOUND]
+    remarks = _remarks(result.model, numbers) if finished_trials[1:] else [_NOTHING_FOUND]
     return replace(result, remarks=(*result.remarks, *remarks))
 
 
-def _within_memory(budget: Budget, plan: recipe.Plan, default_bytes: int, cores: int) -> tuple[Budget, int]:
+def _limit_to_memory(budget: Budget, plan: recipe.Plan, default_bytes: int, cores: int) -> tuple[Budget, int]:
     """The budget, with trials no larger than memory allows, and the most bytes that they add."""
     each_parameter = 8 * KEPT + 24 * cores  # two copies of each kept trial, and a trial training on each core
     room = max(budget.memory - default_bytes, 0)
@@ -90,8 +93,9 @@ def _within_memory(budget: Budget, plan: recipe.Plan, default_bytes: int, cores:
 
 def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
     parameters = sum(member.architecture.parameter_count for member in model.members)
+    trials = "trials" if len(numbers) > 1 else "trial"
     return [
-        f"Made from trial{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}: "
+        f"Made from {trials} {', '.join(map(str, numbers))}: "
         f"{len(model.members)} networks with {parameters:,} parameters.",
         "The held-out rows chose among the trials, so the scores flatter a little.",
     ]

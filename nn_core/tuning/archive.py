@@ -12,7 +12,7 @@ from nn_core.networks.network import Network
 from nn_core.training.progress import Monitor, Snapshot, Trial, fingerprint
 from nn_core.tuning import space
 from nn_core.tuning.study import Outcome
-from nn_core.tuning.trials import Finisher, Trials
+from nn_core.tuning.trials import FinishedTrial, Trials
 
 KEPT = 10
 _HISTORY = 1000  # its checkpoint's number, above any member's. The kept trials' follow it.
@@ -32,35 +32,35 @@ def members_before(monitor: Monitor) -> int | None:
 class Archive:
     """Each place is one checkpoint, and a better trial takes the worst one's. Threads may share it."""
 
-    def __init__(self, trials: Trials, default: Finisher, monitor: Monitor) -> None:
+    def __init__(self, trials: Trials, default: FinishedTrial, monitor: Monitor) -> None:
         self._trials, self._default, self._monitor = trials, default, monitor
         shapes = [member.architecture.shapes for member in default.plan.members]
         self._label = {
             "fingerprint": fingerprint(shapes, space.DIMENSIONS),
             "members": np.array([len(shapes)]),
         }
-        size = 8 * trials.most_parameters + sum(each.gist.nbytes for each in default.blend.families)
-        self._room = int(np.clip(trials.budget.memory / 4 / size, 1, KEPT))
+        size = 8 * trials.most_parameters + sum(each.row_fits.nbytes for each in default.blend.families)
+        self._capacity = int(np.clip(trials.budget.memory / 4 / size, 1, KEPT))
         self._lock, self._unsaved = threading.Lock(), set[int]()
-        self._places = {place: each for place in range(self._room) if (each := self._restore(place))}
+        self._slots = {place: each for place in range(self._capacity) if (each := self._restore(place))}
 
     @property
-    def finishers(self) -> list[Finisher]:
+    def finished_trials(self) -> list[FinishedTrial]:
         """The best first."""
         with self._lock:
-            return sorted([self._default, *self._places.values()], key=lambda each: each.fault)
+            return sorted([self._default, *self._slots.values()], key=lambda each: each.log_of_loss)
 
     def history(self) -> History | None:
         saved = self._checkpoint(_HISTORY)
         return msgspec.json.decode(saved["json"].data, type=History) if saved else None
 
-    def keep(self, finisher: Finisher) -> None:
-        def fault(place: int) -> float:
-            return self._places[place].fault if place in self._places else math.inf
+    def keep(self, finished: FinishedTrial) -> None:
+        def log_of_loss(place: int) -> float:
+            return self._slots[place].log_of_loss if place in self._slots else math.inf
 
         with self._lock:
-            if finisher.fault < fault(worst := max(range(self._room), key=fault)):
-                self._places[worst] = finisher
+            if finished.log_of_loss < log_of_loss(worst := max(range(self._capacity), key=log_of_loss)):
+                self._slots[worst] = finished
                 self._unsaved.add(worst)
 
     def offer_checkpoints(self, history: Callable[[], History]) -> None:
@@ -71,7 +71,7 @@ class Archive:
     def _snapshot(self, place: int) -> Snapshot:
         with self._lock:
             self._unsaved.discard(place)
-            kept = self._places[place]
+            kept = self._slots[place]
         return self._labelled(kept.trial) | {str(i): each.parameters for i, each in enumerate(kept.networks)}
 
     def _labelled(self, value: object) -> Snapshot:
@@ -81,7 +81,7 @@ class Archive:
         saved = self._monitor.checkpoint(number)
         return saved if saved and saved["fingerprint"] == self._label["fingerprint"] else None
 
-    def _restore(self, place: int) -> Finisher | None:
+    def _restore(self, place: int) -> FinishedTrial | None:
         if not (saved := self._checkpoint(_HISTORY + 1 + place)):
             return None
         trial = msgspec.json.decode(saved["json"].data, type=Trial)
@@ -89,4 +89,4 @@ class Archive:
         networks = [Network(member.architecture) for member in plan.members]
         for index, network in enumerate(networks):
             network.parameters[:] = saved[str(index)]
-        return Finisher(trial, plan, networks, *self._trials.judge(plan, networks))
+        return FinishedTrial(trial, plan, networks, *self._trials.score(plan, networks))

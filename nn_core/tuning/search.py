@@ -14,10 +14,10 @@ from nn_core.networks.network import Network
 from nn_core.training.progress import Leaderboard, Monitor, Progress, Stop, Trial
 from nn_core.tuning import space
 from nn_core.tuning.archive import KEPT, Archive, History
-from nn_core.tuning.study import Outcome, Study, Ticket
-from nn_core.tuning.trials import Finisher, Site, SiteLostError, Trials
+from nn_core.tuning.study import OptunaTrial, Outcome, Study
+from nn_core.tuning.trials import ExecutorLostError, FinishedTrial, TrialExecutor, Trials
 
-_MOST_MISSES = 20  # points in a row that do not fit the time left, after which a site is done
+_MOST_MISSES = 20  # points in a row that do not fit the time left, after which an executor stops
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 1.0
 
@@ -30,23 +30,29 @@ class Search:
     ) -> None:
         self._trials, self._budget, self._report, self._monitor = trials, trials.budget, report, monitor
         self._lock, self._halt = threading.Lock(), Monitor()
-        plan, self._usual_faults = trials.default, {}
+        plan, self._default_log_losses = trials.default, {}
         for members, folds in trials.stages(plan).items():
-            blended, self._usual_faults[folds] = trials.judge(plan, networks[:members])
+            blended, self._default_log_losses[folds] = trials.score(plan, networks[:members])
         self._first = Trial(1, trials.loss(blended), report.seconds, {})
-        default = Finisher(self._first, plan, networks, blended, self._usual_faults[plan.folds])
+        default = FinishedTrial(self._first, plan, networks, blended, self._default_log_losses[plan.folds])
         self.archive = Archive(trials, default, monitor)
 
-        first = Outcome(space.default_point(plan), dict.fromkeys(self._usual_faults, 0.0), self._first)
+        first = Outcome(space.default_point(plan), dict.fromkeys(self._default_log_losses, 0.0), self._first)
         history = self.archive.history() or History(report.seconds, [first])
         self._started, self._begun = time.monotonic() - history.seconds, len(history.outcomes)
         self._study = Study(history.outcomes, space.first_points(plan), plan.settings.seed)
-        known = [*(each.trial for each in history.outcomes), *(each.trial for each in self.archive.finishers)]
+        known = [
+            *(each.trial for each in history.outcomes),
+            *(each.trial for each in self.archive.finished_trials),
+        ]
         self._numbers = count(1 + max(self._begun, *(trial.number for trial in known if trial)))
 
-    def run(self, sites: Sequence[Site]) -> Stop:
-        with ThreadPoolExecutor(len(sites)) as pool:
-            running, reported = {pool.submit(self._work, site) for site in sites}, -_REPORT_SECONDS
+    def run(self, executors: Sequence[TrialExecutor]) -> Stop:
+        with ThreadPoolExecutor(len(executors)) as pool:
+            running, reported = (
+                {pool.submit(self._work, executor) for executor in executors},
+                -_REPORT_SECONDS,
+            )
             try:
                 while running and self._seconds < self._budget.time_limit and not self._monitor.cancelled:
                     if self._seconds >= reported + max(_REPORT_SECONDS, self._budget.time_limit / 1000):
@@ -63,7 +69,10 @@ class Search:
         return Stop.TRIALS if self._is_full and not running else Stop.TIME_LIMIT
 
     def progress(self) -> Progress:
-        best, outcomes = [each.trial for each in self.archive.finishers[:KEPT]], self._history().outcomes
+        best, outcomes = (
+            [each.trial for each in self.archive.finished_trials[:KEPT]],
+            self._history().outcomes,
+        )
         pruned = sum(each.trial is None for each in outcomes)
         board = Leaderboard(best, len(outcomes) - pruned, pruned, self._first.loss)
         done = max(self._seconds / self._budget.time_limit, len(outcomes) / self._budget.trials)
@@ -81,38 +90,48 @@ class Search:
         with self._lock:
             return History(self._seconds, self._study.outcomes.copy())
 
-    def _work(self, site: Site) -> None:
+    def _work(self, executor: TrialExecutor) -> None:
         misses, limit = 0, self._budget.time_limit
         while misses < _MOST_MISSES and not (self._halt.cancelled or self._is_full):
             with self._lock:
-                ticket = self._study.ask()
+                optuna_trial = self._study.ask()
             seconds = min(0.9 * (limit - self._seconds), max(limit / 3, 2 * self._trials.default_seconds))
-            fitted = self._trials.fit(ticket.params, seconds)
+            fitted = self._trials.fit(optuna_trial.params, seconds)
             with self._lock:
                 if not fitted or self._is_full:
-                    self._study.tell(ticket, None)
+                    self._study.tell(optuna_trial, None)
                     misses += 1
                     continue
                 self._begun, misses = self._begun + 1, 0
             try:
-                self._try(ticket, next(self._numbers), *fitted, site)
-            except SiteLostError:
+                self._try(optuna_trial, next(self._numbers), *fitted, executor)
+            except ExecutorLostError:
                 return
 
-    def _try(self, ticket: Ticket, number: int, settings: dict[str, Any], plan: Plan, site: Site) -> None:
-        trials, started, outcome = self._trials, time.monotonic(), Outcome(ticket.params, {})
+    def _try(
+        self,
+        optuna_trial: OptunaTrial,
+        number: int,
+        settings: dict[str, Any],
+        plan: Plan,
+        executor: TrialExecutor,
+    ) -> None:
+        trials, started, outcome = self._trials, time.monotonic(), Outcome(optuna_trial.params, {})
         try:
-            for networks in trials.train(plan, number, site, self._halt):
-                folds, (blended, fault) = trials.stages(plan)[len(networks)], trials.judge(plan, networks)
-                outcome.faults[folds] = fault - self._usual_faults[folds]
+            for networks in trials.train(plan, number, executor, self._halt):
+                folds, (blended, log_of_loss) = (
+                    trials.stages(plan)[len(networks)],
+                    trials.score(plan, networks),
+                )
+                outcome.log_of_losses[folds] = log_of_loss - self._default_log_losses[folds]
                 if folds == plan.folds:
                     outcome.trial = Trial(number, trials.loss(blended), time.monotonic() - started, settings)
-                    self.archive.keep(Finisher(outcome.trial, plan, networks, blended, fault))
+                    self.archive.keep(FinishedTrial(outcome.trial, plan, networks, blended, log_of_loss))
                 with self._lock:
-                    if self._study.is_hopeless(ticket, folds, outcome.faults[folds]):
+                    if self._study.should_prune(optuna_trial, folds, outcome.log_of_losses[folds]):
                         break
         except (DivergedError, MemoryError):
-            outcome.faults.clear()
+            outcome.log_of_losses.clear()
         with self._lock:
             if outcome.trial or not self._halt.cancelled:
-                self._study.tell(ticket, outcome)
+                self._study.tell(optuna_trial, outcome)

@@ -56,9 +56,9 @@ def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
         "embeddings": point["embeddings"] and default.choices["embeddings"],
         **{name: float(f"{getattr(usual, name) * point[name]:.2g}") for name in scaled},
         "dropout": max(0.0, round(point["dropout"], 2)),
-        **lasting(usual.epochs * point["epochs"]),
+        **epoch_settings(usual.epochs * point["epochs"]),
     }
 
 
-def lasting(epochs: float) -> dict[str, int]:
+def epoch_settings(epochs: float) -> dict[str, int]:
     return {"epochs": (whole := max(round(epochs), 1)), "patience": patience_for(whole)}

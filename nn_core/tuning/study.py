@@ -9,14 +9,15 @@ from optuna.trial import TrialState
 from nn_core.training.progress import Trial
 from nn_core.tuning.space import DIMENSIONS, Point
 
-Ticket = optuna.Trial
+OptunaTrial = optuna.Trial
 
 
 class Outcome(msgspec.Struct):
-    """A trial that is over. Its faults, by the folds done, are less the default recipe's on the same rows."""
+    """The record of a trial that has finished or was pruned."""
 
     point: Point
-    faults: dict[int, float]
+    # By the number of folds done: the logarithm of its loss, minus the default recipe's on the same rows.
+    log_of_losses: dict[int, float] = msgspec.field(name="faults")
     trial: Trial | None = None  # unless it was pruned
 
 
@@ -32,26 +33,26 @@ class Study:
             self._study.add_trial(
                 optuna.trial.create_trial(
                     state=TrialState.COMPLETE if each.trial else TrialState.PRUNED,
-                    value=each.faults[max(each.faults)] if each.trial else None,
+                    value=each.log_of_losses[max(each.log_of_losses)] if each.trial else None,
                     params=each.point,
                     distributions=DIMENSIONS,
-                    intermediate_values=each.faults,
+                    intermediate_values=each.log_of_losses,
                 )
             )
         for point in first_points:
             self._study.enqueue_trial(point, skip_if_exists=True)
 
-    def ask(self) -> Ticket:
+    def ask(self) -> OptunaTrial:
         return self._study.ask(DIMENSIONS)
 
-    def is_hopeless(self, ticket: Ticket, folds: int, fault: float) -> bool:
-        ticket.report(fault, folds)
-        return ticket.should_prune()
+    def should_prune(self, optuna_trial: OptunaTrial, folds: int, log_of_loss: float) -> bool:
+        optuna_trial.report(log_of_loss, folds)
+        return optuna_trial.should_prune()
 
-    def tell(self, ticket: Ticket, outcome: Outcome | None) -> None:
+    def tell(self, optuna_trial: OptunaTrial, outcome: Outcome | None) -> None:
         """With no outcome, it was never run. The sampler takes that for the worst of results."""
         if outcome and outcome.trial:
-            self._study.tell(ticket, outcome.faults[max(outcome.faults)])
+            self._study.tell(optuna_trial, outcome.log_of_losses[max(outcome.log_of_losses)])
         else:
-            self._study.tell(ticket, state=TrialState.PRUNED)
+            self._study.tell(optuna_trial, state=TrialState.PRUNED)
         self.outcomes += [outcome] if outcome else []

@@ -1,4 +1,4 @@
-"""One trial: sizing it to the time left, training it fold by fold, and judging it beside the default."""
+"""One trial: sizing it to the time left, training it fold by fold, and comparing it with the default."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from nn_core.automl import recipe
 from nn_core.automl.automatic import Problem, trainer_for
-from nn_core.automl.blending import Blend, Judge, blend
-from nn_core.automl.recipe import Member, Plan
+from nn_core.automl.blending import Blend, HeldOutScorer, blend
+from nn_core.automl.recipe import MemberPlan, Plan
 from nn_core.errors import InputError
 from nn_core.evaluation.scores import answered, loss_of
 from nn_core.kernels.layout import Floats
@@ -16,9 +16,9 @@ from nn_core.training.progress import Monitor, Trial
 from nn_core.training.settings import Budget
 from nn_core.tuning import space
 
-# Somewhere to train one member, given a number that seeds it. It returns the member's parameters, which
-# are of no account once the monitor is cancelled.
-Site: TypeAlias = Callable[[Member, int, Monitor], Floats]
+# A function that trains one member, on a local core or a remote one, given a number that seeds it.
+# It returns the member's parameters, which are ignored if the monitor was cancelled.
+TrialExecutor: TypeAlias = Callable[[MemberPlan, int, Monitor], Floats]
 
 # Beyond this a single prediction takes longer than the call that carries it.
 _MOST_PARAMETERS = 4_000_000
@@ -27,11 +27,11 @@ _STAGES = (1, 3)  # the folds after which a trial may be pruned
 _ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
 
 
-class SiteLostError(Exception):
-    """A site can train no more. The search goes on at the others."""
+class ExecutorLostError(Exception):
+    """An executor can no longer train. The search continues on the others."""
 
 
-def train_here(member: Member, index: int, monitor: Monitor) -> Floats:
+def train_locally(member: MemberPlan, index: int, monitor: Monitor) -> Floats:
     trainer = trainer_for(member, index, monitor)
     while not trainer.stop:
         trainer.advance()
@@ -40,18 +40,18 @@ def train_here(member: Member, index: int, monitor: Monitor) -> Floats:
 
 
 def most_parameters(budget: Budget, default: Plan) -> float:
-    """Of a trial."""
+    """The most parameters that a trial may have."""
     return max(min(_MOST_PARAMETERS, budget.parameters), default.parameter_count)
 
 
-class Finisher(NamedTuple):
+class FinishedTrial(NamedTuple):
     """A trial that ran on every fold."""
 
     trial: Trial
     plan: Plan
     networks: Sequence[Network]
     blend: Blend
-    fault: float
+    log_of_loss: float
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Trials:
 
     def fit(self, point: space.Point, seconds: float) -> tuple[dict[str, Any], Plan] | None:
         """A point's settings and plan, with fewer epochs if need be; or nothing, if it is out of reach."""
-        spared = {*self.fixed, *["patience"] * ("epochs" in self.fixed)}
+        spared = set(self.fixed)
+        if "epochs" in self.fixed:
+            spared.add("patience")
         settings = {k: v for k, v in space.settings_at(point, self.default).items() if k not in spared}
         try:
             plan = self.plan(settings)
@@ -85,15 +87,19 @@ class Trials:
         if affordable < 1:
             if "epochs" in self.fixed or epochs < self.default.settings.epochs / 2:
                 return None
-            settings |= {name: value for name, value in space.lasting(epochs).items() if name not in spared}
+            settings |= {
+                name: value for name, value in space.epoch_settings(epochs).items() if name not in spared
+            }
             plan = self.plan(settings)
         return settings, plan
 
-    def train(self, plan: Plan, number: int, site: Site, monitor: Monitor) -> Iterator[list[Network]]:
+    def train(
+        self, plan: Plan, number: int, executor: TrialExecutor, monitor: Monitor
+    ) -> Iterator[list[Network]]:
         """The members so far, at each stage. It ends early if cancelled."""
         networks: list[Network] = []
         for index, member in enumerate(plan.members):
-            parameters = site(member, 100 * number + index, monitor)
+            parameters = executor(member, 100 * number + index, monitor)
             if monitor.cancelled:
                 return
             networks.append(Network(member.architecture))
@@ -106,9 +112,9 @@ class Trials:
         folds = [*(each for each in _STAGES if each < plan.folds), plan.folds]
         return {each * len(plan.members) // plan.folds: each for each in folds}
 
-    def judge(self, plan: Plan, networks: Sequence[Network]) -> tuple[Blend, float]:
+    def score(self, plan: Plan, networks: Sequence[Network]) -> tuple[Blend, float]:
         blended = blend(plan.members[: len(networks)], networks, self.problem.scored)
-        return blended, Judge(self.problem.scored, blended.rows).fault_of(blended)
+        return blended, HeldOutScorer(self.problem.scored, blended.rows).log_of_loss(blended)
 
     def loss(self, blended: Blend) -> float:
         data, rows = self.problem.scored, blended.rows

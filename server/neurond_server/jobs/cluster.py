@@ -8,22 +8,22 @@ from typing import Any
 import ray
 
 from nn_core import DivergedError
-from nn_core.automl.recipe import Member
+from nn_core.automl.recipe import MemberPlan
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.resources import available_cores
 from nn_core.training.progress import Monitor
 from nn_core.training.trainer import Subset
-from nn_core.tuning import Site, SiteLostError, train_here
+from nn_core.tuning import ExecutorLostError, TrialExecutor, train_locally
 
 _MOST_SITES = 64  # beyond which judging the trials holds them up
 _POLL_SECONDS = 0.2
 
 
-def _train(member: Member, index: int, rows: list[Indices], *examples: Examples) -> Floats:
+def _train(member: MemberPlan, index: int, rows: list[Indices], *examples: Examples) -> Floats:
     # Arrays from Ray's store are read-only, and the order of rows is not.
     training, validation = (Subset(each, own.copy()) for each, own in zip(examples, rows, strict=True))
-    return train_here(replace(member, split=(training, validation)), index, Monitor())
+    return train_locally(replace(member, split=(training, validation)), index, Monitor())
 
 
 class Cluster:
@@ -33,24 +33,24 @@ class Cluster:
         self._lock = threading.Lock()
         self._stored: dict[int, Any] = {}
 
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[TrialExecutor]:
         free = int(ray.available_resources().get("CPU", 0))
         return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_SITES))]
 
-    def _train(self, rank: int, member: Member, index: int, monitor: Monitor) -> Floats:
+    def _train(self, rank: int, member: MemberPlan, index: int, monitor: Monitor) -> Floats:
         rows = [each.rows for each in member.split]
         examples = [self._put(each.examples) for each in member.split]
         task = self._task.remote(replace(member, split=()), index, rows, *examples)  # type: ignore[arg-type]
         while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
             if monitor.cancelled or rank >= _other_cpus():
                 ray.cancel(task)
-                raise SiteLostError
+                raise ExecutorLostError
         try:
             parameters: Floats = ray.get(task)
         except DivergedError:
             raise
         except ray.exceptions.RayError as error:
-            raise SiteLostError from error
+            raise ExecutorLostError from error
         return parameters
 
     def _put(self, examples: Examples) -> Any:

@@ -14,7 +14,7 @@ def progress_message(progress: Progress) -> training_pb2.Progress:
 
 
 def weights_messages(model: Model) -> list[LayerWeights]:
-    arrays = list(model.members[0].by_neuron().values())
+    arrays = list(model.network.by_neuron().values())
     return [
         LayerWeights(
             neurons=[Neuron(weights=row, bias=bias) for row, bias in zip(rows.tolist(), biases, strict=True)]

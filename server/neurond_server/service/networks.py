@@ -75,7 +75,7 @@ class Networks(Services):
                 f"{request.network!r} is automatic; save it as JSON to read its weights", "network"
             )
         LIMITS.check(
-            "message_mib", model.members[0].parameters.nbytes / MIB, "the weights are too many; use Save"
+            "message_mib", model.network.parameters.nbytes / MIB, "the weights are too many; use Save"
         )
         return pb.GetWeightsResponse(version=version, layers=weights_messages(model))
 

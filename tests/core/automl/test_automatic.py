@@ -9,9 +9,9 @@ import pytest
 from nn_core import Dataset, InputError, Settings, Stop, create, evaluate, train
 from nn_core.api import train_on
 from nn_core.automl.blending import blend
-from nn_core.automl.recipe import Member
+from nn_core.automl.recipe import MemberPlan
 from nn_core.features.selection import choose_features
-from nn_core.model.outputs import Head, Task
+from nn_core.model.outputs import OutputHead, Task
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Monitor
@@ -125,17 +125,17 @@ def blended(head, x, y, layers, slopes):
     models = [create(layers, weights=[([[0], [slope]][-outputs:], [0] * outputs)]) for slope in slopes]
     data = Prepared.of(Dataset(x[:, None], y), models[0].encoder, head)
     split = data.subset(), data.subset()
-    members = [Member(model.architecture, Settings(), split, index) for index, model in enumerate(models)]
+    members = [MemberPlan(model.architecture, Settings(), split, index) for index, model in enumerate(models)]
     networks = [model.members[0] for model in models]
     found = blend(members, networks, data)
-    return found.weights, [family.networks[0] for family in found.families]
+    return found.weights, [family.temperature for family in found.families]
 
 
 @pytest.mark.parametrize(
     ("slopes", "shares"), [((3, 0), [1, 0]), ((2, 6), [0.75, 0.25]), ((1, 1), [0.5, 0.5])]
 )
 def test_families_are_weighted_by_what_they_add(slopes, shares):
-    assert blended(Head(Task.REGRESSION, outputs=("y",)), X[:, 0], Y, "1,1", slopes)[0] == shares
+    assert blended(OutputHead(Task.REGRESSION, outputs=("y",)), X[:, 0], Y, "1,1", slopes)[0] == shares
 
 
 @pytest.mark.parametrize("slope", [1.3, 3])
@@ -143,5 +143,5 @@ def test_calibration_corrects_timid_and_bold_members(slope):
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)
     y = (rng.logistic(size=len(x)) < 2 * x).astype(int)
-    _, (network,) = blended(Head(Task.CLASSIFICATION, classes=(0, 1)), x, y, "1,2:softmax", [slope])
-    assert network.arrays["weights1"][0, 1] == pytest.approx(2, rel=0.1)
+    _, (temperature,) = blended(OutputHead(Task.CLASSIFICATION, classes=(0, 1)), x, y, "1,2:softmax", [slope])
+    assert slope / temperature == pytest.approx(2, rel=0.1)

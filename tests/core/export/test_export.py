@@ -15,7 +15,7 @@ from nn_core.export import members, to_onnx
 from nn_core.features.encoder import Encoder, Scaling
 from nn_core.features.selection import Feature, choose_features
 from nn_core.kernels.activations import ACTIVATIONS
-from nn_core.model.outputs import Head, Residuals
+from nn_core.model.outputs import OutputHead, Residuals
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.network import Network
 
@@ -114,12 +114,12 @@ def random_member(encoder, last, random):
 def random_model(encoder, random):
     """Any blend that the Model type allows, whether or not training would make it."""
     if random.random() < 0.5:
-        head, last = Head(Task.CLASSIFICATION, classes=(2, 5, 9), floor=0.01), Layer(3, "softmax")
+        head, last = OutputHead(Task.CLASSIFICATION, classes=(2, 5, 9), floor=0.01), Layer(3, "softmax")
     else:
         bands = random.integers(1, 5)
         centres = np.sort(random.integers(-2, 3, (2, bands))) * 50.0  # some of them equal
         residuals = Residuals(centres, np.sort(random.normal(0, 30, (2, bands, 11))))
-        head = Head(
+        head = OutputHead(
             Task.REGRESSION, outputs=("a", "b"), centres=(0, 20), spreads=(80, 50), residuals=residuals
         )
         last = Layer(2, "linear")
@@ -179,7 +179,7 @@ SPELLINGS = [
 
 def test_spellings_mean_what_they_do_to_the_core():
     levels = {
-        "gappy": (*LEVELS, ""),
+        "with_missing": (*LEVELS, ""),
         "whole": ("red", "MÜNCHEN", SPELLINGS[-4].strip()),
         "cased": tuple("aAB"),
     }

@@ -50,7 +50,7 @@ def kernel_gradient(network, settings, x, y, weights=()):
     settings = replace(settings, optimizer="sgd", batch_size=0, epochs=1)
     examples = Examples(*(read_only(np.asarray(each, np.float32)) for each in (x, y, weights)))
     trainer = Trainer(network.copy(), settings, Subset(examples, np.arange(len(x))), classifies=False)
-    trainer.run.rules["hiding"] = 0
+    trainer.run.rules["category_dropout"] = 0
     while not trainer.stop:
         trainer.advance()
     gradient = Network(network.architecture)

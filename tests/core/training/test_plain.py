@@ -124,10 +124,10 @@ def test_the_target_error_ends_the_first_epoch_that_meets_it():
 
 def test_a_streak_counts_rows_at_full_rolling_accuracy():
     heard = reports("2,1:step", BITS, AND, streak=30, window=10, report_rows=1)
-    verdicts = [report.latest.correct for report in heard]
-    assert verdicts[-40:] == [False] + [True] * 39  # ten fill the window, and the tenth starts the streak
+    correct = [report.latest.correct for report in heard]
+    assert correct[-40:] == [False] + [True] * 39  # ten fill the window, and the tenth starts the streak
     for rows, report in enumerate(heard, 1):
-        assert report.rolling_accuracy == pytest.approx(np.mean(verdicts[:rows][-10:]))
+        assert report.rolling_accuracy == pytest.approx(np.mean(correct[:rows][-10:]))
 
 
 def test_early_stopping_keeps_the_weights_that_it_reports():

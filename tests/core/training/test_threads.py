@@ -12,13 +12,13 @@ from nn_core.model.targets import classifying_head
 from nn_core.networks import network
 from nn_core.training import trainer
 from nn_core.training.dataset import Prepared
-from nn_core.training.threads import Crew
+from nn_core.training.threads import ThreadTuner
 from support.core import blobs, customers, fit, weights_of
 
 LAYERS = "4,150:silu,130:tanh,3:softmax"
 
 
-class FixedCrew(Crew):
+class FixedThreads(ThreadTuner):
     """Always uses every thread, however slow that is."""
 
     def __init__(self, most):
@@ -43,7 +43,7 @@ class FixedCrew(Crew):
     ids=str,
 )
 def test_any_number_of_threads_gives_the_same_weights(models, monkeypatch, staged, options):
-    monkeypatch.setattr(trainer, "Crew", FixedCrew)
+    monkeypatch.setattr(trainer, "ThreadTuner", FixedThreads)
     monkeypatch.setattr(trainer, "_THREAD_PRODUCTS", 1)
     rows = 20 if options.get("batch_size") == 5 else 333
     if staged:
@@ -87,7 +87,9 @@ def test_a_prediction_shared_among_the_cores_equals_one_made_row_by_row(trained,
 
 def test_callers_who_share_out_at_once_each_get_every_part_done_once():
     done = [[] for _ in range(4)]
-    callers = [threading.Thread(target=machine.share_out, args=(each.append, range(5000))) for each in done]
+    callers = [
+        threading.Thread(target=machine.run_in_parallel, args=(each.append, range(5000))) for each in done
+    ]
     for caller in callers:
         caller.start()
     for caller in callers:

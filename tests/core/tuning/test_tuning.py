@@ -13,7 +13,7 @@ from nn_core.automl.recipe import plan_warm_start
 from nn_core.model import file as modelfile
 from nn_core.training.progress import Monitor
 from nn_core.training.settings import Budget
-from nn_core.tuning import SiteLostError, train_here, tune, tune_on
+from nn_core.tuning import ExecutorLostError, train_locally, tune, tune_on
 from support.core import blobs, customers
 
 SMALL = {"hidden": (16,), "epochs": 6}
@@ -107,7 +107,7 @@ def test_a_search_resumes_with_its_trials_and_their_weights():
     assert len({each.number for each in further.best}) == len(further.best)
 
 
-@pytest.mark.parametrize("trouble", [SiteLostError, DivergedError])
+@pytest.mark.parametrize("trouble", [ExecutorLostError, DivergedError])
 def test_trouble_at_one_site_spares_the_search(trouble):
     asked = threading.Event()
 
@@ -116,7 +116,7 @@ def test_trouble_at_one_site_spares_the_search(trouble):
         raise trouble("here")
 
     budget = Budget(trials=40)
-    result = tune_on(Dataset(*blobs()), None, SMALL, budget, Monitor(), [troubled, train_here])
+    result = tune_on(Dataset(*blobs()), None, SMALL, budget, Monitor(), [troubled, train_locally])
     assert asked.is_set() and result.scores.accuracy > 0.6
 
 
