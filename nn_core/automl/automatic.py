@@ -18,7 +18,8 @@ from nn_core.automl.recipe import MemberPlan, Plan
 from nn_core.data.columns import row_count
 from nn_core.errors import InputError, listed
 from nn_core.features.encoder import Encoder
-from nn_core.features.selection import choose_features, counts_rows
+from nn_core.features.kinds.number import counts_rows
+from nn_core.features.selection import choose_features
 from nn_core.model.intervals import Residuals
 from nn_core.model.members import Member
 from nn_core.model.model import Model

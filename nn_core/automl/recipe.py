@@ -157,10 +157,8 @@ def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: b
     head = data.head
     last = Layer(len(head.classes), "softmax") if head.classes else Layer(len(head.outputs), "linear")
     levels = [
-        Embedding(
-            encoder.numbers + index, len(each.levels) + 1, 2 * QUAD if 5 < len(each.levels) < 1000 else QUAD
-        )
-        for index, each in enumerate(encoder.categories)
+        Embedding(column, size, 2 * QUAD if 6 < size <= 1000 else QUAD)
+        for column, size in enumerate(encoder.code_sizes, encoder.numbers)
     ]
 
     def shape(sizes: Sequence[int], bins: Sequence[Embedding] = (), *, gated: bool = True) -> Architecture:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from enum import StrEnum
 from itertools import chain
 from typing import Any, Self, TypeAlias
@@ -20,15 +21,33 @@ UNNAMED = ""
 
 
 class Kind(StrEnum):
-    """How a column is read. Each comment gives the column's form and its missing value."""
+    """How a column is read. Code outside `features/kinds` asks a kind for its traits, not for its name."""
 
-    NUMBER = "number"  # (rows,) of any numeric type; NaN
-    BOOLEAN = "boolean"  # (rows,) of 1 and 0, in any numeric type; NaN
+    dtype: np.dtype[Any]  # of one value; `object` where the values are text
+    has_width: bool  # whether a cell holds several values
+
+    def __new__(cls, name: str, dtype: str = "O", has_width: bool = False) -> Self:
+        kind = str.__new__(cls, name)
+        kind._value_, kind.dtype, kind.has_width = name, np.dtype(dtype), has_width
+        return kind
+
+    # Each comment gives the column's form, and its missing value.
+    NUMBER = "number", "f8"  # (rows,) of any numeric type; NaN
+    BOOLEAN = "boolean", "?"  # (rows,) of 1 and 0, in any numeric type; NaN
     CATEGORY = "category"  # Categories; code -1
-    DATE = "date"  # (rows,) datetime64, with or without a time of day; NaT
-    TIME = "time"  # (rows,) timedelta64 since midnight; NaT
-    VECTOR = "vector"  # (rows, width) of any numeric type; NaN
+    DATE = "date", "M8[us]"  # (rows,) datetime64, with or without a time of day; NaT
+    TIME = "time", "m8[us]"  # (rows,) timedelta64 since midnight; NaT
+    VECTOR = "vector", "f8", True  # (rows, width) of any numeric type; NaN
     IGNORED = "ignored"
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether its values are numbers already, which a plain network or a bare matrix can take."""
+        return self.dtype.kind in "fb"
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.dtype.kind in "Mm"
 
 
 @dataclass(frozen=True)
@@ -54,7 +73,7 @@ class Categories:
         return cls(np.array(codes, np.int32), [level for level, _ in seen])
 
     def as_bits(self) -> NDArray[np.float64]:
-        """Booleans with gaps arrive as categories. This gives 1, 0 and NaN."""
+        """The column as 1, 0 and NaN. A list of booleans with missing values arrives as categories."""
         return np.array([*self.levels, np.nan], np.float64)[self.codes]
 
     def __len__(self) -> int:
@@ -69,7 +88,7 @@ Table: TypeAlias = Mapping[str, Column]
 
 
 def as_column(values: Any) -> Column:
-    """Take an array, a list or a data frame's series as the column it plainly is."""
+    """Convert an array, a list or a data frame's series to a typed column."""
     if isinstance(values, Categories):
         return values
     try:
@@ -86,7 +105,7 @@ def as_column(values: Any) -> Column:
 def _from_cells(values: Iterable[Any]) -> Column:
     cells = [_plain(cell) for cell in values]
     present = [cell for cell in cells if cell is not None]
-    if all(type(cell) in (int, float) for cell in present):
+    if all(type(cell) in (int, float, Decimal) for cell in present):
         return np.array(cells, np.float64)
     if all(isinstance(cell, date) for cell in present):
         return np.array(cells, "datetime64[us]")

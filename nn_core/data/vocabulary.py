@@ -11,24 +11,38 @@ from nn_core.data.columns import Categories, Label
 
 MISSING, UNKNOWN = -1, -2
 
+# Lower-case words that mean "no value" wherever they stand, so a class with such a name earns a remark.
+NULL_WORDS = frozenset({"?", "na", "n/a", "#n/a", "nan", "null"})
+# Those that mean it among numbers, dates and booleans. Among text they are values like any other.
+MISSING_WORDS = (
+    NULL_WORDS
+    | {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "<na>", "\\n", "none", "-nan", "nat"}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _ALPHABET = 8  # more single letters than this are an alphabet, in which "a" is not "A"
 
 
+def label_text(label: Label) -> str:
+    """A label as replies and exported files write it."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 def spelling(label: Label) -> str:
-    """The one text for a label, keeping its letter case."""
+    """The normal form by which labels are matched: single spaces, and 3 for 3.0. Letter case is kept."""
     if isinstance(label, str):
         text = " ".join(label.split())
         if whole := _WHOLE.fullmatch(text):
             return whole[1]
         return label if text == label else text  # an equal copy would double a vocabulary's memory
     if isinstance(label, bool):
-        return "true" if label else "false"
+        return label_text(label)
     return str(int(label)) if isinstance(label, int) or label.is_integer() else repr(label)
 
 
 class Vocabulary:
-    """Numbers a fixed list of labels."""
+    """A fixed list of labels, which finds a label's index from any of its spellings."""
 
     def __init__(self, labels: Sequence[Label]) -> None:
         self.labels = tuple(labels)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import UNNAMED, Categories, Kind, Table, as_table, row_count
+from nn_core.data.columns import UNNAMED, Categories, Table, as_table, row_count
 from nn_core.data.vocabulary import MISSING
 from nn_core.errors import InputError, listed
 from nn_core.evaluation.diagnostics import SAMPLED_ROWS
@@ -87,7 +87,7 @@ class _Sample:
 def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
     """The inputs as they were given, if the model takes just two numbers."""
     features = model.encoder.features
-    numeric = all(each.kind in (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR) for each in features)
+    numeric = all(each.kind.is_numeric for each in features)
     if not numeric or sum(each.width for each in features) != 2:
         return None
     columns = [inputs[each.name] for each in features] if features[0].name in inputs else [inputs[UNNAMED]]

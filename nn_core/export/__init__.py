@@ -4,17 +4,17 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 from onnx import helper
 
-from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed
 from nn_core.export.answers import OUTPUTS, class_names, give_answers
-from nn_core.export.categories import Tidy, coded
-from nn_core.export.encoding import CLOCK_RANGES, encoded, expanded
+from nn_core.export.categories import Tidy
+from nn_core.export.encoding import encoded
 from nn_core.export.graph import Graph
+from nn_core.export.kinds import ONNX_KINDS, code_slots, number_slots
 from nn_core.export.members import Members
-from nn_core.features.selection import Feature
+from nn_core.features.kinds import Feature
+from nn_core.features.kinds.number import BooleanFeature
 from nn_core.model.model import Model
 
 __all__ = ["to_onnx"]
@@ -22,15 +22,6 @@ __all__ = ["to_onnx"]
 _MATRIX = "inputs"
 _COVERAGE = 0.9
 _MOST_BYTES = 1900 << 20  # of constants, since protobuf holds under 2 GiB in all
-
-_FEEDING = {
-    Kind.NUMBER: "A number",
-    Kind.BOOLEAN: "1 for true and 0 for false",
-    Kind.CATEGORY: "Text",
-    Kind.DATE: "Seconds since 1970-01-01 00:00 UTC",
-    Kind.TIME: "Seconds since midnight",
-    Kind.VECTOR: "A row of numbers",
-}
 
 
 def to_onnx(
@@ -48,7 +39,7 @@ def to_onnx(
     `matrix` makes one input of all the columns. The last two are for a caller that reads cells for the
     model: the columns that it turns into 1 and 0, and what it does to a category's text.
     """
-    features = [replace(f, kind=Kind.BOOLEAN) if f.name in booleans else f for f in model.encoder.features]
+    features = [BooleanFeature(f.name) if f.name in booleans else f for f in model.encoder.features]
     encoder = model.encoder
     _check(model, interval, matrix)
     coverage = interval or (_COVERAGE if model.head.residuals else None)
@@ -60,16 +51,15 @@ def to_onnx(
         raw = graph.take(_MATRIX, np.float64, sum(each.width for each in features), about)
     else:
         for each in features:
-            dtype = object if each.kind is Kind.CATEGORY else np.float64
-            graph.take(names[each.name], dtype, each.width, _feeding(model, each))
-        raw = expanded(graph, encoder.numeric, names) if encoder.numeric else ""
-    codes, unknown = coded(graph, encoder.categories, names, tidy) if encoder.categories else (None, None)
+            graph.take(names[each.name], ONNX_KINDS[each.kind].dtype, each.width, _feeding(model, each))
+        raw = number_slots(graph, encoder.numeric, names) if encoder.numeric else ""
+    codes, unknown = code_slots(graph, encoder.coded, names, tidy) if encoder.coded else (None, None)
     members = Members(graph, encoded(graph, encoder, raw) if raw else None, codes)
     outputs = [members.outputs(member, temperature) for member, _, temperature in model.weighted_members]
     give_answers(graph, model, outputs, coverage)
     if unknown:
         about = "For each category column in turn, whether the model has no level for the cell."
-        graph.give("unknown", unknown, bool, [len(encoder.categories)], about)
+        graph.give("unknown", unknown, bool, [len(encoder.code_sizes)], about)
 
     if graph.weight_bytes > _MOST_BYTES:
         raise InputError("its weights do not fit the 2 GiB that an ONNX file holds", "network")
@@ -83,15 +73,15 @@ def _check(model: Model, interval: float | None, matrix: bool) -> None:
     features = model.encoder.features
     if interval is not None:
         model.interval(np.empty((0, model.outputs)), interval)  # refuses what Predict would
-    if strange := [each.name for each in features if each.kind not in _FEEDING]:
+    if strange := [each.name for each in features if each.kind not in ONNX_KINDS]:
         raise InputError(f"ONNX export cannot read the kind of the column {listed(strange)}", "network")
-    if matrix and (unfit := [each.name for each in features if each.kind in (Kind.CATEGORY, *CLOCK_RANGES)]):
+    if matrix and (unfit := [each.name for each in features if not each.kind.is_numeric]):
         problem = f"a matrix cannot hold categories, dates or times, and this model reads {listed(unfit)}"
         raise InputError(f"{problem}; export it with an input to each column", "matrix")
 
 
 def _input_names(features: Sequence[Feature]) -> dict[str, str]:
-    """Each column's own name, but that ONNX has one namespace for inputs and outputs."""
+    """Each column's input name: its own, with `_` added if an output has that name."""
     names, taken = {}, {*OUTPUTS, *(each.name for each in features)}
     for feature in features:
         name = feature.name or _MATRIX
@@ -103,9 +93,10 @@ def _input_names(features: Sequence[Feature]) -> dict[str, str]:
 
 
 def _feeding(model: Model, feature: Feature) -> str:
-    if feature.kind is Kind.CATEGORY:
-        return f"{_FEEDING[feature.kind]}; empty if missing."
-    return f"{_FEEDING[feature.kind]}; {'NaN if' if model.encoder.scaling else 'never'} missing."
+    """What to feed a column's input, in words."""
+    entry = ONNX_KINDS[feature.kind]
+    missing = f"{entry.missing} if" if model.encoder.scaling else "never"
+    return f"{entry.description}; {missing} missing."
 
 
 def _metadata(
@@ -114,7 +105,7 @@ def _metadata(
     columns = [
         {"name": each.name, "input": names[each.name], "kind": each.kind, "width": each.width}
         | {"feed": _feeding(model, each)}
-        | ({"levels": list(filter(None, each.levels))} if each.levels else {})
+        | ({"levels": list(filter(None, each.known_values))} if each.known_values else {})
         for each in features
     ]
     entries = {

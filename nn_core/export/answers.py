@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from nn_core.data.vocabulary import label_text
 from nn_core.export.graph import Graph, text
 from nn_core.model.intervals import Residuals
 from nn_core.model.model import Model
@@ -18,7 +19,7 @@ def class_names(model: Model) -> list[str]:
     if model.head.task is Task.REGRESSION:
         return []
     classes = model.head.classes or range(max(model.outputs, 2))
-    return [str(each).lower() if isinstance(each, bool) else str(each) for each in classes]
+    return [label_text(each) for each in classes]
 
 
 def give_answers(graph: Graph, model: Model, outputs: Sequence[str], coverage: float | None) -> None:

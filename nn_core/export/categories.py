@@ -15,7 +15,7 @@ import numpy as np
 from nn_core.data.columns import Label
 from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
 from nn_core.export.graph import ML, Graph, text
-from nn_core.features.selection import Feature
+from nn_core.features.kinds.category import CategoryFeature
 
 # What becomes of a column's text before the encoder sees it.
 Tidy: TypeAlias = Callable[[str, str], Label | None]
@@ -32,7 +32,7 @@ class Codes(NamedTuple):
     unknown: str  # whether the model has no level for the cell
 
 
-def coded(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str], tidy: Tidy) -> Codes:
+def coded(graph: Graph, features: Sequence[CategoryFeature], inputs: Mapping[str, str], tidy: Tidy) -> Codes:
     spellings = _spellings(features)
     cells = graph.beside([inputs[feature.name] for feature in features])
     numbers = {spelling: number for number, spelling in enumerate(spellings)}
@@ -51,7 +51,7 @@ def coded(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str], 
     return Codes(graph.op("Max", codes, 0), graph.op("Less", codes, 0))
 
 
-def _spellings(features: Sequence[Feature]) -> list[str]:
+def _spellings(features: Sequence[CategoryFeature]) -> list[str]:
     """The levels, and their variants that lowering the letters A to Z would not reach."""
     found = {"", *_STRINGIFIED_GAPS}
     for level in {level for feature in features for level in feature.levels}:
@@ -64,7 +64,7 @@ def _spellings(features: Sequence[Feature]) -> list[str]:
 
 
 def _meanings(
-    features: Sequence[Feature], spellings: list[str], tidy: Tidy
+    features: Sequence[CategoryFeature], spellings: list[str], tidy: Tidy
 ) -> Iterator[tuple[int, str, int]]:
     """Each column's index, with each spelling that it knows and the code for that."""
 

@@ -4,38 +4,40 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nn_core.data.columns import Kind
 from nn_core.export.graph import Graph
 from nn_core.features.encoder import Encoder, Scaling
-from nn_core.features.selection import Feature
-
-# In seconds: the years 1 to 9999, and a day with a leap second. Milliseconds fall outside.
-CLOCK_RANGES = {Kind.DATE: (-62_135_596_800.0, 253_402_300_800.0), Kind.TIME: (0.0, 86_401.0)}
+from nn_core.features.kinds import Feature
+from nn_core.features.kinds.datetime import TemporalFeature
 
 _PI_SHORTFALL = np.sin(np.pi)  # pi, less the nearest float64
 
 
-def expanded(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str]) -> str:
-    """Numeric columns side by side, each as `Feature.expand` gives it."""
-    given = graph.beside([inputs[feature.name] for feature in features])
-    starts = np.cumsum([0, *(feature.width for feature in features)]).tolist()
-    clocks = {start: each for start, each in zip(starts, features, strict=False) if each.kind in CLOCK_RANGES}
-    if not clocks:
-        return given
-    seconds = graph.pick(given, list(clocks))
-    lowest, highest = np.array([CLOCK_RANGES[each.kind] for each in clocks.values()]).T
-    outside = graph.op("Or", graph.op("Less", seconds, lowest), graph.op("Greater", seconds, highest))
-    given = graph.unless(outside, "give dates in seconds since 1970, and times in seconds since 0:00", given)
-    cycles = [(start, period) for start, each in clocks.items() for period in each.periods]
+def as_given(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str]) -> str:
+    """The columns side by side."""
+    return graph.beside([inputs[feature.name] for feature in features])
+
+
+def with_cycles(
+    graph: Graph,
+    features: Sequence[TemporalFeature],
+    inputs: Mapping[str, str],
+    *,
+    valid: tuple[float, float],
+    advice: str,
+) -> str:
+    """Dates or times as `TemporalFeature.to_numbers` gives them. Seconds outside `valid` fail the run."""
+    given = as_given(graph, features, inputs)
+    outside = graph.op("Or", graph.op("Less", given, valid[0]), graph.op("Greater", given, valid[1]))
+    given = graph.unless(outside, f"give {advice}", given)
+    cycles = [(column, period) for column, each in enumerate(features) for period in each.periods]
     if not cycles:
         return given
-    turns = graph.op("Div", graph.pick(given, [start for start, _ in cycles]), [p for _, p in cycles])
+    columns, periods = zip(*cycles, strict=True)
+    turns = graph.op("Div", graph.pick(given, columns), periods)
     phases = graph.op("Sub", turns, graph.op("Floor", turns))
     angles = graph.op("Mul", phases, 2 * np.pi)
-    grouped = graph.beside([given, phases, _sine(graph, angles, 0.0), _sine(graph, angles, 0.5)])
-    # A stable sort puts each column's phases, sines and cosines right after it.
-    owners = [*range(starts[-1]), *[start for start, _ in cycles] * 3]
-    return graph.pick(grouped, np.argsort(owners, kind="stable").tolist())
+    parts = [given, phases, _sine(graph, angles, 0.0), _sine(graph, angles, 0.5)]
+    return graph.in_order(parts, [*range(len(features)), *columns * 3])
 
 
 def _sine(graph: Graph, angles: str, shift: float) -> str:

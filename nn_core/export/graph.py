@@ -53,6 +53,13 @@ class Graph:
     def pick(self, value: str, columns: Sequence[int]) -> str:
         return self.op("Gather", value, np.array(columns, np.int64), axis=1)
 
+    def in_order(self, parts: Sequence[str], ranks: Sequence[int]) -> str:
+        """The parts side by side, with their columns sorted by `ranks`. Equal ranks keep their order."""
+        joined = self.beside(parts)
+        if list(ranks) == sorted(ranks):
+            return joined
+        return self.pick(joined, np.argsort(ranks, kind="stable").tolist())
+
     def unless(self, invalid: str, problem: str, value: Operand) -> str:
         """`value`, a float64; but if any of `invalid` is true the run fails, at a node named `problem`.
 

@@ -11,19 +11,15 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import (
     UNNAMED,
-    Categories,
-    Column,
-    Kind,
     Table,
     all_finite,
-    as_categories,
-    kind_of,
     place,
     row_count,
 )
-from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
-from nn_core.errors import InputError, listed, quoted
-from nn_core.features.selection import Feature
+from nn_core.data.vocabulary import Vocabulary
+from nn_core.errors import InputError, listed
+from nn_core.features.kinds import Feature, StoredFeature
+from nn_core.features.kinds.vector import VectorFeature
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.scaling import scale
 
@@ -31,11 +27,10 @@ _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
 _SAMPLE_CELLS = 1 << 22
 _SAMPLE_ROWS = 2000  # at the least
 _LARGEST = float(np.finfo(np.float32).max)
-_CLOCKS = {Kind.DATE: "datetime64[us]", Kind.TIME: "timedelta64[us]"}
 
 
 def fitting_bytes(rows: int, numbers: int) -> int:
-    """What `Encoder.fit` takes at its peak: several float64 copies of its sample."""
+    """The peak memory of `Encoder.fit`: several float64 copies of its sample."""
     return 48 * min(rows * numbers, max(_SAMPLE_CELLS, _SAMPLE_ROWS * numbers))
 
 
@@ -60,7 +55,8 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
         last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
         ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
         low, median, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T
-        # The quartiles ignore a long tail, and the deviation is ruled by it. Between them lies what works.
+        # The spread is the geometric mean of the interquartile range, which ignores a long tail, and the
+        # standard deviation, which a long tail dominates.
         robust = np.where(high > low, np.nan_to_num(high - low), spans / 2)
         z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
         spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
@@ -80,12 +76,12 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True):
-    """A row is its numbers, then their missing-value indicators, then its category codes.
+    """A row is its numbers, then their missing-value indicators, then its codes.
 
     Without `scaling`, as in a plain network, numbers pass through and none may be missing.
     """
 
-    features: tuple[Feature, ...]
+    features: tuple[StoredFeature, ...]
     scaling: Scaling | None = None
 
     def __post_init__(self) -> None:
@@ -115,11 +111,18 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def numeric(self) -> list[Feature]:
+        """The features that fill number slots."""
         return [feature for feature in self.features if feature.numbers]
 
     @cached_property
-    def categories(self) -> list[Feature]:
-        return [feature for feature in self.features if not feature.numbers]
+    def coded(self) -> list[Feature]:
+        """The features that fill code slots."""
+        return [feature for feature in self.features if feature.code_sizes]
+
+    @cached_property
+    def code_sizes(self) -> list[int]:
+        """For each code slot of a row, how many different codes there are."""
+        return [size for feature in self.features for size in feature.code_sizes]
 
     @cached_property
     def numbers(self) -> int:
@@ -128,8 +131,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def takes_rows(self) -> bool:
-        kinds = {feature.kind for feature in self.features}
-        return bool(self.scaling) and kinds <= {Kind.NUMBER, Kind.BOOLEAN, Kind.CATEGORY}
+        """Whether `encode_row` can be used."""
+        return bool(self.scaling) and all(feature.takes_cells for feature in self.features)
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -137,20 +140,20 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def vocabularies(self) -> list[Vocabulary]:
-        return [Vocabulary(feature.levels) for feature in self.categories]
+        return [each for feature in self.features for each in feature.vocabularies]
 
     def owners(self) -> list[str]:
         """The name of the column behind each value of a row."""
         names = [feature.name for feature in self.numeric for _ in range(feature.numbers)]
         indicators = [names[index] for index in self.scaling.with_missing] if self.scaling else []
-        return names + indicators + [feature.name for feature in self.categories]
+        return names + indicators + [feature.name for feature in self.coded for _ in feature.code_sizes]
 
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
-        """`first_row` places the table within a longer one, for the sake of messages."""
+        """Encode a table. `first_row` is its offset in a longer one, for the row numbers in errors."""
         if (matrix := self.ready_made(table)) is not None:
             return Encoded(matrix, {})
         table = self._bind(table)
-        x = np.empty((row_count(table), self.numbers + len(self.categories)), np.float32)
+        x = np.empty((row_count(table), self.numbers + len(self.code_sizes)), np.float32)
         for rows, raw in self._blocks(table, first_row):
             if self.scaling:
                 self.scaling.apply(raw, x[rows])
@@ -158,14 +161,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
                 problem = "a plain network needs a number that fits 32 bits here"
                 self._refuse(~(np.abs(raw) <= _LARGEST), raw, first_row + rows.start, problem)
                 x[rows] = raw
-        unknown = {}
-        for offset, (feature, vocabulary) in enumerate(zip(self.categories, self.vocabularies, strict=True)):
-            column = as_categories(table[feature.name])
-            found = [*map(vocabulary.find, column.levels), MISSING]
-            x[:, self.numbers + offset] = np.array(list(map(feature.code, found)), np.float32).take(
-                column.codes
-            )
-            if UNKNOWN in found and (count := int((np.array(found)[column.codes] == UNKNOWN).sum())):
+        unknown, start = {}, self.numbers
+        for feature in self.coded:
+            codes, count = feature.to_codes(table[feature.name])
+            x[:, start : start + codes.shape[1]] = codes
+            start += codes.shape[1]
+            if count:
                 unknown[feature.name] = count
         return Encoded(x, unknown)
 
@@ -173,11 +174,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
         assert self.scaling
         codes, unknown = [0] * self.numbers, {}
-        for feature, vocabulary in zip(self.categories, self.vocabularies, strict=True):
-            label = cells[feature.name]
-            index = MISSING if label is None else vocabulary.find(label)
-            codes.append(feature.code(index))
-            if index == UNKNOWN:
+        for feature in self.coded:
+            own, is_unknown = feature.cell_to_codes(cells[feature.name])
+            codes += own
+            if is_unknown:
                 unknown[feature.name] = 1
         x = np.array([codes], np.float32)
         self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
@@ -199,7 +199,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         matrix = table.get(UNNAMED)
         if len(table) == 1 and isinstance(matrix, np.ndarray) and self.features[0].name != UNNAMED:
             ends = list(accumulate(feature.width for feature in self.features))
-            _fitted(Feature(UNNAMED, Kind.VECTOR, ends[-1]), matrix)
+            VectorFeature(UNNAMED, ends[-1]).checked(matrix)
             parts = np.split(matrix.reshape(len(matrix), -1), ends[:-1], axis=1)
             table = {f.name: p if f.width > 1 else p[:, 0] for f, p in zip(self.features, parts, strict=True)}
         if absent := [feature.name for feature in self.features if feature.name not in table]:
@@ -207,7 +207,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             raise InputError(
                 f"no column {listed(absent)}; unused columns: {listed(sorted(unused)) or 'none'}"
             )
-        return {feature.name: _fitted(feature, table[feature.name]) for feature in self.features}
+        return {feature.name: feature.checked(table[feature.name]) for feature in self.features}
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         total, count = row_count(table), self._starts[-1]
@@ -216,9 +216,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             rows = slice(start, min(start + height, total))
             raw = np.empty((rows.stop - start, count))
             for feature, first in zip(self.numeric, self._starts, strict=False):
-                raw[:, first : first + feature.numbers] = feature.expand(
-                    np.asarray(table[feature.name][rows])
-                )
+                raw[:, first : first + feature.numbers] = feature.to_numbers(table[feature.name][rows])
             self._refuse(
                 np.isinf(raw), raw, first_row + start, "give a finite number, or leave the cell empty"
             )
@@ -229,29 +227,3 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             row, column = np.argwhere(invalid)[0]
             value = "a missing value" if np.isnan(raw[row, column]) else raw[row, column]
             raise InputError(f"{place(self.owners()[column], first_row + row)} holds {value}: {remedy}")
-
-
-def _fitted(feature: Feature, column: Column) -> Column:
-    """The column, if it is what the feature needs. Gaps can disguise a list of booleans or of dates."""
-    if feature.kind is Kind.CATEGORY:
-        return as_categories(column)
-    if isinstance(column, np.ndarray) and (feature.kind, column.ndim, column.dtype.kind) == (
-        Kind.NUMBER,
-        1,
-        "f",
-    ):
-        return column  # by far the commonest case
-    if isinstance(column, Categories):
-        if all(isinstance(level, bool) for level in column.levels):
-            column = column.as_bits()
-    elif feature.kind in _CLOCKS and column.dtype.kind == "f" and np.isnan(column).all():
-        column = np.full(len(column), "NaT", _CLOCKS[feature.kind])
-    what = f"column {quoted(feature.name)}" if feature.name else "each row"
-    if isinstance(column, Categories) or (
-        (column.dtype.kind in "Mm" or feature.kind in _CLOCKS) and kind_of(column) is not feature.kind
-    ):
-        raise InputError(f"{what} must be a {feature.kind}, not a {kind_of(column)}")
-    width = column.shape[1] if column.ndim == 2 else 1
-    if width != feature.width:
-        raise InputError(f"{what} must hold {feature.width:,} numbers, not {width:,}")
-    return column

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nn_core.data.columns import UNNAMED, Kind, Label, as_table, place
+from nn_core.data.columns import UNNAMED, Label, as_table, place
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
-from nn_core.features.selection import Feature
+from nn_core.features.kinds.vector import VectorFeature
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.model.members import Member
 from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
@@ -117,7 +117,7 @@ class Model:
     def _parts_fit(self) -> bool:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
         encoder, head, outputs = self.encoder, self.head, self.outputs
-        code_sizes = [len(each.levels) + 1 for each in encoder.categories]
+        code_sizes = encoder.code_sizes
         for member in self.members:
             if member.architecture.outputs != outputs or not member.accepts(encoder.numbers, code_sizes):
                 return False
@@ -174,5 +174,5 @@ def create(
     else:
         arrays = (array for pair in weights for array in pair)
         network = Network.of(architecture, dict(zip(architecture.shapes, arrays, strict=True)))
-    encoder = Encoder((Feature(UNNAMED, Kind.VECTOR, architecture.inputs),))
+    encoder = Encoder((VectorFeature(UNNAMED, architecture.inputs),))
     return Model(encoder, (network,), initialiser=initialiser, untouched=weights is None)

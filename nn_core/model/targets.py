@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Categories, Column, Kind, Label, Table, as_categories, kind_of, place
+from nn_core.data.columns import Categories, Column, Label, Table, as_categories, kind_of, place
 from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.outputs import Doubles, OutputHead, Task
@@ -16,7 +16,7 @@ MAX_CLASSES = 10_000
 def infer_task(targets: Table) -> Task:
     """Text is classes. So are whole numbers that look like codes: a few, or a run from 0 or 1."""
     column, *others = targets.values()
-    if others or kind_of(column) in (Kind.DATE, Kind.TIME):
+    if others or kind_of(column).is_temporal:
         return Task.REGRESSION
     if isinstance(column, Categories) or column.dtype.kind == "b":
         return Task.CLASSIFICATION
@@ -85,7 +85,7 @@ def target_values(targets: Table) -> Doubles:
 
 
 def _numbers(name: str, column: Column) -> NDArray[Any]:
-    if isinstance(column, Categories) or kind_of(column) in (Kind.DATE, Kind.TIME):
+    if isinstance(column, Categories) or kind_of(column).is_temporal:
         problem = f"{quoted(name) if name else 'the target'} does not hold numbers"
         raise InputError(f"{problem}; regression and several targets need them", "target")
     matrix = column[:, None] if column.ndim == 1 else column

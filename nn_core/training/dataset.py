@@ -11,7 +11,6 @@ from nn_core.data.columns import (
     UNNAMED,
     Categories,
     Column,
-    Kind,
     Label,
     as_categories,
     as_column,
@@ -65,9 +64,9 @@ class Dataset:
         for name in ("weights", "groups", "times"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, column := as_column(getattr(self, name)))
-                if len(column) != rows or kind_of(column) is Kind.VECTOR:
+                if len(column) != rows or kind_of(column).has_width:
                     raise InputError(f"give one value for each of the {rows:,} rows", name)
-        if self.weights is not None and kind_of(self.weights) not in (Kind.NUMBER, Kind.BOOLEAN):
+        if self.weights is not None and not kind_of(self.weights).is_numeric:
             raise InputError("must be one number a row", "weights")
         if self.weights is not None and not self.weights.any():
             raise InputError("every row has the weight 0", "weights")
@@ -77,7 +76,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A dataset as the kernels read it."""
+    """A dataset encoded as the arrays that the kernels read."""
 
     source: Dataset
     head: OutputHead

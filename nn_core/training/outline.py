@@ -38,7 +38,7 @@ def outline_of(
     rows, classes = sum(len(each.truth) for each in tables), len(data.head.classes)
     encoded = sum(array.nbytes for each in tables for array in (*each.examples, each.truth, each.rows))
     levels = sum(
-        _LEVEL_BYTES + 3 * sys.getsizeof(level) for each in encoder.features for level in each.levels
+        _LEVEL_BYTES + 3 * sys.getsizeof(level) for each in encoder.features for level in each.known_values
     )
     memory = (
         encoded

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nn_core.data.columns import Categories, Kind, Table, kind_of
+from nn_core.data.columns import Categories, Table, kind_of
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features.encoder import Encoder
-from nn_core.features.selection import exact_feature
+from nn_core.features.kinds import FEATURE_TYPES
 from nn_core.model.intervals import Residuals
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, OutputHead, Task
@@ -189,7 +189,7 @@ class _Reporter:
 
 
 def _check_probabilities(data: Prepared) -> None:
-    """Beyond them, cross-entropy has no minimum."""
+    """Refuse targets outside 0 to 1, for which cross-entropy has no minimum."""
     targets = data.truth[data.rows]
     if targets.min() < 0 or targets.max() > 1:
         raise InputError("cross_entropy needs targets from 0 to 1; scale them, or use squared_error", "loss")
@@ -213,10 +213,11 @@ def _with_stop_rules(
 
 def _fit_encoder(architecture: Architecture, inputs: Table) -> Encoder:
     for name, column in inputs.items():
-        if kind_of(column) not in (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR):
+        if not kind_of(column).is_numeric:
             problem = f"column {quoted(name)} is a {kind_of(column)}, and a plain network takes only numbers"
             raise InputError(f"{problem}. Ignore the column, or train a network with no layers given")
-    encoder = Encoder(tuple(exact_feature(name, column) for name, column in inputs.items()))
+    widths = {name: np.asarray(column[:1]).size for name, column in inputs.items()}
+    encoder = Encoder(tuple(FEATURE_TYPES[kind_of(inputs[name])](name, widths[name]) for name in inputs))
     if encoder.numbers != architecture.inputs:
         names = f" ({listed(inputs)})" if any(inputs) else ""
         raise InputError(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nn_core.data.vocabulary import NULL_WORDS
 from nn_core.errors import listed
 from nn_core.evaluation.scores import Scores, answered, constant_guess, score
 from nn_core.kernels.layout import Indices
@@ -13,8 +14,6 @@ from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Progress, Stop
-
-_LOOKS_MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def remarks_on(data: Prepared) -> list[str]:
     remarks = []
     if data.blank:
         remarks.append(f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target.")
-    if doubtful := [label for label in data.head.classes if str(label).lower() in _LOOKS_MISSING]:
+    if doubtful := [label for label in data.head.classes if str(label).lower() in NULL_WORDS]:
         remarks.append(
             f"Learned {listed(doubtful)} as a class. If that means unknown, leave those cells empty."
         )

@@ -1,4 +1,4 @@
-"""How one network shares the machine: threads, pauses and policy. No result depends on them."""
+"""Chooses how many threads train a network, and when they yield the CPU. No result depends on either."""
 
 import math
 import os
@@ -12,21 +12,29 @@ from nn_core.kernels.layout import LINE
 from nn_core.kernels.team import Team
 
 _SLICE_SECONDS = 0.05
-_TELLING_SECONDS = 0.01  # less says more about starting threads than about their speed
+_SHORTEST_TIMING = 0.01  # a shorter timing mostly measures the cost of starting threads
 _LONGEST_WAIT = 64  # slices between trials
-_CROWDED = 0.25  # of a core: with less, other work is filling the machine
-_MEMORY_SECONDS = 0.5
+_LEAST_SHARE = 0.25  # of a core: with less, other work is filling the machine
+_AVERAGING_SECONDS = 0.5
 
 
 class ThreadTuner:
-    """Now and then tries half or twice as many threads, since a busy machine favours fewer."""
+    """Chooses the number of threads by timing slices of the run.
+
+    Now and then it tries half or twice as many for one slice, and keeps the change if that was quicker.
+    """
 
     def __init__(self, most: int) -> None:
-        self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "crew")
+        self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "training")
         self._size, self._speed = most, 0.0
         self._on_trial = 0  # the size being tried, if any
         self._wait, self._slices, self._upwards = 4, 0, True
         self._slice_rows, self._rows, self._seconds = 1, 0, 0.0
+
+    @property
+    def threads(self) -> int:
+        """How many threads the next slice will use."""
+        return self._on_trial or self._size
 
     @property
     def slice_rows(self) -> int:
@@ -34,7 +42,8 @@ class ThreadTuner:
         return max(1, self._slice_rows // (4 if self._on_trial else 1))
 
     def run(self, kernel: Callable[..., int], *arguments: Any) -> int:
-        size, arrivals = self._on_trial or self._size, np.zeros(2 * LINE, np.int64)[LINE:]
+        """Call `kernel` on each thread of a team, and return the leader's result."""
+        size, arrivals = self.threads, np.zeros(2 * LINE, np.int64)[LINE:]
         helpers = []
         try:
             for rank in range(1, size):
@@ -46,22 +55,22 @@ class ThreadTuner:
                 helper.result()
 
     def review(self, rows: int, seconds: float) -> None:
-        """Hear how the latest slice went."""
+        """Record the latest slice's speed, and choose the size and the threads of the next."""
         self._slice_rows = int(min(4 * max(rows, self._slice_rows), rows / seconds * _SLICE_SECONDS)) + 1
         self._rows, self._seconds = self._rows + rows, self._seconds + seconds
-        if self._most > 1 and self._seconds >= _TELLING_SECONDS:
-            (self._conclude if self._on_trial else self._consider)(self._rows / self._seconds)
+        if self._most > 1 and self._seconds >= _SHORTEST_TIMING:
+            (self._end_trial if self._on_trial else self._maybe_start_trial)(self._rows / self._seconds)
             self._rows, self._seconds = 0, 0.0
 
-    def _consider(self, speed: float) -> None:
+    def _maybe_start_trial(self, speed: float) -> None:
         crowded = self._size > 1 and speed < self._speed / 2
         self._speed, self._slices = speed, self._slices + 1
         if crowded or self._slices >= self._wait:
             self._upwards = self._size == 1 or (self._upwards and self._size < self._most and not crowded)
             self._on_trial = min(2 * self._size, self._most) if self._upwards else math.ceil(self._size / 2)
 
-    def _conclude(self, speed: float) -> None:
-        if speed > self._speed * (1.1 if self._upwards else 0.95):  # a core is not taken for a trifle
+    def _end_trial(self, speed: float) -> None:
+        if speed > self._speed * (1.1 if self._upwards else 0.95):  # more threads must be clearly quicker
             self._size, self._speed, self._wait = self._on_trial, speed, 4
         else:
             self._wait, self._upwards = min(4 * self._wait, _LONGEST_WAIT), not self._upwards
@@ -69,17 +78,17 @@ class ThreadTuner:
 
 
 class YieldPolicy:
-    """Whether to offer the core after each pass.
+    """Decides whether training yields the CPU after each pass, so that predictions need not wait for it.
 
-    Linux lets even a nice process run on for milliseconds while a prediction waits. But on a crowded
-    machine every offer is taken, and the training would starve.
+    Linux lets even a low-priority process run on for milliseconds while another waits. But on a busy
+    machine, yielding would starve the training, so it stops once its share of a core is small.
     """
 
     def __init__(self, *, long_passes: bool) -> None:
-        self._willing = long_passes and os.nice(0) > 0
+        self._enabled = long_passes and os.nice(0) > 0
         self._share = 0.5  # of a core, lately
 
     def allows(self, worked: float, seconds: float) -> bool:
-        """Hear for how much of the latest slice this thread was running."""
-        self._share += (worked / seconds - self._share) * min(1, seconds / _MEMORY_SECONDS)
-        return self._willing and self._share > _CROWDED
+        """Whether to yield in the next slice, given that this thread ran `worked` of the last `seconds`."""
+        self._share += (worked / seconds - self._share) * min(1, seconds / _AVERAGING_SECONDS)
+        return self._enabled and self._share > _LEAST_SHARE

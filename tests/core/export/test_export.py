@@ -1,7 +1,6 @@
 """Exported models in ONNX Runtime, against the core's own answers."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,8 +11,11 @@ import nn_core
 from nn_core import InputError, Model, Task
 from nn_core.data.columns import Categories, Kind
 from nn_core.export import members, to_onnx
+from nn_core.export.kinds import ONNX_KINDS
 from nn_core.features.encoder import Encoder, Scaling
-from nn_core.features.selection import Feature, choose_features
+from nn_core.features.kinds.category import CategoryFeature
+from nn_core.features.kinds.datetime import DateFeature
+from nn_core.features.selection import choose_features
 from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.model.outputs import OutputHead, Residuals
 from nn_core.networks.architecture import Architecture, Embedding, Layer
@@ -96,7 +98,7 @@ def random_column(kind, random, *, fresh):
 def random_member(encoder, last, random):
     embeddings = [
         Embedding(encoder.numbers + index, len(each.levels) + 1, int(random.choice([4, 8, 12])))
-        for index, each in enumerate(encoder.categories)
+        for index, each in enumerate(encoder.coded)
     ]
     for column in random.integers(encoder.numbers, size=random.integers(5)) if encoder.numbers else ():
         knots = np.unique(random.normal(size=random.choice([2, 3, 17, 64])).astype("f4")).tolist()
@@ -183,7 +185,7 @@ def test_spellings_mean_what_they_do_to_the_core():
         "whole": ("red", "MÜNCHEN", SPELLINGS[-4].strip()),
         "cased": tuple("aAB"),
     }
-    model = model_of(*(Feature(name, Kind.CATEGORY, levels=each) for name, each in levels.items()))
+    model = model_of(*(CategoryFeature(name, levels=each) for name, each in levels.items()))
     table = dict.fromkeys(levels, Categories.of(SPELLINGS))
     unknown = assert_agrees(model, table)["unknown"]
     assert dict(zip(levels, unknown.sum(axis=0), strict=True)) == model.encoder.encode(table).unknown
@@ -194,10 +196,10 @@ def test_spellings_mean_what_they_do_to_the_core():
 
 
 def test_gaps_that_python_turned_into_text_are_still_gaps():
-    exported = Exported(model_of(Feature("c", Kind.CATEGORY, levels=("a", ""))))
+    exported = Exported(model_of(CategoryFeature("c", levels=("a", ""))))
     scores = exported.run({"c": np.array([[""], [None], [np.nan], ["<NA>"], ["b"]], object)})["values"]
     assert (scores == scores[0]).all(axis=1).tolist() == [True, True, True, True, False]
-    a_level = model_of(Feature("c", Kind.CATEGORY, levels=("none", "NaN", "")))
+    a_level = model_of(CategoryFeature("c", levels=("none", "NaN", "")))
     assert_agrees(a_level, {"c": Categories.of(["None", "nan", None])})
 
 
@@ -258,15 +260,16 @@ def test_more_columns_add_no_nodes():
 
 
 def test_what_cannot_be_exported_is_refused_by_name(monkeypatch):
-    model = model_of(Feature("plan", Kind.CATEGORY, levels=("a", "b")), Feature("day", Kind.DATE))
+    model = model_of(CategoryFeature("plan", levels=("a", "b")), DateFeature("day"))
     with pytest.raises(InputError, match=r"matrix: .* 'plan', 'day'"):
         to_onnx(model, matrix=True)
     with pytest.raises(InputError, match="interval: must be a share"):
         to_onnx(model, interval=90)
     with pytest.raises(InputError, match="interval: needs a regression model"):
         to_onnx(nn_core.create("1,1"), interval=0.9)
-    with pytest.raises(InputError, match="kind of the column 'odd'"):
-        to_onnx(replace(nn_core.create("1,1"), encoder=Encoder((Feature("odd", Kind.IGNORED),))))
+    monkeypatch.delitem(ONNX_KINDS, Kind.DATE)
+    with pytest.raises(InputError, match="kind of the column 'day'"):
+        to_onnx(model)
     monkeypatch.setattr("nn_core.export._MOST_BYTES", 1000)
     with pytest.raises(InputError, match="the 2 GiB"):
         to_onnx(nn_core.create("50,50"))

@@ -5,29 +5,9 @@ from typing import TypeVar
 
 from neurond_server.tables.raw import EXACT
 from neurond_server.tables.schema import Notation
+from nn_core.data.vocabulary import MISSING_WORDS
 
 T = TypeVar("T")
-
-# These mean "no value" among numbers, dates and booleans. Among text they are values like any other.
-MISSING = frozenset(
-    {
-        "",
-        "?",
-        "-",
-        "--",
-        "\N{EN DASH}",
-        "\N{EM DASH}",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "\\n",
-        "null",
-        "none",
-    }
-    | {"nan", "-nan", "nat", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-)
 
 
 class AmbiguousError(ValueError):
@@ -35,7 +15,7 @@ class AmbiguousError(ValueError):
 
 
 def is_missing(cell: object) -> bool:
-    return cell.strip().lower() in MISSING if isinstance(cell, str) else cell is None or cell != cell
+    return cell.strip().lower() in MISSING_WORDS if isinstance(cell, str) else cell is None or cell != cell
 
 
 def is_code(cell: object) -> bool:

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurond_server.tables import raw
-from neurond_server.tables.parsing.cells import MISSING, is_missing, only_reading
+from neurond_server.tables.parsing.cells import is_missing, only_reading
 from neurond_server.tables.parsing.parser import Parser, cell_error
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column
+from nn_core.data.vocabulary import MISSING_WORDS
 
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\xa0\u202f\u2009\u2019\uff0e\uff0c", "--   '.,")
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -113,7 +114,7 @@ def _cast(text: pa.StringArray) -> NDArray[Any] | None:
 
 def _without_gaps(text: pa.StringArray) -> pa.StringArray:
     text = pc.ascii_trim_whitespace(text)
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS)), None, text)
 
 
 def finite(numbers: NDArray[Any], field: Field, first_row: int) -> NDArray[Any]:

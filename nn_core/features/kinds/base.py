@@ -1,0 +1,99 @@
+"""What every kind of column provides, with the behaviour of a column of plain numbers as the default."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.data.columns import Categories, Column, Kind, Label, kind_of
+from nn_core.data.vocabulary import Vocabulary
+from nn_core.errors import InputError, quoted
+
+
+class Unusable(NamedTuple):
+    """Why a column has nothing to learn from."""
+
+    reason: str
+
+
+class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_field="kind"):
+    """A column that a model reads, with what training learned of it. The model file stores its fields.
+
+    A feature fills two sorts of slot in an encoded row, and may fill both: numbers, which the encoder
+    scales, and codes, each of which picks a row of an embedding table.
+    """
+
+    kind: ClassVar[Kind]
+    takes_cells: ClassVar[bool] = False  # whether `Encoder.encode_row` can take its value as a Python scalar
+
+    name: str
+    width: int = 1  # values in a cell
+
+    @classmethod
+    def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
+        """Learn how to encode a training column. A `forced` one is never taken for an id or free text."""
+        return without_variation(np.asarray(column)) or cls(name, np.asarray(column[:1]).size)
+
+    def checked(self, column: Column) -> Column:
+        """The column in the form that `to_numbers` and `to_codes` take. Raises InputError if it has none."""
+        if isinstance(column, Categories) and all(isinstance(level, bool) for level in column.levels):
+            column = column.as_bits()
+        if isinstance(column, Categories) or column.dtype.kind in "Mm":
+            raise self._wrong_kind(column)
+        return self._with_right_width(column)
+
+    @property
+    def numbers(self) -> int:
+        """How many number slots it fills."""
+        return self.width
+
+    def to_numbers(self, column: Column) -> NDArray[Any]:
+        """Its unscaled numbers as (rows, numbers), with NaN where one is missing."""
+        return np.asarray(column).reshape(len(column), self.width)
+
+    @property
+    def code_sizes(self) -> tuple[int, ...]:
+        """For each code slot that it fills, how many different codes there are."""
+        return ()
+
+    def to_codes(self, column: Column) -> tuple[NDArray[Any], int]:
+        """Its codes as (rows, code slots), and how many cells hold a value that training never saw."""
+        return np.empty((len(column), 0)), 0
+
+    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[int, ...], bool]:
+        """`to_codes` for a single cell."""
+        return (), False
+
+    @property
+    def vocabularies(self) -> tuple[Vocabulary, ...]:
+        """The look-up tables that encoding needs. They are built when first asked for."""
+        return ()
+
+    @property
+    def known_values(self) -> tuple[str, ...]:
+        """The texts from training that it stores."""
+        return ()
+
+    def _with_right_width(self, column: NDArray[Any]) -> NDArray[Any]:
+        width = column.shape[1] if column.ndim == 2 else 1
+        if width != self.width:
+            raise InputError(f"{self._subject} must hold {self.width:,} numbers, not {width:,}")
+        return column
+
+    def _wrong_kind(self, column: Column) -> InputError:
+        return InputError(f"{self._subject} must be a {self.kind}, not a {kind_of(column)}")
+
+    @property
+    def _subject(self) -> str:
+        return f"column {quoted(self.name)}" if self.name else "each row"
+
+
+def without_variation(values: NDArray[Any]) -> Unusable | None:
+    """Says so if the numbers are all missing or all the same. Being missing only sometimes is variation."""
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isnan(lowest).all():
+        return Unusable("empty")
+    if not (lowest < highest).any() and not np.isnan(values).any():
+        return Unusable("constant")
+    return None

@@ -1,0 +1,68 @@
+"""Columns of dates and of times of day."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.data.columns import Categories, Column, Kind, kind_of
+from nn_core.features.kinds.base import Feature, Unusable, without_variation
+
+_DAY = 86_400.0
+_PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
+
+
+class TemporalFeature(Feature, frozen=True):
+    """Fills number slots with its seconds, and then a phase, a sine and a cosine for each cycle."""
+
+    periods: tuple[float, ...] = ()  # of its cycles, in seconds
+
+    def checked(self, column: Column) -> Column:
+        if isinstance(column, Categories):
+            raise self._wrong_kind(column)
+        if column.dtype.kind == "f" and np.isnan(column).all():  # missing values alone look like numbers
+            column = np.full(len(column), "NaT", self.kind.dtype)
+        if kind_of(column) is not self.kind:
+            raise self._wrong_kind(column)
+        return self._with_right_width(column)
+
+    @property
+    def numbers(self) -> int:
+        return 1 + 3 * len(self.periods)
+
+    def to_numbers(self, column: Column) -> NDArray[Any]:
+        seconds = _seconds(column)[:, None]
+        phases = seconds / self.periods % 1
+        return np.hstack([seconds, phases, np.sin(2 * np.pi * phases), np.cos(2 * np.pi * phases)])
+
+
+class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
+    """A date. It has each daily, weekly, monthly or yearly cycle that the training data can show."""
+
+    kind: ClassVar[Kind] = Kind.DATE
+
+    @classmethod
+    def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
+        seconds = _seconds(column)
+        if unusable := without_variation(seconds):
+            return unusable
+        distinct = np.unique(seconds[~np.isnan(seconds)])
+        step, span = np.diff(distinct).min(initial=np.inf), distinct[-1] - distinct[0]
+        return cls(name, periods=tuple(period for period in _PERIODS if 2 * step < period <= span))
+
+
+class TimeFeature(TemporalFeature, frozen=True, tag=Kind.TIME.value):
+    """A time of day, which has the daily cycle."""
+
+    kind: ClassVar[Kind] = Kind.TIME
+
+    @classmethod
+    def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
+        return without_variation(_seconds(column)) or cls(name, periods=(_DAY,))
+
+
+def _seconds(column: Column) -> NDArray[np.float64]:
+    """Seconds since 1970 for dates, and since midnight for times."""
+    values = np.asarray(column)
+    elapsed = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+    return np.asarray(elapsed / np.timedelta64(1, "s"))

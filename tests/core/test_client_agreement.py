@@ -1,0 +1,64 @@
+"""The client and the core cannot import each other, so these cases hold them to the same readings."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from neurond._inputs import cells
+from neurond.protocol import wire
+from nn_core.data.columns import Categories, as_column
+from nn_core.data.vocabulary import Vocabulary, label_text
+
+NAN = np.nan
+
+
+def in_core(values):
+    column = as_column(values)
+    if isinstance(column, Categories):
+        return [None if code < 0 else label_text(column.levels[code]) for code in column.codes]
+    return column
+
+
+def in_client(values):
+    column = cells.column(values, "inputs")
+    if isinstance(column, cells.Coded):
+        return [None if code < 0 else column.levels[code] for code in column.codes]
+    return column
+
+
+@pytest.mark.parametrize("convert", [in_core, in_client])
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 2], np.array([1, 2])),
+        ([1, 2.5, None, NAN], np.array([1, 2.5, NAN, NAN])),
+        ([np.float32(0.5), np.int8(3), pd.NA], np.array([0.5, 3, NAN])),
+        ([None, None], np.array([NAN, NAN])),
+        ([Decimal("1.50"), 2, None, Decimal("NaN")], np.array([1.5, 2, NAN, NAN])),
+        (pd.Series([Decimal("1.50"), None]), np.array([1.5, NAN])),
+        (pl.Series([Decimal("1.50"), None]), np.array([1.5, NAN])),
+        (pd.Series([1, None], dtype="Int64"), np.array([1, NAN])),
+        ([[1, 2], None], np.array([[1, 2], [NAN, NAN]])),
+        (np.arange(8).reshape(2, 2, 2), np.arange(8).reshape(2, 4)),
+        (np.array(["2024-01-31", "NaT"], "M8[D]"), np.array(["2024-01-31", "NaT"], "M8[D]")),
+        (["a", None, NAN, "NA"], ["a", None, None, "NA"]),
+        (["007", "7"], ["007", "7"]),
+        ([1, "a", Decimal("1.50")], ["1", "a", "1.50"]),
+        ([True, None, False], ["true", None, "false"]),
+        (pd.Series(["a", None], dtype="category"), ["a", None]),
+        (pl.Series(["a", None]), ["a", None]),
+    ],
+)
+def test_python_values_become_the_same_column(convert, values, expected):
+    found = convert(values)
+    assert type(found) is type(expected)
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("label", [True, False, 3, -3, 3.0, 0.1, 1e-7, 2**60, "007", "Red", " a  b"])
+def test_a_label_is_spelled_alike_and_found_again(label):
+    assert wire.label_text(label) == label_text(label)
+    assert Vocabulary(["other", label]).find(wire.label_text(label)) == 1
