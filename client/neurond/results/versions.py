@@ -73,6 +73,7 @@ class Version(Result):
     automatic: bool
     members: list[str] = field(repr=False)
     parameters: int
+    outputs: int  # numbers predicted for each row; 0 if it was stored before this was recorded
     size_bytes: int
     task: str
     classes: list[Label]

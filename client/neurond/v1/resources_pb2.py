@@ -27,7 +27,7 @@ from neurond.v1 import data_pb2 as neurond_dot_v1_dot_data__pb2
 from neurond.v1 import training_pb2 as neurond_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aneurond/v1/resources.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15neurond/v1/data.proto\x1a\x19neurond/v1/training.proto\"\xd2\x01\n\x07Network\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06layers\x18\x02 \x01(\t\x12\x31\n\x07\x61liases\x18\x03 \x03(\x0b\x32 .neurond.v1.Network.AliasesEntry\x12\x15\n\rversion_count\x18\x04 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe2\x02\n\x07Version\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x03 \x03(\t\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06origin\x18\x05 \x01(\t\x12\x11\n\tautomatic\x18\x06 \x01(\x08\x12\x0f\n\x07members\x18\x07 \x03(\t\x12\x12\n\nparameters\x18\x08 \x01(\x03\x12\x12\n\nsize_bytes\x18\t \x01(\x03\x12\x0c\n\x04task\x18\n \x01(\t\x12\x0f\n\x07\x63lasses\x18\x0b \x03(\t\x12)\n\nlabel_type\x18\x0c \x01(\x0e\x32\x15.neurond.v1.LabelType\x12&\n\x07\x63olumns\x18\r \x03(\x0b\x32\x15.neurond.v1.ColumnUse\x12&\n\x08training\x18\x0e \x01(\x0b\x32\x14.neurond.v1.Training\"T\n\tColumnUse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\r\n\x05width\x18\x05 \x01(\x05\"T\n\x0bPublication\x12$\n\x07version\x18\x01 \x01(\x0b\x32\x13.neurond.v1.Version\x12\x0c\n\x04live\x18\x02 \x01(\x08\x12\x11\n\theld_back\x18\x03 \x01(\t\"3\n\x0cLayerWeights\x12#\n\x07neurons\x18\x01 \x03(\x0b\x32\x12.neurond.v1.Neuron\"\'\n\x06Neuron\x12\x0f\n\x07weights\x18\x01 \x03(\x02\x12\x0c\n\x04\x62ias\x18\x02 \x01(\x02\"W\n\x07\x44\x61taset\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12,\n\x08use_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xf4\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07network\x18\x02 \x01(\t\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.neurond.v1.JobState\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x08progress\x18\x05 \x01(\x0b\x32\x14.neurond.v1.Progress\x12,\n\x0bpublication\x18\x06 \x01(\x0b\x32\x17.neurond.v1.Publication\x12$\n\x07\x66\x61ilure\x18\x07 \x01(\x0b\x32\x13.neurond.v1.Failure\"9\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\"\xae\x01\n\x08JobEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x10\n\x06remark\x18\x02 \x01(\tH\x00\x12&\n\x07reading\x18\x03 \x01(\x0b\x32\x13.neurond.v1.ReadingH\x00\x12(\n\x08progress\x18\x04 \x01(\x0b\x32\x14.neurond.v1.ProgressH\x00\x12#\n\x08\x66inished\x18\x05 \x01(\x0b\x32\x0f.neurond.v1.JobH\x00\x42\x07\n\x05\x65vent\"M\n\x07Reading\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x0c\n\x04task\x18\x02 \x01(\t\x12&\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x15.neurond.v1.ColumnUse\"\x90\x01\n\nStoreCheck\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12#\n\x07\x64\x61maged\x18\x03 \x03(\x0b\x32\x12.neurond.v1.Damage\x12\x14\n\x0cunused_files\x18\x04 \x01(\x03\x12\x14\n\x0cunused_bytes\x18\x05 \x01(\x03\x12\x0e\n\x06unused\x18\x06 \x03(\t\"8\n\x06\x44\x61mage\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\"e\n\rStoreContents\x12\x10\n\x08networks\x18\x01 \x01(\x03\x12\x10\n\x08versions\x18\x02 \x01(\x03\x12\x10\n\x08\x64\x61tasets\x18\x03 \x01(\x03\x12\x0c\n\x04jobs\x18\x04 \x01(\x03\x12\x10\n\x08left_out\x18\x05 \x03(\t*\xb5\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x12\x19\n\x15JOB_STATE_INTERRUPTED\x10\x06\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aneurond/v1/resources.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15neurond/v1/data.proto\x1a\x19neurond/v1/training.proto\"\xd2\x01\n\x07Network\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06layers\x18\x02 \x01(\t\x12\x31\n\x07\x61liases\x18\x03 \x03(\x0b\x32 .neurond.v1.Network.AliasesEntry\x12\x15\n\rversion_count\x18\x04 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xf3\x02\n\x07Version\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x03 \x03(\t\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06origin\x18\x05 \x01(\t\x12\x11\n\tautomatic\x18\x06 \x01(\x08\x12\x0f\n\x07members\x18\x07 \x03(\t\x12\x12\n\nparameters\x18\x08 \x01(\x03\x12\x12\n\nsize_bytes\x18\t \x01(\x03\x12\x0c\n\x04task\x18\n \x01(\t\x12\x0f\n\x07\x63lasses\x18\x0b \x03(\t\x12)\n\nlabel_type\x18\x0c \x01(\x0e\x32\x15.neurond.v1.LabelType\x12&\n\x07\x63olumns\x18\r \x03(\x0b\x32\x15.neurond.v1.ColumnUse\x12&\n\x08training\x18\x0e \x01(\x0b\x32\x14.neurond.v1.Training\x12\x0f\n\x07outputs\x18\x0f \x01(\x05\"T\n\tColumnUse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\r\n\x05width\x18\x05 \x01(\x05\"T\n\x0bPublication\x12$\n\x07version\x18\x01 \x01(\x0b\x32\x13.neurond.v1.Version\x12\x0c\n\x04live\x18\x02 \x01(\x08\x12\x11\n\theld_back\x18\x03 \x01(\t\"3\n\x0cLayerWeights\x12#\n\x07neurons\x18\x01 \x03(\x0b\x32\x12.neurond.v1.Neuron\"\'\n\x06Neuron\x12\x0f\n\x07weights\x18\x01 \x03(\x02\x12\x0c\n\x04\x62ias\x18\x02 \x01(\x02\"W\n\x07\x44\x61taset\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12,\n\x08use_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xf4\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07network\x18\x02 \x01(\t\x12#\n\x05state\x18\x03 \x01(\x0e\x32\x14.neurond.v1.JobState\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x08progress\x18\x05 \x01(\x0b\x32\x14.neurond.v1.Progress\x12,\n\x0bpublication\x18\x06 \x01(\x0b\x32\x17.neurond.v1.Publication\x12$\n\x07\x66\x61ilure\x18\x07 \x01(\x0b\x32\x13.neurond.v1.Failure\"9\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\"\xae\x01\n\x08JobEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x10\n\x06remark\x18\x02 \x01(\tH\x00\x12&\n\x07reading\x18\x03 \x01(\x0b\x32\x13.neurond.v1.ReadingH\x00\x12(\n\x08progress\x18\x04 \x01(\x0b\x32\x14.neurond.v1.ProgressH\x00\x12#\n\x08\x66inished\x18\x05 \x01(\x0b\x32\x0f.neurond.v1.JobH\x00\x42\x07\n\x05\x65vent\"M\n\x07Reading\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x0c\n\x04task\x18\x02 \x01(\t\x12&\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x15.neurond.v1.ColumnUse\"\x90\x01\n\nStoreCheck\x12\r\n\x05\x66iles\x18\x01 \x01(\x03\x12\x12\n\nsize_bytes\x18\x02 \x01(\x03\x12#\n\x07\x64\x61maged\x18\x03 \x03(\x0b\x32\x12.neurond.v1.Damage\x12\x14\n\x0cunused_files\x18\x04 \x01(\x03\x12\x14\n\x0cunused_bytes\x18\x05 \x01(\x03\x12\x0e\n\x06unused\x18\x06 \x03(\t\"8\n\x06\x44\x61mage\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\"e\n\rStoreContents\x12\x10\n\x08networks\x18\x01 \x01(\x03\x12\x10\n\x08versions\x18\x02 \x01(\x03\x12\x10\n\x08\x64\x61tasets\x18\x03 \x01(\x03\x12\x0c\n\x04jobs\x18\x04 \x01(\x03\x12\x10\n\x08left_out\x18\x05 \x03(\t*\xb5\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x12\x19\n\x15JOB_STATE_INTERRUPTED\x10\x06\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,36 +37,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z\024neurond/v1;neurondv1'
   _globals['_NETWORK_ALIASESENTRY']._loaded_options = None
   _globals['_NETWORK_ALIASESENTRY']._serialized_options = b'8\001'
-  _globals['_JOBSTATE']._serialized_start=1921
-  _globals['_JOBSTATE']._serialized_end=2102
+  _globals['_JOBSTATE']._serialized_start=1938
+  _globals['_JOBSTATE']._serialized_end=2119
   _globals['_NETWORK']._serialized_start=126
   _globals['_NETWORK']._serialized_end=336
   _globals['_NETWORK_ALIASESENTRY']._serialized_start=290
   _globals['_NETWORK_ALIASESENTRY']._serialized_end=336
   _globals['_VERSION']._serialized_start=339
-  _globals['_VERSION']._serialized_end=693
-  _globals['_COLUMNUSE']._serialized_start=695
-  _globals['_COLUMNUSE']._serialized_end=779
-  _globals['_PUBLICATION']._serialized_start=781
-  _globals['_PUBLICATION']._serialized_end=865
-  _globals['_LAYERWEIGHTS']._serialized_start=867
-  _globals['_LAYERWEIGHTS']._serialized_end=918
-  _globals['_NEURON']._serialized_start=920
-  _globals['_NEURON']._serialized_end=959
-  _globals['_DATASET']._serialized_start=961
-  _globals['_DATASET']._serialized_end=1048
-  _globals['_JOB']._serialized_start=1051
-  _globals['_JOB']._serialized_end=1295
-  _globals['_FAILURE']._serialized_start=1297
-  _globals['_FAILURE']._serialized_end=1354
-  _globals['_JOBEVENT']._serialized_start=1357
-  _globals['_JOBEVENT']._serialized_end=1531
-  _globals['_READING']._serialized_start=1533
-  _globals['_READING']._serialized_end=1610
-  _globals['_STORECHECK']._serialized_start=1613
-  _globals['_STORECHECK']._serialized_end=1757
-  _globals['_DAMAGE']._serialized_start=1759
-  _globals['_DAMAGE']._serialized_end=1815
-  _globals['_STORECONTENTS']._serialized_start=1817
-  _globals['_STORECONTENTS']._serialized_end=1918
+  _globals['_VERSION']._serialized_end=710
+  _globals['_COLUMNUSE']._serialized_start=712
+  _globals['_COLUMNUSE']._serialized_end=796
+  _globals['_PUBLICATION']._serialized_start=798
+  _globals['_PUBLICATION']._serialized_end=882
+  _globals['_LAYERWEIGHTS']._serialized_start=884
+  _globals['_LAYERWEIGHTS']._serialized_end=935
+  _globals['_NEURON']._serialized_start=937
+  _globals['_NEURON']._serialized_end=976
+  _globals['_DATASET']._serialized_start=978
+  _globals['_DATASET']._serialized_end=1065
+  _globals['_JOB']._serialized_start=1068
+  _globals['_JOB']._serialized_end=1312
+  _globals['_FAILURE']._serialized_start=1314
+  _globals['_FAILURE']._serialized_end=1371
+  _globals['_JOBEVENT']._serialized_start=1374
+  _globals['_JOBEVENT']._serialized_end=1548
+  _globals['_READING']._serialized_start=1550
+  _globals['_READING']._serialized_end=1627
+  _globals['_STORECHECK']._serialized_start=1630
+  _globals['_STORECHECK']._serialized_end=1774
+  _globals['_DAMAGE']._serialized_start=1776
+  _globals['_DAMAGE']._serialized_end=1832
+  _globals['_STORECONTENTS']._serialized_start=1834
+  _globals['_STORECONTENTS']._serialized_end=1935
 # @@protoc_insertion_point(module_scope)

@@ -64,7 +64,7 @@ global___JobState = JobState
 
 @typing.final
 class Network(google.protobuf.message.Message):
-    """A name, a definition, numbered versions and aliases for them."""
+    """A named model: its definition, its numbered versions, and the aliases that point to them."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -137,6 +137,7 @@ class Version(google.protobuf.message.Message):
     LABEL_TYPE_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
     TRAINING_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network that it belongs to."""
     number: builtins.int
@@ -146,13 +147,15 @@ class Version(google.protobuf.message.Message):
     automatic: builtins.bool
     """Whether its encoder and sizes were fitted to the data."""
     parameters: builtins.int
-    """Learned numbers, over all members."""
+    """The number of learned parameters, over all members."""
     size_bytes: builtins.int
     """The size of its model file."""
     task: builtins.str
     """"classification" or "regression". Empty for a plain network that was never trained."""
     label_type: neurond.v1.data_pb2.LabelType.ValueType
     """How to read the classes."""
+    outputs: builtins.int
+    """How many numbers Predict gives for each row. 0 in a version stored before this was recorded."""
     @property
     def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The aliases that point to it now."""
@@ -194,9 +197,10 @@ class Version(google.protobuf.message.Message):
         label_type: neurond.v1.data_pb2.LabelType.ValueType = ...,
         columns: collections.abc.Iterable[global___ColumnUse] | None = ...,
         training: neurond.v1.training_pb2.Training | None = ...,
+        outputs: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "training", b"training"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "create_time", b"create_time", "label_type", b"label_type", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "create_time", b"create_time", "label_type", b"label_type", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
 
 global___Version = Version
 
@@ -218,7 +222,7 @@ class ColumnUse(google.protobuf.message.Message):
     role: builtins.str
     """"input", "target", "weight", "group", "time" or "unused". Predicting needs the inputs alone."""
     reason: builtins.str
-    """Why, in a few words."""
+    """Why it has that kind or role, in a few words."""
     width: builtins.int
     """Values in each cell: above 1 for a vector."""
     def __init__(

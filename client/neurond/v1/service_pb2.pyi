@@ -1326,7 +1326,7 @@ class LearnResponse(google.protobuf.message.Message):
     rows: builtins.int
     """The rows learned on this stream so far. A version in this reply holds exactly these."""
     rolling_accuracy: builtins.float
-    """The share of the last `window` rows answered rightly, each judged before its update."""
+    """The share of the last `window` rows answered correctly, each judged before its update."""
     loss: builtins.float
     """The mean error on this request's rows."""
     @property
@@ -1518,7 +1518,7 @@ class PredictStreamResponse(google.protobuf.message.Message):
     first_row: builtins.int
     """How many rows were answered before this reply."""
     empty_rows: builtins.int
-    """How many more of a file's rows were passed over, unanswered, for having only empty cells."""
+    """How many more of a file's rows were skipped, with no answer, because all their cells are empty."""
     @property
     def predictions(self) -> neurond.v1.data_pb2.Predictions:
         """The outputs, if predicting."""
@@ -1613,7 +1613,7 @@ class CheckStoreRequest(google.protobuf.message.Message):
 
     RECLAIM_FIELD_NUMBER: builtins.int
     reclaim: builtins.bool
-    """Also delete the files that are not in use, and stop sparing files for other copies of the
+    """Also delete the files that are not in use, and stop keeping files for other copies of the
     catalogue. Those copies will be damaged.
     """
     def __init__(

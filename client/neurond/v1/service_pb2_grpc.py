@@ -289,7 +289,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PruneVersions(self, request, context):
-        """Deletes old versions, sparing every one that has or had an alias.
+        """Deletes old versions, except every one that has or had an alias.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -417,7 +417,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Learn(self, request_iterator, context):
-        """Teaches a plain network online, from its live weights, with one reply to each request. It
+        """Trains a plain network online, from its live weights, with one reply to each request. It
         publishes a version when asked, of which only the last 3 are kept, and a lasting one when the
         stream ends.
         """
@@ -466,7 +466,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Backup(self, request, context):
-        """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+        """Streams a backup file of the store as it stands at one moment, while calls go on. Fails
         with DATA_LOSS if a version is damaged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

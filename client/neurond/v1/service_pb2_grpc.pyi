@@ -92,7 +92,7 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.PruneVersionsRequest,
         neurond.v1.service_pb2.PruneVersionsResponse,
     ]
-    """Deletes old versions, sparing every one that has or had an alias."""
+    """Deletes old versions, except every one that has or had an alias."""
 
     SetAlias: grpc.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.SetAliasRequest,
@@ -208,7 +208,7 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.LearnRequest,
         neurond.v1.service_pb2.LearnResponse,
     ]
-    """Teaches a plain network online, from its live weights, with one reply to each request. It
+    """Trains a plain network online, from its live weights, with one reply to each request. It
     publishes a version when asked, of which only the last 3 are kept, and a lasting one when the
     stream ends.
     """
@@ -255,7 +255,7 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.BackupRequest,
         neurond.v1.service_pb2.BackupResponse,
     ]
-    """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+    """Streams a backup file of the store as it stands at one moment, while calls go on. Fails
     with DATA_LOSS if a version is damaged.
     """
 
@@ -341,7 +341,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.PruneVersionsRequest,
         neurond.v1.service_pb2.PruneVersionsResponse,
     ]
-    """Deletes old versions, sparing every one that has or had an alias."""
+    """Deletes old versions, except every one that has or had an alias."""
 
     SetAlias: grpc.aio.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.SetAliasRequest,
@@ -457,7 +457,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.LearnRequest,
         neurond.v1.service_pb2.LearnResponse,
     ]
-    """Teaches a plain network online, from its live weights, with one reply to each request. It
+    """Trains a plain network online, from its live weights, with one reply to each request. It
     publishes a version when asked, of which only the last 3 are kept, and a lasting one when the
     stream ends.
     """
@@ -504,7 +504,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.BackupRequest,
         neurond.v1.service_pb2.BackupResponse,
     ]
-    """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+    """Streams a backup file of the store as it stands at one moment, while calls go on. Fails
     with DATA_LOSS if a version is damaged.
     """
 
@@ -610,7 +610,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.service_pb2.PruneVersionsRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.PruneVersionsResponse, collections.abc.Awaitable[neurond.v1.service_pb2.PruneVersionsResponse]]:
-        """Deletes old versions, sparing every one that has or had an alias."""
+        """Deletes old versions, except every one that has or had an alias."""
 
     @abc.abstractmethod
     def SetAlias(
@@ -760,7 +760,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request_iterator: _MaybeAsyncIterator[neurond.v1.service_pb2.LearnRequest],
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.LearnResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.LearnResponse]]:
-        """Teaches a plain network online, from its live weights, with one reply to each request. It
+        """Trains a plain network online, from its live weights, with one reply to each request. It
         publishes a version when asked, of which only the last 3 are kept, and a lasting one when the
         stream ends.
         """
@@ -819,7 +819,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.service_pb2.BackupRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.BackupResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.BackupResponse]]:
-        """Streams a backup file of the store as it stands at one moment, while all else goes on. Fails
+        """Streams a backup file of the store as it stands at one moment, while calls go on. Fails
         with DATA_LOSS if a version is damaged.
         """
 

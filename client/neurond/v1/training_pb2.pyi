@@ -142,13 +142,13 @@ class Settings(google.protobuf.message.Message):
     weight_decay: builtins.float
     """Decoupled decay: each step multiplies the weights by 1 - rate * weight_decay."""
     l1: builtins.float
-    """Adds l1 * |w| to the loss for each weight. Penalties spare the biases."""
+    """Adds l1 * |w| to the loss for each weight. Biases have no penalty."""
     l2: builtins.float
     """Adds l2 * w^2 / 2 to the loss for each weight."""
     clip_norm: builtins.float
     """The greatest length of a step's whole gradient."""
     dropout: builtins.float
-    """The share of each hidden layer's outputs dropped while training, below 1. Spares a softmax."""
+    """The share of each hidden layer's outputs dropped while training, below 1. Not for a softmax."""
     averaging: builtins.float
     """Keep the weights' moving average over this many epochs, in place of the last weights."""
     epochs: builtins.int
@@ -180,7 +180,7 @@ class Settings(google.protobuf.message.Message):
     embeddings: builtins.bool
     """Automatic networks only: whether numbers get learned embeddings."""
     sparsity: builtins.float
-    """Automatic networks only: the L1 penalty with which one family of members shuts columns out."""
+    """Automatic networks only: the L1 penalty with which one family of members drops columns."""
     @property
     def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The columns to predict, by name or by index from 0. Only numbers can be several."""
@@ -325,7 +325,7 @@ global___Settings = Settings
 
 @typing.final
 class Progress(google.protobuf.message.Message):
-    """A moment in a training. An automatic network reports its members' means."""
+    """The state of a training at one moment. An automatic network reports its members' means."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -352,9 +352,9 @@ class Progress(google.protobuf.message.Message):
     regression targets are standardised here.
     """
     accuracy: builtins.float
-    """The share of those rows answered rightly. Absent for regression."""
+    """The share of those rows answered correctly. Absent for regression."""
     rolling_accuracy: builtins.float
-    """The share of the last `window` rows answered rightly, each judged before its update."""
+    """The share of the last `window` rows answered correctly, each judged before its update."""
     validation_loss: builtins.float
     """The loss on the validation rows, if there are any."""
     validation_accuracy: builtins.float
@@ -533,7 +533,7 @@ class Scores(google.protobuf.message.Message):
     rows: builtins.int
     """The rows scored: those that have a target."""
     accuracy: builtins.float
-    """Classification: the share answered rightly."""
+    """Classification: the share answered correctly."""
     log_loss: builtins.float
     """Classification: the mean negative natural logarithm of the true class's probability."""
     auc: builtins.float

@@ -60,7 +60,7 @@ def is_disk_full(error: Exception) -> bool:
 
 
 class blaming:  # noqa: N801 (like contextlib's own; a generator would cost each prediction more)
-    """Name the request's field in errors from code that sees only its content."""
+    """Within this block, an InputError that names no field is given the name `field`."""
 
     def __init__(self, field: str) -> None:
         self._field = field

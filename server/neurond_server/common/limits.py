@@ -1,4 +1,4 @@
-"""What a server refuses to go beyond. One set holds for a whole process, and for its workers."""
+"""The server's limits on sizes and counts. One set applies to a whole process and its workers."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass

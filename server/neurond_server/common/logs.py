@@ -35,7 +35,7 @@ def configure(level: str) -> None:
 
 
 def _take_over(level: str) -> None:
-    """Warnings and crashes go through the log too, or they would print what it leaves out."""
+    """Send warnings and crashes through the log too, since Python's own output could quote a user's rows."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler])
@@ -47,7 +47,7 @@ def _take_over(level: str) -> None:
 
 @contextmanager
 def tolerating(event: str) -> Iterator[None]:
-    """For work that will be tried again: by then the disk may have room, or the store be free."""
+    """Log an error as a warning and carry on. This is for work that will be tried again later."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Following jobs. However many streams watch one, its news is fetched once."""
+"""Delivers jobs' events to the streams that watch them. Each event is fetched from the store once."""
 
 import threading
 from collections import Counter

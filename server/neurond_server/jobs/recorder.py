@@ -1,4 +1,4 @@
-"""A running job's line to the store: events and checkpoints go out, and cancellation comes in."""
+"""Writes a running job's events and checkpoints to the store, and watches for its cancellation."""
 
 import os
 import threading
@@ -34,7 +34,7 @@ Method: TypeAlias = Callable[Concatenate["Recorder", Arguments], Returned]
 
 
 def _awaits_store(method: Method[Arguments, Returned]) -> Method[Arguments, Returned]:
-    """The job does not hang while it is in such a method, and each call is a step."""
+    """Mark a method that waits for the store, so that the watchdog does not take the wait for a hang."""
 
     @wraps(method)
     def waiting(recorder: "Recorder", /, *args: Arguments.args, **named: Arguments.kwargs) -> Returned:
@@ -53,7 +53,7 @@ class Recorder(Monitor):
         super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
         self.on_begin: Callable[[Outline], None] = lambda _: None
         self._store, self.lease, self._on_events = store, lease, on_events
-        self.watchdog, self._awaits_memory = Watchdog(), False
+        self.watchdog = Watchdog()
         self._events: deque[JobEvent] = deque()
         self._wake, self._closed, self._begun = threading.Event(), threading.Event(), False
         self._interval, self._started = checkpoint_seconds, time.monotonic()
@@ -78,7 +78,7 @@ class Recorder(Monitor):
 
     @_awaits_store
     def conclude(self, publish: Callable[[], None]) -> None:
-        """Close and publish. While the store is away or full, keep trying with the model in hand."""
+        """Close the recorder and publish the model. While the store is unreachable or full, keep trying."""
         tries = 0
         while True:
             try:
@@ -100,10 +100,8 @@ class Recorder(Monitor):
     @contextmanager
     def awaiting_memory(self, remark: str) -> Iterator[None]:
         self.record(JobEvent(remark=remark))
-        self._awaits_memory = True
         with self.watchdog.waiting():
             yield
-        self._awaits_memory = False
 
     def begin(self, outline: Outline) -> None:
         self.on_begin(outline)
@@ -166,8 +164,8 @@ class Recorder(Monitor):
             if not catalogue.jobs.cancelling(self.lease):
                 return
         self.cancel()
-        # Reading has no pauses, and nothing worth keeping. A checkpoint is of no use without memory.
-        if self._awaits_memory or not (self._begun or self._checkpoints):
+        # A job that has trained goes on to publish its best weights, even if it must wait for memory first.
+        if not (self._begun or self._checkpoints):
             with self._store.write() as catalogue:
                 catalogue.jobs.finish(self.lease, None, cancelled=True)
             raise LeaseLostError
@@ -175,7 +173,7 @@ class Recorder(Monitor):
 
 @contextmanager
 def _ignoring_outages(event: str) -> Iterator[None]:
-    """A full disk or a busy store is no reason to throw training away."""
+    """Log errors and keep training, as on a full disk. If the job's lease is lost, end the process."""
     with tolerating(event):
         try:
             yield

@@ -24,7 +24,7 @@ _SMALL_JOB_MIB = 16  # giving back no more than this would take a good part of i
 
 
 class CrowdedOutError(MemoryError):
-    """The job must drop all that it has read, call `await_turn`, and begin again."""
+    """An earlier job needs the memory. This one must free its data, call `await_turn`, and begin again."""
 
 
 class _Entry(NamedTuple):
@@ -38,7 +38,10 @@ class _Entry(NamedTuple):
 
 
 class Reservation:
-    """One job's share. `waiting` is given a remark for the user, and is open for as long as a wait lasts."""
+    """One job's share of the memory.
+
+    `waiting` makes a context manager from a remark for the user. It is entered for each wait.
+    """
 
     def __init__(self, home: Path, waiting: Callable[[str], AbstractContextManager[None]]) -> None:
         self._folder, self._waiting = home / "reservations", waiting
@@ -105,7 +108,7 @@ class Reservation:
 
     @contextmanager
     def _locked_entries(self) -> Iterator[list[_Entry]]:
-        """The living jobs' entries, which nobody else can change meanwhile."""
+        """The entries of the running jobs, locked against change until the block ends."""
         folder = os.open(self._folder, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)

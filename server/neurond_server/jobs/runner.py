@@ -17,13 +17,15 @@ from typing import Any, NamedTuple, Self
 
 from neurond.protocol.server_options import WorkerOptions
 
-# Events are in the store; something is amiss; the job's worker has died, and how; the job is over,
-# and the MiB that it was estimated to need, if known.
-NEW_EVENTS, WARNING, DIED, DONE = "on_events", "warning", "died", "done"
+# What a child can tell its server. Each comes with a text.
+NEW_EVENTS = "events"  # the job has written events to the store
+WARNING = "warning"  # the text is for the log
+DIED = "died"  # the job's worker has died, and the text says how
+DONE = "done"  # the job is over, and the text is its estimated memory in MiB, if known
 
 
 class Setup(NamedTuple):
-    """It may hold passwords, so it travels by pipe and never on a command line."""
+    """What a child process needs to run jobs. It may hold passwords, so it is sent by pipe."""
 
     options: WorkerOptions
     limits: dict[str, int]
@@ -40,7 +42,7 @@ class Setup(NamedTuple):
 
 
 class Runner:
-    """The server's end."""
+    """The server's handle on a child process that runs jobs."""
 
     def __init__(self, setup: Setup) -> None:
         program = f"neurond_server.jobs.{'relay' if setup.options.ray else 'worker'}"
@@ -84,7 +86,7 @@ class Runner:
             self.process.stdin.close()
 
     def wait_for_exit(self) -> str:
-        """Wait for the end, and say how it came."""
+        """Wait for the process to exit, and return how it did, as in "of SIGKILL"."""
         self.close_input()
         with self.process:
             code = self.process.wait()
@@ -96,7 +98,7 @@ class Runner:
 
 
 class ServerPipe:
-    """The child's end."""
+    """The child process's connection to its server: leases come in, and messages go out."""
 
     def __init__(self) -> None:
         # A service manager signals every process at once, but it is the server that stops its runners.

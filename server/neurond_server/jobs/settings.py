@@ -44,8 +44,11 @@ def inherit(request: TrainRequest, earlier: Settings, *, automatic: bool) -> tup
     replaced = _superseded(request, given, before, automatic)
     kept = {name: value for name, value in before.items() if name not in replaced}
     changed = [f"{name} {before[name]} -> {given[name]}" for name in before if _differs(name, given, before)]
-    remarks = [f"Inherited {', '.join(f'{name}={value}' for name, value in kept.items())}."] * bool(kept)
-    remarks += [f"Changed {', '.join(changed)}."] * bool(changed)
+    remarks = []
+    if kept:
+        remarks.append(f"Inherited {', '.join(f'{name}={value}' for name, value in kept.items())}.")
+    if changed:
+        remarks.append(f"Changed {', '.join(changed)}.")
     columns = before.get("columns", {}) | given.get("columns", {})
     return Settings(**kept | given | {"columns": columns}), remarks
 

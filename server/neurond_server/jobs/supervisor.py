@@ -18,7 +18,11 @@ _STOP_SECONDS = 8.0
 
 
 class Supervisor:
-    """`local_owner` is empty for a server, which runs any job that is not some local command's."""
+    """Runs one process's jobs.
+
+    `local_owner` identifies a local command, which runs only its own jobs. It is empty for a server, which
+    runs all the others.
+    """
 
     def __init__(
         self,

@@ -99,7 +99,8 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     else:
         result = train_on(data.dataset, start.model(request), as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
-        remarks += [_UNTUNED] * (was_tuned and not result.continued)
+        if was_tuned and not result.continued:
+            remarks.append(_UNTUNED)
 
     artifact = trained_artifact(result.model, data.schema_with(result.ignored), base)
     remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
@@ -141,7 +142,7 @@ def _lone_classes(model: Model, data: TrainingData) -> list[str]:
     indices = class_indices(model.head, data.dataset.targets)
     counts = np.bincount(indices[indices >= 0])
     lone = [model.head.classes[index] for index in np.flatnonzero(counts == 1)]
-    return [f"Classes with only one row: {listed(lone)}. Check their spelling."] * bool(lone)
+    return [f"Classes with only one row: {listed(lone)}. Check their spelling."] if lone else []
 
 
 def _column_changes(base: Artifact, new: Artifact) -> list[str]:

@@ -26,7 +26,7 @@ class Watchdog:
         self._stepped = True
 
     def limit_steps(self, cpu_seconds: float) -> None:
-        """Say the most that a step could need from now on, since threads can also deadlock spinning."""
+        """Set the most CPU time that a step may take, which catches threads that spin in a deadlock."""
         self.step()
         self._step_seconds = cpu_seconds
 
@@ -41,11 +41,11 @@ class Watchdog:
             self._waits.pop()
 
     def discount_thread(self) -> None:
-        """The CPU time that the calling thread has used so far is no sign of work."""
+        """Leave the calling thread's CPU time out of what counts as the job's work."""
         self._background_seconds[threading.get_ident()] = time.thread_time()
 
     def hangs(self, interval: float) -> bool:
-        """To be asked every `interval` seconds."""
+        """Whether the job seems to hang. Call it every `interval` seconds."""
         self.discount_thread()
         used = time.process_time() - sum(self._background_seconds.copy().values())
         if self._waits or self._stepped:

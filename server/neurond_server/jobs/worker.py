@@ -68,7 +68,7 @@ class Worker:
         return estimate
 
     def hand_back(self, lease: Lease | None) -> NoReturn:
-        """Save the job, begun or not, for whoever comes next."""
+        """Checkpoint the job and release it, so that another worker can resume it, and then exit."""
         try:
             if recorder := self._recorder:
                 recorder.checkpoint_now()
@@ -80,7 +80,7 @@ class Worker:
 
     @contextlib.contextmanager
     def _sending_heartbeats(self, lease: Lease) -> Iterator[None]:
-        """A server renews the lease only of a worker that does so."""
+        """Record regularly that this worker is alive, or its server would stop renewing the lease."""
         over = threading.Event()
 
         def beat() -> None:
@@ -102,7 +102,7 @@ class Worker:
             over.set()
 
     def _abandon(self, lease: Lease) -> NoReturn:
-        """Nothing frees deadlocked threads but the end of their process."""
+        """Record that the job hangs, and exit, which is the only way to end deadlocked threads."""
         try:
             log.warning("job hangs", extra={"fields": {"job": lease.job_id}})
             with self._store.write() as catalogue:
@@ -111,7 +111,7 @@ class Worker:
             os._exit(1)
 
     def _await_store(self) -> None:
-        """So that an outage costs a job one worker, however long it lasts."""
+        """Wait until the store answers, so that a long outage does not use up a job's retries."""
         while True:
             try:
                 return self._store.check()

@@ -1,4 +1,4 @@
-"""A model together with what the server knows about it. All of it travels in the model file."""
+"""A model with its schema and training record, all of which are saved in the model file."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,7 +29,7 @@ class Artifact:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """For a model that the server has not trained, whose encoder is all there is to go by."""
+        """Wrap a model that the server has not trained. Its schema is derived from its encoder."""
         inputs = [Field(each.name, each.kind, width=each.width) for each in model.encoder.features]
         kind = Kind.CATEGORY if model.head.task is Task.CLASSIFICATION else Kind.NUMBER
         names = [name for name in model.head.targets if name and name not in {field.name for field in inputs}]
@@ -37,6 +37,7 @@ class Artifact:
 
     @classmethod
     def define(cls, request: CreateNetworkRequest) -> Self:
+        """Create the untrained plain network that a request defines."""
         check_size([Architecture.parse(request.layers)])
         choices = {
             name: getattr(request, name) for name in ("init", "radius", "seed") if request.HasField(name)
@@ -88,6 +89,7 @@ class Artifact:
             origin=origin,
             automatic=self.model.automatic,
             members=map(str, members),
+            outputs=len(self.model.output_names),
             parameters=sum(member.parameter_count for member in members),
             task=self.model.head.task or "",
             classes=map(wire.label_text, classes),
@@ -100,7 +102,7 @@ class Artifact:
 
 
 def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:
-    """A model that went on learning from a bare matrix keeps the column names that it had."""
+    """Wrap a trained model. If it trained on from a bare matrix, it keeps the column names of `base`."""
     artifact = Artifact(model, schema)
     return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
 

@@ -1,4 +1,4 @@
-"""The cache of loaded versions, which says which one a name means."""
+"""The cache of loaded versions, which also resolves references such as churn@live."""
 
 import threading
 import time
@@ -18,7 +18,7 @@ _ATTEMPTS = 3
 
 @dataclass
 class _Load:
-    """Shared by all who want one version at once, so that it is read once."""
+    """One load in progress. Threads that want the same version share it, so that the file is read once."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     version: LoadedVersion | None = None
@@ -104,7 +104,7 @@ class VersionCache:
         return {version.blob: version for version in self._by_reference.values()}
 
     def _replace(self, by_reference: dict[str, LoadedVersion], keep: LoadedVersion | None = None) -> None:
-        """Swap in a new map, less the versions used longest ago that pass the cache's limit."""
+        """Swap in a new map, dropping the least recently used versions that exceed the cache's limit."""
         room, kept = LIMITS.cache_mib * MIB, set[LoadedVersion]()
         for version in sorted(
             set(by_reference.values()), key=lambda each: (each is not keep, -each.last_used)

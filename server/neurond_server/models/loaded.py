@@ -12,7 +12,7 @@ _OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the all
 
 
 class LoadedVersion:
-    """One version. It never changes, so any number of threads can answer with it."""
+    """A version's model and row reader. It never changes, so any number of threads can share it."""
 
     def __init__(self, artifact: Artifact, stored: StoredVersion) -> None:
         self.artifact, self.model = artifact, artifact.model

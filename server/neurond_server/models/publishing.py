@@ -17,25 +17,30 @@ from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed
 from nn_core.networks.architecture import Architecture
 
-# Kinds that take whatever callers send for another.
+# Pairs of a column's new and old kind, where the new accepts every value that callers sent for the old.
 _ACCEPTS = {("category", "number"), ("category", "boolean"), ("number", "boolean")}
-_RESCALED = 10  # times, in both a column's typical value and its spread
+_RESCALED = 10  # a column is on another scale if its typical value and its spread both change by this factor
 
 
 @dataclass
 class Draft:
-    """A model file that is safely on disk, in a transaction that can make it a version."""
+    """A stored model file, and an open transaction that can make it a version."""
 
     catalogue: Catalogue
     _version: Version
     _blob: str
 
     def publish(self, network: NetworkRecord, *, hold: str = "", interim: bool = False) -> Publication:
-        """`network` is as it stood when the work began. `hold` is a reason not to go live."""
+        """Add the version, and make it live unless that could hurt callers.
+
+        `network` is as it stood when the work began. `hold` is a further reason not to go live.
+        """
         networks = self.catalogue.networks
-        moved, live = networks.still_there(network).live_moves != network.live_moves, networks.live(network)
-        reasons = [hold, "someone moved live in the meantime" * moved]
-        reasons += _objections(live.message, self._version) if live else []
+        reasons = [hold]
+        if networks.still_there(network).live_moves != network.live_moves:
+            reasons.append("someone moved live in the meantime")
+        if live := networks.live(network):
+            reasons += _objections(live.message, self._version)
         hold = "; ".join(filter(None, reasons))
         version = networks.add_version(network, self._version, self._blob, live=not hold, interim=interim)
         advice = f"{hold}. To serve it anyway: neurond promote {network.name}@{version.number}"
@@ -44,6 +49,7 @@ class Draft:
 
 @contextmanager
 def drafting(store: Store, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
+    """Store a model file and open a transaction. The file is deleted unless the draft is published."""
     version, data = artifact.describe(origin), artifact.dump()
     version.size_bytes = len(data)
     blob = store.blobs.put([data], f"model-{network}")
@@ -52,7 +58,7 @@ def drafting(store: Store, artifact: Artifact, network: str, origin: str) -> Ite
 
 
 def rescaling(live: Model, new: Model) -> str:
-    """An objection to columns whose numbers are in other units than callers have been sending or getting."""
+    """A reason not to go live, if some columns seem to be in other units than before; otherwise empty."""
     before = _magnitudes(live)
     changed = [
         name
@@ -79,8 +85,8 @@ def _magnitudes(model: Model) -> dict[str, tuple[float, float]]:
 
 def _objections(live: Version, new: Version) -> Iterator[str]:
     """How serving `new` in place of `live` could hurt callers."""
-    yield _input_trouble(live, new)
-    yield _output_trouble(live, new)
+    yield _input_objection(live, new)
+    yield _output_objection(live, new)
     if (
         new.training.HasField("scores")
         and _beats_guessing(live.training)
@@ -89,10 +95,10 @@ def _objections(live: Version, new: Version) -> Iterator[str]:
         yield "it does no better than a constant guess"
 
 
-def _output_trouble(live: Version, new: Version) -> str:
+def _output_objection(live: Version, new: Version) -> str:
     if live.task and new.task != live.task:
         return f"it changes the task from {live.task} to {new.task or 'none'}"
-    had, has = (Architecture.parse(each.members[0]).outputs for each in (live, new))
+    had, has = _output_count(live), new.outputs
     if had != has and not live.classes:
         return f"it changes the number of outputs from {had} to {has}"
     classes = Vocabulary(new.classes)
@@ -104,7 +110,12 @@ def _output_trouble(live: Version, new: Version) -> str:
     return ""
 
 
-def _input_trouble(live: Version, new: Version) -> str:
+def _output_count(version: Version) -> int:
+    """Versions stored before `outputs` was recorded have it only in their first member's layers."""
+    return version.outputs or Architecture.parse(version.members[0]).outputs
+
+
+def _input_objection(live: Version, new: Version) -> str:
     had, needs = ({fold(c.name): c for c in each.columns if c.role == "input"} for each in (live, new))
     # A plain network that was created or loaded has no names until its first table gives it some. But one
     # that learned from a bare matrix has callers, who may send it a vector under any name.
@@ -125,7 +136,7 @@ def _input_trouble(live: Version, new: Version) -> str:
 def _beats_guessing(training: Training) -> bool:
     scores, guess = training.scores, training.baseline
     loss, guess_loss = scores.log_loss + scores.rmse, guess.log_loss + guess.rmse  # one of each is unset
-    # Keeping the best epoch flatters even noise a little, and the more so on few rows.
+    # Keeping the best epoch makes held-out scores a little optimistic, and more so on few rows.
     margin = min(0.2, 0.005 + 4 / max(scores.rows, 1)) if training.held_out else 0.005
     # A plain network's outputs need not be probabilities, so its accuracy counts as well.
     return loss < (1 - margin) * guess_loss or scores.accuracy > guess.accuracy + 2 * margin

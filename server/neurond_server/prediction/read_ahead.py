@@ -1,4 +1,4 @@
-"""Reading a stream ahead of its consumer, which then takes all that has come at once."""
+"""Reads a stream on a thread of its own, so that its consumer can take all waiting items at once."""
 
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -11,7 +11,7 @@ _LULL_SECONDS = 0.0003
 
 
 class ReadAhead(Generic[Item]):
-    """Gives the items in order, in groups, and then any error. Reading rests while they fill `room`."""
+    """Yields the items in order, in groups, and then any error. Reading pauses while `room` is full."""
 
     def __init__(self, items: Generator[Item, None, None], size: Callable[[Item], int], room: int) -> None:
         self._items, self._size, self._room = items, size, room
@@ -30,7 +30,7 @@ class ReadAhead(Generic[Item]):
             self._changed.notify()
 
     def groups(self, *, linger: bool) -> Iterator[list[Item]]:
-        """To `linger` is to let a group grow for as long as its items come in quick succession."""
+        """With `linger`, a group keeps growing while items arrive in quick succession."""
         while group := self._take(linger):
             yield group
         if self._error:

@@ -22,7 +22,7 @@ _MOST_MERGED = 128  # messages
 
 
 class _Piece(NamedTuple):
-    """Encoded rows, and their reply but for the answers."""
+    """Encoded rows, and their reply with everything filled in except the answers."""
 
     x: Floats
     unknown: dict[str, int]

@@ -1,4 +1,4 @@
-"""Table messages as sources for the table reader: taken as they are, spooled, or stored."""
+"""Turns Table messages into sources for the table reader: from memory, a temporary file or the store."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -167,7 +167,7 @@ def dataset_source(store: Store, key: str, field: str) -> Source:
 
 
 class Spool:
-    """Gathers a table's pieces on disk for the length of a call."""
+    """Collects a table's pieces in a temporary file, which lasts as long as the call."""
 
     def __init__(self, store: Store, field: str) -> None:
         self._store, self._pieces, self._dataset = store, Pieces(field), ""

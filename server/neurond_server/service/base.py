@@ -1,4 +1,4 @@
-"""What every handler has to work with."""
+"""The parts of the server that every RPC works with, and helpers that several RPCs share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +28,9 @@ class Services:
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
     ) -> Reply:
-        """Act once, however often the request comes. The very next answer reflects it."""
+        """Run `act` in a transaction, once for each request id, and refresh the cache so that answers reflect
+        it.
+        """
         with self.store.urgently(), self.store.write() as catalogue:
             reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
         self.cache.refresh()

@@ -88,7 +88,7 @@ class Jobs(Services):
                 _raise_failure(job)
 
     def _acknowledged(self, job: Job) -> Job:
-        """A caller who hears that a job has published may predict at once."""
+        """Refresh the cache before reporting a published job, since its caller may predict at once."""
         if job.HasField("publication"):
             self.cache.refresh()
         return job

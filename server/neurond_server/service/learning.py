@@ -54,7 +54,7 @@ def _classes(first: pb.LearnRequest) -> list[Label]:
 
 
 class _LearningStream:
-    """One stream's learning."""
+    """The state of one Learn call: its learner, its schema and the network that it publishes to."""
 
     def __init__(self, services: Services, first: pb.LearnRequest) -> None:
         self._services = services

@@ -132,7 +132,7 @@ class Versions(Services):
             yield pb.ExportResponse(version=loaded.number, chunk=file[start : start + wire.CHUNK_BYTES])
 
     def _refuse_damaged(self, find: Callable[[Networks], StoredVersion]) -> None:
-        """An alias must not move to a version that cannot answer. Other errors are the move's to report."""
+        """Raise if the version that an alias would move to is damaged. The move reports other errors."""
         try:
             with self.store.read() as catalogue:
                 blob = find(catalogue.networks).blob

@@ -46,7 +46,7 @@ class Digest(NamedTuple):
 
 
 class Digester:
-    """Passes chunks on, and has their digest once they have all gone by."""
+    """Passes chunks through, and computes their size and checksum on the way."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks, self._size, self._hash = chunks, 0, hashlib.sha256()
@@ -148,7 +148,7 @@ class Blobs:
             self.storage.delete([name])
 
     def sweep(self) -> None:
-        """Delete the blobs whose time has come, and their records."""
+        """Delete the blobs that are due for deletion, and their records."""
         with self._database.read() as session:
             in_use, is_due = session.referenced_blobs(), _records.c.free_at <= session.now()
             due = set() if _backing_up(session) else set(session.column(_records.c.name, is_due)) - in_use

@@ -23,14 +23,14 @@ class Database(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:
-        """A consistent view, which holds up no writer."""
+        """Open a read transaction: a consistent view that blocks no writer."""
 
     @abstractmethod
     def write(self) -> AbstractContextManager[Session]:
-        """All or nothing, one writer at a time, and on the disk by the time it ends."""
+        """Open a write transaction. Writers take turns, and a commit is on the disk when it returns."""
 
     def location(self, session: Session) -> str:
-        """What tells this database from a clone that has the same rows, where anything does."""
+        """An identifier that differs between this database and a clone of it, if the engine has one."""
         return ""
 
     def problems(self) -> list[str]:

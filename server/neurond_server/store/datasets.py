@@ -42,7 +42,7 @@ class Datasets:
         return self.use(dataset_id)
 
     def use(self, dataset_id: str) -> Dataset:
-        """Start the time for which it is kept anew."""
+        """Mark a dataset as used now, which restarts the time for which it is kept."""
         self._session.update(datasets, datasets.c.id == dataset_id, used=self._session.now())
         return self.get(dataset_id).message
 

@@ -125,7 +125,7 @@ class Jobs:
     # Handing jobs out.
 
     def claimable(self, local_owner: str) -> Row | None:
-        """The oldest waiting job that is first in its network's line: each builds on the one before."""
+        """The oldest queued job whose network has no earlier one. A network's jobs run in order."""
         query = sql.select(jobs.c.id, jobs.c.network_id, jobs.c.state)
         query = query.where(_RUNNING | (_QUEUED & (jobs.c.local_owner == local_owner)))
         last_first = query.order_by(jobs.c.state, jobs.c.created.desc())  # a running job is ahead of all
@@ -134,7 +134,7 @@ class Jobs:
         return min((self._row(row.id) for row in waiting), key=lambda row: row.created, default=None)
 
     def claim(self, local_owner: str, *, placed: bool = True) -> Lease | None:
-        """A job that is not yet `placed` may wait for its worker for any length of time."""
+        """Lease the next job. Unless it is `placed` on a worker, it may wait for one indefinitely."""
         if (row := self.claimable(local_owner)) is None:
             return None
         now = self._session.now()
@@ -155,7 +155,7 @@ class Jobs:
         return {Lease(*row) for row in self._session.all(query)}
 
     def renew(self, leases: Collection[Lease], local_owner: str, *, forgiving: bool = False) -> None:
-        """Unless `forgiving`, the lease of a worker that hangs is left to lapse."""
+        """Extend leases. Unless `forgiving`, one whose worker has sent no heartbeats is left to expire."""
         now, mine = self._session.now(), _among(leases)
         if not forgiving:
             mine &= _UNPLACED | (jobs.c.heard > now - _SILENT_LEASES * self._lease_seconds)
@@ -178,7 +178,7 @@ class Jobs:
             self._release(row)
 
     def release(self, lease: Lease) -> None:
-        """Give a job up: a server's goes back in the queue, and a local one is over."""
+        """Give up a job. A server's job returns to the queue, and a local command's ends."""
         self._release(self._held(lease))
 
     def note_death(self, lease: Lease, how: str) -> None:
@@ -196,7 +196,7 @@ class Jobs:
     # What only a lease's holder may do.
 
     def assignment(self, lease: Lease) -> Assignment:
-        """The job's work, with its network's moves as they stood when it was accepted."""
+        """What the job is to do, with its network's count of alias moves from when the job was accepted."""
         row = self._held(lease)
         network = self._networks.get(row.network)._replace(live_moves=row.live_moves)
         return Assignment(TrainRequest.FromString(row.request), network, row.base_version)

@@ -68,7 +68,7 @@ class Networks:
         return self.find(name) or self.create(CreateNetworkRequest(name=name), implicit=True)
 
     def still_there(self, network: NetworkRecord) -> NetworkRecord:
-        """The network as it is now, provided it is the same one and not a namesake."""
+        """The network's current record. Raises if it was deleted, even if another now has its name."""
         if row := self._session.one(networks, id=network.id):
             return _record(row)
         raise ServiceError(Reason.NOT_FOUND, f"the network {network.name!r} has been deleted", "network")
@@ -146,7 +146,7 @@ class Networks:
         if live:
             self.move_alias(network, LIVE, number, spare=not interim)
         if interim:
-            self._delete_versions(network, self._unspared(network, versions.c.interim)[_INTERIM_KEPT:])
+            self._delete_versions(network, self._prunable(network, versions.c.interim)[_INTERIM_KEPT:])
         return self.version(network, number).message
 
     def delete_version(self, network: NetworkRecord, number: int) -> None:
@@ -165,7 +165,7 @@ class Networks:
             sql.select(versions.c.number).filter_by(network_id=network.id).order_by(versions.c.number.desc())
         )
         return self._delete_versions(
-            network, self._unspared(network, versions.c.number.not_in(newest.limit(keep)))
+            network, self._prunable(network, versions.c.number.not_in(newest.limit(keep)))
         )
 
     def aliases(self, network: NetworkRecord) -> dict[str, int]:
@@ -219,7 +219,7 @@ class Networks:
     def _moves_of(self, network: NetworkRecord, alias: str) -> tuple[sql.ColumnElement[bool], ...]:
         return alias_moves.c.network_id == network.id, alias_moves.c.alias == alias, ~alias_moves.c.undone
 
-    def _unspared(self, network: NetworkRecord, condition: sql.ColumnElement[bool]) -> list[int]:
+    def _prunable(self, network: NetworkRecord, condition: sql.ColumnElement[bool]) -> list[int]:
         """The numbers of the versions that may be pruned, the newest first."""
         query = sql.select(versions.c.number).filter_by(network_id=network.id, spared=False).where(condition)
         return [row[0] for row in self._session.all(query.order_by(versions.c.number.desc()))]

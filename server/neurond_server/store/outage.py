@@ -1,4 +1,4 @@
-"""Failing at once while a service is away, so that calls do not pile up waiting for it."""
+"""Makes calls fail at once while the database or bucket is unreachable, so that they do not pile up."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,10 @@ from neurond_server.common.errors import Reason, ServiceError
 
 
 class Outage:
-    """`probe` is a small request to the service, which raises what `begin` returns if it is still away."""
+    """Tracks whether a service is unreachable.
+
+    `probe` sends it a small request, and raises the error from `begin` if that fails.
+    """
 
     def __init__(self, probe: Callable[[], object]) -> None:
         self._probe, self._probing = probe, threading.Lock()

@@ -62,7 +62,7 @@ class Ownership:
         return {name for claim in claims for name in claim.split()}
 
     def disown_copies(self) -> None:
-        """Drop every claim, on a user's word that no other catalogue is in use."""
+        """Delete every claim. The user has confirmed that no other catalogue is in use."""
         owner, _ = self.confirm()
         for name in set(self._storage.note_names()) - {owner}:
             self._storage.write_note(name, None)

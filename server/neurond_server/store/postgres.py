@@ -57,7 +57,7 @@ class Postgres(Database):
         return str(session.connection.exec_driver_sql(_LOCATION).scalar_one())
 
     def table_names(self, connection: sql.Connection) -> set[str]:
-        """Leaves out those of extensions, such as PostGIS's, which some hosts put in every database."""
+        """The database's tables, except those of extensions such as PostGIS, which some hosts always add."""
         return super().table_names(connection) - set(connection.exec_driver_sql(_EXTENSIONS_TABLES).scalars())
 
     @contextmanager
@@ -94,7 +94,7 @@ class Postgres(Database):
 
 
 class _Connection(psycopg.Connection[Any]):
-    """Gives up on a silent server. TCP's own timeouts would not, while a proxy takes the packets."""
+    """A connection that times out on a silent server. TCP does not, while a proxy accepts the packets."""
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         try:
@@ -111,14 +111,14 @@ def _connect(_dialect: object, _record: object, arguments: Any, given: dict[str,
 
 
 def _drop_if_read_only(connection: _Connection | None, entry: sql.pool.ConnectionPoolEntry) -> None:
-    """Kept in the pool, it would still refuse writes once the database takes them again."""
+    """Discard a read-only connection, which would keep refusing writes after a failover."""
     settings = ("in_hot_standby", "default_transaction_read_only")
     if connection and not connection.closed and "on" in map(connection.info.parameter_status, settings):
         entry.invalidate()
 
 
 def _parse(text: str) -> sql.URL:
-    """No error quotes the URL, which may hold a password."""
+    """Parse the database's URL. Errors never quote it, since it may hold a password."""
     form = "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ in the password as %40"
     try:
         if several := _SEVERAL_HOSTS.fullmatch(text):

@@ -21,7 +21,7 @@ def is_nearly_full(folder: Path) -> bool:
 
 @contextmanager
 def using_reserve(home: Path) -> Iterator[None]:
-    """Free the reserve for the length of the block if the disk needs it, and then take back what there is."""
+    """If the disk is full, free the reserved space during the block, and reserve what is left afterwards."""
     path = home / "reserve"
     if is_nearly_full(home):
         path.unlink(missing_ok=True)

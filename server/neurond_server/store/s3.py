@@ -70,7 +70,7 @@ class S3:
                 self._objects.delete(name)
 
     def _put(self, name: str, content: Path | bytes, size: int) -> None:
-        """Wait for as long as the bucket answers probes, however slow the link."""
+        """Upload an object. However slow the link, keep waiting for as long as the bucket answers probes."""
         part, sent = max(5 * MIB, size // 9000), Future[object]()  # S3 takes 10,000 parts
 
         def send() -> None:
@@ -108,13 +108,13 @@ class S3:
 
 
 def _summary(error: Exception) -> str:
-    """A refusal's own text may quote the signed request."""
+    """Describe a failed request without its own text, which may quote the signed request."""
     code = re.search(r"<Code>(\w+)</Code>|status code: (\d+ [\w ]+)(?!.*<Code>)", str(error), re.DOTALL)
     return (code[1] or code[2]) if code else str(error).splitlines()[0]
 
 
 def _open(url: str, identity: str, timeouts: dict[str, str]) -> S3Store:
-    """No error quotes the URL, which may hold a secret."""
+    """Connect to the bucket at a URL. Errors never quote the URL, since it may hold a secret."""
     form = "write s3://BUCKET/PREFIX, and for a store other than Amazon's, ?endpoint=https://HOST:PORT"
     try:
         parts = urlsplit(url)

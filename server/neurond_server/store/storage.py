@@ -1,4 +1,4 @@
-"""Where a store's files lie. This is the interface, and the kind that is a folder on the local disk."""
+"""The interface for storing a store's files, and its implementation as a local folder."""
 
 import os
 import time

@@ -52,13 +52,13 @@ class Catalogue:
         self.jobs = Jobs(session, self.networks, lease_seconds)
 
     def dataset_hours(self, hours: float | None) -> float:
-        """Set or read how long datasets are kept. It is the store's, so that local commands abide by it."""
+        """Set or read how long datasets are kept. It is stored, so that local commands follow it too."""
         if hours is not None:
             self._session.update(schema.overall, dataset_hours=hours)
         return float(self._session.all(sql.select(schema.overall.c.dataset_hours))[0][0])
 
     def once(self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[], Reply]) -> Reply:
-        """Act, unless this request has been carried out already: then give the same reply again."""
+        """Run `act` and save its reply. If the request id was seen before, return the saved reply instead."""
         if len(request_id) > 100:
             raise InputError(f"must be at most 100 characters, not {len(request_id):,}", "request_id")
         if not request_id:
@@ -83,7 +83,7 @@ class Catalogue:
 
 
 class Store:
-    """A `shared` one keeps only a cache in `home`."""
+    """A catalogue and its blobs, in the folder `home`. A `shared` store keeps only a cache there."""
 
     def __init__(
         self, home: Path, shared: Shared | None = None, lease_seconds: float = LEASE_SECONDS
@@ -114,7 +114,7 @@ class Store:
 
     @contextmanager
     def write(self, *, adopting: str = "") -> Iterator[Catalogue]:
-        """`adopting` is a new blob, which is deleted unless a row comes to refer to it."""
+        """Open a write transaction. `adopting` is a new blob, which is deleted unless a row refers to it."""
         kept = False
         try:
             with self.database.write() as session:
@@ -131,11 +131,11 @@ class Store:
             self.blobs.delete(dropped)
 
     def urgently(self) -> AbstractContextManager[None]:
-        """For small writes that must work on a full disk, such as deleting and rolling back."""
+        """Let small writes, such as deleting and rolling back, work on a full disk during the block."""
         return nullcontext() if self.shared else using_reserve(self.home)
 
     def tidy(self, dataset_hours: float | None) -> None:
-        """Drop the datasets, receipts and blobs that are past their time."""
+        """Delete the expired datasets, saved replies and blobs."""
         if self.shared:  # so that a running clone of the database soon finds out that it is one
             self.blobs.ownership.stamp()
         with self.urgently():
@@ -155,7 +155,7 @@ def _open_local(home: Path) -> tuple[Database, Storage]:
 
 
 def _open_shared(shared: Shared, home: Path) -> tuple[Database, Storage]:
-    """The first to open a database gives it a folder in the bucket."""
+    """Open a shared store. The first server to open a database creates its folder in the bucket."""
     extras.require("database", "blobs")
     from neurond_server.store.bucket import Bucket
     from neurond_server.store.postgres import Postgres

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+import numpy as np
 import psutil
 import pytest
 
@@ -17,7 +18,7 @@ from neurond import Client, JobError
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.watchdog import Watchdog
-from support.operations import FOREVER, X, Y, kill
+from support.operations import FOREVER, X, Y, kill, patient
 from support.servers import Daemon, clean_environment, wait_for
 
 LARGE = {"hidden": [900, 900], "members": 1, "embeddings": False, "patience": 0}  # about 43 MiB
@@ -87,6 +88,25 @@ def test_the_second_job_waits_its_turn_and_a_killed_one_leaves_nothing_behind(da
         second.cancel()
         assert not second.result().live
     wait_for(lambda: not list((daemon.home / "reservations").iterdir()))
+
+
+def test_a_resumed_job_that_is_cancelled_while_it_waits_for_memory_keeps_its_weights(tmp_path):
+    home = tmp_path / "store"
+    with (
+        Daemon(home, "--limit", "job_memory_mib=60", "--threads", 1) as daemon,
+        patient(daemon.address) as client,
+    ):
+        job = client.start_training("net", X, Y, **FOREVER, **LARGE)
+        next(progress for progress in job if progress.epoch > 1)
+        daemon.stop()  # which saves a checkpoint
+        with Reservation(home, lambda _: nullcontext()) as other_job:
+            other_job.grow_to(60 * MIB)
+            daemon.start()
+            next(event for event in client.watch(job.id).events() if "Waiting for other jobs" in str(event))
+            job.cancel()
+            time.sleep(5 * CHECK_SECONDS)  # for its worker to notice
+        assert not job.result().live
+        assert np.isfinite(client.predict("net@1", X)).all()
 
 
 def test_a_search_keeps_within_a_low_limit(daemon):
