@@ -20,6 +20,7 @@ from neurond_server.common.errors import ServiceError
 from neurond_server.store import Store, postgres
 from neurond_server.store.bucket import Bucket
 from neurond_server.store.copying import share
+from neurond_server.transports.grpc.server import GrpcTransport
 from nn_core import InputError
 from support.backends import PASSWORD, free_ports
 from support.operations import catalogue_of, execute, let_time_pass
@@ -38,7 +39,7 @@ def refusal(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", dict(os.environ))  # these would outlast the test
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("neurond_server.common.logs._take_over", lambda _: None)
-    monkeypatch.setattr(Server, "listen", lambda *_: pytest.fail("it was accepted"))
+    monkeypatch.setattr(GrpcTransport, "listen", lambda *_: pytest.fail("it was accepted"))
 
     def serve(*words, **urls):
         words += tuple(f"--{name}={url}" for name, url in urls.items())
