@@ -13,11 +13,12 @@ from typer.main import get_command
 
 from neurond import Client
 from neurond.cli import app
-from neurond.settings import Settings
+from neurond.settings import TrainOptions
 from support.servers import clean_environment
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
@@ -68,15 +69,51 @@ def test_python_examples_print_what_they_show(page, tmp_path, monkeypatch):
     assert doctest.DocTestRunner().run(examples).failed == 0
 
 
-def test_every_command_method_and_setting_is_documented():
-    def words(*pages):
-        return set(re.findall(r"\w+", " ".join((ROOT / "docs" / page).read_text() for page in pages)))
+def code_in(*pages):
+    """The text of each code span and each line of a code block. Prose does not document a name."""
+    text = "\n".join(page.read_text() for page in pages)
+    pieces = re.findall(r"^```\w*\n(.*?)^```|`([^`]+)`", text, re.MULTILINE | re.DOTALL)
+    return [line for block, span in pieces for line in block.splitlines() or [span]]
 
-    methods = {name for name in dir(Client) if not re.match(r"_|(get|list|delete)_(job|dataset)", name)}
-    assert set(get_command(app).commands) <= words("cli.md")
-    assert methods <= words("python.md")
-    text = " ".join((ROOT / "docs" / page).read_text() for page in ("training.md", "backpropagation.md"))
-    assert [name for name in Settings.__annotations__ if name.rstrip("s") not in text.replace("-", "_")] == []
+
+def options_in(*pages):
+    return {option for code in code_in(*pages) for option in re.findall(r"(?<![\w-])--[\w-]+", code)}
+
+
+def setting_names():
+    """The names that stand alone as code on the pages about training."""
+    return set(code_in(DOCS / "training.md", DOCS / "backpropagation.md", DOCS / "python.md"))
+
+
+def test_every_command_has_a_row_in_the_table_of_commands():
+    cells = re.findall(r"^\| (`.*?) \|", (DOCS / "cli.md").read_text(), re.MULTILINE)
+    listed = {name for cell in cells for name in re.findall(r"`([a-z]+)[ `]", cell)}
+    assert listed == set(get_command(app).commands)
+
+
+def test_every_client_method_is_documented():
+    methods = {name for name in dir(Client) if not name.startswith("_")}
+    assert methods - set(code_in(DOCS / "python.md")) == set()
+
+
+def test_every_setting_is_documented_by_its_name_or_its_option():
+    options = options_in(DOCS / "training.md", DOCS / "backpropagation.md")
+    by_option = {option.removeprefix("--").removeprefix("no-").replace("-", "_") for option in options}
+    assert set(TrainOptions.__annotations__) - setting_names() - by_option == set()
+
+
+def test_every_option_is_documented():
+    group = get_command(app)
+    # The manual says once that each setting is also an option, spelled with dashes.
+    settings = setting_names() & set(TrainOptions.__annotations__)
+    documented = options_in(*PAGES) | {"--" + name.replace("_", "-") for name in settings}
+    missing = [
+        f"{command.name} {option.opts[0]}"
+        for command in (group, *group.commands.values())
+        for option in command.params
+        if option.param_type_name == "option" and not documented & {*option.opts, *option.secondary_opts}
+    ]
+    assert missing == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -65,7 +65,7 @@ def learn(
     ],
     *,
     label: Annotated[
-        list[str] | None, Option("--class", help="A class label, if the network has none yet. Repeat it.")
+        list[str] | None, Option("--class", help="A text label, if the network has none yet. Repeat it.")
     ] = None,
     publish_every: Annotated[
         int | None, Option(min=1, help="With stdin, also add a version every this many rows.")
