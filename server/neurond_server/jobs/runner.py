@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from pathlib import Path
@@ -60,6 +61,7 @@ class Runner:
             process_group=0,
             env=environment,
         )
+        _RUNNERS.add(self)
         self._how = ""
         self.estimated_mib: int | None = None  # of the latest job
         self._send(setup.to_json())
@@ -95,6 +97,19 @@ class Runner:
     def _send(self, message: object) -> None:
         with contextlib.suppress(BrokenPipeError, ValueError):  # it died, or was told to stop
             print(json.dumps(message), file=self.process.stdin, flush=True)
+
+
+_RUNNERS = weakref.WeakSet[Runner]()
+
+
+def _close_inherited_pipes() -> None:
+    """A worker exits when every copy of its input is closed, and a program in local mode may fork."""
+    for runner in _RUNNERS:
+        pipe: Any = runner.process.stdin
+        pipe.buffer.raw.close()  # below the buffer, whose content and lock are the parent's
+
+
+os.register_at_fork(after_in_child=_close_inherited_pipes)
 
 
 class ServerPipe:

@@ -67,6 +67,21 @@ def test_a_careless_script_opens_no_port_and_leaves_nothing_running(tmp_path, ki
         assert [job.state for job in client.list_jobs()] == ["interrupted"]
 
 
+@on_linux
+def test_a_forked_child_does_not_keep_the_worker_alive(tmp_path):
+    home = tmp_path / "home"
+    forking = CARELESS.replace('print("training",', "import os\nif not os.fork(): print(os.getpid(),")
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = clean_environment(NEUROND_HOME=str(home))
+    with subprocess.Popen([sys.executable, "-c", forking], env=environment, **options) as script:
+        child = Path("/proc", script.stdout.readline().strip())
+        assert len(processes_on(home)) > 2
+        script.kill()
+        wait_for(lambda: processes_on(home) == [child])
+        script.stdin.write("\n")
+    wait_for(lambda: not processes_on(home))
+
+
 def test_a_remote_client_loads_no_server_code(shared_server):
     code = f"""
 import json, sys, neurond, neurond.cli
