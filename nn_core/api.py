@@ -1,4 +1,4 @@
-"""The front door to training, for plain and automatic networks alike."""
+"""`train`, the entry point for training both plain and automatic networks."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

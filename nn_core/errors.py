@@ -1,4 +1,4 @@
-"""What can go wrong through no fault of the library. Each message says what to do next."""
+"""Errors caused by the caller's input, and helpers to word them. Each message says what to do next."""
 
 from collections.abc import Iterable
 

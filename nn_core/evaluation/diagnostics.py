@@ -1,6 +1,6 @@
 """Where a model goes wrong, in summaries of a fixed size that a report can draw.
 
-A training's are saved in the model file, which gets shared, so they hold no inputs and no exact target.
+Those from training go into the model file, which may be shared, so they hold no inputs or exact targets.
 """
 
 import heapq
@@ -52,7 +52,10 @@ class Diagnostics:
 
 
 class Calibration:
-    """Of two classes, the second's probability; of more, the picked one's. Bins are equally wide."""
+    """Compares predicted probabilities with how often they came true, in bins of equal width.
+
+    It uses the second class's probability if there are two classes, and otherwise the chosen class's.
+    """
 
     def __init__(self) -> None:
         self._sums = np.zeros((4, _BINS))  # of rows, weights, stated probabilities, and outcomes

@@ -51,7 +51,7 @@ def _blended(graph: Graph, model: Model, outputs: Sequence[str]) -> str:
 
 
 def _give_classes(graph: Graph, outputs: str, classes: list[str], *, lone: bool) -> None:
-    """As `decide` picks them."""
+    """Write the label, probabilities and class index, by the rules of `decide`."""
     op = graph.op
     if lone:
         scores = graph.beside([op("Sub", 1.0, outputs), outputs])

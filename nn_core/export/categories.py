@@ -86,7 +86,7 @@ def _meanings(
 
 
 def _match_loosely(graph: Graph, cells: str, numbers: Mapping[str, int]) -> str:
-    """Each cell's spelling, whatever its spacing and letter case. Each distinct cell is looked at once."""
+    """Each cell's index among the spellings, whatever its spacing and letter case."""
     # However few the cells and their words, this one gives every split its full width.
     padding = text([f"x{_OTHER_SPACES} " * _WORDS])
     padded = graph.op("Concat", padding, graph.op("Reshape", cells, [-1]), axis=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 _Doubles: TypeAlias = NDArray[np.float64]
 
-_BAND_ROWS, _TRUSTED_ROWS = 80, 400  # to judge errors by: their size, and their tails
+_BAND_ROWS, _TRUSTED_ROWS = 80, 400  # needed to estimate the errors' size, and their tails
 
 
 class Residuals(msgspec.Struct, frozen=True):
@@ -37,7 +37,10 @@ class Residuals(msgspec.Struct, frozen=True):
 
 
 def _error_bands(predicted: _Doubles, errors: _Doubles) -> tuple[_Doubles, _Doubles]:
-    """A small band can tell the size of its errors, but borrows the shape of their tails from all."""
+    """Each band's median prediction, and the quantiles of its errors.
+
+    A small band has too few rows to show the tails, so it takes their shape from all bands together.
+    """
     groups = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // _BAND_ROWS, 1, 8)))
     sizes = np.array([np.abs(errors[rows]).mean() for rows in groups]) + np.finfo(float).tiny
 

@@ -12,7 +12,7 @@ from nn_core.kernels.layout import Floats
 from nn_core.networks.architecture import Embedding
 
 _COARSE_BINS, _FINE_BINS = 12, 48
-_REPEATS = 5  # rows to a distinct value, from which single values can matter, as a price or a place does
+_REPEATS = 5  # rows per distinct value, from which single values may matter, as with prices or places
 _EXTRA_EMBEDDINGS = 32  # shared among such columns
 _MOST_STRETCHES = 12
 

@@ -163,7 +163,7 @@ class Prepared:
         return ranks
 
     def _without_single_row_classes(self, held: NDArray[np.bool_], fold: int) -> NDArray[np.bool_]:
-        """A class's only row is needed for training. A tiny table still holds one row out."""
+        """The held-out rows, less any that is its class's only row. At least one is still held out."""
         spare = np.ones(len(held), bool)
         if self.truth.ndim == 1:
             classes = self.truth[self.rows]

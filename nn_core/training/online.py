@@ -79,7 +79,7 @@ class Learner:
         return data
 
     def _likely_task(self, targets: Table) -> Task | None:
-        """The first rows may hold only 0s and 1s by chance, so the last activation has its say."""
+        """Regression if the last activation is unbounded, since early rows may be 0s and 1s by chance."""
         shape = self._start.architecture
         numbers = [each for each in targets.values() if isinstance(each, np.ndarray) and each.dtype != bool]
         unbounded = shape.layers[-1].activation not in ("sigmoid", "softmax", "step")

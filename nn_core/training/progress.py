@@ -1,4 +1,4 @@
-"""What a training says while it runs, and how it is told to stop."""
+"""A training's progress reports, and the monitor that receives them and can cancel it."""
 
 import time
 import zlib
@@ -18,7 +18,7 @@ Snapshot: TypeAlias = dict[str, NDArray[Any]]
 
 
 def fingerprint(*facts: object) -> NDArray[np.int64]:
-    """For a snapshot to carry. One from a release that trains otherwise must not be resumed."""
+    """A checksum of how a training is set up. A checkpoint is resumed only if its fingerprint matches."""
     return np.array([zlib.crc32(repr(facts).encode())])
 
 
@@ -112,7 +112,7 @@ class Monitor:
         self.cancelled = True
 
     def begin(self, outline: Outline) -> None:
-        """Hear what is about to be trained, before memory is spent on it. Raising refuses it.
+        """Called with what is about to be trained, before memory is spent on it. Raise to refuse it.
 
         The inputs are encoded by now, and the dataset's own are not read again.
         """

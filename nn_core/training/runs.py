@@ -14,7 +14,7 @@ from nn_core.training.settings import Settings
 UNLIMITED = 2**62
 
 _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
-_CATEGORY_DROPOUT = 0.005  # the share of category cells that pose as unknown
+_CATEGORY_DROPOUT = 0.005  # the share of category cells that training treats as unknown
 # The input stage's rates and decays, as multiples of the layers'.
 _STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
 
@@ -67,7 +67,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
 
 
 def _groups(network: Network, settings: Settings) -> Records:
-    """Penalties and decay spare the biases."""
+    """The rate, decay and penalties of each array of parameters. Biases get no decay or penalty."""
     rate, decay = settings.learning_rate, settings.weight_decay
     treatment = {name: (rate * faster, decay * harder, 0.0, 0.0) for name, (faster, harder) in _STAGE.items()}
     treatment["gates"] = *treatment["gates"][:2], settings.sparsity, 0.0

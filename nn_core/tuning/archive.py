@@ -24,13 +24,13 @@ class History(msgspec.Struct):
 
 
 def members_before(monitor: Monitor) -> int | None:
-    """Of the default recipe, in an earlier run. A machine with other cores might afford another number."""
+    """How many members trial 1 had before a restart. With other cores, it might now choose otherwise."""
     saved = monitor.checkpoint(_HISTORY)
     return int(saved["members"][0]) if saved else None
 
 
 class Archive:
-    """Each place is one checkpoint, and a better trial takes the worst one's. Threads may share it."""
+    """Keeps the best trials, each in its own checkpoint. A better trial replaces the worst. Thread-safe."""
 
     def __init__(self, trials: Trials, default: FinishedTrial, monitor: Monitor) -> None:
         self._trials, self._default, self._monitor = trials, default, monitor

@@ -23,7 +23,7 @@ _REPORT_SECONDS = 1.0
 
 
 class Search:
-    """Begins with the default recipe's members, trained already, and the last report of their training."""
+    """A running search. It starts from the default recipe's trained networks and their last report."""
 
     def __init__(
         self, trials: Trials, networks: Sequence[Network], report: Progress, monitor: Monitor

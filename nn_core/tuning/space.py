@@ -37,7 +37,7 @@ def default_point(default: Plan) -> Point:
 
 
 def first_points(default: Plan) -> list[Point]:
-    """A table is short of either capacity or rows. These ask which, before the sampler knows anything."""
+    """The first trials, which test whether the table needs larger networks or more regularisation."""
     start = default_point(default)
     return [
         start | {"width": 1.3, "epochs": 4.0, "sparsity": 0.3},

@@ -50,7 +50,7 @@ class Study:
         return optuna_trial.should_prune()
 
     def tell(self, optuna_trial: OptunaTrial, outcome: Outcome | None) -> None:
-        """With no outcome, it was never run. The sampler takes that for the worst of results."""
+        """Record a trial's outcome. None means that it never ran, which the sampler counts as the worst."""
         if outcome and outcome.trial:
             self._study.tell(optuna_trial, outcome.log_of_losses[max(outcome.log_of_losses)])
         else:

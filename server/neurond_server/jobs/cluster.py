@@ -1,4 +1,4 @@
-"""The other CPUs of the Ray cluster that a job is running on, as sites for a search's trials."""
+"""The other CPUs of the Ray cluster that a job is running on, as executors for a search's trials."""
 
 import threading
 from dataclasses import replace
@@ -16,7 +16,7 @@ from nn_core.training.progress import Monitor
 from nn_core.training.trainer import Subset
 from nn_core.tuning import ExecutorLostError, TrialExecutor, train_locally
 
-_MOST_SITES = 64  # beyond which judging the trials holds them up
+_MOST_EXECUTORS = 64  # beyond which scoring the trials holds them up
 _POLL_SECONDS = 0.2
 
 
@@ -33,9 +33,9 @@ class Cluster:
         self._lock = threading.Lock()
         self._stored: dict[int, Any] = {}
 
-    def sites(self) -> list[TrialExecutor]:
+    def executors(self) -> list[TrialExecutor]:
         free = int(ray.available_resources().get("CPU", 0))
-        return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_SITES))]
+        return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_EXECUTORS))]
 
     def _train(self, rank: int, member: MemberPlan, index: int, monitor: Monitor) -> Floats:
         rows = [each.rows for each in member.split]

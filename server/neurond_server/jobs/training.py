@@ -125,7 +125,7 @@ def _tune(data: TrainingData, options: Mapping[str, Any], budget: Budget, record
     if "ray" in sys.modules:  # this is one of its tasks
         from neurond_server.jobs.cluster import Cluster
 
-        elsewhere = Cluster().sites()
+        elsewhere = Cluster().executors()
     return tune_on(data.dataset, as_task(data.settings.task), options, budget, recorder, elsewhere)
 
 

@@ -66,7 +66,7 @@ def read_training_data(
     if "weights" in sources:
         weights = next(iter(_labels(sources, "weights")[1].values()))
     aside = {*settings.target, settings.weight_column, settings.group_column} - {""}
-    if not automatic and times is not None and kind_of(times) in (Kind.DATE, Kind.TIME):
+    if not automatic and times is not None and kind_of(times).is_temporal:
         aside.add(settings.time_column)  # a plain network takes only numbers
     dataset = Dataset(
         inputs={name: column for name, column in table.items() if name not in aside},

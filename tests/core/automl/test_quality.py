@@ -66,7 +66,7 @@ def loss_over_trees(make, **settings):
 
 
 # About 4% above the worst of five training seeds, since another CPU's rounding acts like another seed.
-LIMITS = {smooth: 1, stepped: 1, churn: 1}
+LIMITS = {smooth: 0.82, stepped: 1.07, churn: 0.945}
 
 
 @pytest.mark.parametrize("make", LIMITS)
@@ -76,7 +76,7 @@ def test_the_recipe_keeps_its_standing(make):
 
 @pytest.mark.parametrize(
     ("make", "handicap"),
-    [(stepped, {"embeddings": False}), (smooth, {"hidden": ()}), (churn, {"epochs": 3})],
+    [(stepped, {"embeddings": False}), (smooth, {"learning_rate": 0.0002}), (churn, {"hidden": ()})],
 )
 def test_a_worse_recipe_is_noticed(make, handicap):
     assert loss_over_trees(make, **handicap) > LIMITS[make]

@@ -130,3 +130,36 @@ def test_a_full_disk_leaves_the_earlier_file_whole(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         save(create("2,1", seed=1), path)
     assert same_weights(load(path), first) and list(path.parent.iterdir()) == [path]
+
+
+def test_a_temperature_is_stored_and_divides_the_logits(models, tmp_path):
+    model, table = models["classification"]
+    alone = replace(model, members=model.members[:1], blend=(1.0,), temperatures=(2.0,))
+    save(alone, tmp_path / "model")
+    halved = alone.members[0].copy()
+    for name in list(halved.arrays)[-2:]:  # the last layer's weights and biases
+        halved.arrays[name] /= 2
+    expected = replace(alone, members=(halved,), temperatures=()).predict(table)
+    np.testing.assert_allclose(load(tmp_path / "model").predict(table), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("temperatures", [0.0]),
+        ("temperatures", [1.0, 1.0]),
+        ("member_kinds", ["forest"]),
+        ("member_kinds", ["mlp"] * 2),
+    ],
+)
+def test_members_that_are_described_wrongly_are_refused(models, tmp_path, key, value):
+    model, path = models["classification"][0], tmp_path / "model.json"
+    alone = replace(model, members=model.members[:1], blend=(1.0,), temperatures=(1.0,))
+    fields = json.loads(modelfile.dump(alone, readable=True))
+    del fields["checksum"]
+    path.write_text(json.dumps(fields))
+    assert load(path).temperatures == (1.0,)
+    fields["model"][key] = value
+    path.write_text(json.dumps(fields))
+    with pytest.raises(ModelFileError):
+        load(path)

@@ -13,11 +13,11 @@ from neurond_server.tables.limits import check_sent
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
 from neurond_server.transports.open_inference.tensors import TEXT, Elements
-from nn_core.data.columns import UNNAMED, Categories, Kind
+from nn_core.data.columns import UNNAMED, Categories
 from nn_core.errors import InputError, quoted
 
-# The datatype of each kind of column, and how many dimensions its tensor has. Other kinds are sent as text.
-_TENSORS = {Kind.NUMBER: ("FP64", 1), Kind.VECTOR: ("FP64", 2), Kind.BOOLEAN: ("BOOL", 1)}
+# The datatype for the NumPy type of a column's values. Columns of any other type are sent as text.
+_DATATYPES = {"float64": "FP64", "bool": "BOOL"}
 _TEXT_BYTES = 16  # what an element counts for against the limit: each becomes an object, however short
 _FEW = 8  # texts, for which parsing each is quicker than finding the distinct ones
 
@@ -26,11 +26,10 @@ def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorM
     wanted = set(loaded.artifact.inputs)
     for field in loaded.artifact.schema.fields:
         if field.name in wanted:
-            datatype, dimensions = _TENSORS.get(field.kind, (TEXT, 1))
             yield pb.ModelMetadataResponse.TensorMetadata(
                 name=field.name or "input",
-                datatype=datatype,
-                shape=[-1, field.width][:dimensions],
+                datatype=_DATATYPES.get(field.kind.dtype.name, TEXT),
+                shape=[-1, field.width] if field.kind.has_width else [-1],
             )
 
 

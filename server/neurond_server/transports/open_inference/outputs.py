@@ -69,7 +69,7 @@ _FOR_CODECS = {"pd": ("label", "index", "probability", *_VALUES, *_BOUNDS), "np"
 
 
 def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
-    outputs = loaded.model.architecture.outputs
+    outputs = loaded.model.outputs
     sizes = {"rows": -1, "outputs": outputs, "classes": max(outputs, 2)}
     for name, output in _offered(loaded).items():
         shape = [sizes[dimension] for dimension in output.shape]
