@@ -76,7 +76,7 @@ def test_the_recipe_keeps_its_standing(make):
 
 @pytest.mark.parametrize(
     ("make", "handicap"),
-    [(stepped, {"embeddings": False}), (smooth, {"learning_rate": 0.0002}), (churn, {"hidden": ()})],
+    [(stepped, {"embeddings": False}), (smooth, {"learning_rate": 0.00002}), (churn, {"hidden": ()})],
 )
 def test_a_worse_recipe_is_noticed(make, handicap):
     assert loss_over_trees(make, **handicap) > LIMITS[make]

@@ -152,4 +152,6 @@ def test_prediction(shape, scale):
     network, x, _ = problem(shape, 150)
     x[:, :3] *= scale
     expected = oracle.forward(network.architecture, in_float64(network), x)[2][-1]
-    assert_close({"outputs": network.predict(x, np.arange(len(x)))}, {"outputs": expected})
+    outputs = np.zeros_like(expected)
+    assert network.add_answers(outputs, 1.0, 1.0, read_only(x), np.arange(len(x)))
+    assert_close({"outputs": outputs}, {"outputs": expected})
