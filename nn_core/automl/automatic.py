@@ -93,14 +93,10 @@ class Problem:
         return outline_of(self.encoder, self.data, shapes, plan.settings, self.ignored)
 
     def train(
-        self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None, extra_bytes: int = 0
+        self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None
     ) -> tuple[Result, list[Network]]:
-        """Train the plan, and return the result and every trained network, blended or not.
-
-        `extra_bytes` is memory that the caller will need afterwards, to include in the estimate.
-        """
-        outline = self.outline(plan)
-        monitor.begin(replace(outline, memory=outline.memory + extra_bytes))
+        """Train the plan, and return the result and every trained network, blended or not."""
+        monitor.begin(self.outline(plan))
         trainers = [
             trainer_for(member, index, monitor, start.members[index] if start else None)
             for index, member in enumerate(plan.members)

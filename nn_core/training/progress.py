@@ -117,6 +117,10 @@ class Monitor:
         The inputs are encoded by now, and the dataset's own are not read again.
         """
 
+    def reserve(self, extra_bytes: int) -> bool:
+        """Whether the training may use this much memory beyond its outline's. It never waits."""
+        return True
+
     def offer_checkpoint(self, attempt: int, take: Callable[[], Snapshot], *, last: bool) -> None:
         """Called often, from the thread that trains this attempt or member."""
 

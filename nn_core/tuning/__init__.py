@@ -18,7 +18,7 @@ from nn_core.training.settings import Budget
 from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
 from nn_core.tuning.selection import select
-from nn_core.tuning.trials import ExecutorLostError, TrialExecutor, Trials, most_parameters, train_locally
+from nn_core.tuning.trials import ExecutorLostError, TrialExecutor, Trials, train_locally
 
 __all__ = ["Budget", "ExecutorLostError", "TrialExecutor", "train_locally", "tune", "tune_on"]
 
@@ -61,8 +61,8 @@ def tune_on(
         monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
 
     cores = available_cores()
-    budget, extra_bytes = _limit_to_memory(budget, plan, problem.outline(plan).memory, cores)
-    default, networks = problem.train(plan, monitor, report, extra_bytes=extra_bytes)
+    budget = _limit_to_memory(budget, problem.outline(plan).memory, cores)
+    default, networks = problem.train(plan, monitor, report)
     trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)), budget)
     search = Search(trials, networks, default.progress, monitor)
     stop = search.run([*[train_locally] * cores, *remote_executors])
@@ -83,12 +83,11 @@ def tune_on(
     return replace(result, remarks=(*result.remarks, *remarks))
 
 
-def _limit_to_memory(budget: Budget, plan: recipe.Plan, default_bytes: int, cores: int) -> tuple[Budget, int]:
-    """The budget, with trials no larger than memory allows, and the most bytes that they add."""
+def _limit_to_memory(budget: Budget, default_bytes: int, cores: int) -> Budget:
+    """The budget, with trials no larger than memory allows."""
     each_parameter = 8 * KEPT + 24 * cores  # two copies of each kept trial, and a trial training on each core
     room = max(budget.memory - default_bytes, 0)
-    budget = replace(budget, parameters=min(budget.parameters, room / each_parameter))
-    return budget, int(min(room, each_parameter * most_parameters(budget, plan)))
+    return replace(budget, parameters=min(budget.parameters, room / each_parameter))
 
 
 def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:

@@ -17,7 +17,9 @@ from nn_core.tuning.archive import KEPT, Archive, History
 from nn_core.tuning.study import OptunaTrial, Outcome, Study
 from nn_core.tuning.trials import ExecutorLostError, FinishedTrial, TrialExecutor, Trials
 
-_MOST_MISSES = 20  # points in a row that do not fit the time left, after which an executor stops
+_MOST_MISSES = 20  # points in a row that do not fit the time or memory left, after which an executor stops
+_KEPT_BYTES = 8  # for each parameter of a trial: its weights, and a copy in a blend or a checkpoint
+_TRAINING_BYTES = 32  # for each parameter of the one member that a trial trains at a time
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 1.0
 
@@ -35,6 +37,7 @@ class Search:
             blended, self._default_log_losses[folds] = trials.score(plan, networks[:members])
         self._first = Trial(1, trials.loss(blended), report.seconds, {})
         default = FinishedTrial(self._first, plan, networks, blended, self._default_log_losses[plan.folds])
+        self._running: dict[int, Plan] = {}  # the latest trial of each thread
         self.archive = Archive(trials, default, monitor)
 
         first = Outcome(space.default_point(plan), dict.fromkeys(self._default_log_losses, 0.0), self._first)
@@ -98,7 +101,7 @@ class Search:
             seconds = min(0.9 * (limit - self._seconds), max(limit / 3, 2 * self._trials.default_seconds))
             fitted = self._trials.fit(optuna_trial.params, seconds)
             with self._lock:
-                if not fitted or self._is_full:
+                if not fitted or self._is_full or not self._reserve(fitted[1]):
                     self._study.tell(optuna_trial, None)
                     misses += 1
                     continue
@@ -107,6 +110,16 @@ class Search:
                 self._try(optuna_trial, next(self._numbers), *fitted, executor)
             except ExecutorLostError:
                 return
+
+    def _reserve(self, plan: Plan) -> bool:
+        """Ask for the memory to run this trial beside the others that are running or kept."""
+        running = self._running | {threading.get_ident(): plan}
+        plans = [*running.values(), *(each.plan for each in self.archive.finished_trials)]
+        largest = [max(each.architecture.parameter_count for each in p.members) for p in running.values()]
+        size = _KEPT_BYTES * sum(each.parameter_count for each in plans) + _TRAINING_BYTES * sum(largest)
+        if granted := self._monitor.reserve(size):
+            self._running = running
+        return granted
 
     def _try(
         self,

@@ -25,6 +25,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     """
 
     kind: ClassVar[Kind]
+    has_unit: ClassVar[bool] = False  # whether it is one quantity, whose scale a change of unit would alter
     takes_cells: ClassVar[bool] = False  # whether `Encoder.encode_row` can take its value as a Python scalar
 
     name: str

@@ -19,6 +19,7 @@ class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
     """A quantity, which fills one number slot."""
 
     kind: ClassVar[Kind] = Kind.NUMBER
+    has_unit: ClassVar[bool] = True
     takes_cells: ClassVar[bool] = True
 
     @classmethod

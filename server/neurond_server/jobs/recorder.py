@@ -52,6 +52,7 @@ class Recorder(Monitor):
     ) -> None:
         super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
         self.on_begin: Callable[[Outline], None] = lambda _: None
+        self.on_reserve: Callable[[int], bool] = lambda _: True
         self._store, self.lease, self._on_events = store, lease, on_events
         self.watchdog = Watchdog()
         self._events: deque[JobEvent] = deque()
@@ -109,6 +110,9 @@ class Recorder(Monitor):
         # No step is longer than an epoch of every member, or than scoring their outputs.
         row = sum(each.parameter_count + _ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
         self.watchdog.limit_steps(outline.rows * row / _SLOWEST)
+
+    def reserve(self, extra_bytes: int) -> bool:
+        return self.on_reserve(extra_bytes)
 
     @_awaits_store
     def checkpoint(self, attempt: int) -> Snapshot | None:

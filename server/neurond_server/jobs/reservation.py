@@ -75,6 +75,17 @@ class Reservation:
                 raise CrowdedOutError
             self._wait(self._entry.held)
 
+    def try_grow_to(self, size: int) -> bool:
+        """Hold at least `size` bytes if they are free now, and return whether it does."""
+        held, wanted = self._entry.held, math.ceil(size / MIB)
+        if wanted <= held:
+            return True
+        if wanted > LIMITS.job_memory_mib or self._ask(held, wanted):
+            self._ask(held, held)  # withdraws the request, which later jobs would leave room for
+            return False
+        self.peak_mib = max(self.peak_mib, wanted)
+        return True
+
     def give_back(self) -> None:
         """Return to the system the memory that the job has freed."""
         if self.peak_mib > _SMALL_JOB_MIB:

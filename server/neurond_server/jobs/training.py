@@ -86,6 +86,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         data.dataset.inputs.clear()  # they take twice the room of their encoding
         reservation.give_back()
         reservation.resize(needed)
+        recorder.on_reserve = lambda extra: reservation.try_grow_to(needed + extra)
         columns = column_uses(data.schema_with(outline.ignored), outline.inputs, data.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 

@@ -12,7 +12,7 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from nn_core import Model
-from nn_core.data.columns import UNNAMED, Kind
+from nn_core.data.columns import UNNAMED
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed
 from nn_core.networks.architecture import Architecture
@@ -75,7 +75,7 @@ def _magnitudes(model: Model) -> dict[str, tuple[float, float]]:
         zip(model.head.outputs, zip(model.head.centres, model.head.spreads, strict=True), strict=False)
     )
     if scaling := model.encoder.scaling:
-        numbers = {feature.name for feature in model.encoder.features if feature.kind is Kind.NUMBER}
+        numbers = {feature.name for feature in model.encoder.features if feature.has_unit}
         columns = zip(model.encoder.owners(), scaling.centres, scaling.factors, strict=False)
         found |= {
             name: (centre, 1 / factor) for name, centre, factor in columns if factor and name in numbers

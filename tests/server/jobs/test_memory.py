@@ -91,6 +91,16 @@ def test_an_estimate_is_near_the_peak_and_the_memory_is_given_back(shape, warm, 
     assert growth.end < growth.peak / 3
 
 
+def test_a_search_reserves_for_the_trials_that_it_runs(warm, tmp_path):
+    (daemon, client), path = warm, saved(table(1000, 20), tmp_path / "rows.csv")
+    for name in ("imports", "search"):  # the first search loads Optuna
+        ended = len(daemon.events("job ended"))
+        with measuring(workers(daemon.home)[0].pid) as growth:
+            client.tune(name, path, target="y", trials=6, epochs=2)
+            (event,) = wait_for(lambda ended=ended: daemon.events("job ended")[ended:])
+    assert growth.peak / 1.5 < event["estimated_mib"] < growth.peak * 1.5
+
+
 def test_evaluating_many_classes_holds_one_block(warm, tmp_path):
     daemon, client = warm
     path = saved(table(6000, y=cycle(6000, 3000)), tmp_path / "rows.parquet")

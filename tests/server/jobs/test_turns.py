@@ -148,6 +148,15 @@ def test_growing_jobs_never_pass_the_limit_together_and_all_finish(tmp_path, mon
     assert crowded_out and max(totals) <= 100
 
 
+def test_a_refused_attempt_to_grow_holds_nothing_back_from_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(LIMITS, "job_memory_mib", 100)
+    with Reservation(tmp_path, nullcontext) as search, Reservation(tmp_path, nullcontext) as other:
+        assert not search.try_grow_to(101 * MIB)
+        assert search.try_grow_to(30 * MIB) and other.try_grow_to(50 * MIB)
+        assert not search.try_grow_to(60 * MIB)
+        assert other.try_grow_to(70 * MIB) and search.peak_mib == 30
+
+
 def test_a_later_job_cannot_take_what_an_earlier_one_waits_for(tmp_path, monkeypatch):
     monkeypatch.setattr(LIMITS, "job_memory_mib", 100)
     waits = threading.Event()
