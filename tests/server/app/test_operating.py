@@ -101,7 +101,7 @@ def test_metrics_count_calls_and_their_latency(tight, caller):
 def test_sigterm_stops_the_server_whichever_thread_it_lands_on(tmp_path):
     with Daemon(tmp_path / "store") as server:
         threads = [each.id for each in psutil.Process(server.process.pid).threads()]
-        os.kill(sorted(threads)[-3], signal.SIGTERM)  # a chore: libraries' earlier threads block signals
+        os.kill(sorted(threads)[-3], signal.SIGTERM)  # ours: libraries' earlier threads block signals
         assert server.process.wait(60) == 0
 
 
