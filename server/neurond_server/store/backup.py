@@ -2,16 +2,17 @@
 
 import hashlib
 import json
+import lzma
 import re
 import tarfile
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from neurond_server.common.errors import DamagedError
+from neurond_server.common.errors import DamagedError, Reason, ServiceError
 from neurond_server.common.limits import MIB
 from neurond_server.store.blobs import Digester
 from neurond_server.store.snapshot import Snapshot
@@ -28,6 +29,11 @@ _CATALOGUE_BYTES = 2047 * MIB  # the most that SQLite holds in memory
 
 def write_backup(snapshot: Snapshot) -> Iterator[bytes]:
     """The file, a part at a time."""
+    if not any(snapshot.counts().values()):  # a wrong home is an empty store, and would replace a good backup
+        raise ServiceError(
+            Reason.NOT_READY,
+            "this store is empty, so there is nothing to back up; check NEUROND_HOME or --server",
+        )
     for name, digest in snapshot.blobs().items():
         with snapshot.copying(name):
             yield from _member(f"{BLOBS}/{name}", digest.size if digest else 0, snapshot.read(name))
@@ -59,8 +65,10 @@ def _member(name: str, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
 @contextmanager
 def open_backup(path: Path) -> Iterator[Snapshot]:
     """Damage to any part of the file raises InputError."""
-    with _reading(), tarfile.open(path) as archive:
-        members = {member.name: member for member in archive if member.isfile()}
+    with ExitStack() as stack:
+        with _reading():
+            archive = stack.enter_context(tarfile.open(path))
+            members = {member.name: member for member in archive if member.isfile()}
 
         def chunks(name: str) -> Iterator[bytes]:
             with _reading():
@@ -102,8 +110,10 @@ def _verified(manifest: bytes, catalogue: bytes) -> bytes:
 def _reading() -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, EOFError, zlib.error):
-        raise _not_whole("it is no tar archive, or has been cut short") from None
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # gzip and bzip2 report bad data with no errno
+            raise
+        raise _not_whole("it is no tar archive, or has been cut short or altered") from None
 
 
 def _not_whole(problem: str) -> InputError:

@@ -69,8 +69,13 @@ class Blobs:
     """
 
     def __init__(self, database: Database, storage: Storage) -> None:
-        self._database, self.storage, self.folder = database, storage, storage.folder
+        self._database, self.storage = database, storage
         self.ownership = Ownership(database, storage)
+
+    @property
+    def folder(self) -> Path:
+        """A folder on the local disk, for temporary files."""
+        return self.storage.folder
 
     def put(self, chunks: Iterable[bytes], label: str) -> str:
         """Store a new blob, and return its name. `label` begins the name, to help whoever must find it."""

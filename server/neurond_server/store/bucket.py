@@ -23,9 +23,13 @@ class Bucket:
     grace_seconds = 3600.0  # time for a running clone of the database to claim what it needs
 
     def __init__(self, url: str, identity: str, cache: Path, cache_mib: int) -> None:
-        self.folder, self._cache = cache, Folder(cache)
+        self._cache = Folder(cache)
         self._room = cache_mib * MIB
         self._objects = S3(url, identity)
+
+    @property
+    def folder(self) -> Path:
+        return self._cache.folder
 
     def mark(self) -> None:
         try:

@@ -22,7 +22,8 @@ _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "forei
 
 
 class Sqlite(Database):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, new: bool) -> None:
+        """Only a `new` catalogue may be absent or empty."""
         self._path = path
         # In this mode SQLite never makes a new, empty file in place of one that has gone.
         url = sql.URL.create("sqlite", database=path.absolute().as_uri(), query={"mode": "rw", "uri": "true"})
@@ -31,11 +32,11 @@ class Sqlite(Database):
         self._lock = FileLock(path.with_suffix(".lock"), _WAIT_SECONDS, mode=0o600)
         # The lock is for turning on the write-ahead log, which waits for nobody.
         with using_reserve(path.parent), self._turn():
-            if not path.exists():
+            if new and not path.exists():
                 path.touch(0o600)  # SQLite gives its other files the same permissions
             for suffix in ("", "-wal", "-shm"):
                 make_private(path.with_name(path.name + suffix))
-            self._inode, self._filled = path.stat().st_ino, False
+            self._inode, self._filled = path.stat().st_ino if path.exists() else None, not new
             migrate(self)
 
     @staticmethod
@@ -101,7 +102,8 @@ class Sqlite(Database):
     def _damaged(self, finding: str) -> DamagedError:
         return DamagedError(
             f"{self._path} is damaged ({' '.join(finding.split())[:200]}). In a new NEUROND_HOME, "
-            f"`neurond restore` a backup, or `neurond load` the models in {self._path.with_name('blobs')}"
+            f"`neurond restore` a backup, or `neurond load` the models in {self._path.with_name('blobs')}. "
+            "If it is an older copy that was put back, move aside any -wal and -shm files and copy it again"
         )
 
 

@@ -19,8 +19,11 @@ _ABANDONED_SECONDS = 3600
 class Storage(Protocol):
     """Holds blobs, and small notes about who owns them. Reading an absent blob raises FileNotFoundError."""
 
-    folder: Path  # on the local disk, for temporary files
     grace_seconds: float  # for which a blob stays after the catalogue has dropped it
+
+    @property
+    def folder(self) -> Path:
+        """A folder on the local disk, for temporary files."""
 
     def check(self) -> None:
         """Raise unless the files can be reached."""
@@ -56,9 +59,14 @@ class Folder:
     grace_seconds = 0.0
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._notes = folder, folder.with_name("owners")
-        folder.mkdir(mode=0o700, exist_ok=True)
-        make_private(folder)
+        self._folder, self._notes = folder, folder.with_name("owners")
+        make_private(self.folder)
+
+    @property
+    def folder(self) -> Path:
+        """Made on each use, since it may be removed while a server runs."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        return self._folder
 
     def check(self) -> None:
         self.folder.stat()

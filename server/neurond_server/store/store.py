@@ -149,9 +149,9 @@ class Store:
 
 def _open_local(home: Path) -> tuple[Database, Storage]:
     folder = Folder(home / BLOBS)
-    if Sqlite.is_blank(home / CATALOGUE) and folder.sizes():
+    if (is_blank := Sqlite.is_blank(home / CATALOGUE)) and folder.sizes():
         raise lost_catalogue(folder, "is empty" if (home / CATALOGUE).exists() else "is missing")
-    return Sqlite(home / CATALOGUE), folder
+    return Sqlite(home / CATALOGUE, new=is_blank), folder
 
 
 def _open_shared(shared: Shared, home: Path) -> tuple[Database, Storage]:

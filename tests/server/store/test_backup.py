@@ -1,7 +1,9 @@
 """Backing a store up and restoring it, between local and shared ones."""
 
+import bz2
 import gzip
 import io
+import lzma
 import random
 import tarfile
 from contextlib import closing
@@ -85,3 +87,19 @@ def test_an_unpacked_backup_is_a_store(backup, tmp_path):
         archive.extractall(tmp_path, filter="data")
     with Client(home=tmp_path) as client:
         holds_everything(client, RELEASES[0])
+
+
+@pytest.mark.parametrize("compression", [gzip, bz2, lzma])
+def test_damage_to_a_compressed_backup_is_no_internal_error(backup, tmp_path, compression):
+    middle = len(backup) // 2
+    first, second = compression.compress(backup[:middle]), compression.compress(backup[middle:])
+    altered = first[:-8] + bytes(byte ^ 0xFF for byte in first[-8:]) + second  # its checksum, or its end
+    with Client(home=tmp_path) as client, pytest.raises(InvalidInputError, match="not a whole"):
+        client.restore(io.BytesIO(altered))
+
+
+def test_a_wrong_home_does_not_replace_a_good_backup(backup, tmp_path):
+    (tmp_path / "tar").write_bytes(backup)
+    with Client(home=tmp_path / "typo") as client, pytest.raises(PreconditionError, match="NEUROND_HOME"):
+        client.backup(tmp_path / "tar")
+    assert (tmp_path / "tar").read_bytes() == backup

@@ -14,7 +14,9 @@ import pytest
 from faults.damage import HARMS, cut, flip
 from neurond import Client, DamagedError, NeurondError
 from neurond.protocol.files import sync
+from neurond_server.common import errors
 from neurond_server.store import Store
+from neurond_server.store.sqlite import Sqlite
 from support.operations import PENGUINS, X, Y, catalogue_of, constant, execute, neurond
 from support.releases import RELEASES, answers_as_it_did, expected, local_copy
 from support.servers import Daemon
@@ -147,6 +149,32 @@ def test_no_write_is_acknowledged_to_a_catalogue_that_has_been_moved(tmp_path):
         assert client.predict("net", X[:1]).tolist() == [[7]]
         aside.rename(tmp_path / "catalogue.sqlite")
         constant(client, "kept")
+
+
+@pytest.mark.parametrize("accident", [os.unlink, lambda path: os.truncate(path, 0)], ids=["moved", "emptied"])
+def test_a_catalogue_that_goes_while_it_is_being_opened_keeps_its_log(tmp_path, monkeypatch, accident):
+    crashed = tmp_path / "crashed"
+    with Client(home=tmp_path / "running") as client:
+        constant(client, "net", 7)
+        shutil.copytree(tmp_path / "running", crashed)
+    catalogue = crashed / "catalogue.sqlite"
+    content, is_blank = catalogue.read_bytes(), Sqlite.is_blank
+    with monkeypatch.context() as patch, pytest.raises(errors.DamagedError, match="put it back"):
+        patch.setattr(Sqlite, "is_blank", lambda path: (is_blank(path), accident(path))[0])
+        Store(crashed)
+    catalogue.write_bytes(content)
+    with Client(home=crashed) as client:
+        assert client.predict("net", X[:1]).tolist() == [[7]]
+
+
+def test_a_store_in_use_outlives_its_folder_of_blobs(tmp_path):
+    with Client(home=tmp_path) as client:
+        constant(client, "net")
+        shutil.rmtree(tmp_path / "blobs")
+        assert [damage.subject for damage in client.check().damaged] == ["net@1"]
+        shutil.rmtree(tmp_path / "blobs")
+        constant(client, "other", 7)
+        assert client.predict("other", X[:1]).tolist() == [[7]]
 
 
 def test_reclaiming_deletes_what_was_kept_for_another_catalogue(tmp_path):
