@@ -10,6 +10,7 @@ from contextlib import closing
 import numpy as np
 import psutil
 import pytest
+from filelock import FileLock
 
 from neurond import Client, JobError
 from neurond.results import Progress
@@ -54,7 +55,8 @@ def hold_each(daemon, jobs, once):
     held = {}
 
     def all_held():
-        with catalogue_of(daemon.home) as catalogue:  # so that none is suspended with the store locked
+        # Both of the store's locks, so that no worker is suspended while it holds one.
+        with FileLock(daemon.home / "catalogue.lock", 60, mode=0o600), catalogue_of(daemon.home) as catalogue:
             for kind, job in jobs.items():
                 if kind not in held and once(catalogue, kind, job):
                     held[kind] = worker_of(daemon, job)
