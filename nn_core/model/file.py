@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,11 +65,13 @@ class _Envelope(msgspec.Struct, omit_defaults=True):
 
 def save(model: Model, path: str | Path) -> None:
     """Write a model file, as JSON if its name ends in .json. A failure leaves an earlier file whole."""
-    path = Path(path)
+    readable, path = Path(path).suffix.lower() == ".json", Path(path).resolve()
     partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}")
     try:
         with partial.open("xb") as file:
-            file.write(dump(model, readable=path.suffix.lower() == ".json"))
+            if path.exists():
+                shutil.copymode(path, partial)
+            file.write(dump(model, readable=readable))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -55,10 +55,17 @@ def output_file(path: str | os.PathLike[str], mode: int = 0o666) -> Iterator[IO[
     try:
         if path.is_dir():
             raise invalid("path", f"cannot write {path}, which is not a file; name one")
+        if _belongs_to_a_store(path.resolve()):
+            raise invalid("path", f"cannot write {path}, which is part of a store; name another file")
         with path.open("ab") if is_stream(path) else replacing(path, mode) as file:
             yield file
     except OSError as error:
         raise invalid("path", f"cannot write {path}: {error.strerror}") from None
+
+
+def _belongs_to_a_store(path: Path) -> bool:
+    is_blob = path.parent.name == "blobs" and path.parent.with_name("catalogue.sqlite").exists()
+    return is_blob or path.name.startswith("catalogue.sqlite")
 
 
 def is_stream(path: Path) -> bool:

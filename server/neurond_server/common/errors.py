@@ -91,7 +91,7 @@ def as_failure(error: Exception) -> Failure:
     elif is_disk_full(error):
         reason, message = (
             Reason.DISK_FULL,
-            "the server's disk is full, and nothing was changed; free some space",
+            "the store's disk is full, and nothing was changed; free some space",
         )
     else:
         log.error("internal error", exc_info=error)

@@ -51,4 +51,5 @@ def tolerating(event: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        log.warning(event, extra={"fields": {"error": as_failure(error).message}})
+        cause = as_failure(error).message  # in the text too, which is all that local mode prints
+        log.warning("%s: %s", event, cause, extra={"fields": {"event": event, "error": cause}})

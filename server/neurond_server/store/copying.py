@@ -10,7 +10,7 @@ from pathlib import Path
 from neurond.v1.resources_pb2 import StoreContents
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.blobs import Digest
-from neurond_server.store.snapshot import CONTENT, Snapshot, batches, copy_rows, snapshot_of
+from neurond_server.store.snapshot import CONTENT, DeletionHold, Snapshot, batches, copy_rows, snapshot_of
 from neurond_server.store.store import CATALOGUE, Shared, Store
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
@@ -41,9 +41,11 @@ def copy_into(store: Store, snapshot: Snapshot) -> int:
     with store.database.read() as target:
         _holds(target, wanted)
     written = 0
-    for name, digest in snapshot.blobs().items():
-        with snapshot.copying(name):
-            written += _copy_blob(store, snapshot, name, digest)
+    with closing(DeletionHold(store)) as hold:  # this store may once have dropped blobs of the same names
+        for name, digest in snapshot.blobs().items():
+            hold.renew()
+            with snapshot.copying(name):
+                written += _copy_blob(store, snapshot, name, digest)
     with snapshot.catalogue.read() as source, store.database.write() as target:
         if not _holds(target, wanted := _digest_of_rows(source)):
             copy_rows(source, target, CONTENT)

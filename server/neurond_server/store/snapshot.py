@@ -61,7 +61,7 @@ class Snapshot:
 @contextmanager
 def snapshot_of(store: Store) -> Iterator[Snapshot]:
     """The store stays in use. No blob is deleted until the block ends."""
-    with closing(_Hold(store)) as hold, closing(InMemory()) as catalogue:
+    with closing(DeletionHold(store)) as hold, closing(InMemory()) as catalogue:
         store.blobs.record_all()
         hold.renew()
         with store.database.read() as source, catalogue.write() as target:
@@ -80,7 +80,7 @@ def snapshot_of(store: Store) -> Iterator[Snapshot]:
         yield Snapshot(catalogue, read)
 
 
-class _Hold:
+class DeletionHold:
     """A row that keeps blobs from being deleted, for as long as it is renewed."""
 
     def __init__(self, store: Store) -> None:

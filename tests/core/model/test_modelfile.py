@@ -163,3 +163,11 @@ def test_members_that_are_described_wrongly_are_refused(models, tmp_path, key, v
     path.write_text(json.dumps(fields))
     with pytest.raises(ModelFileError):
         load(path)
+
+
+def test_saving_keeps_a_files_permissions_and_follows_a_link(path):
+    save(create("2,1"), path)
+    path.chmod(0o600)
+    (link := path.with_stem("link")).symlink_to(path)
+    save(second := create("2,1", seed=1), link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600 and same_weights(load(path), second)

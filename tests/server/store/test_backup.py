@@ -103,3 +103,12 @@ def test_a_wrong_home_does_not_replace_a_good_backup(backup, tmp_path):
     with Client(home=tmp_path / "typo") as client, pytest.raises(PreconditionError, match="NEUROND_HOME"):
         client.backup(tmp_path / "tar")
     assert (tmp_path / "tar").read_bytes() == backup
+
+
+def test_a_backup_never_overwrites_the_store_itself(tmp_path):
+    with Client(home=tmp_path) as client:
+        constant(client, "net")
+        for path in (tmp_path / "catalogue.sqlite", *tmp_path.glob("blobs/*")):
+            with pytest.raises(InvalidInputError, match="part of a store"):
+                client.backup(path)
+        assert not client.check().damaged
