@@ -122,7 +122,6 @@ class Problem:
             head = msgspec.structs.replace(head, residuals=Residuals.fit(outputs, self.scored.truth[rows]))
         members, shares, temperatures = zip(*blended.weighted_members, strict=True)
         folds = max(len(family.members) for family in blended.families)
-        scores, baseline = score_with_baseline(self.data, self.scored, rows, blended.answer)
         return Result(
             model=Model(
                 self.encoder,
@@ -133,8 +132,7 @@ class Problem:
                 temperatures=temperatures if head.classes else (),
             ),
             continued=self.warm,
-            scores=scores,
-            baseline=baseline,
+            **score_with_baseline(self.data, self.scored, rows, blended.answer),
             held_out=held_out,
             ignored=self.ignored,
             remarks=(

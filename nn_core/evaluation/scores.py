@@ -100,13 +100,16 @@ def loss_of(head: OutputHead, blocks: Iterable[Answered]) -> float:
     """The log loss or the RMSE, without the cost of the other scores."""
     total, weight, power = 0.0, 0.0, 1.0
     for block in blocks:
-        if block.truth.ndim == 2:
-            losses, power = ((block.outputs - block.truth) ** 2).mean(axis=1), 0.5
-        else:
-            losses = _log_losses(decide(block.outputs, head).probabilities, block.truth)
-        weights = _weights(block)
-        total, weight = total + (weights * losses).sum(), weight + weights.sum()
+        weights, power = _weights(block), 0.5 if block.truth.ndim == 2 else 1.0
+        total, weight = total + (weights * row_losses(head, block)).sum(), weight + weights.sum()
     return float((total / weight) ** power)
+
+
+def row_losses(head: OutputHead, block: Answered) -> Doubles:
+    """Each row's log loss, or its squared error in the targets' units as a mean over them. Unweighted."""
+    if block.truth.ndim == 2:
+        return np.asarray(((block.outputs - block.truth) ** 2).mean(axis=1))
+    return _log_losses(decide(block.outputs, head).probabilities, block.truth)
 
 
 def constant_guess(head: OutputHead, truth: NDArray[Any], weights: Floats | None) -> Doubles:

@@ -146,15 +146,13 @@ def train_plain(
             f"Kept attempt {best.attempt + 1} of {trainer.attempt + 1}, which had the lowest loss."
         )
     progress = replace(best.progress(), seconds=reporter.seconds, attempt=trainer.attempt + 1)
-    scores, baseline = score_with_baseline(data, scored, rows, answer)
     return Result(
         model=trained,
         stop=trainer.stop,
         goal_reached=trainer.reached_goal if settings.has_goal else None,
         continued=not model.untouched,
         progress=progress,
-        scores=scores,
-        baseline=baseline,
+        **score_with_baseline(data, scored, rows, answer),
         held_out=validates,
         settings=asdict(settings),
         remarks=tuple(remarks),

@@ -1,6 +1,6 @@
 """What a finished training hands back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from nn_core.data.vocabulary import NULL_WORDS
 from nn_core.errors import listed
-from nn_core.evaluation.scores import Scores, answered, constant_guess, score
+from nn_core.evaluation.scores import Answered, Scores, answered, constant_guess, row_losses, score
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles
@@ -25,6 +25,8 @@ class Result:
     progress: Progress  # at the end, with the kept weights' validation loss
     scores: Scores
     baseline: Scores  # of a constant guess, on the same rows
+    scored_rows: Indices  # those rows, as indices into the validation table if any, else the training table
+    row_losses: Doubles  # each one's log loss, or its squared error as a mean over the targets; unweighted
     held_out: bool  # whether those rows were kept from the networks that scored them
     settings: Mapping[str, Any]  # every choice, whether given or made
     ignored: Mapping[str, str] = field(default_factory=dict)  # columns left out, and why
@@ -33,15 +35,27 @@ class Result:
 
 def score_with_baseline(
     data: Prepared, scored: Prepared, rows: Indices, answer: Callable[[slice], Doubles]
-) -> tuple[Scores, Scores]:
-    """Score the answers to slices of these `rows` of `scored`, and the constant guess learned from `data`."""
+) -> dict[str, Any]:
+    """Score the answers to slices of these `rows` of `scored`, and the constant guess learned from `data`.
+
+    Returns the fields of a Result that hold scores.
+    """
     guess = constant_guess(data.head, data.truth[data.rows], data.weights_of(data.rows))
     truth, weights = scored.truth[rows], scored.weights_of(rows)
     guesses = np.broadcast_to(guess, (len(rows), len(guess)))
-    return (
-        score(data.head, answered(data.head, answer, truth, weights)),
-        score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
-    )
+    losses = []
+
+    def blocks() -> Iterator[Answered]:
+        for block in answered(data.head, answer, truth, weights):
+            losses.append(row_losses(data.head, block))
+            yield block
+
+    return {
+        "scores": score(data.head, blocks()),
+        "baseline": score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
+        "scored_rows": rows,
+        "row_losses": np.concatenate(losses),
+    }
 
 
 def remarks_on(data: Prepared) -> list[str]:
