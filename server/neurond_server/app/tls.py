@@ -11,8 +11,8 @@ import grpc
 from filelock import FileLock
 
 from neurond.protocol import certificates
+from neurond.protocol.files import replacing
 from neurond.protocol.server_options import ServerOptions
-from neurond_server.common.files import write_private
 from nn_core.errors import InputError, quoted
 
 _HOST_NAME = re.compile(r"[\w*.-]+", re.ASCII)
@@ -84,8 +84,8 @@ def self_signed(home: Path, hosts: Sequence[str]) -> tuple[Path, Path]:
             key, hashes.SHA256()
         )
         certificate_path.unlink(missing_ok=True)  # never leave the old one beside the new key
-        write_private(
-            key_path, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        )
-        write_private(certificate_path, certificate.public_bytes(pem))
+        key_text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        for path, text in ((key_path, key_text), (certificate_path, certificate.public_bytes(pem))):
+            with replacing(path, 0o600) as file:
+                file.write(text)
     return certificate_path, key_path

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 from google.protobuf.message import Message
 
+from neurond.protocol.files import replacing
 from neurond.v1.data_pb2 import Table
 from neurond_server.common.errors import Reason, ServiceError
-from neurond_server.common.files import write_private
 from nn_core.errors import InputError
 
 # These need no token: they say no more than a health check does, and probes carry none.
@@ -89,7 +89,8 @@ def kept_token(home: Path, role: str) -> str:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(home / "secrets.lock"):
             if not (path.exists() and path.read_bytes().strip()):
-                write_private(path, secrets.token_hex(24).encode())
+                with replacing(path, 0o600) as file:
+                    file.write(secrets.token_hex(24).encode())
         return path.read_text().strip()
     except OSError as error:
         raise InputError(f"cannot keep a token in {path}: {error.strerror}", "home") from None
