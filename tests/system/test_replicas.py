@@ -38,6 +38,8 @@ from support.replicas import (
 )
 from support.servers import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def pair(new_shared, tmp_path_factory):

@@ -21,6 +21,8 @@ from support.replicas import (
 from support.samples import customers
 from support.servers import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def store(new_shared, tmp_path):
