@@ -91,7 +91,7 @@ class Blend(NamedTuple):
 def blend(plans: Sequence[MemberPlan], networks: Sequence[Network], data: Prepared) -> Blend:
     """Group the trained networks into families, calibrate each family, and choose their weights."""
     members = [
-        MEMBER_TYPES[plan.kind].of(network.architecture, network.by_neuron())
+        MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
         for plan, network in zip(plans, networks, strict=True)
     ]
     groups = [

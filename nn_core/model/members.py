@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol, Self
 from numpy.typing import ArrayLike
 
 from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.run import Examples
 from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.network import Network
@@ -22,7 +23,11 @@ class Member(Protocol):
 
     @classmethod
     def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
-        """Build a member from trained or stored arrays. Raises InputError if they do not fit."""
+        """Build a member from stored arrays. Raises InputError if they do not fit."""
+
+    @classmethod
+    def from_training(cls, network: Network, examples: Examples, rows: Indices) -> Self:
+        """Build a member from the network that was trained for it on `rows`, or from those rows."""
 
     def by_neuron(self) -> dict[str, Floats]:
         """The arrays to store, as `of` takes them."""

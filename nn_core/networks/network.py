@@ -11,6 +11,7 @@ from nn_core.errors import InputError
 from nn_core.kernels import passes
 from nn_core.kernels.activations import CODES
 from nn_core.kernels.layout import BLOCK, EMBEDDING, INPUTS, LAYER, LINE, Floats, Indices, Layout
+from nn_core.kernels.run import Examples
 from nn_core.kernels.simd import KNOT_SLOTS
 from nn_core.networks.architecture import Architecture
 from nn_core.resources import run_in_parallel
@@ -68,6 +69,11 @@ class Network:
         for name, array in checked.items():
             network.arrays[name][...] = array.T
         return network
+
+    @classmethod
+    def from_training(cls, network: "Network", examples: Examples, rows: Indices) -> Self:
+        """A copy of the trained network, which has nothing more to learn from its rows."""
+        return cls.of(network.architecture, network.by_neuron())
 
     def by_neuron(self) -> dict[str, Floats]:
         """The arrays as `of` takes them."""
