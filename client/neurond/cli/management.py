@@ -163,7 +163,7 @@ def promote(
 
 @app.command()
 def rollback(name: Name, alias: Alias = "live", as_json: Json = False, server: Server = None) -> None:
-    """Undo the last move of live, or of another alias."""
+    """Go back to the previous live version, or undo another alias's last move."""
     with connect(server, writing=True) as client:
         _moved(client.rollback(name, alias), alias, as_json)
 
@@ -209,7 +209,7 @@ def prune(
 ) -> None:
     """Delete old versions that never had an alias."""
     with connect(server, writing=True) as client:
-        confirm(f"Delete the versions of {name} that never had an alias, but for the newest {keep}?", yes)
+        confirm(f"Delete the versions of {name} that never had an alias, except the newest {keep}?", yes)
         deleted = client.prune(name, keep=keep)
     show_json({"deleted": deleted}) if as_json else show(f"Deleted {counted(len(deleted), 'version')}.")
 

@@ -98,7 +98,7 @@ def token(
     server: Server = None,
     as_json: Json = False,
 ) -> None:
-    """Print the token that this store's running server takes, or else the one that its next will."""
+    """Print the token of this store's server. If none runs, print the one that it will use."""
     role, folder = "predict" if predict else "admin", store_folder(home)
     found = _running_token(folder, role, server) or os.environ.get(f"NEUROND_{role.upper()}_TOKEN")
     if not found:
