@@ -9,7 +9,7 @@ from neurond.results import Label
 class Settings(TypedDict, total=False):
     target: str | int | Sequence[str | int]
     task: Literal["classification", "regression"]
-    columns: Mapping[str, Literal["number", "boolean", "category", "date", "time", "vector", "ignored"]]
+    columns: Mapping[str, str]  # each column's kind, such as "category". The server knows the choices
     weight_column: str
     class_weights: Mapping[Label, float]
     balance_classes: bool

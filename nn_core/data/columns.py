@@ -49,6 +49,11 @@ class Kind(StrEnum):
     def is_temporal(self) -> bool:
         return self.dtype.kind in "Mm"
 
+    def accepts(self, other: str) -> bool:
+        """Whether a column of this kind takes every value that callers send for one of the `other` kind."""
+        narrower = {Kind.CATEGORY: (Kind.NUMBER, Kind.BOOLEAN), Kind.NUMBER: (Kind.BOOLEAN,)}
+        return other in (self, *narrower.get(self, ()))
+
 
 @dataclass(frozen=True)
 class Categories:

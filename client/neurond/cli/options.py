@@ -49,7 +49,7 @@ _OPTIONS = {
                 "The column to predict. Repeat it to predict several numbers.", "COLUMN"),
         _Option("ignore", list[str], _TRAIN_TUNE, "Leave a column out. May be repeated.", "COLUMN"),
         _Option("column", list[str], _TRAIN_TUNE,
-                "Read a column as a number, boolean, category, date, time or vector.", "NAME=KIND"),
+                "Set a column's kind, such as number, category or date.", "NAME=KIND"),
         _Option("task", str, _TRAIN_TUNE,
                 "classification or regression. Default: inferred from the target.", "NAME"),
         _Option("time_limit", str, _TRAIN_TUNE, "Finish within this time, such as 90s, 10m or 1h.", "TIME"),

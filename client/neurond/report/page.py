@@ -124,6 +124,6 @@ _TEMPLATES.globals |= {
     "STOPS": STOPS,
     "MOST_CONFUSED": _MOST_CONFUSED,
     "tally": Counter,
-    "input_names": plane.input_names,
+    "worth_a_file": plane.worth_a_file,
 }
 _TEMPLATES.globals |= {"canvas": canvas, "charts": charts, "regions": regions, "FEW_POINTS": plane.FEW_POINTS}

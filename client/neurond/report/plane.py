@@ -31,11 +31,16 @@ class Plane:
     neurons: Doubles  # (neurons, 3): two weights and a bias, for a plain network's first layer
 
 
-def input_names(version: Version) -> list[str] | None:
-    """The names of its inputs, if they are just two numbers."""
+def worth_a_file(version: Version) -> bool:
+    """Whether to tell a reader who gave no file that one would let the plane be drawn."""
+    known_numeric = all(each.kind in ("number", "boolean", "vector") for each in _inputs(version))
+    return known_numeric and bool(_input_names(version))
+
+
+def _input_names(version: Version) -> list[str] | None:
+    """The names of its inputs, if they hold just two values."""
     inputs = _inputs(version)
-    numeric = all(each.kind in ("number", "boolean", "vector") for each in inputs)
-    if not numeric or sum(each.width for each in inputs) != 2:
+    if sum(each.width for each in inputs) != 2:
         return None
     if len(inputs) == 2:
         return [each.name for each in inputs]
@@ -46,8 +51,9 @@ def sample_plane(
     client: Source, version: Version, evaluation: Evaluation | None, history: list[Progress]
 ) -> Plane | None:
     given = evaluation.diagnostics.points if evaluation and evaluation.diagnostics else None
-    names, points = input_names(version), np.array(given or []).reshape(-1, 3)
-    if not names or (version.automatic and not given):  # nothing says where its inputs lie
+    names, points = _input_names(version), np.array(given or []).reshape(-1, 3)
+    # A plain network's inputs are all numbers. The server gives points only for inputs that are.
+    if not names or (version.automatic and not given):
         return None
     name = f"{version.network}@{version.number}"
     layers = [] if version.automatic else client.get_weights(name)

@@ -218,7 +218,7 @@ class ColumnUse(google.protobuf.message.Message):
     name: builtins.str
     """The column's name. Empty for a bare matrix."""
     kind: builtins.str
-    """"number", "boolean", "category", "date", "time", "vector" or "ignored"."""
+    """Its kind, such as "number", "boolean", "category", "date", "time", "vector" or "ignored"."""
     role: builtins.str
     """"input", "target", "weight", "group", "time" or "unused". Predicting needs the inputs alone."""
     reason: builtins.str

@@ -187,8 +187,8 @@ class Settings(google.protobuf.message.Message):
 
     @property
     def columns(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """How to read columns, by name: "number", "boolean", "category", "date", "time", "vector" or
-        "ignored". The rest are inferred.
+        """How to read columns, by name. Each value is a kind, such as "number", "boolean", "category",
+        "date", "time", "vector" or "ignored". The rest are inferred.
         """
 
     @property

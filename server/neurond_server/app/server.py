@@ -41,7 +41,8 @@ class Server:
         self._tasks: list[threading.Thread] = []
 
         self.policy = CallPolicy(tokens, observe)
-        self.grpc = GrpcTransport(NetworkService(store, self.cache, self.supervisor, self._feed), self.policy)
+        service = NetworkService(store, self.cache, self.supervisor, self._feed)
+        self.grpc = GrpcTransport(service, self.policy)
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
 

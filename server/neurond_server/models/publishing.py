@@ -12,13 +12,11 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from nn_core import Model
-from nn_core.data.columns import UNNAMED
+from nn_core.data.columns import UNNAMED, Kind
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed
 from nn_core.networks.architecture import Architecture
 
-# Pairs of a column's new and old kind, where the new accepts every value that callers sent for the old.
-_ACCEPTS = {("category", "number"), ("category", "boolean"), ("number", "boolean")}
 _RESCALED = 10  # a column is on another scale if its typical value and its spread both change by this factor
 
 
@@ -127,7 +125,7 @@ def _input_objection(live: Version, new: Version) -> str:
         return f"it needs {wanted}, which the live version does not"
     for name, column in needs.items():
         old = had[name]
-        if column.width != old.width or (column.kind != old.kind and (column.kind, old.kind) not in _ACCEPTS):
+        if column.width != old.width or not Kind(column.kind).accepts(old.kind):
             where = listed([column.name]) if name else "each row"
             return f"it needs other values in {where} than the live version does"
     return ""

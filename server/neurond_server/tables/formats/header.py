@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import limits
 from neurond_server.tables.parsing import cells as rules
+from neurond_server.tables.parsing.convert import PARSERS
 from neurond_server.tables.parsing.infer import fits
 from neurond_server.tables.schema import Field
 from nn_core.data.columns import Kind
@@ -17,7 +18,8 @@ from nn_core.errors import InputError, quoted
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200
 _MOST_TITLE_ROWS = 30
-_VALUE_FIELDS = [Field("", kind) for kind in (Kind.NUMBER, Kind.DATE, Kind.TIME, Kind.VECTOR)]
+# The kinds that inference tries before a category. A cell that fits one is unlikely to be a name.
+_VALUE_FIELDS = [Field("", kind) for kind in takewhile(lambda kind: kind is not Kind.CATEGORY, PARSERS)]
 
 Row = Sequence[str]
 
