@@ -38,7 +38,7 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
                     f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
                 )
             x = model.encoder.encode(inputs, seen).x
-            truth, given = _truth(model, in_trained_order(model.head, targets))
+            truth, given = truth_of(model, in_trained_order(model.head, targets))
             for rows in row_blocks(len(x), model.outputs):
                 if (own := given[rows]).any():
                     yield Answered(model.answer(x[rows], seen + rows.start)[own], truth[rows][own])
@@ -60,7 +60,8 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
     return replace(scores, diagnostics=replace(scores.diagnostics, points=drawn))
 
 
-def _truth(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def truth_of(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Each row's class index or target values, and whether it has any."""
     if model.head.task is Task.CLASSIFICATION:
         indices = class_indices(model.head, targets)
         return indices, indices != MISSING

@@ -94,6 +94,7 @@ class AsyncClient(Bridge[Client]):
     classify = short(Client.classify)
     classify_stream = stream(Client.classify_stream)
     evaluate = long(Client.evaluate)
+    compare = long(Client.compare)
     report = long(Client.report)
 
     create_network = short(Client.create_network)
@@ -109,6 +110,7 @@ class AsyncClient(Bridge[Client]):
     prune = short(Client.prune)
     promote = short(Client.promote)
     rollback = short(Client.rollback)
+    history = short(Client.history)
     delete_alias = short(Client.delete_alias)
     save = long(Client.save)
     load = long(Client.load)

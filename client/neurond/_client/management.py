@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurond._client.base import ClientBase, PathLike
 from neurond._client.messages import convert
-from neurond._inputs.requests import build
+from neurond._inputs.requests import build, file_name
 from neurond._inputs.tables import FileBytes
 from neurond.errors import invalid
 from neurond.protocol.files import is_stream, output_file
 from neurond.results import (
+    AliasMove,
     Dataset,
+    History,
     Job,
     Listing,
     Network,
@@ -87,16 +89,25 @@ class ManagementMethods(ClientBase):
         self._request("DeleteVersion", network=name, version=version)
 
     def prune(self, name: str, *, keep: int | None = None) -> list[int]:
-        """Delete old versions. It keeps the newest `keep`, 5 by default, and any that ever had an alias."""
+        """Delete old versions. It keeps the newest `keep`, 5 by default, and what three rollbacks need."""
         return list(self._request("PruneVersions", network=name, keep=keep).deleted)
 
-    def promote(self, network: str, alias: str = "live") -> Network:
+    def promote(self, network: str, alias: str = "live", *, note: str = "") -> Network:
         """Point an alias at a version such as "churn@3"."""
-        return convert(self._request("SetAlias", network=network, alias=alias).network, Network)
+        return convert(self._request("SetAlias", network=network, alias=alias, note=note).network, Network)
 
-    def rollback(self, name: str, alias: str = "live") -> Network:
+    def rollback(self, name: str, alias: str = "live", *, note: str = "") -> Network:
         """Undo an alias's last move."""
-        return convert(self._request("RollbackAlias", network=name, alias=alias).network, Network)
+        return convert(self._request("RollbackAlias", network=name, alias=alias, note=note).network, Network)
+
+    def history(self, name: str) -> History:
+        """Every move of a network's aliases, newest first, and where rollbacks would go."""
+        moves, token = Listing[AliasMove](), ""
+        while True:
+            page = self._request("GetHistory", network=name, page_token=token)
+            moves += [convert(move, AliasMove) for move in page.moves]
+            if not (token := page.next_page_token):
+                return History(moves, {path.alias: list(path.versions) for path in page.rollbacks})
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._request("DeleteAlias", network=name, alias=alias)
@@ -121,9 +132,18 @@ class ManagementMethods(ClientBase):
         request = build(pb.ExportRequest, network=network, interval=interval, matrix=matrix)
         return int(self._download(self._stub.Export, request, path).version)
 
-    def load(self, name: str, path: PathLike | IO[bytes]) -> Publication:
+    def load(
+        self,
+        name: str,
+        path: PathLike | IO[bytes],
+        *,
+        alias: str | None = None,
+        promote: bool | None = None,
+        note: str | None = None,
+    ) -> Publication:
         """Add a model file as a new version, creating the network if the name is new."""
-        file, first = FileBytes(path, "path"), build(pb.LoadRequest, network=name)
+        file, control = FileBytes(path, "path"), {"alias": alias, "promote": promote, "note": note}
+        first = build(pb.LoadRequest, network=name, file_name=file_name(path), **control)
 
         def upload() -> pb.LoadResponse:
             return self._connection.send(

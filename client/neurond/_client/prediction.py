@@ -14,7 +14,7 @@ from neurond._inputs.requests import build
 from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
 from neurond.protocol import wire
-from neurond.results import Classifications, Evaluation, Label, Predictions
+from neurond.results import Classifications, CompareResult, Evaluation, Label, Predictions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 
@@ -76,6 +76,17 @@ class PredictionMethods(ClientBase):
     ) -> Evaluation:
         """Score a version on rows that hold their target column, or on `targets` given row for row."""
         return self._evaluate(*labelled(inputs, targets), network, importance)
+
+    def compare(self, first: str, second: str, inputs: Any, targets: Any = None) -> CompareResult:
+        """Score two versions on the same rows. A `difference` below 0 means that the second is better."""
+        (x, y), opening = labelled(inputs, targets), build(pb.CompareRequest, first=first, second=second)
+
+        def send() -> pb.CompareResponse:
+            rest = (pb.CompareRequest(inputs=t) for t in x), (pb.CompareRequest(targets=t) for t in y or ())
+            return self._connection.send(self._stub.Compare, chain([opening], *rest))
+
+        fields = _messages.fields_of(self._attempt(send, x, y))
+        return CompareResult(**vars(fields.pop("comparison")), **fields)
 
     def _evaluate(self, x: Pieces, y: Pieces | None, network: str, importance: bool) -> Evaluation:
         first = build(pb.EvaluateRequest, network=network, importance=importance)

@@ -9,7 +9,7 @@ from neurond._client.job import TrainingJob
 from neurond._client.learning import Learning
 from neurond._client.messages import convert
 from neurond._inputs.cells import plain
-from neurond._inputs.requests import build, settings_message
+from neurond._inputs.requests import build, file_name, settings_message
 from neurond._inputs.tables import pieces_of
 from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
@@ -17,6 +17,8 @@ from neurond.protocol import wire
 from neurond.results import Dataset, Label, Progress, TrainResult
 from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
+
+_REQUEST_FIELDS = ("fresh", "warm_start", "forget", "alias", "promote", "note", "request_id")
 
 
 class TrainingMethods(ClientBase):
@@ -102,7 +104,9 @@ class TrainingMethods(ClientBase):
         settings: dict[str, Any],
         tuning: pb.Tuning | None = None,
     ) -> TrainingJob:
-        flags = {name: settings.pop(name, None) for name in ("fresh", "warm_start", "forget", "request_id")}
+        flags = {name: settings.pop(name, None) for name in _REQUEST_FIELDS} | {
+            "file_name": file_name(inputs)
+        }
         tables = {
             name: settings.pop(name, None) for name in ("weights", "validation_inputs", "validation_targets")
         }

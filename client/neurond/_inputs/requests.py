@@ -1,8 +1,12 @@
 """Builds request messages. An argument that does not fit its field raises an error that names it."""
 
+import getpass
+import os
+import socket
 import uuid
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -19,6 +23,8 @@ def build(kind: type[Request], **fields: Any) -> Request:
     """None leaves a field unset. A request that can carry an id gets one, which makes retries safe."""
     known = kind.DESCRIPTOR.fields_by_name
     request = kind(**({"request_id": uuid.uuid4().hex} if "request_id" in known else {}))
+    if "author" in known:
+        fields = {"author": _author()} | fields
     for name, value in fields.items():
         if name not in known:
             guess = "".join(f"; did you mean {each}?" for each in get_close_matches(name, list(known), n=1))
@@ -28,6 +34,25 @@ def build(kind: type[Request], **fields: Any) -> Request:
         except (TypeError, ValueError, OverflowError) as error:
             raise invalid(name, f"cannot be {str(value)[:60]!r} ({error})") from None
     return request
+
+
+def _author() -> str:
+    """Who is asking, for a network's history."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # an account with no name, as in many containers
+        user = str(os.getuid())
+    return _unicode(os.environ.get("NEUROND_AUTHOR") or f"{user}@{socket.gethostname()}")
+
+
+def file_name(data: object) -> str:
+    """The name, without its folder, of a file that is given by its path. Otherwise empty."""
+    return _unicode(Path(data).name) if isinstance(data, str | os.PathLike) else ""
+
+
+def _unicode(text: str) -> str:
+    """The system's names may hold bytes that are not text, which a message cannot carry."""
+    return os.fsencode(text).decode(errors="replace")
 
 
 def settings_message(settings: Mapping[str, Any]) -> Settings:

@@ -7,8 +7,8 @@ from typer.core import TyperCommand, TyperGroup
 
 # Every command, in the order in which `neurond --help` lists them.
 COMMANDS_BY_HEADING = {
-    "Train and predict": ("train", "predict", "classify", "evaluate", "report", "tune"),
-    "Networks and versions": ("ls", "show", "promote", "rollback", "rm", "prune"),
+    "Train and predict": ("train", "predict", "classify", "evaluate", "compare", "report", "tune"),
+    "Networks and versions": ("ls", "show", "history", "promote", "rollback", "rm", "prune"),
     "Model files": ("save", "load", "export"),
     "Training jobs": ("jobs", "watch", "cancel"),
     "Run a server": ("serve", "token", "health"),

@@ -10,7 +10,19 @@ from typer import Argument, Option
 from neurond.cli import summaries
 from neurond.cli.guards import STDOUT, Yes, confirm, file_out
 from neurond.cli.output import say, show, show_json
-from neurond.cli.shared import Json, Name, Reference, Server, connect, file_in, network_names
+from neurond.cli.shared import (
+    ALIAS_HELP,
+    PROMOTE_HELP,
+    Json,
+    Name,
+    Note,
+    Reference,
+    Server,
+    connect,
+    exit_if_held_back,
+    file_in,
+    network_names,
+)
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Network, Publication
 from neurond.results.text import counted, table
@@ -81,6 +93,14 @@ def describe(name: Reference, as_json: Json = False, server: Server = None) -> N
 
 
 @app.command()
+def history(name: Name, as_json: Json = False, server: Server = None) -> None:
+    """List every move of a network's aliases, and where a rollback would go."""
+    with connect(server) as client:
+        found = client.history(name)
+    show_json(found) if as_json else show(*summaries.history(name, found))
+
+
+@app.command()
 def weights(name: Reference, as_json: Json = False, server: Server = None) -> None:
     """Print a plain network's weights, a row per neuron."""
     with connect(server) as client:
@@ -138,10 +158,18 @@ def export(
 
 
 @app.command()
-def load(name: Name, file: ModelFile, as_json: Json = False, server: Server = None) -> None:
+def load(
+    name: Name,
+    file: ModelFile,
+    alias: Annotated[str | None, Option(metavar="NAME", help=ALIAS_HELP)] = None,
+    promote: Annotated[bool | None, Option(help=PROMOTE_HELP)] = None,
+    note: Note = "",
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
     """Add a model file as a new version. A new NAME creates the network."""
     with connect(server, writing=True) as client:
-        _published(client.load(name, file_in(file)), as_json)
+        _published(client.load(name, file_in(file), alias=alias, promote=promote, note=note), as_json)
 
 
 @app.command()
@@ -153,19 +181,22 @@ def promote(
         ),
     ],
     alias: Alias = "live",
+    note: Note = "",
     as_json: Json = False,
     server: Server = None,
 ) -> None:
     """Make a version live, or point another alias at it."""
     with connect(server, writing=True) as client:
-        _moved(client.promote(name, alias), alias, as_json)
+        _moved(client.promote(name, alias, note=note), alias, as_json)
 
 
 @app.command()
-def rollback(name: Name, alias: Alias = "live", as_json: Json = False, server: Server = None) -> None:
+def rollback(
+    name: Name, alias: Alias = "live", note: Note = "", as_json: Json = False, server: Server = None
+) -> None:
     """Go back to the previous live version, or undo another alias's last move."""
     with connect(server, writing=True) as client:
-        _moved(client.rollback(name, alias), alias, as_json)
+        _moved(client.rollback(name, alias, note=note), alias, as_json)
 
 
 @app.command()
@@ -207,9 +238,9 @@ def prune(
     as_json: Json = False,
     server: Server = None,
 ) -> None:
-    """Delete old versions that never had an alias."""
+    """Delete old versions, except those that have an alias or that three rollbacks would need."""
     with connect(server, writing=True) as client:
-        confirm(f"Delete the versions of {name} that never had an alias, except the newest {keep}?", yes)
+        confirm(f"Delete the versions of {name} that no alias needs, except the newest {keep}?", yes)
         deleted = client.prune(name, keep=keep)
     show_json({"deleted": deleted}) if as_json else show(f"Deleted {counted(len(deleted), 'version')}.")
 
@@ -224,6 +255,7 @@ def _written(verb: str, name: str, version: int, file: str, as_json: bool) -> No
 
 def _published(publication: Publication, as_json: bool) -> None:
     show_json(publication) if as_json else show(summaries.publication(publication))
+    exit_if_held_back(publication)
 
 
 def _moved(network: Network, alias: str, as_json: bool) -> None:

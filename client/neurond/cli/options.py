@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from neurond.cli.shared import TARGETS_HELP, pairs
+from neurond.cli.shared import ALIAS_HELP, NOTE_HELP, PROMOTE_HELP, TARGETS_HELP, pairs
 from neurond.errors import invalid
 from neurond.settings import TrainOptions
 
@@ -72,7 +72,10 @@ _OPTIONS = {
         _Option("validation_targets", str, _TRAIN_TUNE,
                 "A second file that holds the targets for --validation.", "FILE"),
     ],
-    "Retraining": [
+    "Retraining and going live": [
+        _Option("alias", str, _TRAIN_TUNE, ALIAS_HELP, "NAME"),
+        _Option("promote", bool, _TRAIN_TUNE, PROMOTE_HELP),
+        _Option("note", str, _TRAIN_TUNE, NOTE_HELP, "TEXT"),
         _switch("forget", _TRAIN_TUNE, "Inherit no settings from the live version."),
         _switch("warm_start", _TRAIN, "Start an automatic network from its live weights."),
         _switch("fresh", _TRAIN, "Start a plain network from new weights."),

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import escape_formula, say, show, show_json
-from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in
+from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in, network_names
 from neurond.protocol.labels import label_text
 from neurond.results import Classifications, Predictions
 from neurond.results.tabular import Columns, with_kept_columns
@@ -100,6 +100,27 @@ def evaluate(
     with connect(server) as client:
         scores = client.evaluate(name, file_in(file), targets, importance=importance)
     show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
+
+
+@app.command()
+def compare(
+    first: Annotated[str, Argument(metavar="NAME@A", help="A version.", autocompletion=network_names)],
+    second: Annotated[str, Argument(metavar="NAME@B", help="Another.", autocompletion=network_names)],
+    file: File,
+    targets: Targets = None,
+    as_json: Json = False,
+    server: Server = None,
+) -> None:
+    """Score two versions on the same rows, and say whether they differ by more than noise."""
+    with connect(server) as client:
+        found = client.compare(first, second, file_in(file), targets)
+    if as_json:
+        scores = {
+            key: summaries.scores_object(getattr(found, key)) for key in ("first_scores", "second_scores")
+        }
+        show_json(vars(found) | scores)
+    else:
+        show(*summaries.compared(found, first, second))
 
 
 def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:

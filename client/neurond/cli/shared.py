@@ -5,7 +5,7 @@ import re
 import sys
 from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 import neurond
 from neurond.cli.output import say
@@ -14,9 +14,12 @@ from neurond.errors import NeurondError, invalid
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from neurond.results import Publication
+
 Value = TypeVar("Value")
 
 _COMPLETION_SECONDS = 1.0
+_HELD_BACK = 3  # the exit status
 
 
 def network_names(context: Context) -> list[str]:
@@ -46,6 +49,10 @@ Reference = Annotated[
 File = Annotated[str, Argument(metavar="FILE", help="CSV, Parquet, JSON, xlsx, npy or npz; or - for stdin.")]
 TARGETS_HELP = "A second file that holds the targets, row for row."
 Targets = Annotated[str | None, Option(metavar="FILE", help=TARGETS_HELP)]
+ALIAS_HELP = "Move this alias to the new version, in place of live."
+PROMOTE_HELP = "--promote skips the gate's checks. --no-promote moves no alias."
+NOTE_HELP = "A few words on why, for the network's history."
+Note = Annotated[str, Option(metavar="TEXT", help=NOTE_HELP, show_default=False)]
 Server = Annotated[
     str | None, Option(metavar="HOST:PORT", help="The server to use.  [env var: NEUROND_SERVER]")
 ]
@@ -57,6 +64,11 @@ def connect(server: str | None, *, writing: bool = False) -> "neurond.Client":
     if writing:
         say(f"Writing to {client.location}.")
     return client
+
+
+def exit_if_held_back(publication: "Publication") -> None:
+    if publication.held_back:
+        raise Exit(_HELD_BACK)
 
 
 def file_in(file: str) -> str | IO[bytes]:

@@ -3,7 +3,19 @@
 from typing import Any
 
 from neurond.cli.output import fields
-from neurond.results import ColumnUse, Job, Network, Publication, Scores, Training, Version
+from neurond.results import (
+    ColumnUse,
+    CompareResult,
+    Comparison,
+    History,
+    Job,
+    Lineage,
+    Network,
+    Publication,
+    Scores,
+    Training,
+    Version,
+)
 from neurond.results.text import METRICS, STOPS, cell, counted, table
 
 _MOST_COLUMNS = 60
@@ -43,11 +55,74 @@ def networks(found: list[Network]) -> list[str]:
 
 
 def versions(found: list[Version]) -> list[str]:
+    """Scores are shown only where they are for the same rows as the live version's, or else the newest's."""
+    scored = [each for each in found if _headline(each)]
+    anchor = min(scored, key=lambda each: "live" not in each.aliases, default=None)
+    apart = [each.number for each in scored if anchor and not _same_rows(each, anchor)]
     rows = [
-        (each.number, ", ".join(each.aliases), each.origin, each.create_time, _headline(each))
+        (
+            each.number,
+            ", ".join(each.aliases) or ("(held back)" if each.held_back else ""),
+            each.origin,
+            each.create_time,
+            "on other rows" if each.number in apart else _headline(each),
+            _beside(each.comparison) if each.comparison else "",
+        )
         for each in found
     ]
-    return table(("version", "aliases", "from", "added", "score"), rows)
+    header = ("version", "aliases", "from", "added", "score", "on rows new to both")
+    width = len(header) if any(each.comparison for each in found) else -1
+    lines = table(header[:width], [row[:width] for row in rows])
+    if anchor and apart:
+        command = f"neurond compare {anchor.network}@{apart[0]} {anchor.network}@{anchor.number} FILE"
+        lines += ["", f"Scores from different rows do not compare. To score two on the same rows: {command}"]
+    return lines
+
+
+def _same_rows(one: Version, other: Version) -> bool:
+    ids = [each.lineage.scored_rows_id if each.lineage else "" for each in (one, other)]
+    return one is other or ids[0] == ids[1] != ""
+
+
+def _difference(found: Comparison) -> str:
+    sign = "+" if found.difference > 0 else ""
+    return f"{sign}{cell(found.difference)} ± {cell(found.uncertainty)}"
+
+
+def _beside(found: Comparison) -> str:
+    return f"{METRICS[found.metric]} {_difference(found)} from version {found.first}'s"
+
+
+def compared(found: CompareResult, first: str, second: str) -> list[str]:
+    first, second = f"{first.partition('@')[0]}@{found.first}", f"{second.partition('@')[0]}@{found.second}"
+    if found.uncertainty is None or abs(found.difference) <= found.uncertainty:
+        verdict = "These rows cannot tell them apart."
+    else:
+        verdict = f"{second if found.difference < 0 else first} is better."
+    return [
+        *metrics(counted(found.rows, "row"), **{first: found.first_scores, second: found.second_scores}),
+        "",
+        f"The difference in {METRICS[found.metric]} is {_difference(found)}, with 95% confidence. {verdict}",
+        *found.remarks,
+    ]
+
+
+def history(name: str, found: History) -> list[str]:
+    rows = [
+        (move.create_time, move.alias, move.previous or None, move.version or None, move.action, move.author)
+        for move in found.moves
+    ]
+    lines = table(("when", "alias", "from", "to", "by", "who"), rows)
+    width, reasons = max(map(len, lines)), ["why", *(move.reason for move in found.moves)]
+    # A table would cut a long note short.
+    lines = [f"{line:{width}}  {reason}".rstrip() for line, reason in zip(lines, reasons, strict=True)] + [""]
+    for alias, path in found.rollbacks.items():
+        if path:
+            later = f", and further ones to {', '.join(map(str, path[1:]))}" if path[1:] else ""
+            lines.append(f"A rollback of {alias} would go to {name}@{path[0]}{later}.")
+        else:
+            lines.append(f"{alias} has no earlier version to roll back to.")
+    return lines
 
 
 def _headline(found: Version) -> str:
@@ -138,7 +213,23 @@ def training(record: Training, members: list[str]) -> list[str]:
 
 def publication(published: Publication) -> str:
     name = f"{published.network}@{published.version}"
-    return f"{name} is live." if published.live else f"{name} is kept but not live: {published.held_back}"
+    if published.held_back:
+        return f"{name} is kept but not live: {published.held_back}"
+    if published.alias:
+        return f"{name} is {published.alias}."
+    return f"{name} is kept, and no alias has moved. To serve it: neurond promote {name}"
+
+
+def _lineage(found: Lineage) -> list[str]:
+    rows = counted(found.rows, "row") if found.rows else ""
+    source = ", ".join(filter(None, [found.file, rows, found.sha256 and f"SHA-256 {found.sha256}"]))
+    facts = {
+        "From": source,
+        "Asked for by": found.author,
+        "Release": f"neurond {found.release}",
+        "Note": found.note,
+    }
+    return [f"{title}: {text}" for title, text in facts.items() if text]
 
 
 def version(found: Version) -> list[str]:
@@ -150,6 +241,12 @@ def version(found: Version) -> list[str]:
         f"{found.network}@{found.number}{aliases}: {kind}, {counted(found.parameters, 'parameter')}",
         f"Added by {found.origin} on {cell(found.create_time)}.",
     ]
+    if found.lineage:
+        lines += _lineage(found.lineage)
+    if found.comparison:
+        lines += [f"On {counted(found.comparison.rows, 'row')} new to both: {_beside(found.comparison)}."]
+    if found.held_back:
+        lines += [f"It was held back: {found.held_back}."]
     if found.classes:
         more = ", ..." if len(found.classes) > _MOST_CLASSES else ""
         lines += ["Classes: " + ", ".join(map(cell, found.classes[:_MOST_CLASSES])) + more]

@@ -17,7 +17,7 @@ from neurond.cli import options, summaries
 from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
 from neurond.cli.progress import follow
-from neurond.cli.shared import File, Json, Name, Server, connect, file_in
+from neurond.cli.shared import File, Json, Name, Server, connect, exit_if_held_back, file_in
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
 from neurond.results.text import counted, table
@@ -39,7 +39,7 @@ def train(name: Name, file: File, *, as_json: Json = False, server: Server = Non
 
     A new NAME creates an automatic network, which needs only --target. Options that you leave out are
     inherited from the live version. Ctrl-C cancels the job, and keeps its best weights as a version that
-    is not made live.
+    is not made live. The exit status is 3 if the new version is held back.
     """
     _run_job(neurond.Client.start_training, name, file, given, as_json, server)
 
@@ -122,7 +122,8 @@ def watch(job_id: JobId, as_json: Json = False, server: Server = None) -> None:
     with connect(server) as client:
         job = client.watch(job_id)
         follow(job)
-        _print_result(job.result(), as_json)
+        _print_result(result := job.result(), as_json)
+    exit_if_held_back(result)
 
 
 @app.command()
@@ -174,6 +175,7 @@ def _run_job(
             raise typer.Exit(_INTERRUPTED) from None
         result = job.result()
     _print_result(result, as_json)
+    exit_if_held_back(result)
     verb = "classify" if result.details.task == "classification" else "predict"
     reference = name if result.live else f"{name}@{result.version}"
     say(f"Next: {_command(verb, reference, 'FILE' if file == '-' else file, server=server)}")
@@ -186,7 +188,11 @@ def _print_result(result: TrainResult, as_json: bool) -> None:
         }
         details = fields.pop("details")
         show_json(
-            fields | {key: details[key] for key in ("task", "classes", "members", "parameters", "columns")}
+            fields
+            | {
+                key: details[key]
+                for key in ("task", "classes", "members", "parameters", "columns", "lineage", "comparison")
+            }
         )
     else:
         show(*summaries.training(result, result.details.members), summaries.publication(result))

@@ -8,6 +8,8 @@ from neurond.results.report import Report
 from neurond.results.scores import (
     CalibrationBin,
     ClassScore,
+    CompareResult,
+    Comparison,
     Diagnostics,
     Evaluation,
     Importance,
@@ -17,24 +19,38 @@ from neurond.results.scores import (
 )
 from neurond.results.store import Damage, StoreCheck, StoreContents
 from neurond.results.tabular import Listing, Result
-from neurond.results.versions import ColumnUse, Network, Publication, Training, Version
+from neurond.results.versions import (
+    AliasMove,
+    ColumnUse,
+    History,
+    Lineage,
+    Network,
+    Publication,
+    Training,
+    Version,
+)
 
 __all__ = [
+    "AliasMove",
     "CalibrationBin",
     "ClassScore",
     "Classifications",
     "ColumnUse",
+    "CompareResult",
+    "Comparison",
     "Damage",
     "Dataset",
     "Diagnostics",
     "Evaluation",
     "Failure",
+    "History",
     "Importance",
     "Job",
     "Label",
     "LatestRow",
     "Leaderboard",
     "Learned",
+    "Lineage",
     "Listing",
     "Mistake",
     "Network",

@@ -87,3 +87,26 @@ class Evaluation(Scores):
     """Scores from `evaluate`, with the number of the version that was scored."""
 
     version: int
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    """Two versions' losses on the same rows. `difference` ± `uncertainty` is a 95% interval."""
+
+    first: int
+    second: int
+    metric: str
+    rows: int
+    first_loss: float
+    second_loss: float
+    difference: float  # the second loss less the first
+    uncertainty: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult(Comparison):
+    """What `compare` returns: the comparison, and all of each version's scores."""
+
+    first_scores: Scores = field(repr=False)
+    second_scores: Scores = field(repr=False)
+    remarks: list[str]

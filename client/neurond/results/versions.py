@@ -9,9 +9,10 @@ from typing import Any
 from neurond.protocol.labels import Label
 from neurond.results.progress import Progress
 from neurond.results.scores import (
+    Comparison,
     Scores,
 )
-from neurond.results.tabular import Listing, Result
+from neurond.results.tabular import Columns, Listing, Result
 from neurond.results.text import METRICS
 
 
@@ -62,6 +63,20 @@ class Network(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class Lineage(Result):
+    """Where a version came from: its file, the release that added it, and who asked."""
+
+    file: str
+    sha256: str
+    rows: int
+    release: str
+    author: str
+    note: str
+    validation_sha256: str
+    scored_rows_id: str = field(repr=False)  # equal where two versions' training scores are comparable
+
+
+@dataclass(frozen=True, repr=False)
 class Version(Result):
     """One model of a network. It never changes."""
 
@@ -79,6 +94,9 @@ class Version(Result):
     classes: list[Label]
     columns: Listing[ColumnUse] = field(repr=False)
     training: Training | None
+    lineage: Lineage | None = field(repr=False)
+    held_back: str
+    comparison: Comparison | None = field(repr=False)
 
     def _row(self) -> dict[str, Any]:
         trained = self.training._row() if self.training else {}
@@ -88,10 +106,38 @@ class Version(Result):
 
 @dataclass(frozen=True, repr=False)
 class Publication(Result):
-    """A version that was just added, and whether it went live. If not, `held_back` says why."""
+    """A version that was just added, and the alias that moved to it. If it was held back, why."""
 
     network: str
     version: int
     live: bool
     held_back: str
+    alias: str = field(repr=False)
     details: Version = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class AliasMove(Result):
+    """One change to an alias. A version of 0 means none."""
+
+    alias: str
+    version: int
+    previous: int
+    action: str
+    author: str
+    reason: str
+    create_time: datetime
+
+
+@dataclass(frozen=True, repr=False)
+class History(Result):
+    """The moves of a network's aliases, newest first. As a table it has a row for each."""
+
+    moves: Listing[AliasMove]
+    rollbacks: dict[str, list[int]]  # for each alias, where one rollback after another would take it
+
+    def _columns(self, rows: slice) -> Columns:
+        return self.moves._columns(rows)
+
+    def _height(self) -> int:
+        return len(self.moves)

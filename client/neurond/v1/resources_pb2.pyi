@@ -138,6 +138,9 @@ class Version(google.protobuf.message.Message):
     COLUMNS_FIELD_NUMBER: builtins.int
     TRAINING_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
+    LINEAGE_FIELD_NUMBER: builtins.int
+    HELD_BACK_FIELD_NUMBER: builtins.int
+    COMPARISON_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network that it belongs to."""
     number: builtins.int
@@ -156,6 +159,8 @@ class Version(google.protobuf.message.Message):
     """How to read the classes."""
     outputs: builtins.int
     """How many numbers Predict gives for each row. 0 in a version stored before this was recorded."""
+    held_back: builtins.str
+    """Why it was held back when it was added, if it was."""
     @property
     def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The aliases that point to it now."""
@@ -180,6 +185,14 @@ class Version(google.protobuf.message.Message):
     def training(self) -> neurond.v1.training_pb2.Training:
         """How it was trained, if it was."""
 
+    @property
+    def lineage(self) -> global___Lineage:
+        """Where it came from. Absent in a version stored before this was recorded."""
+
+    @property
+    def comparison(self) -> global___Comparison:
+        """How it did beside the version that it was to replace, if there were rows that neither had learned."""
+
     def __init__(
         self,
         *,
@@ -198,11 +211,181 @@ class Version(google.protobuf.message.Message):
         columns: collections.abc.Iterable[global___ColumnUse] | None = ...,
         training: neurond.v1.training_pb2.Training | None = ...,
         outputs: builtins.int = ...,
+        lineage: global___Lineage | None = ...,
+        held_back: builtins.str = ...,
+        comparison: global___Comparison | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "training", b"training"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "create_time", b"create_time", "label_type", b"label_type", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["comparison", b"comparison", "create_time", b"create_time", "lineage", b"lineage", "training", b"training"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "comparison", b"comparison", "create_time", b"create_time", "held_back", b"held_back", "label_type", b"label_type", "lineage", b"lineage", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
 
 global___Version = Version
+
+@typing.final
+class Lineage(google.protobuf.message.Message):
+    """Where a version came from. The store keeps this, and the model file does not."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: builtins.int
+    SHA256_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    RELEASE_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
+    VALIDATION_SHA256_FIELD_NUMBER: builtins.int
+    SCORED_ROWS_ID_FIELD_NUMBER: builtins.int
+    file: builtins.str
+    """The name of the table that it was trained on, or of the model file that was loaded, as the
+    caller gave it. Empty for rows that came from no file.
+    """
+    sha256: builtins.str
+    """The SHA-256 of that file's bytes, in hexadecimal; or of the rows as they were uploaded."""
+    rows: builtins.int
+    """The rows that it was trained on."""
+    release: builtins.str
+    """The release of the server that added it."""
+    author: builtins.str
+    """Who asked for it, in their own words."""
+    note: builtins.str
+    """What they wrote about it."""
+    validation_sha256: builtins.str
+    """The SHA-256 of the validation table, if one was given."""
+    scored_rows_id: builtins.str
+    """Equal for two versions whose training scores are for the same rows and targets. Empty if unknown."""
+    def __init__(
+        self,
+        *,
+        file: builtins.str = ...,
+        sha256: builtins.str = ...,
+        rows: builtins.int = ...,
+        release: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
+        validation_sha256: builtins.str = ...,
+        scored_rows_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "file", b"file", "note", b"note", "release", b"release", "rows", b"rows", "scored_rows_id", b"scored_rows_id", "sha256", b"sha256", "validation_sha256", b"validation_sha256"]) -> None: ...
+
+global___Lineage = Lineage
+
+@typing.final
+class Comparison(google.protobuf.message.Message):
+    """Two versions' losses on the same rows. Lower is better."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: builtins.int
+    SECOND_FIELD_NUMBER: builtins.int
+    METRIC_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    FIRST_LOSS_FIELD_NUMBER: builtins.int
+    SECOND_LOSS_FIELD_NUMBER: builtins.int
+    DIFFERENCE_FIELD_NUMBER: builtins.int
+    UNCERTAINTY_FIELD_NUMBER: builtins.int
+    first: builtins.int
+    """The first version's number."""
+    second: builtins.int
+    """The second version's number."""
+    metric: builtins.str
+    """The loss, named as in Scores: "log_loss", "rmse" or "mae"."""
+    rows: builtins.int
+    """The rows compared."""
+    first_loss: builtins.float
+    """The first version's loss."""
+    second_loss: builtins.float
+    """The second version's loss."""
+    difference: builtins.float
+    """The second loss less the first."""
+    uncertainty: builtins.float
+    """Half the width of a 95% confidence interval around `difference`. Absent for a single row."""
+    def __init__(
+        self,
+        *,
+        first: builtins.int = ...,
+        second: builtins.int = ...,
+        metric: builtins.str = ...,
+        rows: builtins.int = ...,
+        first_loss: builtins.float = ...,
+        second_loss: builtins.float = ...,
+        difference: builtins.float = ...,
+        uncertainty: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_uncertainty", b"_uncertainty", "uncertainty", b"uncertainty"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_uncertainty", b"_uncertainty", "difference", b"difference", "first", b"first", "first_loss", b"first_loss", "metric", b"metric", "rows", b"rows", "second", b"second", "second_loss", b"second_loss", "uncertainty", b"uncertainty"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_uncertainty", b"_uncertainty"]) -> typing.Literal["uncertainty"] | None: ...
+
+global___Comparison = Comparison
+
+@typing.final
+class AliasMove(google.protobuf.message.Message):
+    """One change to an alias."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ALIAS_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    PREVIOUS_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    CREATE_TIME_FIELD_NUMBER: builtins.int
+    alias: builtins.str
+    """The alias."""
+    version: builtins.int
+    """The version that it then pointed to, or 0 if it was removed."""
+    previous: builtins.int
+    """The version that it pointed to before, or 0."""
+    action: builtins.str
+    """What moved it: "promote", "rollback", "remove", or a new version's origin. Empty for a move
+    made before this was recorded.
+    """
+    author: builtins.str
+    """Who asked, in their own words."""
+    reason: builtins.str
+    """Why it moved: what the gate found, and the author's note."""
+    @property
+    def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When."""
+
+    def __init__(
+        self,
+        *,
+        alias: builtins.str = ...,
+        version: builtins.int = ...,
+        previous: builtins.int = ...,
+        action: builtins.str = ...,
+        author: builtins.str = ...,
+        reason: builtins.str = ...,
+        create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["create_time", b"create_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "alias", b"alias", "author", b"author", "create_time", b"create_time", "previous", b"previous", "reason", b"reason", "version", b"version"]) -> None: ...
+
+global___AliasMove = AliasMove
+
+@typing.final
+class RollbackPath(google.protobuf.message.Message):
+    """Where rolling an alias back would take it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ALIAS_FIELD_NUMBER: builtins.int
+    VERSIONS_FIELD_NUMBER: builtins.int
+    alias: builtins.str
+    """The alias."""
+    @property
+    def versions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The version after one rollback, after two, and so on; at most 10."""
+
+    def __init__(
+        self,
+        *,
+        alias: builtins.str = ...,
+        versions: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "versions", b"versions"]) -> None: ...
+
+global___RollbackPath = RollbackPath
 
 @typing.final
 class ColumnUse(google.protobuf.message.Message):
@@ -247,10 +430,13 @@ class Publication(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     LIVE_FIELD_NUMBER: builtins.int
     HELD_BACK_FIELD_NUMBER: builtins.int
+    ALIAS_FIELD_NUMBER: builtins.int
     live: builtins.bool
     """Whether it became live."""
     held_back: builtins.str
-    """If not, why not, and how to promote it."""
+    """Why it was held back, and how to promote it. Empty if it was not, or no move was asked for."""
+    alias: builtins.str
+    """The alias that moved to it, if one did."""
     @property
     def version(self) -> global___Version:
         """The version."""
@@ -261,9 +447,10 @@ class Publication(google.protobuf.message.Message):
         version: global___Version | None = ...,
         live: builtins.bool = ...,
         held_back: builtins.str = ...,
+        alias: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["version", b"version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["held_back", b"held_back", "live", b"live", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "held_back", b"held_back", "live", b"live", "version", b"version"]) -> None: ...
 
 global___Publication = Publication
 

@@ -28,6 +28,7 @@ class CreateNetworkRequest(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Letters, digits, ".", "_" and "-", beginning with a letter or digit; at most 100."""
     layers: builtins.str
@@ -46,6 +47,8 @@ class CreateNetworkRequest(google.protobuf.message.Message):
     """Seeds the weights, and trainings that give no seed. The default is 0."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
     @property
     def weights(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[neurond.v1.resources_pb2.LayerWeights]:
         """Given weights, for every layer. They become version 1, which predicts without training."""
@@ -60,9 +63,10 @@ class CreateNetworkRequest(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         weights: collections.abc.Iterable[neurond.v1.resources_pb2.LayerWeights] | None = ...,
         request_id: builtins.str = ...,
+        author: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_init", b"_init", "_radius", b"_radius", "_seed", b"_seed", "init", b"init", "radius", b"radius", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_init", b"_init", "_radius", b"_radius", "_seed", b"_seed", "init", b"init", "layers", b"layers", "name", b"name", "radius", b"radius", "request_id", b"request_id", "seed", b"seed", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_init", b"_init", "_radius", b"_radius", "_seed", b"_seed", "author", b"author", "init", b"init", "layers", b"layers", "name", b"name", "radius", b"radius", "request_id", b"request_id", "seed", b"seed", "weights", b"weights"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_init", b"_init"]) -> typing.Literal["init"] | None: ...
     @typing.overload
@@ -263,21 +267,25 @@ class ResetNetworkRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     seed: builtins.int
     """Seeds the new weights. The default is a random seed."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         seed: builtins.int | None = ...,
         request_id: builtins.str = ...,
+        author: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "network", b"network", "request_id", b"request_id", "seed", b"seed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "author", b"author", "network", b"network", "request_id", b"request_id", "seed", b"seed"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___ResetNetworkRequest = ResetNetworkRequest
@@ -487,20 +495,28 @@ class SetAliasRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The version, as "NAME@NUMBER" or "NAME@ALIAS"."""
     alias: builtins.str
     """Spelled like a network's name, but not a number. The default is "live"."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
+    note: builtins.str
+    """Why, for the network's history; at most 1,000 characters."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         alias: builtins.str = ...,
         request_id: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "network", b"network", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "author", b"author", "network", b"network", "note", b"note", "request_id", b"request_id"]) -> None: ...
 
 global___SetAliasRequest = SetAliasRequest
 
@@ -534,20 +550,28 @@ class RollbackAliasRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     alias: builtins.str
     """The default is "live"."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
+    note: builtins.str
+    """Why, for the network's history; at most 1,000 characters."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         alias: builtins.str = ...,
         request_id: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "network", b"network", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "author", b"author", "network", b"network", "note", b"note", "request_id", b"request_id"]) -> None: ...
 
 global___RollbackAliasRequest = RollbackAliasRequest
 
@@ -581,20 +605,24 @@ class DeleteAliasRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     alias: builtins.str
     """The alias."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         alias: builtins.str = ...,
         request_id: builtins.str = ...,
+        author: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "network", b"network", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "author", b"author", "network", b"network", "request_id", b"request_id"]) -> None: ...
 
 global___DeleteAliasRequest = DeleteAliasRequest
 
@@ -609,6 +637,62 @@ class DeleteAliasResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___DeleteAliasResponse = DeleteAliasResponse
+
+@typing.final
+class GetHistoryRequest(google.protobuf.message.Message):
+    """The request to GetHistory."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NETWORK_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    network: builtins.str
+    """The network's name."""
+    page_size: builtins.int
+    """The most moves to return: 100 by default, 1,000 at most."""
+    page_token: builtins.str
+    """The previous page's `next_page_token`, to go on from there."""
+    def __init__(
+        self,
+        *,
+        network: builtins.str = ...,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["network", b"network", "page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
+
+global___GetHistoryRequest = GetHistoryRequest
+
+@typing.final
+class GetHistoryResponse(google.protobuf.message.Message):
+    """The reply from GetHistory."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MOVES_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    ROLLBACKS_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    """Asks for the next page. Empty on the last one."""
+    @property
+    def moves(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[neurond.v1.resources_pb2.AliasMove]:
+        """One page of moves."""
+
+    @property
+    def rollbacks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[neurond.v1.resources_pb2.RollbackPath]:
+        """A path for each alias."""
+
+    def __init__(
+        self,
+        *,
+        moves: collections.abc.Iterable[neurond.v1.resources_pb2.AliasMove] | None = ...,
+        next_page_token: builtins.str = ...,
+        rollbacks: collections.abc.Iterable[neurond.v1.resources_pb2.RollbackPath] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["moves", b"moves", "next_page_token", b"next_page_token", "rollbacks", b"rollbacks"]) -> None: ...
+
+global___GetHistoryResponse = GetHistoryResponse
 
 @typing.final
 class SaveRequest(google.protobuf.message.Message):
@@ -656,13 +740,18 @@ global___SaveResponse = SaveResponse
 
 @typing.final
 class LoadRequest(google.protobuf.message.Message):
-    """One message to Load."""
+    """One message to Load. Only `chunk` is read from those after the first."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NETWORK_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    ALIAS_FIELD_NUMBER: builtins.int
+    PROMOTE_FIELD_NUMBER: builtins.int
+    FILE_NAME_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name, in the first message."""
     chunk: builtins.bytes
@@ -671,14 +760,33 @@ class LoadRequest(google.protobuf.message.Message):
     """In the first message. Any unique text of up to 100 characters. A retry with the same one
     changes nothing more.
     """
+    alias: builtins.str
+    """The alias to move to the new version. The default is "live". The gate compares the new version
+    with the one that has this alias, or failing that with the live one.
+    """
+    promote: builtins.bool
+    """If true, move the alias without the gate's checks. If false, move no alias."""
+    file_name: builtins.str
+    """The name of the file being sent, for the version's lineage; at most 1,000 characters."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
+    note: builtins.str
+    """Why, for the network's history; at most 1,000 characters."""
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         chunk: builtins.bytes = ...,
         request_id: builtins.str = ...,
+        alias: builtins.str = ...,
+        promote: builtins.bool | None = ...,
+        file_name: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "network", b"network", "request_id", b"request_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_promote", b"_promote", "promote", b"promote"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_promote", b"_promote", "alias", b"alias", "author", b"author", "chunk", b"chunk", "file_name", b"file_name", "network", b"network", "note", b"note", "promote", b"promote", "request_id", b"request_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_promote", b"_promote"]) -> typing.Literal["promote"] | None: ...
 
 global___LoadRequest = LoadRequest
 
@@ -936,6 +1044,11 @@ class TrainRequest(google.protobuf.message.Message):
     FORGET_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     TUNING_FIELD_NUMBER: builtins.int
+    ALIAS_FIELD_NUMBER: builtins.int
+    PROMOTE_FIELD_NUMBER: builtins.int
+    FILE_NAME_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name. A new name creates an automatic network."""
     fresh: builtins.bool
@@ -946,6 +1059,18 @@ class TrainRequest(google.protobuf.message.Message):
     """Inherit no settings or column types from the live version."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one rejoins the same job."""
+    alias: builtins.str
+    """The alias to move to the new version. The default is "live". The gate compares the new version
+    with the one that has this alias, or failing that with the live one.
+    """
+    promote: builtins.bool
+    """If true, move the alias without the gate's checks. If false, move no alias."""
+    file_name: builtins.str
+    """The name of the file being sent, for the version's lineage; at most 1,000 characters."""
+    author: builtins.str
+    """Who is asking, for the network's history; at most 200 characters."""
+    note: builtins.str
+    """Why, for the network's history; at most 1,000 characters."""
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
         """The rows: inline if they are few, otherwise an uploaded dataset."""
@@ -992,9 +1117,15 @@ class TrainRequest(google.protobuf.message.Message):
         forget: builtins.bool = ...,
         request_id: builtins.str = ...,
         tuning: global___Tuning | None = ...,
+        alias: builtins.str = ...,
+        promote: builtins.bool | None = ...,
+        file_name: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["inputs", b"inputs", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "network", b"network", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_promote", b"_promote", "inputs", b"inputs", "promote", b"promote", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "weights", b"weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_promote", b"_promote", "alias", b"alias", "author", b"author", "file_name", b"file_name", "forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "network", b"network", "note", b"note", "promote", b"promote", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_promote", b"_promote"]) -> typing.Literal["promote"] | None: ...
 
 global___TrainRequest = TrainRequest
 
@@ -1269,6 +1400,7 @@ class LearnRequest(google.protobuf.message.Message):
     PUBLISH_FIELD_NUMBER: builtins.int
     PACKED_FIELD_NUMBER: builtins.int
     LABEL_TYPE_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name, in the first message."""
     publish: builtins.bool
@@ -1277,6 +1409,8 @@ class LearnRequest(google.protobuf.message.Message):
     """Answer with tensors instead of `rows`."""
     label_type: neurond.v1.data_pb2.LabelType.ValueType
     """In the first message: how to read `classes`. Unspecified means text."""
+    author: builtins.str
+    """In the first message: who is asking, for the network's history; at most 200 characters."""
     @property
     def settings(self) -> neurond.v1.training_pb2.Settings:
         """In the first message: the target, the loss and the optimiser. Rows are taken in order, one to a
@@ -1306,9 +1440,10 @@ class LearnRequest(google.protobuf.message.Message):
         publish: builtins.bool = ...,
         packed: builtins.bool = ...,
         label_type: neurond.v1.data_pb2.LabelType.ValueType = ...,
+        author: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs", "settings", b"settings", "targets", b"targets"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "inputs", b"inputs", "label_type", b"label_type", "network", b"network", "packed", b"packed", "publish", b"publish", "settings", b"settings", "targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "classes", b"classes", "inputs", b"inputs", "label_type", b"label_type", "network", b"network", "packed", b"packed", "publish", b"publish", "settings", b"settings", "targets", b"targets"]) -> None: ...
 
 global___LearnRequest = LearnRequest
 
@@ -1604,6 +1739,80 @@ class EvaluateResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["scores", b"scores", "version", b"version"]) -> None: ...
 
 global___EvaluateResponse = EvaluateResponse
+
+@typing.final
+class CompareRequest(google.protobuf.message.Message):
+    """One message to Compare."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: builtins.int
+    SECOND_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
+    first: builtins.str
+    """In the first message: a version, as "NAME", "NAME@NUMBER" or "NAME@ALIAS"."""
+    second: builtins.str
+    """In the first message: another, which may be of another network but must predict the same thing."""
+    @property
+    def inputs(self) -> neurond.v1.data_pb2.Table:
+        """The next piece. It includes the target columns, unless `targets` are sent."""
+
+    @property
+    def targets(self) -> neurond.v1.data_pb2.Table:
+        """The next piece of the targets, if they are apart."""
+
+    def __init__(
+        self,
+        *,
+        first: builtins.str = ...,
+        second: builtins.str = ...,
+        inputs: neurond.v1.data_pb2.Table | None = ...,
+        targets: neurond.v1.data_pb2.Table | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["inputs", b"inputs", "targets", b"targets"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["first", b"first", "inputs", b"inputs", "second", b"second", "targets", b"targets"]) -> None: ...
+
+global___CompareRequest = CompareRequest
+
+@typing.final
+class CompareResponse(google.protobuf.message.Message):
+    """The reply from Compare."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COMPARISON_FIELD_NUMBER: builtins.int
+    FIRST_SCORES_FIELD_NUMBER: builtins.int
+    SECOND_SCORES_FIELD_NUMBER: builtins.int
+    REMARKS_FIELD_NUMBER: builtins.int
+    @property
+    def comparison(self) -> neurond.v1.resources_pb2.Comparison:
+        """The two losses, and their difference."""
+
+    @property
+    def first_scores(self) -> neurond.v1.training_pb2.Scores:
+        """All the first version's scores."""
+
+    @property
+    def second_scores(self) -> neurond.v1.training_pb2.Scores:
+        """All the second version's scores."""
+
+    @property
+    def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Reasons to doubt the comparison, such as rows that a version was trained on."""
+
+    def __init__(
+        self,
+        *,
+        comparison: neurond.v1.resources_pb2.Comparison | None = ...,
+        first_scores: neurond.v1.training_pb2.Scores | None = ...,
+        second_scores: neurond.v1.training_pb2.Scores | None = ...,
+        remarks: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["comparison", b"comparison", "first_scores", b"first_scores", "second_scores", b"second_scores"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["comparison", b"comparison", "first_scores", b"first_scores", "remarks", b"remarks", "second_scores", b"second_scores"]) -> None: ...
+
+global___CompareResponse = CompareResponse
 
 @typing.final
 class CheckStoreRequest(google.protobuf.message.Message):

@@ -105,6 +105,11 @@ class NetworkServiceStub(object):
                 request_serializer=neurond_dot_v1_dot_service__pb2.DeleteAliasRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.DeleteAliasResponse.FromString,
                 _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/neurond.v1.NetworkService/GetHistory',
+                request_serializer=neurond_dot_v1_dot_service__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
         self.Save = channel.unary_stream(
                 '/neurond.v1.NetworkService/Save',
                 request_serializer=neurond_dot_v1_dot_service__pb2.SaveRequest.SerializeToString,
@@ -194,6 +199,11 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/Evaluate',
                 request_serializer=neurond_dot_v1_dot_service__pb2.EvaluateRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.EvaluateResponse.FromString,
+                _registered_method=True)
+        self.Compare = channel.stream_unary(
+                '/neurond.v1.NetworkService/Compare',
+                request_serializer=neurond_dot_v1_dot_service__pb2.CompareRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_service__pb2.CompareResponse.FromString,
                 _registered_method=True)
         self.CheckStore = channel.unary_stream(
                 '/neurond.v1.NetworkService/CheckStore',
@@ -289,7 +299,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PruneVersions(self, request, context):
-        """Deletes old versions, except every one that has or had an alias.
+        """Deletes old versions, except those that an alias points to or would reach in three rollbacks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -311,6 +321,13 @@ class NetworkServiceServicer(object):
 
     def DeleteAlias(self, request, context):
         """Removes an alias other than "live".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """Lists the moves of a network's aliases, the newest first, and where rollbacks would go.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -456,6 +473,13 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compare(self, request_iterator, context):
+        """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckStore(self, request, context):
         """The store as a whole.
 
@@ -549,6 +573,11 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     request_deserializer=neurond_dot_v1_dot_service__pb2.DeleteAliasRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.DeleteAliasResponse.SerializeToString,
             ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.GetHistoryRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.GetHistoryResponse.SerializeToString,
+            ),
             'Save': grpc.unary_stream_rpc_method_handler(
                     servicer.Save,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.SaveRequest.FromString,
@@ -638,6 +667,11 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.Evaluate,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.EvaluateRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.EvaluateResponse.SerializeToString,
+            ),
+            'Compare': grpc.stream_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=neurond_dot_v1_dot_service__pb2.CompareRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_service__pb2.CompareResponse.SerializeToString,
             ),
             'CheckStore': grpc.unary_stream_rpc_method_handler(
                     servicer.CheckStore,
@@ -1012,6 +1046,33 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/DeleteAlias',
             neurond_dot_v1_dot_service__pb2.DeleteAliasRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.DeleteAliasResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/GetHistory',
+            neurond_dot_v1_dot_service__pb2.GetHistoryRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.GetHistoryResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1498,6 +1559,33 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/Evaluate',
             neurond_dot_v1_dot_service__pb2.EvaluateRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.EvaluateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/neurond.v1.NetworkService/Compare',
+            neurond_dot_v1_dot_service__pb2.CompareRequest.SerializeToString,
+            neurond_dot_v1_dot_service__pb2.CompareResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -92,7 +92,7 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.PruneVersionsRequest,
         neurond.v1.service_pb2.PruneVersionsResponse,
     ]
-    """Deletes old versions, except every one that has or had an alias."""
+    """Deletes old versions, except those that an alias points to or would reach in three rollbacks."""
 
     SetAlias: grpc.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.SetAliasRequest,
@@ -111,6 +111,12 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.DeleteAliasResponse,
     ]
     """Removes an alias other than "live"."""
+
+    GetHistory: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.service_pb2.GetHistoryRequest,
+        neurond.v1.service_pb2.GetHistoryResponse,
+    ]
+    """Lists the moves of a network's aliases, the newest first, and where rollbacks would go."""
 
     Save: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.SaveRequest,
@@ -242,6 +248,12 @@ class NetworkServiceStub:
     ]
     """Scores one version on rows whose targets are known, storing nothing."""
 
+    Compare: grpc.StreamUnaryMultiCallable[
+        neurond.v1.service_pb2.CompareRequest,
+        neurond.v1.service_pb2.CompareResponse,
+    ]
+    """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
+
     CheckStore: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
         neurond.v1.service_pb2.CheckStoreResponse,
@@ -341,7 +353,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.PruneVersionsRequest,
         neurond.v1.service_pb2.PruneVersionsResponse,
     ]
-    """Deletes old versions, except every one that has or had an alias."""
+    """Deletes old versions, except those that an alias points to or would reach in three rollbacks."""
 
     SetAlias: grpc.aio.UnaryUnaryMultiCallable[
         neurond.v1.service_pb2.SetAliasRequest,
@@ -360,6 +372,12 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.DeleteAliasResponse,
     ]
     """Removes an alias other than "live"."""
+
+    GetHistory: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.service_pb2.GetHistoryRequest,
+        neurond.v1.service_pb2.GetHistoryResponse,
+    ]
+    """Lists the moves of a network's aliases, the newest first, and where rollbacks would go."""
 
     Save: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.SaveRequest,
@@ -491,6 +509,12 @@ class NetworkServiceAsyncStub:
     ]
     """Scores one version on rows whose targets are known, storing nothing."""
 
+    Compare: grpc.aio.StreamUnaryMultiCallable[
+        neurond.v1.service_pb2.CompareRequest,
+        neurond.v1.service_pb2.CompareResponse,
+    ]
+    """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
+
     CheckStore: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
         neurond.v1.service_pb2.CheckStoreResponse,
@@ -610,7 +634,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.service_pb2.PruneVersionsRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.PruneVersionsResponse, collections.abc.Awaitable[neurond.v1.service_pb2.PruneVersionsResponse]]:
-        """Deletes old versions, except every one that has or had an alias."""
+        """Deletes old versions, except those that an alias points to or would reach in three rollbacks."""
 
     @abc.abstractmethod
     def SetAlias(
@@ -635,6 +659,14 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.DeleteAliasResponse, collections.abc.Awaitable[neurond.v1.service_pb2.DeleteAliasResponse]]:
         """Removes an alias other than "live"."""
+
+    @abc.abstractmethod
+    def GetHistory(
+        self,
+        request: neurond.v1.service_pb2.GetHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.service_pb2.GetHistoryResponse, collections.abc.Awaitable[neurond.v1.service_pb2.GetHistoryResponse]]:
+        """Lists the moves of a network's aliases, the newest first, and where rollbacks would go."""
 
     @abc.abstractmethod
     def Save(
@@ -801,6 +833,14 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.EvaluateResponse, collections.abc.Awaitable[neurond.v1.service_pb2.EvaluateResponse]]:
         """Scores one version on rows whose targets are known, storing nothing."""
+
+    @abc.abstractmethod
+    def Compare(
+        self,
+        request_iterator: _MaybeAsyncIterator[neurond.v1.service_pb2.CompareRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.service_pb2.CompareResponse, collections.abc.Awaitable[neurond.v1.service_pb2.CompareResponse]]:
+        """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
 
     @abc.abstractmethod
     def CheckStore(

@@ -1,4 +1,4 @@
-"""What a job starts from: the version that was live when it began, if there was one."""
+"""What a job starts from: the version that was live when it began, or else had the job's alias."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,11 @@ from neurond_server.common.errors import DamagedError
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import Assignment, Store
 from nn_core import Model
+
+_NO_VALIDATION = (
+    "Version {} was validated on a table of its own, which is not inherited, since a later export may hold "
+    "its rows. To validate on it again, give --validation again."
+)
 
 
 class Start(NamedTuple):
@@ -36,14 +41,16 @@ def find_start(store: Store, assignment: Assignment) -> Start:
     with store.read() as catalogue:
         version, blob = catalogue.networks.version(assignment.network, assignment.base_version)
     earlier = version.training if version.HasField("training") and not request.forget else None
+    dropped = earlier and version.lineage.validation_sha256 and not request.HasField("validation_inputs")
+    remarks = [_NO_VALIDATION.format(version.number)] if dropped else []
     try:
-        return Start(Artifact.load(store.blobs.path(blob)), earlier, [])
+        return Start(Artifact.load(store.blobs.path(blob)), earlier, remarks)
     except DamagedError as error:
         if request.warm_start or not (version.automatic or request.fresh or request.forget):
             way_on = "leave out --warm-start" if request.warm_start else "add --fresh"
             raise DamagedError(f"{error}. To train from new weights, {way_on}", error.subject) from None
-        remark = f"{error.subject} is damaged, so this training began from new weights."
+        remarks.append(f"{error.subject} is damaged, so this training began from new weights.")
     if version.automatic:
-        return Start(None, earlier, [remark])
+        return Start(None, earlier, remarks)
     layers = CreateNetworkRequest(layers=version.members[0])
-    return Start(Artifact.define(definition if definition.layers else layers), earlier, [remark])
+    return Start(Artifact.define(definition if definition.layers else layers), earlier, remarks)

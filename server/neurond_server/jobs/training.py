@@ -1,5 +1,6 @@
 """One job from start to finish: read its work from the store, train, publish."""
 
+import hashlib
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neurond.v1.resources_pb2 import JobEvent, Reading
+from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.memory import size_of
@@ -17,8 +19,10 @@ from neurond_server.jobs.settings import core_options, inherit, tuning_budget
 from neurond_server.jobs.start import find_start
 from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
-from neurond_server.models.messages import progress_message
-from neurond_server.models.publishing import drafting, rescaling
+from neurond_server.models.gate import rescaling
+from neurond_server.models.lineage import lineage_of
+from neurond_server.models.messages import progress_message, weighting
+from neurond_server.models.publishing import Promotion, Verdict, drafting
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.sources import dataset_source
 from neurond_server.store import TABLES, Lease, Store
@@ -58,7 +62,12 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     with recorder.watchdog.waiting():
         with store.read() as catalogue:
             assignment = catalogue.jobs.assignment(lease)
-        request, start = assignment.request, find_start(store, assignment)
+            request, promotion = assignment.request, Promotion.of(assignment.request)
+            incumbent = promotion.incumbent(catalogue, assignment.network)
+            lineage = lineage_of(request)
+            lineage.sha256 = catalogue.datasets.checksum(request.inputs.dataset)
+            lineage.validation_sha256 = catalogue.datasets.checksum(request.validation_inputs.dataset)
+        start = find_start(store, assignment)
     base, earlier = start.base, start.earlier
     automatic = base is None or base.model.automatic
     if request.HasField("tuning") and not automatic:
@@ -107,13 +116,16 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
     training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
+    lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
     hold = rescaling(base.model, result.model) if base else ""
+    verdict = Verdict(incumbent.message.number if incumbent else 0, [hold] if hold else [])
 
     def publish() -> None:
-        with drafting(store, replace(artifact, training=training), assignment.network.name, "train") as draft:
+        with drafting(
+            store, replace(artifact, training=training), assignment.network.name, "train", lineage
+        ) as draft:
             cancelled = draft.catalogue.jobs.cancelling(lease) or result.stop is Stop.CANCELLED
-            reason = "its job was cancelled" if cancelled else hold
-            publication = draft.publish(assignment.network, hold=reason)
+            publication = draft.publish(assignment.network, promotion, verdict, cancelled=cancelled)
             draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
 
     recorder.conclude(publish)
@@ -134,6 +146,16 @@ def _check_limits(outline: Outline, size: int) -> None:
     check_size(outline.members)
     LIMITS.check("classes", outline.classes, f"the target has {outline.classes:,} classes")
     LIMITS.check("job_memory_mib", size / MIB, f"training needs about {-(-size // MIB):,} MiB")
+
+
+def _scored_rows_id(request: TrainRequest, settings: Settings, result: Result) -> str:
+    """A digest of which rows were scored, with which targets and weights."""
+    validated = request.HasField("validation_inputs")
+    tables = [getattr(request, name).dataset for name in TABLES if name.startswith("validation") == validated]
+    meaning = result.model.head.task, result.model.head.targets, result.held_out, weighting(settings)
+    return hashlib.sha256(
+        repr((tables, meaning)).encode() + np.sort(result.scored_rows).tobytes()
+    ).hexdigest()[:16]
 
 
 def _lone_classes(model: Model, data: TrainingData) -> list[str]:

@@ -27,6 +27,11 @@ def given_weights(layers: Sequence[LayerWeights]) -> list[tuple[Any, Any]]:
     return [([list(n.weights) for n in layer.neurons], [n.bias for n in layer.neurons]) for layer in layers]
 
 
+def weighting(settings: training_pb2.Settings) -> tuple[object, ...]:
+    """The settings that say how much each row counts. Losses compare only where these are equal."""
+    return settings.weight_column, settings.balance_classes, sorted(settings.class_weights.items())
+
+
 def set_fields(settings: training_pb2.Settings) -> dict[str, Any]:
     """The fields that are set, as plain Python values."""
 

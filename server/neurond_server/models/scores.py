@@ -6,7 +6,9 @@ import numpy as np
 
 from neurond.protocol import wire
 from neurond.v1 import training_pb2
+from neurond.v1.resources_pb2 import Comparison
 from nn_core import Scores
+from nn_core.evaluation.comparison import Difference
 from nn_core.evaluation.diagnostics import Diagnostics
 
 
@@ -23,6 +25,19 @@ def scores_message(scores: Scores) -> training_pb2.Scores:
     if scores.diagnostics != Diagnostics():
         _fill_diagnostics(message.diagnostics, scores.diagnostics)
     return message
+
+
+def comparison_message(found: Difference, metric: str, first: int, second: int = 0) -> Comparison:
+    return Comparison(
+        first=first,
+        second=second,
+        metric=metric,
+        rows=found.rows,
+        first_loss=found.first,
+        second_loss=found.second,
+        difference=found.second - found.first,
+        uncertainty=found.uncertainty if found.rows > 1 else None,
+    )
 
 
 def _fill_diagnostics(message: training_pb2.Diagnostics, found: Diagnostics) -> None:

@@ -2,6 +2,7 @@
 
 from neurond_server.service.answers import Answers
 from neurond_server.service.base import Services
+from neurond_server.service.comparing import Comparing
 from neurond_server.service.datasets import Datasets
 from neurond_server.service.jobs import Jobs
 from neurond_server.service.learning import Learning
@@ -12,7 +13,7 @@ from neurond_server.service.versions import Versions
 __all__ = ["NetworkService", "Services"]
 
 
-class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers, Upkeep):
+class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers, Comparing, Upkeep):
     """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
 
     It raises the errors of common/errors.py or of the core, which a transport turns into statuses.

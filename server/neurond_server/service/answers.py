@@ -52,7 +52,7 @@ class Answers(Services):
             for request in requests:
                 inputs.add(request.inputs)
                 targets.add(request.targets)
-            batches = _labelled(loaded, inputs.source() or list, targets.source())
+            batches = labelled_batches(loaded, inputs.source() or list, targets.source())
             scores = evaluate_batches(loaded.model, batches, importance=first.importance)
         return pb.EvaluateResponse(version=loaded.number, scores=scores_message(scores))
 
@@ -71,7 +71,9 @@ class Answers(Services):
             return predictor.answer_source(source)
 
 
-def _labelled(loaded: LoadedVersion, inputs: Source, targets: Source | None) -> Iterator[tuple[Table, Table]]:
+def labelled_batches(
+    loaded: LoadedVersion, inputs: Source, targets: Source | None
+) -> Iterator[tuple[Table, Table]]:
     names = loaded.artifact.targets
     if targets is None:
         if not names:

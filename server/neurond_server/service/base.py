@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
 
+from neurond.v1.resources_pb2 import Lineage
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.artifact import Artifact
@@ -37,8 +38,8 @@ class Services:
         return reply
 
     @contextmanager
-    def publishing(self, artifact: Artifact, network: str, origin: str) -> Iterator[Draft]:
-        with drafting(self.store, artifact, network, origin) as draft:
+    def publishing(self, artifact: Artifact, network: str, origin: str, lineage: Lineage) -> Iterator[Draft]:
+        with drafting(self.store, artifact, network, origin, lineage) as draft:
             yield draft
         self.cache.refresh()
 

@@ -9,6 +9,8 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.limits import LIMITS
 from neurond_server.common.names import check_name
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
+from neurond_server.models.lineage import lineage_of
+from neurond_server.models.publishing import Promotion
 from neurond_server.rows.sources import form_of, store_dataset
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
@@ -97,6 +99,8 @@ class Jobs(Services):
 def _check(request: pb.TrainRequest) -> None:
     """Refuse at once whatever can be seen to be wrong without reading the rows."""
     check_name(request.network)
+    Promotion.of(request)
+    lineage_of(request)
     if not form_of(request.inputs, "inputs"):
         raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
     if request.fresh and request.warm_start:

@@ -10,6 +10,7 @@ from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.errors import Reason, ServiceError, as_failure, blaming
 from neurond_server.jobs.settings import column_kinds, core_options
 from neurond_server.models.artifact import trained_artifact
+from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import set_fields
 from neurond_server.prediction.replies import fill_predictions
 from neurond_server.rows.sources import form_of, open_table
@@ -57,7 +58,7 @@ class _LearningStream:
     """The state of one Learn call: its learner, its schema and the network that it publishes to."""
 
     def __init__(self, services: Services, first: pb.LearnRequest) -> None:
-        self._services = services
+        self._services, self._lineage = services, lineage_of(first)
         self._network, self._base, _ = services.plain_network(first.network)
         self._overrides = self._base.training.overrides if self._base.training else Settings()
         # A batch size that suited a whole table says nothing about a stream.
@@ -103,7 +104,7 @@ class _LearningStream:
         training.progress.rows, training.progress.loss = self.learner.rows, self.learner.loss
         training.progress.rolling_accuracy = self.learner.rolling_accuracy
         artifact = replace(trained_artifact(self.learner.model, self._schema, self._base), training=training)
-        with self._services.publishing(artifact, self._network.name, "learn") as draft:
+        with self._services.publishing(artifact, self._network.name, "learn", self._lineage) as draft:
             publication = draft.publish(self._network, interim=interim)
         self._network = self._network._replace(live_moves=self._network.live_moves + publication.live)
         return publication

@@ -9,6 +9,7 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.names import check_name
 from neurond_server.models.artifact import Artifact
+from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import weights_messages
 from neurond_server.models.publishing import Draft
 from neurond_server.service.base import Services
@@ -39,7 +40,7 @@ class Networks(Services):
             return catalogue.once(request.request_id, request.name, pb.CreateNetworkResponse, act)
 
         if artifact and given:
-            with self.publishing(artifact, request.name, "create") as draft:
+            with self.publishing(artifact, request.name, "create", lineage_of(request)) as draft:
                 return create(draft.catalogue, draft)
         with self.store.write() as catalogue:
             return create(catalogue, None)
@@ -89,5 +90,5 @@ class Networks(Services):
         def act() -> pb.ResetNetworkResponse:
             return pb.ResetNetworkResponse(publication=draft.publish(network))
 
-        with self.publishing(artifact, network.name, "reset") as draft:
+        with self.publishing(artifact, network.name, "reset", lineage_of(request)) as draft:
             return draft.catalogue.once(request.request_id, request.network, pb.ResetNetworkResponse, act)

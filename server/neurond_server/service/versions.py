@@ -1,25 +1,33 @@
 """Versions: describing them, pointing aliases at them, and moving their files in and out."""
 
+import hashlib
 import io
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from google.protobuf.message import Message
+
 from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
+from neurond.v1.resources_pb2 import RollbackPath
 from neurond_server.common.errors import DamagedError, ServiceError, blaming
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.names import LIVE, Reference, check_alias, check_name
 from neurond_server.models.artifact import Artifact, check_size
+from neurond_server.models.lineage import lineage_of
+from neurond_server.models.publishing import Promotion
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue, StoredVersion
+from neurond_server.store.history import Cause
 from neurond_server.store.networks import Networks
 from neurond_server.tables.parsing.convert import PARSERS
 from nn_core import InputError
 from nn_core.data.columns import Kind
 
 _PRUNE_KEEPS = 5
+_ROLLBACKS_SHOWN = 10
 _BYTES_PER_PARAMETER = 64  # in a model file at the worst: JSON, with the optimiser's moments
 
 
@@ -59,7 +67,8 @@ class Versions(Services):
         def act(catalogue: Catalogue) -> pb.SetAliasResponse:
             networks = catalogue.networks
             network = networks.get(name)
-            networks.move_alias(network, alias, networks.version(network, version).message.number)
+            number = networks.version(network, version).message.number
+            networks.move_alias(network, alias, number, _cause("promote", request))
             return pb.SetAliasResponse(network=networks.describe(network))
 
         self._refuse_damaged(lambda networks: networks.version(networks.get(name), version))
@@ -68,7 +77,7 @@ class Versions(Services):
     def RollbackAlias(self, request: pb.RollbackAliasRequest, _: Call) -> pb.RollbackAliasResponse:
         def act(catalogue: Catalogue) -> pb.RollbackAliasResponse:
             network = catalogue.networks.get(request.network)
-            catalogue.networks.roll_back(network, check_alias(request.alias))
+            catalogue.networks.roll_back(network, check_alias(request.alias), _cause("rollback", request))
             return pb.RollbackAliasResponse(network=catalogue.networks.describe(network))
 
         self._refuse_damaged(
@@ -81,9 +90,20 @@ class Versions(Services):
             raise InputError("live cannot be removed; point it at another version", "alias")
 
         def act(catalogue: Catalogue) -> None:
-            catalogue.networks.delete_alias(catalogue.networks.get(request.network), request.alias)
+            network = catalogue.networks.get(request.network)
+            catalogue.networks.delete_alias(network, request.alias, _cause("remove", request))
 
         return self.change(request.request_id, request.network, pb.DeleteAliasResponse, act)
+
+    def GetHistory(self, request: pb.GetHistoryRequest, _: Call) -> pb.GetHistoryResponse:
+        with self.store.read() as catalogue:
+            networks, network = catalogue.networks, catalogue.networks.get(request.network)
+            moves, token = networks.history.page(network.id, request.page_size, request.page_token)
+            rollbacks = [
+                RollbackPath(alias=alias, versions=networks.rollback_path(network, alias, _ROLLBACKS_SHOWN))
+                for alias in networks.aliases(network)
+            ]
+        return pb.GetHistoryResponse(moves=moves, next_page_token=token, rollbacks=rollbacks)
 
     def Save(self, request: pb.SaveRequest, _: Call) -> Iterator[pb.SaveResponse]:
         with self.store.read() as catalogue:
@@ -96,9 +116,11 @@ class Versions(Services):
     def Load(self, requests: Iterator[pb.LoadRequest], _: Call) -> pb.LoadResponse:
         first, requests = peek(requests)
         check_name(first.network)
+        promotion, lineage, digest = Promotion.of(first), lineage_of(first), hashlib.sha256()
         with tempfile.NamedTemporaryFile(dir=self.store.blobs.folder) as file:
             for request in requests:
                 file.write(request.chunk)
+                digest.update(request.chunk)
                 fewest_parameters = (file.tell() - 64 * MIB) / _BYTES_PER_PARAMETER
                 LIMITS.check("upload_mib", file.tell() / MIB, "the model file is too large")
                 LIMITS.check("parameters", fewest_parameters, "the model file is too large")
@@ -106,13 +128,13 @@ class Versions(Services):
             with blaming("chunk"):
                 artifact = Artifact.load(Path(file.name))
         check_size([member.architecture for member in artifact.model.members])
+        lineage.sha256 = digest.hexdigest()
 
         def act() -> pb.LoadResponse:
-            return pb.LoadResponse(
-                publication=draft.publish(draft.catalogue.networks.get_or_create(first.network))
-            )
+            network = draft.catalogue.networks.get_or_create(first.network)
+            return pb.LoadResponse(publication=draft.publish(network, promotion))
 
-        with self.publishing(artifact, first.network, "load") as draft:
+        with self.publishing(artifact, first.network, "load", lineage) as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)
 
     def Export(self, request: pb.ExportRequest, _: Call) -> Iterator[pb.ExportResponse]:
@@ -140,3 +162,8 @@ class Versions(Services):
         except (ServiceError, OSError) as error:
             if isinstance(error, DamagedError):
                 raise
+
+
+def _cause(action: str, request: Message) -> Cause:
+    lineage = lineage_of(request)
+    return Cause(action, lineage.author, lineage.note)

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import Reason, ServiceError
-from neurond_server.store.schema import datasets
+from neurond_server.store.schema import blobs, datasets
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.errors import quoted
 
@@ -33,6 +33,11 @@ class Datasets:
     def blob_of(self, dataset_id: str) -> str | None:
         row = self._session.one(datasets, id=dataset_id)
         return row.blob if row else None
+
+    def checksum(self, dataset_id: str) -> str:
+        """The SHA-256 of the bytes that were uploaded. Empty if the store has yet to record it."""
+        row = self._session.one(blobs, name=self.blob_of(dataset_id) or "")
+        return row.checksum if row else ""
 
     def add(self, dataset_id: str, blob: str, size: int, *, is_file: bool, replacing: str = "") -> Dataset:
         """Rows that are stored already keep their blob, unless it is the damaged one in `replacing`."""

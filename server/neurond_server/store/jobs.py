@@ -10,6 +10,7 @@ from neurond.protocol.server_options import WorkerOptions
 from neurond.v1 import resources_pb2 as pb
 from neurond.v1.service_pb2 import TrainRequest
 from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.names import LIVE
 from neurond_server.store.networks import NetworkRecord, Networks, brief
 from neurond_server.store.schema import checkpoints, job_events, jobs
 from neurond_server.store.transaction import Row, Session, timestamp
@@ -145,8 +146,9 @@ class Jobs:
             "heard": now if placed else 0,
         }
         if not self._session.one(checkpoints, job_id=row.id):
-            live = self._networks.live(self._networks.get(row.network))
-            changes["base_version"] = live.message.number if live else 0
+            alias = TrainRequest.FromString(row.request).alias
+            base = self._networks.first_of(self._networks.get(row.network), LIVE, alias)
+            changes["base_version"] = base.message.number if base else 0
         self._session.update(jobs, jobs.c.id == row.id, **changes)
         return Lease(row.id, row.claims + 1)
 

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -10,11 +11,13 @@ from neurond.v1.resources_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Networ
 from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_name
+from neurond_server.store.history import Cause, History
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.networks.architecture import Architecture
 
 _INTERIM_KEPT = 3
+_ROLLBACKS_KEPT = 3  # for each alias, by pruning
 
 
 class NetworkRecord(NamedTuple):
@@ -33,6 +36,7 @@ class StoredVersion(NamedTuple):
 class Networks:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.history = History(session)
 
     def change_count(self) -> int:
         return int(self._session.all(sql.select(overall.c.changes))[0][0])
@@ -105,7 +109,11 @@ class Networks:
         return self.version(self.get(name), version)
 
     def live(self, network: NetworkRecord) -> StoredVersion | None:
-        number = self.aliases(network).get(LIVE)
+        return self.first_of(network, LIVE)
+
+    def first_of(self, network: NetworkRecord, *aliases: str) -> StoredVersion | None:
+        """The version of the first of these aliases that exists."""
+        number = next(filter(None, map(self.aliases(network).get, aliases)), 0)
         return self.version(network, number) if number else None
 
     def version(self, network: NetworkRecord, version: int | str) -> StoredVersion:
@@ -128,25 +136,29 @@ class Networks:
         aliases = self.aliases(network)
         return [brief(_stored(row, aliases).message) for row in rows], token
 
-    def version_numbers(self, network: NetworkRecord) -> list[int]:
-        query = sql.select(versions.c.number).filter_by(network_id=network.id).order_by(versions.c.number)
-        return [row.number for row in self._session.all(query)]
+    def version_numbers(self, network: NetworkRecord, *conditions: sql.ColumnElement[bool]) -> list[int]:
+        query = sql.select(versions.c.number).filter_by(network_id=network.id).where(*conditions)
+        return [row.number for row in self._session.all(query.order_by(versions.c.number))]
 
     def add_version(
-        self, network: NetworkRecord, message: Version, blob: str, *, live: bool, interim: bool
+        self, network: NetworkRecord, message: Version, blob: str, alias: str, cause: Cause, *, interim: bool
     ) -> Version:
+        """Add a version, and move `alias` to it unless that is empty."""
         self._session.update(networks, networks.c.id == network.id, last_version=networks.c.last_version + 1)
         number = self._session.all(sql.select(networks.c.last_version).filter_by(id=network.id))[0][0]
         stamped = Version(network=network.name, number=number, create_time=timestamp(self._session.now()))
         stamped.MergeFrom(message)
+        if stamped.HasField("comparison"):
+            stamped.comparison.second = number
         keys = {"network_id": network.id, "number": number}
         self._session.insert(
             versions, **keys, blob=blob, message=stamped.SerializeToString(), interim=interim, spared=False
         )
-        if live:
-            self.move_alias(network, LIVE, number, spare=not interim)
+        if alias:
+            self.move_alias(network, alias, number, cause, spare=not interim)
         if interim:
-            self._delete_versions(network, self._prunable(network, versions.c.interim)[_INTERIM_KEPT:])
+            passing = self.version_numbers(network, versions.c.interim, ~versions.c.spared)
+            self.history.forget(network.id, self._delete_versions(network, passing[:-_INTERIM_KEPT]))
         return self.version(network, number).message
 
     def delete_version(self, network: NetworkRecord, number: int) -> None:
@@ -161,12 +173,9 @@ class Networks:
         self._delete_versions(network, [number])
 
     def prune(self, network: NetworkRecord, keep: int) -> list[int]:
-        newest = (
-            sql.select(versions.c.number).filter_by(network_id=network.id).order_by(versions.c.number.desc())
-        )
-        return self._delete_versions(
-            network, self._prunable(network, versions.c.number.not_in(newest.limit(keep)))
-        )
+        paths = (self.rollback_path(network, alias, _ROLLBACKS_KEPT) for alias in self.aliases(network))
+        older = self.version_numbers(network)[::-1][keep:]
+        return self._delete_versions(network, list(set(older).difference(*paths)))
 
     def aliases(self, network: NetworkRecord) -> dict[str, int]:
         standing = alias_moves.c.network_id == network.id, ~alias_moves.c.undone
@@ -175,33 +184,42 @@ class Networks:
         query = sql.select(alias_moves.c.alias, alias_moves.c.version).where(*standing, on_top)
         return self._session.pairs(query.order_by(alias_moves.c.alias))
 
-    def move_alias(self, network: NetworkRecord, alias: str, number: int, *, spare: bool = True) -> None:
+    def move_alias(
+        self, network: NetworkRecord, alias: str, number: int, cause: Cause, *, spare: bool = True
+    ) -> None:
         if spare:
             self._session.update(
                 versions, versions.c.network_id == network.id, versions.c.number == number, spared=True
             )
-        if self.aliases(network).get(alias) == number:
+        if (previous := self.aliases(network).get(alias, 0)) == number:
             return
         keys = {"network_id": network.id, "alias": alias}
         last = self._session.all(sql.select(sql.func.max(alias_moves.c.move)).filter_by(**keys))[0][0] or 0
         self._session.insert(
             alias_moves, **keys, move=last + 1, version=number, undone=False, created=self._session.now()
         )
-        self._moved(network, alias)
+        self._moved(network, alias, previous, cause)
+
+    def rollback_path(self, network: NetworkRecord, alias: str, most: int) -> list[int]:
+        """The versions that one rollback after another would point the alias at."""
+        query = sql.select(alias_moves.c.version).where(*self._moves_of(network, alias))
+        stack = (row.version for row in self._session.all(query.order_by(alias_moves.c.move.desc())))
+        return [number for number, _ in islice(groupby(stack), 1, most + 1)]
 
     def before(self, network: NetworkRecord, alias: str) -> StoredVersion:
         """The version that a rollback would point the alias at."""
         return self.version(network, self._earlier_move(network, alias).version)
 
-    def roll_back(self, network: NetworkRecord, alias: str) -> None:
+    def roll_back(self, network: NetworkRecord, alias: str, cause: Cause) -> None:
+        previous = self.version(network, alias).message.number
         later = alias_moves.c.move > self._earlier_move(network, alias).move
         self._session.update(alias_moves, *self._moves_of(network, alias), later, undone=True)
-        self._moved(network, alias)
+        self._moved(network, alias, previous, cause)
 
-    def delete_alias(self, network: NetworkRecord, alias: str) -> None:
-        self.version(network, alias)
+    def delete_alias(self, network: NetworkRecord, alias: str, cause: Cause) -> None:
+        previous = self.version(network, alias).message.number
         self._session.update(alias_moves, *self._moves_of(network, alias), undone=True)
-        self._moved(network, alias)
+        self._moved(network, alias, previous, cause)
 
     def _earlier_move(self, network: NetworkRecord, alias: str) -> Row:
         elsewhere = alias_moves.c.version != self.version(network, alias).message.number
@@ -219,11 +237,6 @@ class Networks:
     def _moves_of(self, network: NetworkRecord, alias: str) -> tuple[sql.ColumnElement[bool], ...]:
         return alias_moves.c.network_id == network.id, alias_moves.c.alias == alias, ~alias_moves.c.undone
 
-    def _prunable(self, network: NetworkRecord, condition: sql.ColumnElement[bool]) -> list[int]:
-        """The numbers of the versions that may be pruned, the newest first."""
-        query = sql.select(versions.c.number).filter_by(network_id=network.id, spared=False).where(condition)
-        return [row[0] for row in self._session.all(query.order_by(versions.c.number.desc()))]
-
     def _delete_versions(self, network: NetworkRecord, numbers: Sequence[int]) -> list[int]:
         doomed = sorted(set(numbers) - set(self.aliases(network).values()) - self._bases(network).keys())
         self._session.delete(versions, versions.c.network_id == network.id, versions.c.number.in_(doomed))
@@ -233,7 +246,8 @@ class Networks:
         self._changed()
         return doomed
 
-    def _moved(self, network: NetworkRecord, alias: str) -> None:
+    def _moved(self, network: NetworkRecord, alias: str, previous: int, cause: Cause) -> None:
+        self.history.add(network.id, alias, previous, self.aliases(network).get(alias, 0), cause)
         if alias == LIVE:
             self._session.update(networks, networks.c.id == network.id, live_moves=networks.c.live_moves + 1)
         self._changed()

@@ -15,7 +15,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "3"
+REVISION = "4"
 
 metadata = MetaData()
 
@@ -93,7 +93,7 @@ versions = Table(
     Column("blob", _Text, nullable=False),
     Column("message", LargeBinary, nullable=False),  # a Version
     Column("interim", Boolean, nullable=False),  # published in the midst of online learning
-    Column("spared", Boolean, nullable=False),  # has or had an alias
+    Column("spared", Boolean, nullable=False),  # has or had an alias, so online learning does not delete it
 )
 
 # Each alias is a stack of moves: it points where the top one does, and a rollback pops that.
@@ -105,6 +105,21 @@ alias_moves = Table(
     Column("move", Integer, primary_key=True),
     Column("version", Integer, nullable=False),
     Column("undone", Boolean, nullable=False),
+    Column("created", Double, nullable=False),
+)
+
+# Every change to an alias, in order. An entry outlives its version.
+alias_history = Table(
+    "alias_history",
+    metadata,
+    _network_key(),
+    Column("entry", Integer, primary_key=True),
+    Column("alias", _Text, nullable=False),
+    Column("version", Integer, nullable=False),  # 0 where the alias was removed
+    Column("previous", Integer, nullable=False),
+    Column("action", _Text, nullable=False),
+    Column("author", _Text, nullable=False),
+    Column("reason", _Text, nullable=False),
     Column("created", Double, nullable=False),
 )
 

@@ -130,13 +130,13 @@ def test_each_rollback_undoes_one_move(client, name, add_version):
         client.rollback(name)
 
 
-def test_pruning_spares_what_has_or_had_an_alias_and_numbers_are_not_reused(remote, name):
+def test_pruning_spares_what_aliases_need_and_numbers_are_not_reused(remote, name):
     remote.reset(constant(remote, name, 0, 2))
     for _ in range(4):
         remote.train(name, BITS, XOR, on_progress=lambda _: False, **ENDLESS)
     remote.promote(f"{name}@4", "canary")
     remote.delete_alias(name, "canary")
-    assert remote.prune(name, keep=1) == [3, 5]
+    assert remote.prune(name, keep=1) == [3, 4, 5]
     assert remote.prune(name, keep=0) == [6]
     assert remote.reset(name).version == 7
 

@@ -1,0 +1,79 @@
+"""Scoring two versions on the same rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from neurond.protocol.keys import fold
+from neurond.v1 import service_pb2 as pb
+from neurond_server.common.errors import blaming
+from neurond_server.models.loaded import LoadedVersion
+from neurond_server.models.scores import comparison_message, scores_message
+from neurond_server.rows.sources import Spool
+from neurond_server.service.answers import labelled_batches
+from neurond_server.service.base import Services, peek
+from neurond_server.service.calls import Call
+from nn_core import InputError, Scores
+from nn_core.data.columns import Table
+from nn_core.evaluation.comparison import Difference, losses_on
+from nn_core.evaluation.evaluate import evaluate_batches
+from nn_core.model.outputs import Doubles
+
+
+class _Scored(NamedTuple):
+    scores: Scores
+    losses: Doubles
+    remarks: list[str]
+
+
+class Comparing(Services):
+    def Compare(self, requests: Iterator[pb.CompareRequest], _: Call) -> pb.CompareResponse:
+        opening, requests = peek(requests)
+        names = opening.first, opening.second
+        versions = [self.cache.get(name) for name in names]
+        if _subject(versions[0]) != _subject(versions[1]):
+            raise InputError(f"{names[0]} and {names[1]} predict different things; evaluate each alone")
+        with (
+            blaming("inputs"),
+            Spool(self.store, "inputs") as inputs,
+            Spool(self.store, "targets") as targets,
+        ):
+            for request in requests:
+                inputs.add(request.inputs)
+                targets.add(request.targets)
+            first, second = (
+                _score(name, version, labelled_batches(version, inputs.source() or list, targets.source()))
+                for name, version in zip(names, versions, strict=True)
+            )
+        if len(first.losses) != len(second.losses):
+            raise InputError("the two versions find different rows in this table; evaluate each alone")
+        both = ~np.isnan(first.losses + second.losses)
+        found, metric = Difference.of(first.losses[both], second.losses[both]), "log_loss"
+        if first.scores.log_loss is None:
+            found, metric = found.rooted(), "rmse"
+        return pb.CompareResponse(
+            comparison=comparison_message(found, metric, versions[0].number, versions[1].number),
+            first_scores=scores_message(first.scores),
+            second_scores=scores_message(second.scores),
+            remarks=first.remarks + second.remarks,
+        )
+
+
+def _subject(version: LoadedVersion) -> tuple[bool, set[str]]:
+    """Whether it predicts classes, and of which columns."""
+    return bool(version.model.head.classes), set(map(fold, version.artifact.targets))
+
+
+def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:
+    losses = []
+
+    def noting_losses() -> Iterator[tuple[Table, Table]]:
+        for inputs, targets in batches:
+            yield inputs, targets
+            losses.append(losses_on(version.model, inputs, targets))
+
+    scores, remarks = evaluate_batches(version.model, noting_losses(), importance=False), []
+    if scores.unknown_labels:
+        remarks.append(f"{name} lacks the class of {scores.unknown_labels:,} rows, which count as wrong.")
+    return _Scored(scores, np.concatenate(losses), remarks)
