@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from neurond._inputs.files import Files
 from neurond.errors import (
     AccessError,
     AlreadyExistsError,
@@ -28,6 +29,7 @@ __all__ = [
     "Client",
     "DamagedError",
     "DivergedError",
+    "Files",
     "InvalidInputError",
     "JobError",
     "LimitError",

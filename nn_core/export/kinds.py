@@ -35,7 +35,7 @@ ONNX_KINDS = {
     Kind.BOOLEAN: OnnxKind("1 for true and 0 for false", as_given),
     Kind.VECTOR: OnnxKind("A row of numbers", as_given),
     Kind.DATE: OnnxKind(
-        "Seconds since 1970-01-01 00:00 UTC",
+        "Seconds since 1970-01-01 00:00, on the clock that the model was trained on",
         partial(with_cycles, valid=_DATE_RANGE, advice="dates in seconds since 1970"),
     ),
     Kind.TIME: OnnxKind(

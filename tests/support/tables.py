@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 
-from neurond_server.tables import Reader, read_table
+from neurond_server.tables import File, Reader, read_table
 from nn_core.data.columns import Categories
 
 
@@ -41,9 +41,9 @@ def plain_table(columns):
     return {name: plain(column) for name, column in columns.items()}
 
 
-def train(data, **options):
+def train(data, options=None, **arguments):
     with source_of(data) as source:
-        return read_table(source, **options)
+        return read_table(File(source, options) if options else source, **arguments)
 
 
 def table(data, **options):

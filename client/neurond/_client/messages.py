@@ -88,6 +88,7 @@ def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _UN
         dict(message.unknown),
         _texts(part.kept),
         part.empty_rows,
+        list(message.remarks),
     )
 
 
@@ -103,6 +104,7 @@ def classifications(
         unknown=dict(message.unknown),
         kept=_texts(part.kept),
         empty_rows=part.empty_rows,
+        remarks=list(message.remarks),
     )
 
 
@@ -117,7 +119,12 @@ def joined(parts: Sequence[Answer]) -> Answer:
     unknown = sum((Counter(part.unknown) for part in parts), Counter[str]())
     kept = {name: [text for part in parts for text in part.kept[name]] for name in first.kept}
     return replace(
-        first, **arrays, unknown=dict(unknown), kept=kept, empty_rows=sum(part.empty_rows for part in parts)
+        first,
+        **arrays,
+        unknown=dict(unknown),
+        kept=kept,
+        empty_rows=sum(part.empty_rows for part in parts),
+        remarks=[remark for part in parts for remark in part.remarks],
     )
 
 

@@ -96,7 +96,9 @@ class PredictionMethods(ClientBase):
             return self._connection.send(self._stub.Evaluate, chain([first], *rest))
 
         reply = self._attempt(send, x, y)
-        return Evaluation(**_messages.fields_of(reply.scores), version=reply.version)
+        return Evaluation(
+            **_messages.fields_of(reply.scores), version=reply.version, remarks=list(reply.remarks)
+        )
 
     def _try_unary(
         self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]

@@ -10,13 +10,14 @@ from neurond._client.learning import Learning
 from neurond._client.messages import convert
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build, file_name, settings_message
-from neurond._inputs.tables import pieces_of
+from neurond._inputs.tables import options_of, pieces_of
 from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
 from neurond.protocol import wire
 from neurond.results import Dataset, Label, Progress, TrainResult
 from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import Table
 
 _REQUEST_FIELDS = ("fresh", "warm_start", "forget", "alias", "promote", "note", "request_id")
 
@@ -115,7 +116,8 @@ class TrainingMethods(ClientBase):
         )
         for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
             if data is not None or name == "inputs":
-                getattr(request, name).dataset = self._upload(data, name).id
+                table = Table(dataset=self._upload(data, name).id, options=options_of(data))
+                getattr(request, name).CopyFrom(table)
 
         def start() -> TrainingJob:
             replies = self._connection.receive(self._stub.Train, request)

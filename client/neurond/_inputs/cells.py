@@ -3,7 +3,9 @@
 import datetime
 import decimal
 import enum
+import json
 import math
+import re
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
@@ -40,7 +42,9 @@ def by_name(data: Any, field: str) -> Mapping[Any, Any]:
     if isinstance(data, list | tuple) and data and hasattr(data[0], "_asdict"):
         data = [row._asdict() if hasattr(row, "_asdict") else row for row in data]
     if isinstance(data, Mapping):
-        one_row = any(isinstance(value, str) or not hasattr(value, "__len__") for value in data.values())
+        one_row = any(
+            isinstance(value, str | Mapping) or not hasattr(value, "__len__") for value in data.values()
+        )
         return {name: [cell] for name, cell in data.items()} if one_row else data
     if isinstance(data, np.ndarray) or not any(isinstance(row, Mapping) for row in data[:1]):
         return {"": data}
@@ -73,6 +77,8 @@ def column(values: Any, field: str) -> Column:
         cells = list(map(plain, values))
         types = set(map(type, cells))
     if any(map(_is_sequence, types)):
+        if field.endswith("]") and not _are_vectors(cells):
+            return column([_json_text(cell) for cell in cells], field)  # the server takes them apart
         return _vectors(cells, field)
     if types <= _NUMBERS and not any(type(cell) is int and abs(cell) > EXACT for cell in cells):
         return np.array(cells, np.int64 if types == {int} else np.float64)
@@ -119,6 +125,12 @@ def _series_values(series: Any) -> NDArray[Any] | list[Any]:
     dtype = series.dtype
     # With gaps, integers would become floats, and long codes would lose digits.
     whole = (dtype.is_integer() or dtype == narwhals.Boolean) and not series.null_count()
+    if zone := getattr(dtype, "time_zone", None):
+        # Instants in UTC, with the zone in the dtype. A zone with no IANA name goes as text with offsets.
+        if not re.fullmatch(r"UTC|[A-Z]\w+/[\w/+-]+", zone):
+            return list(series.to_list())
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy().astype("M8[us]")
+        return np.asarray(instants).view(np.dtype("M8[us]", metadata={"zone": zone}))
     if whole or dtype.is_float() or dtype.is_temporal():
         array: NDArray[Any] = series.to_numpy()
         if array.dtype != object:
@@ -171,6 +183,30 @@ def _width(rows: Sequence[Any], field: str) -> int:
         if found != width:
             raise invalid(field, f"row {number:,} should have {width} values, like the others")
     return width
+
+
+def _are_vectors(cells: Sequence[Any]) -> bool:
+    """Whether the cells are lists of numbers, all of one length."""
+    present = [cell for cell in cells if cell is not None]
+    if not all(_is_sequence(type(cell)) and not isinstance(cell, Mapping | set) for cell in present):
+        return False
+    if len(set(map(len, present))) > 1 or not len(present[0]):
+        return False
+    loose = (cell for cell in present if not isinstance(cell, np.ndarray) or cell.dtype.kind not in "biuf")
+    return not any(issubclass(kind, str | Mapping) for cell in loose for kind in set(map(type, cell)))
+
+
+def _json_text(cell: Any) -> Any:
+    """An object or a list as JSON text. Any other cell stays as it is."""
+
+    def simple(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(key): simple(inner) for key, inner in value.items()}
+        if _is_sequence(type(value)):
+            return [simple(item) for item in (sorted(value, key=str) if isinstance(value, set) else value)]
+        return _json_value(plain(value))
+
+    return json.dumps(simple(cell)) if _is_sequence(type(cell)) else cell
 
 
 def _vectors(cells: Sequence[Any], field: str) -> NDArray[Any]:

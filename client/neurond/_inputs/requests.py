@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from neurond._inputs.cells import plain
+from neurond._inputs.files import Files
 from neurond.errors import invalid
 from neurond.protocol import wire
 from neurond.v1.training_pb2 import Settings
@@ -47,6 +48,8 @@ def _author() -> str:
 
 def file_name(data: object) -> str:
     """The name, without its folder, of a file that is given by its path. Otherwise empty."""
+    if isinstance(data, Files):
+        return file_name(data.paths[0]) + (", ..." if data.paths[1:] else "") if data.paths else ""
     return _unicode(Path(data).name) if isinstance(data, str | os.PathLike) else ""
 
 

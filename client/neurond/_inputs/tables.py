@@ -13,10 +13,12 @@ import numpy as np
 
 from neurond._inputs import cells as _cells
 from neurond._inputs.cells import Coded
+from neurond._inputs.files import Files, archived, members
+from neurond._inputs.requests import build
 from neurond.errors import invalid
 from neurond.protocol import wire
 from neurond.results import Dataset
-from neurond.v1.data_pb2 import Column, Table
+from neurond.v1.data_pb2 import Column, ReadOptions, Table
 
 
 class Pieces(Protocol):
@@ -29,6 +31,12 @@ class Pieces(Protocol):
 
 def pieces_of(data: Any, field: str) -> Pieces:
     """`data` is a path, a file's bytes or an open file; a dataset; a frame, an array, rows or columns."""
+    if isinstance(data, list | tuple) and data and all(isinstance(each, os.PathLike) for each in data):
+        data = Files(*data)
+    if isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data)):  # noqa: PTH111, PTH112
+        data = Files(data)
+    if isinstance(data, Files):
+        return _Files(data, field)
     if isinstance(data, str | os.PathLike | bytes | bytearray) or hasattr(data, "read"):
         return FileBytes(data, field)
     if isinstance(data, Dataset):
@@ -56,16 +64,19 @@ class FileBytes:
         self.repeatable = self._file.is_file() if isinstance(self._file, Path) else not hasattr(file, "read")
 
     def chunks(self) -> Iterator[bytes]:
-        source = self._file
         try:
-            if isinstance(source, Path):
-                with source.open("rb") as file:
-                    yield from _read(file)
-            else:
-                yield from _read(io.BytesIO(source) if isinstance(source, bytes | bytearray) else source)
+            yield from self._read_all()
         except OSError as error:
             problem = f"cannot read {error.filename or 'the file'}: {error.strerror or error}"
             raise invalid(self._field, problem) from None
+
+    def _read_all(self) -> Iterator[bytes]:
+        source = self._file
+        if isinstance(source, Path):
+            with source.open("rb") as file:
+                yield from _read(file)
+        else:
+            yield from _read(io.BytesIO(source) if isinstance(source, bytes | bytearray) else source)
 
     def __iter__(self) -> Iterator[Table]:
         chunks = self.chunks()
@@ -73,10 +84,36 @@ class FileBytes:
         yield from (Table(file=chunk) for chunk in chunks)
 
 
-def _existing(file: str | os.PathLike[str], field: str) -> Path:
+class _Files(FileBytes):
+    """One file as it is, or several as a zip archive. The first piece carries the options."""
+
+    def __init__(self, files: Files, field: str) -> None:
+        self._options = options_of(files)
+        named = [each for each in files.paths if isinstance(each, str | os.PathLike)]
+        if not files.paths or (len(files.paths) > 1 and len(named) < len(files.paths)):
+            raise invalid(field, "give paths, or one open file")
+        paths = [_existing(each, field, folder_too=True) for each in named]
+        self._members = members(paths, field) if len(paths) > 1 or any(map(Path.is_dir, paths)) else []
+        super().__init__(b"" if self._members else files.paths[0], field)
+        self.repeatable &= all(path.is_file() for _, path in self._members)
+
+    def _read_all(self) -> Iterator[bytes]:
+        return archived(self._members, wire.CHUNK_BYTES) if self._members else super()._read_all()
+
+    def __iter__(self) -> Iterator[Table]:
+        pieces = super().__iter__()
+        yield Table(file=next(pieces).file, options=self._options)
+        yield from pieces
+
+
+def options_of(data: Any) -> ReadOptions | None:
+    return build(ReadOptions, **data.options) if isinstance(data, Files) and data.options else None
+
+
+def _existing(file: str | os.PathLike[str], field: str, folder_too: bool = False) -> Path:
     with suppress(OSError, RuntimeError):
         path = Path(file).expanduser()
-        if path.exists() and not path.is_dir():
+        if path.exists() and (folder_too or not path.is_dir()):
             return path
     advice = "; to predict a column, name it as the target instead" if field == "targets" else ""
     raise invalid(field, f"there is no file {os.fspath(file)[:200]!r}{advice}")
@@ -178,6 +215,8 @@ def _column(name: object, values: Any, field: str) -> _cells.Column:
 def _fill(message: Column, column: _cells.Column, rows: slice) -> None:
     if not isinstance(column, Coded):
         wire.pack(column[rows], message.values)
+        if column.dtype.metadata:
+            message.time_zone = column.dtype.metadata.get("zone", "")
         return
     codes, levels = column.codes[rows], column.levels
     if len(codes) < len(column.codes):  # send only the levels that this piece uses

@@ -162,7 +162,6 @@ def train_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "class_weights": pairs("--class-weight", given["class_weight"], float),
         "time_limit": _seconds(given["time_limit"]) if given["time_limit"] else None,
         "hidden": _sizes(given["hidden"]) if given["hidden"] else None,
-        "validation_inputs": given["validation"],
     }
 
 

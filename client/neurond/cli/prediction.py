@@ -12,7 +12,17 @@ from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import escape_formula, say, show, show_json
-from neurond.cli.shared import File, Json, Reference, Server, Targets, connect, file_in, network_names
+from neurond.cli.shared import (
+    File,
+    Json,
+    Reference,
+    Server,
+    Targets,
+    connect,
+    files_in,
+    network_names,
+    with_read_options,
+)
 from neurond.protocol.labels import label_text
 from neurond.results import Classifications, Predictions
 from neurond.results.tabular import Columns, with_kept_columns
@@ -31,6 +41,7 @@ _TERMINAL_ROWS = 1000
 
 
 @app.command()
+@with_read_options
 def predict(
     name: Reference,
     file: File,
@@ -40,17 +51,19 @@ def predict(
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
+    **reading: Any,
 ) -> None:
     """Print each row's predicted values or class probabilities, as CSV.
 
     For a plain network, these are the outputs of its last layer.
     """
     with connect(server) as client:
-        parts = client.predict_stream(name, file_in(file), interval=interval, keep=keep or ())
+        parts = client.predict_stream(name, files_in(file, reading), interval=interval, keep=keep or ())
         _write(parts, Predictions.to_dict, as_json)
 
 
 @app.command()
+@with_read_options
 def classify(
     name: Reference,
     file: File,
@@ -67,6 +80,7 @@ def classify(
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
+    **reading: Any,
 ) -> None:
     """Print each row's label and its probability, as CSV. Both are empty where there is no class."""
     import numpy as np
@@ -82,10 +96,13 @@ def classify(
 
     with connect(server) as client:
         rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
-        _write(client.classify_stream(name, file_in(file), keep=keep or (), **rules), columns, as_json)
+        _write(
+            client.classify_stream(name, files_in(file, reading), keep=keep or (), **rules), columns, as_json
+        )
 
 
 @app.command()
+@with_read_options
 def evaluate(
     name: Reference,
     file: File,
@@ -95,14 +112,18 @@ def evaluate(
     ] = False,
     as_json: Json = False,
     server: Server = None,
+    **reading: Any,
 ) -> None:
     """Score a version on rows whose targets are known."""
     with connect(server) as client:
-        scores = client.evaluate(name, file_in(file), targets, importance=importance)
+        scores = client.evaluate(name, files_in(file, reading), targets, importance=importance)
+    for remark in scores.remarks:
+        say(remark)
     show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
 
 
 @app.command()
+@with_read_options
 def compare(
     first: Annotated[str, Argument(metavar="NAME@A", help="A version.", autocompletion=network_names)],
     second: Annotated[str, Argument(metavar="NAME@B", help="Another.", autocompletion=network_names)],
@@ -110,10 +131,11 @@ def compare(
     targets: Targets = None,
     as_json: Json = False,
     server: Server = None,
+    **reading: Any,
 ) -> None:
     """Score two versions on the same rows, and say whether they differ by more than noise."""
     with connect(server) as client:
-        found = client.compare(first, second, file_in(file), targets)
+        found = client.compare(first, second, files_in(file, reading), targets)
     if as_json:
         scores = {
             key: summaries.scores_object(getattr(found, key)) for key in ("first_scores", "second_scores")
@@ -130,6 +152,8 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
     for index, part in enumerate(parts):
         unknown.update(part.unknown)
         empty_rows += part.empty_rows
+        for remark in part.remarks:
+            say(remark)
         header, columns = zip(*columns_of(part).items(), strict=True)
         if as_json:
             sys.stdout.writelines(

@@ -2,24 +2,27 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from neurond.cli.output import show, show_json
-from neurond.cli.shared import Json, Reference, Server, Targets, connect, file_in
+from neurond.cli.shared import Json, Reference, Server, Targets, connect, files_in, with_read_options
 from neurond.errors import invalid
 
 app = typer.Typer()
 
 
 @app.command()
+@with_read_options
 def report(
     name: Reference,
     file: Annotated[
-        str | None,
-        Argument(metavar="FILE", help="Rows with their targets. By default, the scores kept from training."),
+        list[str] | None,
+        Argument(
+            metavar="[FILE...]", help="Rows with their targets. By default, the scores kept from training."
+        ),
     ] = None,
     output: Annotated[
         str, Option("--output", "-o", metavar="PAGE", help="Where to write it; - for stdout.")
@@ -28,6 +31,7 @@ def report(
     importance: Annotated[bool, Option(help="Measure how much each column of FILE matters.")] = True,
     as_json: Json = False,
     server: Server = None,
+    **reading: Any,
 ) -> None:
     """Write an HTML report on a version. It shows scores, mistakes, learning curves and columns."""
     page = Path(output).expanduser()
@@ -35,11 +39,11 @@ def report(
         if page.is_dir() or not page.parent.is_dir():
             raise invalid("output", f"cannot write {output}; name a file in a folder that exists")
         if page.exists() and any(
-            Path(each).exists() and page.samefile(each) for each in (file, targets) if each
+            Path(each).exists() and page.samefile(each) for each in (*(file or ()), targets) if each
         ):
             raise invalid("output", f"{output} holds the rows; name another file")
     with connect(server) as client:
-        made = client.report(name, None if file is None else file_in(file), targets, importance=importance)
+        made = client.report(name, files_in(file, reading) if file else None, targets, importance=importance)
     if output == "-":
         sys.stdout.buffer.write(made.html.encode())
         return

@@ -1,9 +1,10 @@
 """The arguments and options that several commands take."""
 
+import inspect
 import os
 import re
 import sys
-from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Context, Exit, Option
 
@@ -46,7 +47,26 @@ Reference = Annotated[
         autocompletion=network_names,
     ),
 ]
-File = Annotated[str, Argument(metavar="FILE", help="CSV, Parquet, JSON, xlsx, npy or npz; or - for stdin.")]
+File = Annotated[
+    list[str],
+    Argument(metavar="FILE...", help="CSV, Parquet, JSON, Excel or NumPy files; a folder; or - for stdin."),
+]
+_READING = "Reading files"
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The workbook's sheet to read.", rich_help_panel=_READING)
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A text file's encoding, such as gbk or cp1251.", rich_help_panel=_READING),
+]
+DateOrder = Annotated[
+    str | None,
+    Option(metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd.", rich_help_panel=_READING),
+]
+DecimalMark = Annotated[
+    str | None, Option(metavar="MARK", help="The decimal mark: . or ,", rich_help_panel=_READING)
+]
+READ_OPTIONS = {"sheet": Sheet, "encoding": Encoding, "date_order": DateOrder, "decimal_mark": DecimalMark}
 TARGETS_HELP = "A second file that holds the targets, row for row."
 Targets = Annotated[str | None, Option(metavar="FILE", help=TARGETS_HELP)]
 ALIAS_HELP = "Move this alias to the new version, in place of live."
@@ -74,6 +94,24 @@ def exit_if_held_back(publication: "Publication") -> None:
 def file_in(file: str) -> str | IO[bytes]:
     # Unbuffered, since a thread that is still reading a buffered stdin at exit aborts the interpreter.
     return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) if file == "-" else file
+
+
+def with_read_options(command: "Callable[..., None]") -> "Callable[..., None]":
+    """Give a command the READ_OPTIONS, which it receives in its `**` parameter for `files_in`."""
+    own = [
+        each for each in inspect.signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD
+    ]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in READ_OPTIONS.items()
+    ]
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+    return command
+
+
+def files_in(files: list[str], given: dict[str, Any]) -> neurond.Files:
+    return neurond.Files(*map(file_in, files), **{name: given[name] for name in READ_OPTIONS})
 
 
 def pairs(option: str, texts: list[str] | None, parse: "Callable[[str], Value]") -> dict[str, Value]:

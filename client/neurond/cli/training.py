@@ -17,7 +17,16 @@ from neurond.cli import options, summaries
 from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
 from neurond.cli.progress import follow
-from neurond.cli.shared import File, Json, Name, Server, connect, exit_if_held_back, file_in
+from neurond.cli.shared import (
+    File,
+    Json,
+    Name,
+    Server,
+    connect,
+    exit_if_held_back,
+    files_in,
+    with_read_options,
+)
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
 from neurond.results.text import counted, table
@@ -33,6 +42,7 @@ JobId = Annotated[str, Argument(metavar="JOB", help="The job's id, as `neurond j
 
 
 @app.command(cls=GroupedOptions)
+@with_read_options
 @options.with_training_options
 def train(name: Name, file: File, *, as_json: Json = False, server: Server = None, **given: Any) -> None:
     """Train a network on a file, and add the result as a new version.
@@ -45,6 +55,7 @@ def train(name: Name, file: File, *, as_json: Json = False, server: Server = Non
 
 
 @app.command(cls=GroupedOptions)
+@with_read_options
 @options.with_training_options
 def tune(name: Name, file: File, *, as_json: Json = False, server: Server = None, **given: Any) -> None:
     """Like train, but search for better settings.
@@ -145,20 +156,22 @@ def cancel(job_id: JobId, as_json: Json = False, server: Server = None) -> None:
 def _run_job(
     start: "Callable[..., TrainingJob]",
     name: str,
-    file: str,
+    file: list[str],
     given: dict[str, Any],
     as_json: bool,
     server: str | None,
 ) -> None:
     """Start a training or tuning job, show its progress, and print its result."""
     settings = options.train_options(given)
+    if given["validation"]:
+        settings["validation_inputs"] = files_in([given["validation"]], given)
     every_report = bool(given.get("report_epochs") or given.get("report_rows"))
     if given["detach"] and not (server or os.environ.get("NEUROND_SERVER")):
         raise invalid(
             "--detach", "a local job ends with its command. Run `neurond serve`, and name it with --server"
         )
     with connect(server, writing=True) as client:
-        job = start(client, name, file_in(file), given["targets"], **settings)
+        job = start(client, name, files_in(file, given), given["targets"], **settings)
         if given["detach"]:
             show_json({"job_id": job.id}) if as_json else show(job.id)
             say(f"Follow it with: {_command('watch', job.id, server=server)}")
@@ -178,7 +191,7 @@ def _run_job(
     exit_if_held_back(result)
     verb = "classify" if result.details.task == "classification" else "predict"
     reference = name if result.live else f"{name}@{result.version}"
-    say(f"Next: {_command(verb, reference, 'FILE' if file == '-' else file, server=server)}")
+    say(f"Next: {_command(verb, reference, *(['FILE'] if '-' in file else file), server=server)}")
 
 
 def _print_result(result: TrainResult, as_json: bool) -> None:

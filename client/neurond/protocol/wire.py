@@ -25,7 +25,7 @@ _LABEL_TYPES = {
     float: data_pb2.LABEL_TYPE_NUMBER,
 }
 _PARSERS: dict[int, Callable[[str], Label]] = {
-    data_pb2.LABEL_TYPE_BOOLEAN: lambda text: text == "true",
+    data_pb2.LABEL_TYPE_BOOLEAN: lambda text: _boolean(text),
     data_pb2.LABEL_TYPE_INTEGER: int,
     data_pb2.LABEL_TYPE_NUMBER: float,
 }
@@ -57,6 +57,12 @@ def label_type(labels: Sequence[object]) -> data_pb2.LabelType.ValueType:
     if len(types) == 1:
         return _LABEL_TYPES.get(types.pop(), data_pb2.LABEL_TYPE_TEXT)
     return data_pb2.LABEL_TYPE_TEXT if types else data_pb2.LABEL_TYPE_UNSPECIFIED
+
+
+def _boolean(text: str) -> bool:
+    if (word := text.strip().lower()) not in ("true", "false"):
+        raise ValueError(f"a boolean level must be true or false, not {text[:60]!r}")
+    return word == "true"
 
 
 def parse_labels(texts: Iterable[str], label_type: int) -> list[Label]:

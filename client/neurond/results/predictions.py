@@ -25,6 +25,7 @@ class Predictions(Result):
     unknown: dict[str, int]
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
+    remarks: list[str]  # on how a file was read, such as other rows that were passed over
 
     def _columns(self, rows: slice) -> Columns:
         arrays = {"": self.values, "_lower": self.lower, "_upper": self.upper}
@@ -52,6 +53,7 @@ class Classifications(Result):
     unknown: dict[str, int]
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
+    remarks: list[str]  # on how a file was read, such as other rows that were passed over
 
     @property
     def labels(self) -> list[Label | None]:

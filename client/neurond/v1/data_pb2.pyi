@@ -64,9 +64,11 @@ class Table(google.protobuf.message.Message):
     COLUMNS_FIELD_NUMBER: builtins.int
     FILE_FIELD_NUMBER: builtins.int
     DATASET_FIELD_NUMBER: builtins.int
+    OPTIONS_FIELD_NUMBER: builtins.int
     file: builtins.bytes
     """A file's bytes, or in a stream the next of them. The server tells the format from the content:
-    CSV or TSV (also gzipped), Parquet, JSON Lines, a JSON array, xlsx, npy or npz.
+    CSV or TSV (also gzipped), Parquet, JSON Lines, a JSON array, xlsx, xls, npy or npz; or a
+    zip archive of such files that have the same columns.
     """
     dataset: builtins.str
     """The id of an uploaded dataset."""
@@ -81,6 +83,12 @@ class Table(google.protobuf.message.Message):
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
         """Columns of equal length, packed. A matrix is one column with no name."""
 
+    @property
+    def options(self) -> global___ReadOptions:
+        """How to read a file or a dataset. In a stream, send it with the first piece. UploadDataset does
+        not keep it, so send it beside the dataset's id.
+        """
+
     def __init__(
         self,
         *,
@@ -88,12 +96,43 @@ class Table(google.protobuf.message.Message):
         columns: collections.abc.Iterable[global___Column] | None = ...,
         file: builtins.bytes | None = ...,
         dataset: builtins.str = ...,
+        options: global___ReadOptions | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_file", b"_file", "file", b"file"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_file", b"_file", "columns", b"columns", "dataset", b"dataset", "file", b"file", "rows", b"rows"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_file", b"_file", "file", b"file", "options", b"options"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_file", b"_file", "columns", b"columns", "dataset", b"dataset", "file", b"file", "options", b"options", "rows", b"rows"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_file", b"_file"]) -> typing.Literal["file"] | None: ...
 
 global___Table = Table
+
+@typing.final
+class ReadOptions(google.protobuf.message.Message):
+    """What a file cannot show. Whatever is left empty is worked out."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHEET_FIELD_NUMBER: builtins.int
+    ENCODING_FIELD_NUMBER: builtins.int
+    DATE_ORDER_FIELD_NUMBER: builtins.int
+    DECIMAL_MARK_FIELD_NUMBER: builtins.int
+    sheet: builtins.str
+    """The name of a workbook's sheet."""
+    encoding: builtins.str
+    """A text file's encoding, such as "gbk" or "cp1251"."""
+    date_order: builtins.str
+    """The order of day, month and year in dates such as 01/02/03: "dmy", "mdy" or "ymd"."""
+    decimal_mark: builtins.str
+    """"." or ","."""
+    def __init__(
+        self,
+        *,
+        sheet: builtins.str = ...,
+        encoding: builtins.str = ...,
+        date_order: builtins.str = ...,
+        decimal_mark: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["date_order", b"date_order", "decimal_mark", b"decimal_mark", "encoding", b"encoding", "sheet", b"sheet"]) -> None: ...
+
+global___ReadOptions = ReadOptions
 
 @typing.final
 class Column(google.protobuf.message.Message):
@@ -106,10 +145,15 @@ class Column(google.protobuf.message.Message):
     CODES_FIELD_NUMBER: builtins.int
     LEVELS_FIELD_NUMBER: builtins.int
     LEVEL_TYPE_FIELD_NUMBER: builtins.int
+    TIME_ZONE_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Columns bind by name, ignoring letter case and stray spaces."""
     level_type: global___LabelType.ValueType
     """What the levels stand for. Unspecified means text."""
+    time_zone: builtins.str
+    """For datetime64 values: they are instants in UTC, from this IANA zone, such as "Europe/Oslo" or
+    "UTC". If it is empty they are clock times, like text that has no offset.
+    """
     @property
     def values(self) -> global___Tensor:
         """Shape [rows], or [rows, width] for vectors. NaN is a missing value."""
@@ -130,9 +174,10 @@ class Column(google.protobuf.message.Message):
         codes: global___Tensor | None = ...,
         levels: collections.abc.Iterable[builtins.str] | None = ...,
         level_type: global___LabelType.ValueType = ...,
+        time_zone: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["codes", b"codes", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["codes", b"codes", "level_type", b"level_type", "levels", b"levels", "name", b"name", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "level_type", b"level_type", "levels", b"levels", "name", b"name", "time_zone", b"time_zone", "values", b"values"]) -> None: ...
 
 global___Column = Column
 
@@ -147,7 +192,7 @@ class Tensor(google.protobuf.message.Message):
     DATA_FIELD_NUMBER: builtins.int
     type: builtins.str
     """One of float16, float32, float64, int8 to int64, uint8 to uint64, bool, "datetime64[us]"
-    (microseconds since 1970, UTC) and "timedelta64[us]" (since midnight).
+    (microseconds since 1970) and "timedelta64[us]" (since midnight).
     """
     data: builtins.bytes
     """The elements, row by row, little-endian."""
@@ -219,6 +264,7 @@ class Predictions(google.protobuf.message.Message):
     LOWER_FIELD_NUMBER: builtins.int
     UPPER_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
+    REMARKS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The number of the one version that answered."""
     @property
@@ -245,6 +291,10 @@ class Predictions(google.protobuf.message.Message):
     def unknown(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By column, how many values were categories that the model has no level for."""
 
+    @property
+    def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """How a file was read, such as which of its rows were passed over as notes or totals."""
+
     def __init__(
         self,
         *,
@@ -255,9 +305,10 @@ class Predictions(google.protobuf.message.Message):
         lower: global___Tensor | None = ...,
         upper: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        remarks: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lower", b"lower", "upper", b"upper", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lower", b"lower", "names", b"names", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lower", b"lower", "names", b"names", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
 
 global___Predictions = Predictions
 
@@ -366,6 +417,7 @@ class Classifications(google.protobuf.message.Message):
     PROBABILITIES_FIELD_NUMBER: builtins.int
     TOP_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
+    REMARKS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The number of the one version that answered."""
     label_type: global___LabelType.ValueType
@@ -394,6 +446,10 @@ class Classifications(google.protobuf.message.Message):
     def unknown(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By column, how many values were categories that the model has no level for."""
 
+    @property
+    def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """How a file was read, such as which of its rows were passed over as notes or totals."""
+
     def __init__(
         self,
         *,
@@ -405,9 +461,10 @@ class Classifications(google.protobuf.message.Message):
         probabilities: global___Tensor | None = ...,
         top: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        remarks: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["indices", b"indices", "probabilities", b"probabilities", "top", b"top"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "indices", b"indices", "label_type", b"label_type", "probabilities", b"probabilities", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "indices", b"indices", "label_type", b"label_type", "probabilities", b"probabilities", "remarks", b"remarks", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
 
 global___Classifications = Classifications
 

@@ -1723,20 +1723,26 @@ class EvaluateResponse(google.protobuf.message.Message):
 
     VERSION_FIELD_NUMBER: builtins.int
     SCORES_FIELD_NUMBER: builtins.int
+    REMARKS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The version scored."""
     @property
     def scores(self) -> neurond.v1.training_pb2.Scores:
         """Its scores."""
 
+    @property
+    def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """How a file was read, such as which of its rows were passed over as notes or totals."""
+
     def __init__(
         self,
         *,
         version: builtins.int = ...,
         scores: neurond.v1.training_pb2.Scores | None = ...,
+        remarks: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scores", b"scores"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["scores", b"scores", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["remarks", b"remarks", "scores", b"scores", "version", b"version"]) -> None: ...
 
 global___EvaluateResponse = EvaluateResponse
 

@@ -75,9 +75,11 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
             "its layers were given, and only an automatic network is tuned; use a new name", "network"
         )
     settings, remarks = inherit(request, earlier.overrides if earlier else Settings(), automatic=automatic)
-    tables = {name: getattr(request, name).dataset for name in TABLES}
+    tables = {name: getattr(request, name) for name in TABLES}
     with recorder.watchdog.waiting():
-        sources = {name: dataset_source(store, dataset, name) for name, dataset in tables.items() if dataset}
+        sources = {
+            name: dataset_source(store, table, name) for name, table in tables.items() if table.dataset
+        }
     remembered = base.schema if base and base.training and earlier else None
 
     def reserve(size: int) -> None:
@@ -89,6 +91,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
             sources, settings, request.settings.columns, remembered, automatic=automatic
         )
     rows = row_count(data.dataset.inputs)
+    remarks = [*data.remarks, *remarks]
 
     def begin(outline: Outline) -> None:
         _check_limits(outline, needed := outline.memory + base_bytes)

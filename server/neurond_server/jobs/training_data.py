@@ -8,7 +8,7 @@ import msgspec
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import blaming
 from neurond_server.jobs.settings import column_kinds
-from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
+from neurond_server.tables import Reader, Remark, Schema, Source, read_labels, read_table, sentences
 from nn_core import Dataset, InputError
 from nn_core.data.columns import Column, Kind, Table, kind_of
 from nn_core.errors import listed
@@ -22,6 +22,7 @@ class TrainingData:
     dataset: Dataset
     schema: Schema
     settings: Settings  # with column names spelled as the data spells them
+    remarks: list[str]  # on how the files were read
 
     def schema_with(self, ignored: Mapping[str, str]) -> Schema:
         """The schema, saying why the core left some columns out."""
@@ -42,9 +43,15 @@ def read_training_data(
     """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
     if settings.target and "targets" in sources:
         raise InputError("name the target among the inputs or send targets apart, not both", "target")
+    remarks: list[Remark] = []
     with blaming("inputs"):
         schema, table = read_table(
-            sources["inputs"], kinds=column_kinds(asked), labels=list(settings.target), remembered=remembered
+            sources["inputs"],
+            kinds=column_kinds(asked),
+            labels=list(settings.target),
+            remembered=remembered,
+            unsplit=[settings.weight_column, settings.group_column] if automatic else None,
+            on_remarks=remarks.extend,
         )
     settings = _respelled(settings, schema, asked)
     if remembered:  # callers who send values by position rely on the earlier order
@@ -78,8 +85,8 @@ def read_training_data(
         forced=frozenset(settings.columns),
     )
     if "validation_inputs" in sources:
-        dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings))
-    return TrainingData(dataset, schema, settings)
+        dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings, remarks))
+    return TrainingData(dataset, schema, settings, sentences(remarks))
 
 
 def _labels(sources: Mapping[str, Source], field: str) -> tuple[Schema, dict[str, Column]]:
@@ -107,14 +114,23 @@ def _column(table: Table, name: str, field: str) -> Column | None:
 
 
 def _validation(
-    sources: Mapping[str, Source], schema: Schema, training: Dataset, settings: Settings
+    sources: Mapping[str, Source],
+    schema: Schema,
+    training: Dataset,
+    settings: Settings,
+    remarks: list[Remark],
 ) -> Dataset:
     apart = "validation_targets" in sources
     if not (apart or settings.target):
         raise InputError("are needed, since the training targets came apart too", "validation_targets")
     labels = [] if apart else list(training.targets)
     try:
-        table = Reader(schema, [*training.inputs, *labels]).hold(sources["validation_inputs"])
+        table = Reader(schema, [*training.inputs, *labels]).hold(
+            sources["validation_inputs"],
+            lambda found: remarks.extend(
+                Remark(topic, f"{detail} in the validation file") for topic, detail in found
+            ),
+        )
         targets = (
             read_labels(sources["validation_targets"])[1] if apart else {name: table[name] for name in labels}
         )

@@ -70,13 +70,19 @@ class Artifact:
 
     @property
     def schema_fits(self) -> bool:
-        widths = {field.name: field.width for field in self.schema.fields if field.kind is not Kind.IGNORED}
+        widths = {
+            name: field.width
+            for field in self.schema.fields
+            if field.kind is not Kind.IGNORED
+            for name in field.outputs
+        }
         unique = len({field.name for field in self.schema.fields}) == len(self.schema.fields)
         return unique and all(widths.get(each.name) == each.width for each in self.model.encoder.features)
 
     @property
     def inputs(self) -> list[str]:
-        return [feature.name for feature in self.model.encoder.features]
+        """The table's columns that the model needs."""
+        return self.schema.sources(feature.name for feature in self.model.encoder.features)
 
     @property
     def targets(self) -> list[str]:
@@ -109,7 +115,7 @@ def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Art
 
 def column_uses(schema: Schema, inputs: list[str], settings: Settings) -> list[ColumnUse]:
     special = {settings.weight_column: "weight", settings.group_column: "group", settings.time_column: "time"}
-    roles = special | {"": "unused"} | dict.fromkeys(inputs, "input")
+    roles = special | {"": "unused"} | dict.fromkeys(schema.sources(inputs), "input")
     return [
         ColumnUse(
             name=field.name,

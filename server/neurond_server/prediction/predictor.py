@@ -9,7 +9,7 @@ from typing import NamedTuple
 from neurond.protocol import wire
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.tables import Batch, Row, Source, count_rows
+from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
 from nn_core.data.columns import UNNAMED, Table, row_count
 from nn_core.features.encoder import Encoded
@@ -27,6 +27,13 @@ class Predictor:
 
     def __init__(self, version: LoadedVersion) -> None:
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
+        self._remarks: list[Remark] = []
+
+    def take_remarks(self) -> list[str]:
+        """What there is to say about the reading of a file, since this was last called."""
+        said = sentences(self._remarks)
+        self._remarks.clear()
+        return said
 
     def answer_batch(self, batch: Batch) -> Answer:
         """Answer rows that are already in memory."""
@@ -39,7 +46,7 @@ class Predictor:
 
     def answer_source(self, source: Source) -> Answer:
         """Answer all the rows of a file or a dataset at once."""
-        return self._answer(self._reader.whole(source, self.check_row_count))
+        return self._answer(self._reader.whole(source, self.check_row_count, self._remarks.extend))
 
     def encode_stream(
         self, source: Source, keep: Sequence[str], on_empty: Callable[[int], None]
@@ -51,14 +58,18 @@ class Predictor:
         """
         done = 0
         tables = self._reader.stream(
-            source, keep=keep, on_empty=on_empty, takes_rows=self._encoder.takes_rows
+            source,
+            keep=keep,
+            on_empty=on_empty,
+            on_remarks=self._remarks.extend,
+            takes_rows=self._encoder.takes_rows,
         )
         for table, kept in tables:
             for part, texts in [(table, kept)] if isinstance(table, Row) else self._split(table, kept):
                 yield (encoded := self._encode(part, done)), texts
                 done += len(encoded.x)
-        if not done:
-            yield self._encode(self._reader.read({UNNAMED: []})), {}
+        if not done or self._remarks:
+            yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}
 
     def run(self, x: Floats, first_row: int = 0) -> Doubles:
         """The model's outputs for encoded rows. Errors count rows from `first_row`."""

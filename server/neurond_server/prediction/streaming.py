@@ -27,6 +27,7 @@ class _Piece(NamedTuple):
     x: Floats
     unknown: dict[str, int]
     reply: PredictStreamResponse
+    remarks: list[str]
 
 
 def answer_stream(
@@ -44,9 +45,10 @@ def answer_stream(
         for group in ahead.groups(linger=merging):
             whole = _joined(group)  # so that rows sent singly share one pass over the weights
             outputs = predictor.run(whole.x, whole.reply.first_row)
-            for x, unknown, reply in [whole] if merging else group:
+            for x, unknown, reply, remarks in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
                 fill_reply(answers, predictor.version, Answer(outputs[: len(x)], unknown), options)
+                answers.remarks.extend(remarks)
                 outputs = outputs[len(x) :]
                 yield reply
 
@@ -61,7 +63,7 @@ def _pieces(
             reply = PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows), kept=columns)
             empty_rows.clear()
             done += len(x)
-            yield _Piece(x, unknown, reply)
+            yield _Piece(x, unknown, reply, predictor.take_remarks())
 
 
 def _joined(group: list[_Piece]) -> _Piece:
@@ -70,7 +72,8 @@ def _joined(group: list[_Piece]) -> _Piece:
     unknown = sum((Counter(piece.unknown) for piece in group if piece.unknown), Counter[str]())
     empty_rows = sum(piece.reply.empty_rows for piece in group)
     reply = PredictStreamResponse(first_row=group[0].reply.first_row, empty_rows=empty_rows)
-    return _Piece(np.concatenate([piece.x for piece in group]), unknown, reply)
+    remarks = [remark for piece in group for remark in piece.remarks]
+    return _Piece(np.concatenate([piece.x for piece in group]), unknown, reply, remarks)
 
 
 def _text_column(name: str, texts: list[str]) -> Column:

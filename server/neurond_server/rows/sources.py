@@ -1,6 +1,8 @@
 """Turns Table messages into sources for the table reader: from memory, a temporary file or the store."""
 
+import codecs
 import hashlib
+import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -20,21 +22,46 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.store import Store
 from neurond_server.store.datasets import dataset_id
 from neurond_server.store.scratch import ScratchFile
-from neurond_server.tables import Batch, Cells, Source, flat
-from neurond_server.tables.raw import Unordered
+from neurond_server.tables import Batch, Cells, File, ReadOptions, Source, flat
+from neurond_server.tables.parsing.zones import zone_named
+from neurond_server.tables.raw import Unordered, in_zone
+from neurond_server.tables.schema import Notation
 from nn_core.data.columns import UNNAMED, Categories, Label
-from nn_core.errors import InputError, quoted
+from nn_core.errors import InputError, listed, quoted
 
 _LENGTH_BYTES = 4
 _FEW = 8  # cells, for which lists are quicker than arrays
+_DATE_ORDERS = {"dmy": Notation.DAY_FIRST, "mdy": Notation.ALWAYS_MONTH_FIRST, "ymd": Notation.YEAR_FIRST}
+_DECIMAL_MARKS = {".": Notation.POINT, ",": Notation.COMMA}
 
 
 def form_of(table: Table, field: str) -> str:
     """Which of its four forms a table has; empty if none."""
     forms = [descriptor.name for descriptor, _ in table.ListFields()]
+    if "options" in forms:
+        forms.remove("options")
+        if table.rows or table.columns:
+            raise InputError("options are for a file or a dataset, not for rows or columns", field)
     if len(forms) > 1:
         raise InputError(f"give one of rows, columns, file and dataset, not {' and '.join(forms)}", field)
     return forms[0] if forms else ""
+
+
+def read_options(table: Table) -> ReadOptions:
+    given = table.options
+    for name, choices in (("date_order", _DATE_ORDERS), ("decimal_mark", _DECIMAL_MARKS)):
+        if (value := getattr(given, name)) and value.lower() not in choices:
+            raise InputError(f"cannot be {quoted(value)}; choose from {listed(choices)}", name)
+    try:
+        encoding = (
+            given.encoding and codecs.lookup(io.TextIOWrapper(io.BytesIO(), given.encoding).encoding).name
+        )
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{quoted(given.encoding)} is not known; try a name such as gbk or cp1251", "encoding"
+        ) from None
+    order, mark = _DATE_ORDERS.get(given.date_order.lower()), _DECIMAL_MARKS.get(given.decimal_mark)
+    return ReadOptions(given.sheet, encoding.replace("-", "_"), order, mark)
 
 
 def batch_of(table: Table, field: str) -> Batch:
@@ -80,7 +107,12 @@ def _plain(value: Value, each: Callable[[Any], Any] = lambda cell: cell) -> Any:
 def _cells(column: Column, field: str) -> Cells:
     try:
         if not column.HasField("codes"):
-            return wire.unpack(column.values)
+            values = wire.unpack(column.values)
+            if not (column.time_zone and values.dtype.kind == "M"):
+                return values
+            if column.time_zone != "UTC" and not ("/" in column.time_zone and zone_named(column.time_zone)):
+                raise ValueError(f"{quoted(column.time_zone)} is not a time zone such as 'Europe/Oslo'")
+            return in_zone(values, column.time_zone)
         levels = wire.parse_labels(column.levels, column.level_type)
         return _coded(wire.unpack(column.codes), levels)
     except ValueError as error:
@@ -122,13 +154,13 @@ class Pieces:
         return data
 
 
-def _source(path: Path, is_file: bool, field: str) -> Source:
+def _source(path: Path, is_file: bool, field: str, options: ReadOptions) -> Source:
     def batches() -> Iterator[Batch]:
         with path.open("rb") as file:
             while length := int.from_bytes(file.read(_LENGTH_BYTES)):
                 yield batch_of(Table.FromString(file.read(length)), field)
 
-    return path if is_file else batches
+    return File(path, options) if is_file else batches
 
 
 def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
@@ -160,17 +192,18 @@ def _damaged_blob(store: Store, key: str) -> str:
     return ""
 
 
-def dataset_source(store: Store, key: str, field: str) -> Source:
+def dataset_source(store: Store, table: Table, field: str) -> Source:
     with store.read() as catalogue:
-        dataset = catalogue.datasets.get(key)
-    return _source(store.blobs.path(dataset.blob), dataset.is_file, field)
+        dataset = catalogue.datasets.get(table.dataset)
+    return _source(store.blobs.path(dataset.blob), dataset.is_file, field, read_options(table))
 
 
 class Spool:
     """Collects a table's pieces in a temporary file, which lasts as long as the call."""
 
     def __init__(self, store: Store, field: str) -> None:
-        self._store, self._pieces, self._dataset = store, Pieces(field), ""
+        self._store, self._pieces = store, Pieces(field)
+        self._about = Table()  # the options, and the id if the table is a dataset
         self._file = ScratchFile(store.blobs.folder)
 
     def __enter__(self) -> Self:
@@ -180,16 +213,22 @@ class Spool:
         self._file.close()
 
     def add(self, table: Table) -> None:
-        if form_of(table, self._pieces.field) == "dataset" and not (self._dataset or self._pieces.form):
-            self._dataset, self._pieces.form = table.dataset, "the one dataset"
+        if table.HasField("options"):
+            self._about.options.CopyFrom(table.options)
+        if form_of(table, self._pieces.field) == "dataset" and not self._pieces.form:
+            self._about.dataset, self._pieces.form = table.dataset, "the one dataset"
         else:
             self._file.write(self._pieces.encode(table))
 
     def source(self) -> Source | None:
-        if self._dataset:
-            return dataset_source(self._store, self._dataset, self._pieces.field)
+        if self._about.dataset:
+            return dataset_source(self._store, self._about, self._pieces.field)
         is_file = self._pieces.form == "file"
-        return _source(self._file.path, is_file, self._pieces.field) if self._pieces.form else None
+        return (
+            _source(self._file.path, is_file, self._pieces.field, read_options(self._about))
+            if self._pieces.form
+            else None
+        )
 
 
 @contextmanager

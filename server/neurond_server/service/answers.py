@@ -1,10 +1,9 @@
 """Predicting, classifying and evaluating."""
 
-from collections.abc import Iterator
-
-from google.protobuf.message import Message
+from collections.abc import Callable, Iterator, Sequence
 
 from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import Classifications, Predictions
 from neurond.v1.data_pb2 import Table as TableMessage
 from neurond_server.common.errors import blaming
 from neurond_server.models.loaded import LoadedVersion
@@ -15,7 +14,7 @@ from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
-from neurond_server.tables import Reader, Source, read_labels
+from neurond_server.tables import Reader, Remark, Source, read_labels, sentences
 from nn_core import InputError
 from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
@@ -44,6 +43,7 @@ class Answers(Services):
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
         first, requests = peek(requests)
         loaded = self.cache.get(first.network)
+        remarks: list[Remark] = []
         with (
             blaming("inputs"),
             Spool(self.store, "inputs") as inputs,
@@ -52,14 +52,20 @@ class Answers(Services):
             for request in requests:
                 inputs.add(request.inputs)
                 targets.add(request.targets)
-            batches = labelled_batches(loaded, inputs.source() or list, targets.source())
+            batches = labelled_batches(loaded, inputs.source() or list, targets.source(), remarks.extend)
             scores = evaluate_batches(loaded.model, batches, importance=first.importance)
-        return pb.EvaluateResponse(version=loaded.number, scores=scores_message(scores))
+        return pb.EvaluateResponse(
+            version=loaded.number, scores=scores_message(scores), remarks=sentences(remarks)
+        )
 
-    def _answer(self, request: pb.PredictRequest | pb.ClassifyRequest, reply: Message) -> None:
+    def _answer(
+        self, request: pb.PredictRequest | pb.ClassifyRequest, reply: Predictions | Classifications
+    ) -> None:
         predictor = Predictor(self.cache.get(request.network))
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
+        if remarks := predictor.take_remarks():
+            reply.remarks.extend(remarks)
 
     def _predict(self, predictor: Predictor, inputs: TableMessage) -> Answer:
         form = form_of(inputs, "inputs")
@@ -72,20 +78,25 @@ class Answers(Services):
 
 
 def labelled_batches(
-    loaded: LoadedVersion, inputs: Source, targets: Source | None
+    loaded: LoadedVersion,
+    inputs: Source,
+    targets: Source | None,
+    on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
 ) -> Iterator[tuple[Table, Table]]:
     names = loaded.artifact.targets
     if targets is None:
         if not names:
             raise InputError("are needed, since this model was given none by name", "targets")
-        for table, _ in Reader(loaded.artifact.schema, [*loaded.artifact.inputs, *names]).stream(inputs):
+        for table, _ in Reader(loaded.artifact.schema, [*loaded.artifact.inputs, *names]).stream(
+            inputs, on_remarks=on_remarks
+        ):
             yield table, {name: table[name] for name in names}
         return
     with blaming("targets"):
         labels, done = read_labels(targets)[1], 0
     if labels.keys() == set(names):
         labels = {name: labels[name] for name in names}
-    for table, _ in loaded.reader.stream(inputs):
+    for table, _ in loaded.reader.stream(inputs, on_remarks=on_remarks):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
             yield table, {name: column[rows] for name, column in labels.items()}

@@ -11,7 +11,7 @@ from neurond_server.common.names import check_name
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.publishing import Promotion
-from neurond_server.rows.sources import form_of, store_dataset
+from neurond_server.rows.sources import form_of, read_options, store_dataset
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store import TABLES, Catalogue, is_over
@@ -25,8 +25,11 @@ class Jobs(Services):
         self.supervisor.warm()
         for name in TABLES:
             table: Table = getattr(request, name)
+            read_options(table)  # refuse wrong ones now, and not in the job
             if form_of(table, name) not in ("", "dataset"):
-                table.CopyFrom(Table(dataset=store_dataset(self.store, [table], name).id))
+                table.CopyFrom(
+                    Table(dataset=store_dataset(self.store, [table], name).id, options=table.options)
+                )
 
         def act() -> Job:
             LIMITS.check(

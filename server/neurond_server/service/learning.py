@@ -115,7 +115,7 @@ class _LearningStream:
             labels = [] if apart else list(self._settings.target)
             remembered = self._base.schema if self._base.training else None
             self._schema, table = read_table(
-                source, kinds=column_kinds(self._asked), labels=labels, remembered=remembered
+                source, kinds=column_kinds(self._asked), labels=labels, remembered=remembered, unsplit=None
             )
             self._labels = [self._schema.find(name, "target") for name in labels]
             self._schema = self._schema.ordered([field.name for field in self._base.schema.fields])

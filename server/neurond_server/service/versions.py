@@ -148,7 +148,9 @@ class Versions(Services):
             matrix=request.matrix,
             metadata={"network": Reference.parse(request.network)[0], "version": str(loaded.number)},
             booleans={name for name, field in fields.items() if field.kind is Kind.BOOLEAN},
-            tidy=lambda column, cell: PARSERS[fields[column].kind](cell, fields[column], None),
+            tidy=lambda column, cell: (
+                PARSERS[fields[column].kind](cell, fields[column], None) if column in fields else cell
+            ),
         )
         for start in range(0, len(file), wire.CHUNK_BYTES):
             yield pb.ExportResponse(version=loaded.number, chunk=file[start : start + wire.CHUNK_BYTES])

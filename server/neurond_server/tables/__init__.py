@@ -4,17 +4,21 @@
 `read_table` infers the kinds for training; a `Reader` applies them at prediction.
 """
 
-from neurond_server.tables.formats.detect import Source
 from neurond_server.tables.raw import Batch, Cells, count_rows, flat
 from neurond_server.tables.reader import Reader, Row
+from neurond_server.tables.remarks import Remark, sentences
 from neurond_server.tables.schema import Field, Schema
+from neurond_server.tables.source import File, ReadOptions, Source
 from neurond_server.tables.training import read_labels, read_table
 
 __all__ = [
     "Batch",
     "Cells",
     "Field",
+    "File",
+    "ReadOptions",
     "Reader",
+    "Remark",
     "Row",
     "Schema",
     "Source",
@@ -22,4 +26,5 @@ __all__ = [
     "flat",
     "read_labels",
     "read_table",
+    "sentences",
 ]

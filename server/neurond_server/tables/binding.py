@@ -5,17 +5,21 @@ from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from neurond.protocol.keys import fold
 from neurond_server.tables import raw
 from neurond_server.tables.parsing.vectors import vector_width
-from neurond_server.tables.raw import Block, Cells
-from neurond_server.tables.schema import Field, Schema, match
+from neurond_server.tables.raw import Batch, Block, Cells
+from neurond_server.tables.schema import Field, Schema, closest, match
 from nn_core.data.columns import UNNAMED, Kind
-from nn_core.errors import InputError, listed
+from nn_core.errors import InputError, listed, quoted
 
 # For each wanted name, the cells and how to read them. A vector may come as one part per number.
 Parts: TypeAlias = list[tuple[Field, Cells]]
 Bound: TypeAlias = dict[str, Parts]
+
+_MOST_SPARE = 100  # unused columns that are checked for a misspelt key
 
 
 def bind(
@@ -53,6 +57,35 @@ def bind(
         )
         raise InputError(f"there is no column {names}{unused}; {advice}")
     return bound | {field.name: placed[field.name] for field in absent}
+
+
+def refuse_misspelt_keys(columns: Batch, schema: Schema, wanted: Sequence[Field], first_row: int) -> None:
+    """A key that one row misspells would read as a missing value, beside a column that nobody uses."""
+    if len(columns) <= len(wanted) or raw.count_rows(columns) < 2:
+        return
+    known = {fold(field.name) for field in schema.fields}
+    spare = [name for name in columns if fold(name) not in known]
+    gaps = {name: _gaps(columns[name]) for name in spare[:_MOST_SPARE]}
+    if not (partial := [name for name in gaps if gaps[name].any() and not gaps[name].all()]):
+        return
+    for name in match([field.name for field in wanted], columns).values():
+        absent = _gaps(columns[name])
+        stand_ins = [other for other in partial if (absent | gaps[other]).all()]
+        if not absent.all() and (typo := closest(name, stand_ins)):
+            row = first_row + int(np.argmin(gaps[typo])) + 1
+            raise InputError(
+                f"row {row} has the key {quoted(typo)} and no value for {quoted(name)}; correct the key"
+            )
+
+
+def _gaps(cells: Cells) -> NDArray[np.bool_]:
+    if isinstance(cells, np.ndarray):
+        return np.asarray(np.isnan(cells if cells.ndim == 1 else cells.sum(axis=1)))
+    return (
+        np.array([cell is None for cell in cells])
+        if isinstance(cells, list)
+        else raw.distinct(cells).codes < 0
+    )
 
 
 def _from_matrix(matrix: Cells, layouts: list[list[Field]], first_row: int) -> Bound:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.tables.raw import Batch, Cells
-from neurond_server.tables.schema import Field
+from neurond_server.tables.schema import Field, Split
 from nn_core.data.columns import Categories, Column, Kind, Table
 from nn_core.features.encoder import fitting_bytes
 
@@ -100,6 +100,12 @@ def of_column(column: Column) -> Footprint:
 def once_converted(cells: Column, field: Field) -> Footprint:
     """Of gathered cells, with the column that they are about to become."""
     size = of_column(cells)
+    if field.split:
+        numbers = len(field.outputs) + _DATE_NUMBERS * (field.kind is Kind.DATE)
+        cell_bytes = 1 if field.split is Split.TAGS else 8
+        return size._replace(
+            stored=size.stored + len(cells) * (8 + cell_bytes * len(field.outputs)), numbers=numbers
+        )
     if field.kind is Kind.CATEGORY:
         return size._replace(numbers=0)
     if isinstance(cells, Categories):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -22,6 +23,8 @@ from neurond_server.tables.schema import Field
 from nn_core.data.columns import Categories, Column, Kind, Label
 from nn_core.errors import InputError, quoted
 
+_BARE = "0123456789.,eE()' \xa0\u202f\u2019\u2212+-"
+
 
 class Gatherer:
     """Keeps a column's cells until all have been seen and its kind can be chosen.
@@ -34,7 +37,7 @@ class Gatherer:
         self.field = field
         self._evidence = evidence
         self._eager = eager
-        self._guess = replace(field, kind=Kind.NUMBER)
+        self._guess = Field(field.name, Kind.NUMBER, notation=field.notation)
         self._parsed = False
         self._parts: list[Cells] = []
         self._texts: dict[Label, Label] = {}  # so that blocks share one copy of each
@@ -77,7 +80,11 @@ class Gatherer:
         arrays = [part for part in parts if isinstance(part, np.ndarray)]
         forms = {("f" if array.dtype.kind in "iu" else array.dtype.kind, array.shape[1:]) for array in arrays}
         if len(arrays) == len(parts) and len(forms) == 1 and not any(map(has_long_integers, arrays)):
-            return np.concatenate(arrays)
+            return (
+                np.concatenate(arrays).view(arrays[0].dtype)
+                if raw.zone_of(arrays[0])
+                else np.concatenate(arrays)
+            )
         return raw.join(parts)
 
     def observe(self, cells: Cells) -> None:
@@ -85,12 +92,14 @@ class Gatherer:
         if not self._eager:
             return
         if not self._parsed and (width := vector_width(raw.values(cells[:8]))):
-            self._guess = replace(self.field, kind=Kind.VECTOR, width=width)
+            self._guess = replace(self._guess, kind=Kind.VECTOR, width=width)
         self._evidence.observe(self._guess, cells)
 
     def _parse(self, cells: Cells) -> Cells:
         guess = self._guess
         with suppress(InputError):
+            if guess.kind is Kind.NUMBER and _has_marks(cells):
+                raise InputError("the spelling is needed to find the column's unit")
             numbers = convert(cells, guess, self._evidence.notation(guess))
             assert isinstance(numbers, np.ndarray)
             if guess.kind is Kind.VECTOR or _only_numbers(cells, numbers, self._parsed):
@@ -122,6 +131,15 @@ class Gatherer:
             dtype, shape = self._run_form
             self._parts.append(np.frombuffer(self._run, dtype).reshape(-1, *shape))
             self._run, self._run_form = bytearray(), None
+
+
+def _has_marks(cells: Cells) -> bool:
+    """Whether any cell has more than digits, signs and separators, and is not a missing value."""
+    if isinstance(cells, pa.Array):
+        if not raw.characters(cells)[1].translate(None, _BARE.encode()):
+            return False
+        cells = cells.filter(pc.match_substring_regex(cells, f"[^{_BARE}]"))
+    return any(text.strip(_BARE) and not rules.is_missing(text) for text in raw.strings(cells))
 
 
 def _only_numbers(cells: Cells, numbers: NDArray[Any], after_numbers: bool) -> bool:

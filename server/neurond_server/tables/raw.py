@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from neurond_server.tables.remarks import Remark
 from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
 
@@ -32,6 +34,10 @@ class Block:
     separator: str = ""  # of a delimited text file
     named: bool = True  # False where "0", "1", ... stand in for a header
     empty_rows: int = 0  # passed over, for having no value in any cell
+    laid_out: bool = False  # a text file or a sheet, in which people put notes and totals
+    header_rows: tuple[tuple[str, ...], ...] = ()  # as they were written, which a long report repeats
+    remarks: tuple[Remark, ...] = ()
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # the error for whoever needs such a column
 
 
 def count_rows(columns: Batch) -> int:
@@ -51,6 +57,16 @@ def flat(cell: Any) -> Any:
     return json.dumps(json.loads(json.dumps(cell), parse_int=float), sort_keys=True)
 
 
+def in_zone(dates: NDArray[Any], zone: str) -> NDArray[Any]:
+    """Mark dates as instants in UTC that belong to a zone. The mark is in the dtype, so slices keep it."""
+    return dates.astype("M8[us]").view(np.dtype("M8[us]", metadata={"zone": zone}))
+
+
+def zone_of(dates: NDArray[Any]) -> str:
+    metadata = dates.dtype.metadata
+    return str(metadata.get("zone", "")) if metadata else ""
+
+
 def values(cells: Cells) -> list[Any]:
     """The cells as JSON values."""
     if isinstance(cells, list):
@@ -59,6 +75,9 @@ def values(cells: Cells) -> list[Any]:
         return [None if code < 0 else cells.levels[code] for code in cells.codes.tolist()]
     if not isinstance(cells, np.ndarray):
         return list(cells.to_pylist())
+    if zone := zone_of(cells):
+        local = pa.array(cells.view("M8[us]")).cast(pa.timestamp("us", zone))
+        return list(pc.strftime(local, "%Y-%m-%dT%H:%M:%S%z").to_pylist())
     if cells.dtype.kind == "M":
         return [None if text == "NaT" else text for text in np.datetime_as_string(cells, "auto").tolist()]
     if cells.dtype.kind == "m":
@@ -134,7 +153,7 @@ def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:
 
 
 def refuse_totals(first_column: Cells, first_row: int) -> None:
-    """A spreadsheet's last row often sums the others, and would pass for a huge outlier."""
+    """A frame's last row often sums the others, and would pass for a huge outlier."""
     if isinstance(first_column, np.ndarray) or len(first_column) < 3:
         return
     word = str(values(first_column[-1:])[0]).strip()

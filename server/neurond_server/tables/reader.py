@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neurond_server.tables import footprint, limits, raw
-from neurond_server.tables.binding import Bound, bind
-from neurond_server.tables.formats.detect import Source, read_blocks
+from neurond_server.tables.binding import Bound, bind, refuse_misspelt_keys
+from neurond_server.tables.formats.detect import read_blocks
+from neurond_server.tables.nested import expand_wanted
 from neurond_server.tables.parsing.convert import REFUSALS, convert, convert_lone
 from neurond_server.tables.parsing.evidence import Evidence
+from neurond_server.tables.parsing.splits import read_columns
 from neurond_server.tables.raw import Batch, Block
-from neurond_server.tables.schema import Schema, find
-from nn_core.data.columns import UNNAMED, Column, Kind, concatenate, row_count
+from neurond_server.tables.remarks import Remark
+from neurond_server.tables.schema import Schema, find, match
+from neurond_server.tables.source import Source, options_of
+from nn_core.data.columns import UNNAMED, Column, concatenate, row_count
 from nn_core.errors import InputError
 
 
@@ -26,24 +29,33 @@ class Reader:
     """Reads the named columns of a schema. It never changes, so threads can share one."""
 
     def __init__(self, schema: Schema, columns: Sequence[str]) -> None:
-        wanted = set(columns)
+        wanted = set(schema.sources(columns))
         self._schema = schema
         self._fields = [field for field in schema.fields if field.name in wanted]
-        self.width = sum(field.width for field in self._fields)
+        self.width = sum(field.width * len(field.outputs) for field in self._fields)
         assert len(self._fields) == len(wanted), "every column must be in the schema"
 
     def read(self, batch: Batch, *, first_row: int = 0) -> dict[str, Column]:
         """Read one batch. `first_row` rows came before it, which errors count in."""
         limits.check_sent((rows := raw.count_rows(batch)) * self.width)
         if not rows and batch:
-            return {field.name: convert([], field) for field in self._fields}
+            return self._read_exactly({field.name: [] for field in self._fields}, first_row)
+        refuse_misspelt_keys(batch, self._schema, self._fields, first_row)
         try:
-            # Nearly every call spells its names exactly and has no cell with two readings.
-            return {field.name: convert(batch[field.name], field, None, first_row) for field in self._fields}
+            return self._read_exactly(batch, first_row)
         except (KeyError, InputError):
             pass
         evidence = Evidence("", self._schema.separator)
-        return self._convert(self._bind(Block(batch), (), evidence, first_row), evidence, first_row)
+        return self._convert(
+            self._bind(self._expanded(Block(batch)), (), evidence, first_row), evidence, first_row
+        )
+
+    def _read_exactly(self, batch: Batch, first_row: int) -> dict[str, Column]:
+        """Nearly every call spells its names exactly and has no cell with two readings."""
+        columns: dict[str, Column] = {}
+        for field in self._fields:
+            columns |= read_columns(batch[field.name], field, None, first_row)
+        return columns
 
     def read_row(self, batch: Batch) -> Row | None:
         """The values of a lone row that holds no surprise, without the cost of making columns."""
@@ -58,21 +70,23 @@ class Reader:
         *,
         keep: Sequence[str] = (),
         on_empty: Callable[[int], None] = lambda _: None,
+        on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
         takes_rows: bool = False,
     ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
         """Read a source in bounded batches, each with the original text of the `keep` columns.
 
-        `on_empty` hears how many rows of empty cells were passed over. A caller that `takes_rows` may get a
-        `Row` in place of columns.
+        `on_empty` hears how many rows of empty cells were passed over, and `on_remarks` hears of other
+        such rows. A caller that `takes_rows` may get a `Row` in place of columns.
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
-        evidence, rows, read_ahead, tail = None, 0, False, None
-        blocks = read_blocks(source, known)
-        for block in self._cut(blocks) if isinstance(source, Path) else blocks:
+        evidence, rows, read_ahead = None, 0, False
+        blocks = read_blocks(source, known, self._schema)
+        for block in blocks if callable(source) else self._cut(blocks):
             on_empty(block.empty_rows)
+            on_remarks(block.remarks)
             if not (count := raw.count_rows(block.columns)):
                 continue
-            if not isinstance(source, Path):
+            if callable(source):
                 limits.check_sent(count * self.width)
                 if takes_rows and count == 1 and not keep and (row := self.read_row(block.columns)):
                     yield row, {}
@@ -86,49 +100,65 @@ class Reader:
                 yield self.read(block.columns, first_row=rows), {}  # numbers hold no spelling to weigh
                 rows += count
                 continue
-            evidence = evidence or Evidence(block.separator, self._schema.separator)
+            evidence = evidence or Evidence(block.separator, self._schema.separator, options_of(source))
+            block = self._expanded(block, keep)
             kept = {name: find(name, list(block.columns), "keep") for name in keep}
             bound = self._bind(block, kept.values(), evidence, rows)
-            if evidence.in_doubt and isinstance(source, Path) and not read_ahead:
+            if evidence.in_doubt and not callable(source) and not read_ahead:
                 # A file sorted by date may not show a 13th day until a later block.
-                self._read_ahead(read_blocks(source, known), kept.values(), evidence)
+                self._read_ahead(read_blocks(source, known, self._schema), kept.values(), evidence)
                 read_ahead = True
             texts = {name: raw.texts(block.columns[found]) for name, found in kept.items()}
             yield self._convert(bound, evidence, rows), texts
-            tail = next(iter(block.columns.values())), rows
             rows += count
-        if tail and isinstance(source, Path):
-            raw.refuse_totals(*tail)
 
-    def whole(self, source: Source, check: Callable[[int], None]) -> dict[str, Column]:
+    def whole(
+        self,
+        source: Source,
+        check: Callable[[int], None],
+        on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
+    ) -> dict[str, Column]:
         """Read all of a source. `check` hears the growing count of rows, and may refuse it."""
         parts, rows = [], 0
-        for table, _ in self.stream(source):
+        for table, _ in self.stream(source, on_remarks=on_remarks):
             check(rows := rows + row_count(table))
             parts.append(table)
         if not parts:
             return self.read({UNNAMED: []})
         return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def hold(self, source: Source) -> dict[str, Column]:
+    def hold(
+        self, source: Source, on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None
+    ) -> dict[str, Column]:
         """Read all of a source, to train on."""
 
         def note(rows: int) -> None:  # its parts and their concatenation, as float64
             footprint.note_rows(rows, [footprint.Footprint(16 * rows * self.width, self.width)])
 
-        footprint.note_table(table := self.whole(source, note))
+        footprint.note_table(table := self.whole(source, note, on_remarks))
         return table
 
     def _cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """An empty cell stands for a whole vector, so a small block can hold too many rows to convert."""
         step = max(1, limits.CONVERTED_CELLS // max(self.width, 1))
         for block in blocks:
-            # The last part is a full one, since a totals row is judged among those above it.
-            for end in reversed(range(raw.count_rows(block.columns), 0, -step) or [0]):
-                columns = {name: cells[max(end - step, 0) : end] for name, cells in block.columns.items()}
-                yield replace(block, columns=columns, empty_rows=block.empty_rows if end <= step else 0)
+            for start in range(0, max(raw.count_rows(block.columns), 1), step):
+                columns = {name: cells[start : start + step] for name, cells in block.columns.items()}
+                yield replace(block, columns=columns)
+                block = replace(block, empty_rows=0, remarks=())
+
+    def _expanded(self, block: Block, keep: Sequence[str] = ()) -> Block:
+        return expand_wanted(block, [*(field.name for field in self._fields), *keep])
 
     def _bind(self, block: Block, keep: Collection[str], evidence: Evidence, first_row: int) -> Bound:
+        if not block.laid_out:
+            refuse_misspelt_keys(block.columns, self._schema, self._fields, first_row)
+        for name in (
+            match([field.name for field in self._fields], block.unreadable).values()
+            if block.unreadable
+            else ()
+        ):
+            raise InputError(block.unreadable[name])
         bound = bind(block, self._schema, self._fields, keep, first_row)
         for parts in bound.values():
             for field, cells in parts:
@@ -138,19 +168,18 @@ class Reader:
     def _read_ahead(self, blocks: Iterator[Block], keep: Collection[str], evidence: Evidence) -> None:
         rows = 0
         for block in blocks:
-            self._bind(block, keep, evidence, rows)
+            self._bind(self._expanded(block), keep, evidence, rows)
             rows += raw.count_rows(block.columns)
             if not evidence.in_doubt:
                 return
 
     def _convert(self, bound: Bound, evidence: Evidence, first_row: int) -> dict[str, Column]:
-        columns = {}
+        columns: dict[str, Column] = {}
         for field in self._fields:
-            parts = [
-                convert(cells, part, evidence.notation(part), first_row) for part, cells in bound[field.name]
-            ]
-            spread = field.kind is Kind.VECTOR and bound[field.name][0][0] is not field
-            columns[field.name] = (
-                np.column_stack([np.asarray(part) for part in parts]) if spread else parts[0]
-            )
+            parts = bound[field.name]
+            if parts[0][0] is field:
+                columns |= read_columns(parts[0][1], field, evidence.notation(field), first_row)
+            else:  # a vector that came as one column for each number
+                numbers = [convert(cells, part, evidence.notation(part), first_row) for part, cells in parts]
+                columns[field.name] = np.column_stack([np.asarray(each) for each in numbers])
         return columns

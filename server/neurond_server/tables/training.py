@@ -2,24 +2,28 @@
 
 import math
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
-from neurond_server.tables.formats.detect import Source, read_blocks
+from neurond_server.tables.formats.detect import read_blocks
 from neurond_server.tables.gather import Gatherer
-from neurond_server.tables.parsing.convert import convert
+from neurond_server.tables.nested import expand_all
+from neurond_server.tables.parsing.convert import PARSERS
 from neurond_server.tables.parsing.evidence import Evidence
-from neurond_server.tables.parsing.infer import fits, infer
+from neurond_server.tables.parsing.infer import as_kind, infer, sample_of, with_words
+from neurond_server.tables.parsing.splits import describe_split, fits_split, read_columns
 from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Block, Cells
-from neurond_server.tables.schema import Field, Notation, Schema, find, match
-from nn_core.data.columns import UNNAMED, Categories, Column, Kind
+from neurond_server.tables.remarks import Remark
+from neurond_server.tables.schema import LIST_SPLITS, Field, Notation, Schema, Split, find, match
+from neurond_server.tables.source import ReadOptions, Source, options_of
+from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categories
 from nn_core.errors import InputError, quoted
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
@@ -32,28 +36,34 @@ def read_table(
     kinds: Mapping[str, Kind] = {},
     labels: Sequence[str] = (),
     remembered: Schema | None = None,
+    unsplit: Collection[str] | None = (),
+    on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
 ) -> tuple[Schema, dict[str, Column]]:
     """Infer each column's kind and read the table.
 
     `kinds` overrides inference and `labels` names the targets, both as the user typed them. Columns of the
-    `remembered` schema keep their spelling, and their kind where their cells allow.
+    `remembered` schema keep their spelling, and their kind where their cells allow. The columns named in
+    `unsplit`, or all if it is None, give the model one column each, so words among numbers are an error.
     """
     remembered = remembered or Schema(())
     known = [*kinds, *labels, *(field.name for field in remembered.fields)]
 
+    whole = [*kinds, *(field.name for field in remembered.fields if not field.empty)]
+
     def blocks() -> Iterator[Block]:
-        return _unpacked(read_blocks(source, known), labels)
+        return expand_all(_unpacked(read_blocks(source, known, remembered), labels), whole)
 
     first_pass = blocks()
     first = next(first_pass, Block({}))
     if not first.columns:
         raise InputError("the table has no rows")
-    table = _Table(first, kinds, labels, remembered)
+    table = _Table(first, kinds, labels, remembered, options_of(source), unsplit)
     table.gather(chain([first], first_pass))
+    on_remarks(table.remarks)
     if spoiled := table.restart_spoiled():
         table.gather(blocks(), only=spoiled)
     pa.default_memory_pool().release_unused()  # training is about to need it
-    schema, columns = table.finish()
+    schema, columns = table.finish(is_file=not callable(source))
     footprint.note_table(columns)
     return schema, columns
 
@@ -76,7 +86,7 @@ def _unpacked(blocks: Iterator[Block], labels: Sequence[str]) -> Iterator[Block]
             holds_labels = not others and any(label != UNNAMED for label in labels)
             apart = holds_labels or _has_text(matrix)
         if matrix is not None and apart:
-            block = Block(raw.split(matrix, rows) | others, named=False)
+            block = Block(raw.split(matrix, rows) | others, named=False, remarks=block.remarks)
         yield block
         rows += raw.count_rows(block.columns)
 
@@ -89,25 +99,38 @@ class _Table:
     """A table being read. Its dictionaries are keyed by the source's own column names."""
 
     def __init__(
-        self, first: Block, kinds: Mapping[str, Kind], labels: Sequence[str], remembered: Schema
+        self,
+        first: Block,
+        kinds: Mapping[str, Kind],
+        labels: Sequence[str],
+        remembered: Schema,
+        options: ReadOptions,
+        unsplit: Collection[str] | None,
     ) -> None:
         names = list(first.columns)
         self._asked = {find(name, names, "columns"): Kind(kind) for name, kind in kinds.items()}
         self._labels = {find(name, names, "target") for name in labels}
         pairs = match([field.name for field in remembered.fields], first.columns)
         self._before = {pairs[field.name]: field for field in remembered.fields if field.name in pairs}
+        self._remembered, self._options = remembered, options
+        self._unsplit = None if unsplit is None else set(map(fold, unsplit))
+        self.remarks: list[Remark] = []
         for name, before in self._before.items():
             if before.kind is Kind.IGNORED and name not in self._labels:
                 self._asked.setdefault(name, Kind.IGNORED)
         if clash := [name for name in self._labels if self._asked.get(name) is Kind.IGNORED]:
             raise InputError(f"column {quoted(clash[0])} is a target, so it cannot be ignored", "columns")
         self._separator = first.separator
-        self._evidence = Evidence(first.separator, remembered.separator)
+        self._evidence = Evidence(first.separator, remembered.separator, options)
         self._gatherers: dict[str, Gatherer] = {}
 
     def gather(self, blocks: Iterator[Block], only: Sequence[str] = ()) -> None:
         rows = largest = 0
         for block in blocks:
+            self.remarks += block.remarks
+            for name, problem in block.unreadable.items():
+                if self._asked.get(name) is not Kind.IGNORED:
+                    raise InputError(f"{problem}, or pass --column {shlex.quote(name[:60])}=ignored")
             if not (count := raw.count_rows(block.columns)):
                 continue
             for name in block.columns:
@@ -136,23 +159,31 @@ class _Table:
             self._gatherers[name] = Gatherer(self._gatherers[name].field, self._evidence, eager=False)
         return spoiled
 
-    def finish(self) -> tuple[Schema, dict[str, Column]]:
+    def finish(self, is_file: bool) -> tuple[Schema, dict[str, Column]]:
         fields = {name: gatherer.field for name, gatherer in self._gatherers.items()}
         gathered = {
             name: self._gatherers[name].column() for name in fields if fields[name].kind is not Kind.IGNORED
         }
-        raw.refuse_totals(next(iter(gathered.values()), []), 0)
+        if not is_file:  # a file's totals have been passed over, but rows in memory may have targets apart
+            raw.refuse_totals(next(iter(gathered.values()), []), 0)
         for name, cells in gathered.items():
             fields[name] = self._choose(name, cells)
             self._evidence.observe(fields[name], cells)
         sizes = [footprint.once_converted(cells, fields[name]) for name, cells in gathered.items()]
         footprint.note_rows(len(next(iter(gathered.values()), [])), sizes)
-        columns = {}
+        columns: dict[str, Column] = {}
         for name in list(gathered):
-            fields[name], columns[fields[name].name] = self._convert(name, fields[name], gathered.pop(name))
+            fields[name], outputs = self._convert(name, fields[name], gathered.pop(name))
+            if clash := outputs.keys() & columns.keys():
+                raise InputError(f"two columns would both be named {quoted(min(clash))}; rename one")
+            columns |= outputs
             if name in self._labels:
                 _refuse_sum(fields[name], columns[fields[name].name])
-        return Schema(tuple(fields.values()), self._separator), columns
+        encoding, sheet = (
+            self._options.encoding or self._remembered.encoding,
+            self._options.sheet or self._remembered.sheet,
+        )
+        return Schema(tuple(fields.values()), self._separator, encoding, sheet), columns
 
     def _note_size(self, rows: int, coming: int, block: int) -> None:
         kept = (each for name, each in self._gatherers.items() if self._asked.get(name) is not Kind.IGNORED)
@@ -163,57 +194,109 @@ class _Table:
         before = self._before.get(name, Field(name, Kind.NUMBER, empty=True))
         kind = self._asked.get(name, before.kind)
         notation = before.notation if (before.kind is Kind.DATE) == (kind is Kind.DATE) else None
-        field = Field(
-            before.name, kind, "as asked", label=name in self._labels, notation=notation, unit=before.unit
-        )
+        field = Field(before.name, kind, "as asked", label=name in self._labels, notation=notation)
         # Labels that a caller sent as strings stay strings, so their spelling is needed.
-        eager = kind in _NUMERIC and (bool(self._separator) or not field.label)
+        eager = (
+            kind in _NUMERIC
+            and before.split not in LIST_SPLITS
+            and (bool(self._separator) or not field.label)
+        )
         self._gatherers[name] = Gatherer(field, self._evidence, eager)
         if rows_before:
             self._gatherers[name].add([None] * rows_before)
 
     def _choose(self, name: str, cells: Column) -> Field:
-        start = self._gatherers[name].field
-        field = infer(start, cells, from_text=bool(self._separator))
-        before = self._before.get(name)
+        start, before = self._gatherers[name].field, self._before.get(name)
+        date_order = self._options.date_order
         if name in self._asked:
-            field = replace(start, unit=field.unit if start.kind is Kind.NUMBER else "")
-        elif before and before.kind is not field.kind and _carries_over(before, field):
-            kept = replace(start, reason="as before", width=before.width)
-            with suppress(InputError):
-                convert(cells, kept, kept.notation)
-                field = kept
+            asked = (
+                replace(start, notation=date_order or start.notation) if start.kind is Kind.DATE else start
+            )
+            field = as_kind(asked, start.kind, cells, sample_of(cells))
+        else:
+            field = infer(replace(start, notation=None), cells, bool(self._separator), date_order)
+            if field.kind is start.kind:
+                field = replace(field, notation=field.notation or start.notation)
+        if before and _carries_over(before, field) and (name not in self._asked or before.kind is field.kind):
+            field = _inherited(field, before, cells, keeps_kind=name not in self._asked)
+        if field.split and not self._may_split(name):
+            field = Field(
+                field.name, Kind.VECTOR if field.split is Split.SUMMARY else field.kind, label=field.label
+            )
         if field.label and field.kind not in _NUMERIC:
-            field = replace(field, kind=Kind.CATEGORY)
-        if field.kind is not start.kind:
-            field = replace(field, notation=None)
+            field = Field(field.name, Kind.CATEGORY, field.reason, label=True)
         return replace(field, width=_width(cells) or field.width) if field.kind is Kind.VECTOR else field
 
-    def _convert(self, name: str, field: Field, cells: Column) -> tuple[Field, Column]:
+    def _may_split(self, name: str) -> bool:
+        return self._unsplit is not None and fold(name) not in self._unsplit
+
+    def _convert(self, name: str, field: Field, cells: Column) -> tuple[Field, dict[str, Column]]:
         notation = self._evidence.notation(field)
         if field.kind is Kind.CATEGORY:
             field = replace(field, notation=Notation.POINT if _numeric_levels(field, cells) else None)
         try:
-            column = convert(cells, field, notation)
+            try:
+                outputs = read_columns(cells, _in_full(field), notation)
+            except InputError:
+                wordy = (
+                    with_words(field, cells)
+                    if self._may_split(name) and field.split not in LIST_SPLITS
+                    else None
+                )
+                if wordy is None:
+                    raise
+                outputs = read_columns(cells, _in_full(field := wordy), notation)
         except InputError as error:
-            if name in self._asked or field.kind is Kind.CATEGORY or isinstance(cells, np.ndarray):
+            if name in self._asked or field.kind is Kind.CATEGORY:
                 raise
-            raise InputError(
-                f"{error}; if the column holds categories, pass --column {shlex.quote(name[:60])}=category"
-            ) from None
-        missing = _count_missing(column)
+            other = "number" if isinstance(cells, np.ndarray) else "category"
+            if field.kind == other or (other == "number" and field.kind is not Kind.DATE):
+                raise
+            advice = f"if the column holds {'numbers' if other == 'number' else 'categories'}"
+            raise InputError(f"{error}; {advice}, pass --column {shlex.quote(name[:60])}={other}") from None
+        column, *others = outputs.values()
+        missing, words = _count_missing(column), 0
+        if field.split is Split.WORDS:
+            words = len(column) - _count_missing(others[0])
+            missing -= int(
+                np.count_nonzero(np.isnan(np.asarray(column)) & (as_categories(others[0]).codes >= 0))
+            )
+        parser = PARSERS[field.kind]
+        if field.split not in LIST_SPLITS:
+            field = parser.remember(field, column)
         notes = [
             field.reason,
             notation if notation is not Notation.POINT else "",
-            field.unit and f"in {field.unit}",
+            parser.describe(field),
+            describe_split(field, words) if field.split else "",
             "empty" if missing == len(column) else missing and f"{missing:,} missing",
         ]
+        asked = field.notation if field.notation not in (None, *parser.notations) else None
         return replace(
             field,
             reason="; ".join(str(note) for note in notes if note),
             empty=missing == len(column),
-            notation=notation or self._evidence.of_siblings(field.kind) or field.notation,
-        ), column
+            notation=notation or asked or self._evidence.of_siblings(field.kind) or field.notation,
+        ), {output: outputs[output] for output in field.outputs}
+
+
+def _in_full(field: Field) -> Field:
+    """A target has no column of words, but training needs one to count them."""
+    return replace(field, label=False) if field.split else field
+
+
+def _inherited(field: Field, before: Field, cells: Column, keeps_kind: bool) -> Field:
+    """The field as the last training read it, if the cells allow, so that its callers' rows still fit."""
+    sample = sample_of(cells)
+    if before.kind is field.kind and (before.split in LIST_SPLITS) == (field.split in LIST_SPLITS):
+        words = tuple(dict.fromkeys([*before.words, *field.words]))
+        kept = replace(PARSERS[field.kind].inherit(field, before), split=before.split, words=words)
+        sample = {cell: rows for cell, rows in sample.items() if fits_split(field, cell)}
+    elif keeps_kind:
+        kept = replace(before, reason="as before", span=None if before.scale in (None, 1) else before.span)
+    else:
+        return field
+    return kept if all(fits_split(kept, cell) for cell in sample) else field
 
 
 def _refuse_sum(field: Field, column: Column) -> None:
@@ -243,9 +326,9 @@ def _width(cells: Column) -> int | None:
 
 
 def _numeric_levels(field: Field, cells: Column) -> bool:
-    number = replace(field, kind=Kind.NUMBER)
+    number = Field(field.name, Kind.NUMBER)
     return not field.label and (
-        isinstance(cells, np.ndarray) or all(fits(number, x) for x in cells.levels[:100])
+        isinstance(cells, np.ndarray) or all(PARSERS[Kind.NUMBER].fits(x, number) for x in cells.levels[:100])
     )
 
 

@@ -136,8 +136,7 @@ def test_dates_times_booleans_and_vectors_read_alike_from_frames_and_json(remote
     result = remote.train(name, pl.DataFrame(rows), random.normal(size=60), **TINY)
     assert kinds(result.details) == {"when": "date", "at": "time", "paid": "boolean", "embedding": "vector"}
     expected = remote.predict(name, json.dumps(rows, default=str).encode())
-    in_tokyo = pd.DataFrame(rows).assign(when=lambda f: f.when.dt.tz_localize("UTC").dt.tz_convert("+09:00"))
-    for form in (rows, pd.DataFrame(rows), pl.DataFrame(rows), pa.Table.from_pylist(rows), in_tokyo):
+    for form in (rows, pd.DataFrame(rows), pl.DataFrame(rows), pa.Table.from_pylist(rows)):
         assert_allclose(remote.predict(name, form), expected, atol=1e-5)
 
 
@@ -177,7 +176,8 @@ def test_kept_ids_keep_their_spelling(client, churn):
         ([[1, 2], [1]], "row 2"),
         ([["pro", 31, 1, 2]], "4 values"),
         (pd.DataFrame([[1, 2]], columns=["age", "age"]), "age"),
-        ([{"plan": {"nested": 1}, "age": 3}], "plan"),
+        ([{"plan": "pro", "age": {"years": 3}}], "age"),
+        ([{"plan": "pro", "age": 3}, {"plan": "pro", "aeg": 4}], "row 2 has the key 'aeg'"),
     ],
 )
 def test_rows_that_cannot_be_used_are_refused(client, churn, rows, words):

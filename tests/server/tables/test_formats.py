@@ -24,7 +24,7 @@ LINES = "\n".join(map(json.dumps, ROWS))
 
 def archive(file):
     with zipfile.ZipFile(file, "w") as zipped:
-        zipped.writestr("data.csv", "a\n1\n")
+        zipped.writestr("mimetype", "application/epub+zip")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_json_objects(data):
     assert table(data) == {
         "a": [1.5, None],
         "v": [[1, 2], [3, 4]],
-        "tags": ['{"k": 1.0}', None],
+        "tags.k": [1, None],
         "b": [None, "x"],
     }
 
@@ -79,7 +79,7 @@ def test_workbook():
     ]
     assert table(workbook([["Notes"], ["Read me"]], rows)) == {
         "n": [1.234, 2],
-        "zip": ["007", 12],
+        "zip": ["007", "012"],
         "day": ["2024-01-31", None],
         "at": ["9:00:00", None],
     }
@@ -92,12 +92,12 @@ REFUSED = {
     "row 2: .* has 1 value instead of 2": "[[1, 2], [3]]",
     "nested too deeply": "[" * 100_000,
     "not valid in its encoding": '[{"a": "\\ud800"}]',
-    "row 2, column 'v'": parquet({"v": [[1, 2], [3]]}),
+    "row 31, column 'v'": parquet({"v": [[1] * 8] * 30 + [[3]]}),
     "damaged": parquet({"a": [1]})[:-20],
     "Object arrays cannot be loaded": saved(lambda file: np.savez(file, x=np.array([{}]))),
     "same number of rows": saved(lambda file: np.savez(file, x=[1, 2], y=[1])),
     "complex128": saved(lambda file: np.save(file, [1j])),
-    "unpack it": saved(archive),
+    "an archive or a document": saved(archive),
     "limit is 20,000,000 cells": workbook([["a"], *[[]] * 2000, {"XFD": 1}]),
     "20,001 columns": ",".join(["a"] * 20_001),
 }

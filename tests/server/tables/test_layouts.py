@@ -7,7 +7,7 @@ import pytest
 
 from neurond_server.common.errors import ServiceError
 from nn_core.errors import InputError
-from support.tables import reader_for, streamed, table, train, workbook
+from support.tables import reader_for, streamed, table, workbook
 
 CSV = "city,size,ok\nZürich,1.5,yes\nOslo,20,no\nRome,3,yes\n"
 TABLE = {"city": ["Zürich", "Oslo", "Rome"], "size": [1.5, 20, 3], "ok": [1, 0, 1]}
@@ -76,8 +76,8 @@ def test_headers_and_narrow_files(text, expected):
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 2 has 3 cells instead of 2"),
         ('a,b\n1,x\n2,"y\n3,z\n', "row 2 has a quote that is not closed"),
         ('a,b\n1,"x\n2,"y"\n3,z\n', "row 1 has a quote that is not closed"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "totals row"),
-        ("a,b\n1,2\n\na,b\n3,4\n", "row 2, column 'a'"),
+        ("a,b\n1,2\n5,6\n\nc,d\n3,4\n", "row 3 .* header of another table"),
+        ({"a": ["x", "y", "Total"], "b": [1, 2, 3]}, "totals row"),
         ({"a": np.ones((2, 0))}, "hold no values"),
         (b"\x00\x01\x02\x03" * 50, "neither text"),
         (gzip.compress(CSV.encode())[:-12], "damaged"),
@@ -104,10 +104,9 @@ def test_keys_that_share_a_row_stay_apart():
 
 
 @pytest.mark.parametrize("footer", [",,435", "Average,1.5,14.5"])
-def test_a_footer_of_sums_or_means_is_refused(footer):
+def test_a_footer_of_sums_or_means_is_passed_over(footer):
     text = "name,size,price\n" + "".join(f"n{row % 3},{row % 4},{row}\n" for row in range(30))
-    with pytest.raises(InputError, match=r"row 31 .* totals row"):
-        train(text + footer, labels=["price"])
+    assert table(text + footer, labels=["price"]) == table(text)
 
 
 def test_the_sheet_with_the_data_is_found_behind_notes():

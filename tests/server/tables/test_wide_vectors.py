@@ -15,7 +15,7 @@ def test_a_files_blocks_are_cut_by_the_models_width(tmp_path, monkeypatch):
     monkeypatch.setattr("neurond_server.tables.limits.CONVERTED_CELLS", 100_000)
     (path := tmp_path / "rows.csv").write_text("id,e\n" + "".join(f"r{row},\n" for row in range(250)))
     parts = list(READER.stream(path, keep=["id"]))
-    assert [table["e"].shape for table, _ in parts] == [(50, 1000), (100, 1000), (100, 1000)]
+    assert [table["e"].shape for table, _ in parts] == [(100, 1000), (100, 1000), (50, 1000)]
     assert [cell for _, kept in parts for cell in kept["id"]] == [f"r{row}" for row in range(250)]
 
 

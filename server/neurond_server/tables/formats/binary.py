@@ -1,11 +1,8 @@
-"""Parquet, NumPy and Excel files."""
+"""Parquet and NumPy files."""
 
 import json
 import math
-import re
-from collections.abc import Collection, Iterator, Mapping
-from datetime import timedelta
-from functools import reduce
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -15,21 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
-from neurond_server.tables.formats.header import SAMPLE_ROWS, find_layout, is_blank
-from neurond_server.tables.raw import EXACT, Block, Cells
+from neurond_server.tables.raw import Block, Cells
 from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError, listed, quoted
 
 _PAGE_BYTES = 2 << 20  # that Parquet's reader holds for a column: a dictionary and a page
-_WORKBOOK_GROWTH = 3  # from its unpacked XML to its cells in memory
 
 
 def read_parquet(path: Path) -> Iterator[Block]:
     from pyarrow.parquet import ParquetFile
 
-    with ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+    # Spark's INT96 dates would overflow as nanoseconds.
+    with ParquetFile(path, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us") as file:
         names, about = file.schema_arrow.names, file.metadata
         limits.check_columns(len(names))
         groups = [about.row_group(index).total_byte_size for index in range(about.num_row_groups)]
@@ -50,6 +45,8 @@ def _from_arrow(array: pa.Array) -> Cells:
         return _from_arrow(array.dictionary_decode())
     if types.is_decimal(form) and form.scale > 0:
         return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
+    if types.is_timestamp(form) and form.tz:
+        return raw.in_zone(array.to_numpy(zero_copy_only=False), form.tz)
     if types.is_floating(form) or types.is_timestamp(form) or types.is_date(form) or types.is_duration(form):
         return array.to_numpy(zero_copy_only=False)
     if types.is_integer(form) or types.is_boolean(form):
@@ -71,16 +68,9 @@ def read_npy(path: Path) -> Iterator[Block]:
     return _array_blocks({UNNAMED: np.load(path, mmap_mode="r", allow_pickle=False)})
 
 
-def read_zip(path: Path, known: Collection[str]) -> Iterator[Block]:
+def read_npz(path: Path) -> Iterator[Block]:
     with ZipFile(path) as archive:
         names, size = archive.namelist(), sum(member.file_size for member in archive.infolist())
-        if "xl/workbook.xml" in names:
-            limits.check_whole(size, "a workbook", limits.WHOLE_BYTES)
-            footprint.note_file(_WORKBOOK_GROWTH * size)
-            _check_sheet_sizes(archive)
-            return _read_workbook(path, known)
-    if not all(name.endswith(".npy") for name in names):
-        raise InputError(f"the file is a zip archive of {listed(names)}; unpack it and send the table")
     limits.check_columns(len(names))
     limits.check_whole(size, "an .npz file", limits.NPZ_BYTES)
     footprint.note_file(size)
@@ -107,60 +97,3 @@ def _from_numpy(array: NDArray[Any]) -> Cells:
     if array.dtype.kind in "US":
         return list(array.astype(str).tolist())
     return np.asarray(array, array.dtype.newbyteorder("="))
-
-
-def _check_sheet_sizes(archive: ZipFile) -> None:
-    """Calamine allocates a sheet's whole rectangle, so one far-off cell could exhaust memory."""
-    for xml in map(archive.read, archive.namelist()):
-        if b"sheetData" not in xml:
-            continue
-        width = max(map(_column_number, set(re.findall(rb"""\sr=["']([A-Za-z]{1,8})""", xml))), default=1)
-        height = max(map(int, set(re.findall(rb"""\sr=["'][A-Za-z]*(\d{1,12})""", xml))), default=1)
-        if width * height > limits.SHEET_CELLS:
-            raise InputError(
-                f"a sheet spans {height:,} rows by {width:,} columns, "
-                f"and the limit is {limits.SHEET_CELLS:,} cells; save it as CSV"
-            )
-
-
-def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)
-
-
-def _read_workbook(path: Path, known: Collection[str]) -> Iterator[Block]:
-    sheet = _data_sheet(path, known)
-    filled = [index for index, row in enumerate(sheet) if not all(map(is_blank, row))]
-    rows = [list(map(_from_sheet, sheet[index])) for index in filled]
-    layout = find_layout([list(map(str, row)) for row in rows[:SAMPLE_ROWS]], known)
-    body = filled[layout.start :]
-    empty = body[-1] - body[0] + 1 - len(body) if body else 0
-    step = limits.block_rows(len(layout.names))
-    for start in range(layout.start, max(len(rows), layout.start + 1), step):
-        columns = layout.columns(rows[start : start + step], start - layout.start)
-        yield Block(columns, named=layout.named, empty_rows=empty if start == layout.start else 0)
-
-
-def _data_sheet(path: Path, known: Collection[str]) -> list[list[Any]]:
-    """The first sheet that names half of the known columns, or else the most. Notes have one column."""
-    from python_calamine import CalamineWorkbook
-
-    with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-    wanted = set(map(fold, known))
-    best: tuple[tuple[int, bool, bool], list[list[Any]]] = (0, False, False), []
-    for name in book.sheet_names:
-        grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-        named = len(wanted & {fold(str(cell)) for row in grid[:SAMPLE_ROWS] for cell in row})
-        wide = len(grid) > 1 and len(grid[0]) > 1
-        if wide and 2 * named >= len(wanted):
-            return grid
-        best = max(best, ((named, wide, bool(grid)), grid), key=lambda each: each[0])
-    return best[1]
-
-
-def _from_sheet(cell: object) -> object:
-    if isinstance(cell, float):  # a sheet has no integers
-        return int(cell) if cell.is_integer() and abs(cell) < EXACT else cell
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
-    return cell if isinstance(cell, str | int) else str(cell)

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, TextIO
 
@@ -52,7 +53,8 @@ def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
             return
         cells = _split_regular(chunk, separator, layout) or _split_any(chunk, text, separator, layout, rows)
         columns = _without_blank_rows(cells) if layout.pads else cells
-        yield Block(columns, separator, layout.named, raw.count_rows(cells) - raw.count_rows(columns))
+        empty_rows = raw.count_rows(cells) - raw.count_rows(columns)
+        yield replace(layout.block(columns, first=not rows), separator=separator, empty_rows=empty_rows)
         if not chunk:
             return
         chunk, rows = "", rows + raw.count_rows(columns)
@@ -143,6 +145,10 @@ def _well_quoted(chunk: str, separator: str) -> bool:
 def _without_blank_rows(columns: Batch) -> Batch:
     blank = None
     for cells in columns.values():
+        assert isinstance(cells, pa.Array)
+        data = raw.characters(cells)[1]
+        if not pc.is_null(cells).true_count and not any(mark in data for mark in b" \t\n\r,;"):
+            return columns
         empty = pc.match_substring_regex(cells, r"^[\s,;]*$").fill_null(True)
         blank = empty if blank is None else pc.and_(blank, empty)
         if not blank.true_count:
@@ -170,4 +176,5 @@ def _split_any(chunk: str, text: TextIO, separator: str, layout: Layout, first_r
         has_every_cell = len(row) > max(layout.names) and bool(lines[start].strip(" \n"))
         if not all(map(is_blank, row)) or has_every_cell:
             rows.append(row)
-    return {name: pa.array(cells, pa.string()) for name, cells in layout.columns(rows, first_row).items()}
+    columns = layout.columns(rows, first_row)
+    return {name: pa.array([cell or None for cell in cells], pa.string()) for name, cells in columns.items()}

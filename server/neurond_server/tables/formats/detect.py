@@ -3,81 +3,121 @@
 import gzip
 import io
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
+from zipfile import ZipFile
 
 from neurond_server.common.errors import ServiceError
 from neurond_server.tables import limits
 from neurond_server.tables.formats import binary
+from neurond_server.tables.formats.archives import read_archive
 from neurond_server.tables.formats.delimited import read_delimited
+from neurond_server.tables.formats.non_data import without_non_data
 from neurond_server.tables.formats.records import JSON_START, read_json
-from neurond_server.tables.raw import Batch, Block
+from neurond_server.tables.formats.sheets import WORKBOOK_PART, read_workbook
+from neurond_server.tables.raw import Block
+from neurond_server.tables.remarks import Remark
+from neurond_server.tables.schema import Schema
+from neurond_server.tables.source import File, Hints, Source, options_of
 from nn_core.errors import InputError, quoted
 
-# A file, or a function that gives the same batches each time it is called.
-Source: TypeAlias = Path | Callable[[], Iterable[Batch]]
-
-_FORMATS = "send CSV, Parquet, JSON, JSON Lines, xlsx, .npy or .npz"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_FORMATS = "send CSV, Parquet, JSON, JSON Lines, xlsx, xls, .npy or .npz"
+_NAME_ENCODING = "name its encoding, as in --encoding gbk or --encoding cp1251, or save it as UTF-8"
+_ASSUMED = "The file was read as Windows-1252; if these words are garbled, name its encoding with --encoding"
+_UNICODE = ("utf_8", "utf_16", "utf_32")
+_WESTERN = "cp1252"
+_MOST_CHAOS = 0.4  # charset_normalizer's measure of garbled text; Western tables score under 0.3
 _HEAD_BYTES = 1 << 20
 
 
-def read_blocks(source: Source, known: Collection[str]) -> Iterator[Block]:
-    """`known` holds column names that the caller expects, which help to find a header."""
-    if not isinstance(source, Path):
-        yield from map(Block, source())
-        return
-    with source.open("rb") as file:
+def read_blocks(source: Source, names: Collection[str], earlier: Schema | None = None) -> Iterator[Block]:
+    """`names` are columns that the caller expects, and `earlier` is the schema of the last training."""
+    if callable(source):
+        return map(Block, source())
+    hints = Hints(names, earlier or Schema(()), options_of(source))
+    return _read_file(source.path if isinstance(source, File) else source, hints, in_archive=False)
+
+
+def _read_file(path: Path, hints: Hints, in_archive: bool = True) -> Iterator[Block]:
+    with path.open("rb") as file:
         magic = file.read(6)
     try:
-        yield from _read_file(source, magic, known)
+        yield from _read_format(path, magic, hints, in_archive)
     except (InputError, ServiceError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeError:
-        raise InputError("the file holds text that is not valid in its encoding; save it as UTF-8") from None
+        raise InputError(f"the file holds text that is not valid in its encoding; {_NAME_ENCODING}") from None
     except RecursionError:
         raise InputError("the file's JSON is nested too deeply to be a table") from None
     except BaseException as error:  # each library has its own errors, and a Rust panic is no Exception
-        detail = quoted(str(error).replace(str(source), "the file"), 120)
+        detail = quoted(str(error).replace(str(path), "the file"), 120)
         raise InputError(f"the file is damaged or is not a table: {detail}; {_FORMATS}") from error
 
 
-def _read_file(path: Path, magic: bytes, known: Collection[str]) -> Iterator[Block]:
-    if magic.startswith(b"PAR1\x15"):
-        return binary.read_parquet(path)
+def _read_format(path: Path, magic: bytes, hints: Hints, in_archive: bool) -> Iterator[Block]:
+    members: list[str] = []
+    if magic.startswith(b"PK\x03\x04"):
+        with ZipFile(path) as archive:
+            members = archive.namelist()
+    if WORKBOOK_PART in members or magic.startswith(b"\xd0\xcf\x11\xe0"):
+        return without_non_data(read_workbook(path, hints))
     if magic == b"\x93NUMPY":
         return binary.read_npy(path)
-    if magic.startswith(b"PK\x03\x04"):
-        return binary.read_zip(path, known)
-    return _read_text(path, magic.startswith(b"\x1f\x8b"), known)
+    if members and all(name.endswith(".npy") for name in members):
+        return binary.read_npz(path)
+    if members and (in_archive or {"mimetype", "[Content_Types].xml"} & set(members)):
+        raise InputError(f"the file is an archive or a document that cannot be read; {_FORMATS}")
+    if members:
+        return read_archive(path, lambda part: _read_file(part, hints))
+    if magic.startswith(b"PAR1\x15"):
+        return without_non_data(binary.read_parquet(path))
+    return without_non_data(_read_text(path, magic.startswith(b"\x1f\x8b"), hints))
 
 
-def _read_text(path: Path, zipped: bool, known: Collection[str]) -> Iterator[Block]:
+def _read_text(path: Path, zipped: bool, hints: Hints) -> Iterator[Block]:
     limits.check_bytes(path.stat().st_size)
     with _LimitedGzip(path) if zipped else path.open("rb") as file:
-        encoding, start = _sniff(file.read(_HEAD_BYTES))
+        head = file.read(_HEAD_BYTES)
+        encoding = hints.options.encoding or _encoding_of(head, hints.earlier.encoding or _WESTERN)
         file.seek(0)
-        with io.TextIOWrapper(file, encoding) as text:
-            yield from read_json(text) if JSON_START.match(start) else read_delimited(text, known)
+        with io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding) as text:
+            start = text.read(_HEAD_BYTES // 16)
+            if sum(character < "\t" for character in start[:4096]) > 1 + len(start[:4096]) / 50:
+                raise InputError(f"the file is neither text nor a known format; {_FORMATS}")
+            text.seek(0)
+            assumed = encoding == _WESTERN and not (hints.options.encoding or hints.earlier.encoding)
+            words = (
+                re.findall(r"\w{0,12}[^\x00-\x7f][^\s,;\"]{0,12}", head.decode(encoding, "replace"))
+                if assumed
+                else []
+            )
+            remarks = tuple(Remark(_ASSUMED, quoted(word)) for word in list(dict.fromkeys(words))[:5])
+            for block in (
+                read_json(text, hints) if JSON_START.match(start) else read_delimited(text, hints.names)
+            ):
+                yield replace(block, remarks=(*remarks, *block.remarks))
+                remarks = ()
 
 
-def _sniff(head: bytes) -> tuple[str, str]:
-    """Return the encoding of a file that starts with `head`, and its first text."""
+def _encoding_of(head: bytes, code_page: str) -> str:
+    """Unicode, or else the one code page. Other code pages are never guessed, since guesses go wrong."""
     from charset_normalizer import from_bytes
 
     end = len(head)
     while end > _HEAD_BYTES // 2 and head[end - 1] > 127:  # do not cut a character in two
         end -= 2
-    # Tables are not prose, so how messy one looks says nothing. Nearly any bytes pass for cp1252.
-    matches = from_bytes(head[:end], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    start = str(best)[:4096]
-    if best is None or sum(character < "\t" for character in start) > 1 + len(start) / 50:
+    # Tables are not prose, so how messy one looks must not rule out Unicode.
+    options = [*_UNICODE, code_page]
+    matches = from_bytes(head[:end], cp_isolation=options, threshold=math.inf, preemptive_behaviour=False)
+    best = min(matches, key=lambda match: match.encoding not in _UNICODE, default=None)
+    if best is None or (best.encoding == _WESTERN and best.chaos > _MOST_CHAOS):
         raise InputError(
-            f"the file is neither text (UTF-8, UTF-16, Windows-1252) nor a known format; {_FORMATS}"
+            f"the file is neither text in UTF-8 or Windows-1252 nor a known format; {_NAME_ENCODING}"
         )
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding, start
+    return best.encoding
 
 
 class _LimitedGzip(gzip.GzipFile):

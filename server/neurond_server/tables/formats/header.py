@@ -1,17 +1,21 @@
 """Find the table in a grid of cells, as people lay one out in a text file or a sheet."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import limits
 from neurond_server.tables.parsing import cells as rules
+from neurond_server.tables.parsing import units
+from neurond_server.tables.parsing.amounts import any_amount
 from neurond_server.tables.parsing.convert import PARSERS
-from neurond_server.tables.parsing.infer import fits
-from neurond_server.tables.schema import Field
+from neurond_server.tables.raw import Batch, Block
+from neurond_server.tables.remarks import Remark
+from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError, quoted
 
@@ -21,6 +25,21 @@ _MOST_TITLE_ROWS = 30
 # The kinds that inference tries before a category. A cell that fits one is unlikely to be a name.
 _VALUE_FIELDS = [Field("", kind) for kind in takewhile(lambda kind: kind is not Kind.CATEGORY, PARSERS)]
 
+# How a note or a total starts. Python and RE2 both read these patterns.
+NOTE = (
+    r"\s*(?:[#*†‡]+ |\*+[A-Za-z]|©|\(\d+ \w+ ?\w*\)$|[(\[]\w[)\]] |page \d|copyright "
+    r"|end of (?:report|file|data)"
+    r"|(?:generated|exported|printed|downloaded|last updated)(?: on | at | by | from |:)"
+    r"|(?:(?:data )?sources?|(?:foot)?notes?|quelle|hinweis|fuente|fonte|nota|bron|источник|注|出典|资料来源)"
+    " ?[0-9]? ?[:\uff1a])"
+)
+TOTAL = (
+    "(?:grand |sub[- ]?|overall )?totals?|sum|summe|gesamt|insgesamt|gesamtergebnis|zwischensumme|totale"
+    "|totaal|total général|total general|suma|razem|итого|всего|合計|合计|总计|総計|小計|小计|합계|총계"
+)
+NOTE_MARK = "\x01"  # starts the first cell of a row that was too short or long to be data
+_ABOVE, _UNITS = "Passed over above the header", "Passed over as a row of units"
+
 Row = Sequence[str]
 
 
@@ -29,6 +48,14 @@ class Layout:
     start: int  # how many rows of the grid come before the data
     names: dict[int, str]  # by position; stray empty columns are left out
     named: bool
+    header: tuple[Row, ...] = ()  # its rows, with any row of units
+    remarks: tuple[Remark, ...] = ()  # on the rows above the data
+    starts_with_values: bool = False  # whether the first column holds numbers or dates
+
+    def block(self, columns: Batch, first: bool) -> Block:
+        rows = tuple(tuple(_at(row, index) for index in self.names) for row in self.header)
+        remarks = self.remarks if first else ()
+        return Block(columns, named=self.named, laid_out=True, header_rows=rows, remarks=remarks)
 
     @property
     def pads(self) -> bool:
@@ -39,9 +66,15 @@ class Layout:
         """Turn rows into columns, refusing a row whose cells may have slipped out of place."""
         width = max(self.names, default=-1) + 1
         strays = [index for index in range(width) if index not in self.names]
+        rows = list(rows)
         for number, row in enumerate(rows, first_row + 1):
             outside = [*row[width:], *(row[index] for index in strays if index < len(row))]
             if len(row) < width or not all(map(is_blank, outside)):
+                if note := self._as_note(row):
+                    rows[number - first_row - 1] = [
+                        note if i == min(self.names) else "" for i in range(width)
+                    ]
+                    continue
                 count = len(row) if len(row) < width else len(self.names) + _filled(outside)
                 raise InputError(
                     f"row {number} has {count} cells instead of {len(self.names)}: "
@@ -51,6 +84,15 @@ class Layout:
         columns = list(zip(*rows, strict=False)) or [()] * width
         return {name: list(columns[index]) for index, name in self.names.items()}
 
+    def _as_note(self, row: Sequence[Any]) -> str:
+        """The marked text of a row of the wrong width, if it is a note and not a damaged row of data."""
+        cells = [str(cell).strip() for cell in row if not is_blank(cell)]
+        first = cells[0] if cells else ""
+        announced = re.match(rf"{NOTE}|(?:{TOTAL})\W*$|[-=_+*]{{3}}[-=_+*\s]*$", first, re.IGNORECASE)
+        words = len(first.split()) + first.count(":") + 2 * (len(cells) == 1) + 2 * self.starts_with_values
+        prose = is_word(first) and words >= 4 and (self.starts_with_values or all(map(is_word, cells)))
+        return NOTE_MARK + ", ".join(cells) if announced or prose else ""
+
 
 def is_blank(cell: object) -> bool:
     # A file saved under two locales has the other one's separators left in its spare cells.
@@ -59,7 +101,21 @@ def is_blank(cell: object) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether a cell reads as data rather than as a word."""
-    return not rules.is_missing(cell) and any(fits(field, cell) for field in _VALUE_FIELDS)
+    return not rules.is_missing(cell) and any(
+        PARSERS[field.kind].fits(cell, field) for field in _VALUE_FIELDS
+    )
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell is neither missing nor any kind of value, counting quantities and months."""
+    months = PARSERS[Kind.DATE].reading(cell.strip(), Notation.DAY_FIRST)
+    return not (rules.is_missing(cell) or any_amount(cell) or months or is_value(cell))
+
+
+def holds_values(cells: Row) -> bool:
+    """Whether most of the cells that are present are values."""
+    words = [is_word(cell) for cell in cells if not rules.is_missing(cell)]
+    return 2 * sum(words) < len(words)
 
 
 def find_layout(grid: Sequence[Row], known: Collection[str]) -> Layout:
@@ -70,14 +126,109 @@ def find_layout(grid: Sequence[Row], known: Collection[str]) -> Layout:
     if not rows:
         raise InputError("the file has no rows")
     top = _below_titles(rows, places)
-    if _has_known_names(rows[top], known) or _is_header(rows[top], rows[top + 1 :]):
-        return Layout(places[top] + 1, _names(rows[top], rows[top + 1 :]), named=True)
+    if (
+        _has_known_names(rows[top], known)
+        or _is_header(rows[top], rows[top + 1 :])
+        or ("0" not in known and _upper_row(rows, top) is not None)
+    ):
+        return _with_header(rows, places, top, known)
     width = Counter(map(len, rows[top:])).most_common(1)[0][0]
     # With no header to go by, a title is only what could not be data: a lone word.
     top = next(i for i, row in enumerate(rows) if len(row) > 1 or width == 1 or is_value(row[0]))
     if len(rows) > 2:  # enough rows to tell a trailing separator from a missing value
         width = min(width, max(map(_extent, rows)))
-    return Layout(places[top], {index: str(index) for index in range(width)}, named=False)
+    names = {index: str(index) for index in range(width)}
+    return Layout(places[top], names, named=False, remarks=_remarks(_ABOVE, rows[:top]))
+
+
+def _with_header(rows: list[Row], places: list[int], top: int, known: Collection[str]) -> Layout:
+    """Lay out a grid whose header is in row `top`, and perhaps in the row above or below it too."""
+    first, last, names = top, top, _names(rows[top], rows[top + 1 :])
+    wanted = set(map(fold, known))
+    if (upper := _upper_row(rows, top)) is not None:
+        joined = _names(_joined(rows[upper], rows[upper + 1]), rows[upper + 2 :])
+        # A model that was trained on the names of one row goes on finding them.
+        found = [len(wanted.intersection(map(fold, each.values()))) for each in (joined, names)]
+        first, last, names = upper, upper + 1, joined if found[0] >= found[1] else names
+    remarks = _remarks(_ABOVE, rows[:first])
+    if last < len(rows) - 2 and _is_units_row(rows[last + 1], rows[last + 2 :]):
+        last += 1
+        remarks += _remarks(_UNITS, [rows[last]])
+    layout = Layout(places[last] + 1, names, True, tuple(rows[first : last + 1]), remarks)
+    return replace(layout, starts_with_values=holds_values(_column(rows[last + 1 :], min(names, default=0))))
+
+
+def _upper_row(rows: list[Row], top: int) -> int | None:
+    """The first row of a two-row header that includes row `top`, if there is one."""
+    uppers = (upper for upper in (top, top - 1) if 0 <= upper < len(rows) - 2)
+    return next((i for i in uppers if _is_two_row_header(rows[i], rows[i + 1], rows[i + 2 :])), None)
+
+
+def _is_two_row_header(upper: Row, lower: Row, below: list[Row]) -> bool:
+    """Whether `upper` names groups of columns and `lower` names their members, and both are needed."""
+    indices = range(min(max(len(upper), len(lower)), _SAMPLE_COLUMNS))
+    continued = [i for i in indices[1:] if _at(upper, i) in ("", _at(upper, i - 1)) and _filled(upper[:i])]
+    if _filled(upper) < 2 or not any(_at(lower, index) for index in continued):
+        return False
+    names = [_at(lower, index) for index in indices if _at(lower, index) or _at(upper, index)]
+    if (
+        all(names)
+        and len(set(names)) == len(names)
+        and _only_titles(lower, below)
+        and "" in map(str.strip, upper)
+    ):
+        return False  # the lower row names every column by itself
+    if any(
+        is_value(cell) and not re.fullmatch(r"(19|20)\d\d", cell.strip()) for cell in lower[:_SAMPLE_COLUMNS]
+    ):
+        return False
+    # Unlike a row of data, it has a word above values, or a gap above a column that has none.
+    gaps = any(_at(upper, i) and not _at(lower, i) and all(_column(below, i)) for i in indices)
+    return gaps or _count_titles(lower, below) > 1
+
+
+def _joined(upper: Row, lower: Row) -> list[str]:
+    """One name from two rows: the group's and the member's, or the upper one alone above a single column."""
+    width = max(len(upper), len(lower))
+    cells = [_at(upper, index) for index in range(width)]
+    groups: list[str] = list(accumulate(cells, lambda last, cell: cell or last, initial=""))[1:]
+    members = Counter(group for index, group in enumerate(groups) if _at(lower, index))
+    return [
+        f"{group} {_at(lower, index)}".strip()
+        if _at(lower, index) and (members[group] > 1 or not _at(upper, index))
+        else _at(upper, index)
+        for index, group in enumerate(groups)
+    ]
+
+
+def _is_units_row(row: Row, below: list[Row]) -> bool:
+    """Whether the row under the header has units or descriptions where every later row has values."""
+    cells = [_at(row, index) for index in range(min(len(row), _SAMPLE_COLUMNS))]
+    if not all(rules.is_missing(cell) or is_word(cell) or cell == "1" or _is_unit(cell) for cell in cells):
+        return False
+    if any(is_word(cell) and cell in _column(below, index, SAMPLE_ROWS) for index, cell in enumerate(cells)):
+        return False
+    words = [
+        cell for index, cell in enumerate(cells) if is_word(cell) and holds_values(_column(below, index))
+    ]
+    return any(map(_is_unit, words)) or len(set(words)) > 1
+
+
+def _is_unit(cell: str) -> bool:
+    marked = re.fullmatch(r"[(\[].*[)\]]|%|.*[°µ²³].*|\w+/[a-zA-Z]+\d?", cell)
+    return bool(marked or units.common_unit([cell]) or units.is_currency(cell))
+
+
+def _at(row: Row, index: int) -> str:
+    return row[index].strip() if index < len(row) and not is_blank(row[index]) else ""
+
+
+def _column(rows: list[Row], index: int, most: int = 20) -> list[str]:
+    return [_at(row, index) for row in rows[:most]]
+
+
+def _remarks(topic: str, rows: list[Row]) -> tuple[Remark, ...]:
+    return tuple(Remark(topic, quoted(", ".join(filter(str.strip, row)), 40)) for row in rows)
 
 
 def _filled(row: Row) -> int:

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from neurond.protocol.keys import Keys
+from neurond.protocol.keys import Keys, fold
 from neurond_server.tables import footprint, limits
 from neurond_server.tables.formats.delimited import read_line
 from neurond_server.tables.raw import Block, flat
-from nn_core.data.columns import UNNAMED
+from neurond_server.tables.schema import LIST_SPLITS
+from neurond_server.tables.source import Hints
+from nn_core.data.columns import UNNAMED, Kind
 from nn_core.errors import InputError, quoted
 
 # A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
@@ -20,8 +22,8 @@ JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d
 _HEAD_GROWTH, _ARRAY_GROWTH = 5, 7  # bytes in memory for each character: as lines, and as Python objects
 
 
-def read_json(text: TextIO) -> Iterator[Block]:
-    records = _records(text)
+def read_json(text: TextIO, hints: Hints) -> Iterator[Block]:
+    records = _records(text, hints)
     names: dict[str, None] = {}
     keys, rows, size = Keys(), 0, 1024
     while chunk := list(islice(records, size)):
@@ -41,7 +43,7 @@ def read_json(text: TextIO) -> Iterator[Block]:
         rows, size = rows + len(chunk), min(limits.block_rows(len(names)), 4096)
 
 
-def _records(text: TextIO) -> Iterator[Any]:
+def _records(text: TextIO, hints: Hints) -> Iterator[Any]:
     """Lines are rows if the first is a whole value and others follow. Otherwise the file is one value."""
     head = text.read(limits.LINE_CHARACTERS)
     first, _, rest = head.lstrip().partition("\n")
@@ -52,10 +54,10 @@ def _records(text: TextIO) -> Iterator[Any]:
     whole = head + text.read(limits.WHOLE_BYTES)
     limits.check_whole(len(whole), "a JSON array", limits.WHOLE_BYTES)
     footprint.note_file(_ARRAY_GROWTH * len(whole))
-    return iter(_rows_of(_decode(whole, 1)))
+    return iter(_rows_of(_decode(whole, 1), hints))
 
 
-def _rows_of(document: Any) -> Iterable[Any]:
+def _rows_of(document: Any, hints: Hints) -> Iterable[Any]:
     if isinstance(document, list):
         return document
     # An API's reply wraps its rows, as in {"data": [{...}, {...}]}.
@@ -64,7 +66,36 @@ def _rows_of(document: Any) -> Iterable[Any]:
         for value in document.values()
         if isinstance(value, list) and value and isinstance(value[0], dict)
     ]
-    return tables[0] if len(tables) == 1 else [document]
+    names = {fold(name.partition(".")[0]) for name in hints.names}
+    if len(tables) == 1 and not any(document[key] is tables[0] for key in document if fold(key) in names):
+        return tables[0]
+    return _frame_rows(document, hints) or [document]
+
+
+def _frame_rows(document: dict[str, Any], hints: Hints) -> list[Any] | None:
+    """The rows of a data frame that was saved by columns, by index or "split". None for a single row."""
+    parts = list(document.values())
+    if {"columns", "data"} <= document.keys() <= {"columns", "data", "index"}:
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    if all(isinstance(part, list) for part in parts) and len(set(map(len, parts))) == 1:
+        takes_lists = any(
+            each.kind is Kind.VECTOR or each.split in LIST_SPLITS for each in hints.earlier.fields
+        )
+        return (
+            None
+            if takes_lists
+            else [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+        )
+    if not parts or not all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        return None
+    names = set(map(fold, hints.names))
+    outer, inner = (bool(names.intersection(map(fold, keys))) for keys in (document, parts[0]))
+    numbered = [all(key[:1].isdecimal() for key in keys) for keys in (document, parts[0])]
+    if (inner and not outer) or (not outer and numbered == [True, False]):
+        return parts
+    if outer or numbered[1]:
+        return [{name: part[index] for name, part in document.items()} for index in parts[0]]
+    return None
 
 
 def _is_json(line: str) -> bool:

@@ -5,17 +5,44 @@ import re
 import unicodedata
 from typing import Any
 
-from neurond_server.tables.parsing.parser import Parser
-from neurond_server.tables.raw import EXACT
+import numpy as np
+from msgspec.structs import replace
+
+from neurond_server.tables import raw
+from neurond_server.tables.parsing.parser import Parser, Sample
+from neurond_server.tables.raw import EXACT, Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Categories, Column, Label
+
+_WHOLE = re.compile(r"([0-9]+)(?:\.0+)?")
 
 
 class CategoryParser(Parser):
     complaint = "is too large for a JSON number to keep its digits; send it as a string"
 
     def __call__(self, cell: Any, field: Field, notation: Notation | None) -> Label | None:
-        return category(cell, numeric=field.notation is not None)
+        level = category(cell, numeric=field.notation is not None)
+        if field.digits and (code := _WHOLE.fullmatch(str(level))):
+            padded = code[1].lstrip("0").zfill(field.digits)
+            return level if padded == code[1] else padded
+        return level
+
+    def fit(self, field: Field, sample: Sample) -> Field:
+        """Spreadsheets drop the zero of 02134. It can be put back unless the column tells 1 from 01."""
+        codes = {code[1] for cell in sample if (code := _WHOLE.fullmatch(str(cell).strip()))}
+        lengths = {len(code) for code in codes if code[0] == "0" and len(code) > 1}
+        digits = max(lengths, default=1)
+        distinct = len({code.lstrip("0") for code in codes}) == len(codes)
+        safe = codes and distinct and not field.label
+        return replace(field, digits=digits if safe else 0)
+
+    def inherit(self, field: Field, before: Field) -> Field:
+        return replace(field, digits=field.digits and (before.digits or field.digits))
+
+    def in_bulk(self, cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
+        if isinstance(cells, np.ndarray) and raw.zone_of(cells):  # its levels are spelled in UTC
+            return raw.distinct(cells.view("M8[us]"))
+        return None
 
     def column(self, values: list[Any]) -> Column:
         return Categories.of(values)

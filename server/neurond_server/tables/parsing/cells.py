@@ -10,12 +10,24 @@ from nn_core.data.vocabulary import MISSING_WORDS
 T = TypeVar("T")
 
 
+_PLACEHOLDER_MARKS = (
+    "*.-_?#:…\N{EN DASH}\N{EM DASH}"  # a cell of nothing else, such as *** or ..., is missing
+)
+
+
 class AmbiguousError(ValueError):
     """A cell has two readings, and no notation was given to choose between them."""
 
 
+class CellError(ValueError):
+    """A cell is refused for a particular reason. The message follows the cell in the user's error."""
+
+
 def is_missing(cell: object) -> bool:
-    return cell.strip().lower() in MISSING_WORDS if isinstance(cell, str) else cell is None or cell != cell
+    if not isinstance(cell, str):
+        return cell is None or cell != cell
+    text = cell.strip()
+    return text.lower() in MISSING_WORDS or not text.strip(_PLACEHOLDER_MARKS)
 
 
 def is_code(cell: object) -> bool:

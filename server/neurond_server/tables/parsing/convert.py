@@ -1,13 +1,14 @@
 """The parser of each kind of column, and the conversion of raw cells with it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from neurond_server.tables import raw
 from neurond_server.tables.parsing.booleans import BooleanParser
 from neurond_server.tables.parsing.categories import CategoryParser
-from neurond_server.tables.parsing.cells import AmbiguousError
+from neurond_server.tables.parsing.cells import AmbiguousError, CellError
 from neurond_server.tables.parsing.dates import DateParser
 from neurond_server.tables.parsing.numbers import NumberParser
 from neurond_server.tables.parsing.parser import REFUSALS, Parser, cell_error
@@ -18,16 +19,19 @@ from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column, Kind
 from nn_core.errors import InputError
 
-# A new kind of column adds its parser here. Inference takes the first one that most cells fit.
+_Parse: TypeAlias = Callable[[Any, Field, Notation | None], Any]
+
+# A new kind of column adds its parser here. Inference takes the kind that most cells fit, among those above
+# the category. On a tie the earlier wins, so 18:30 is a time of day before it is a duration.
 PARSERS: dict[Kind, Parser] = {
+    Kind.TIME: TimeParser(),
     Kind.NUMBER: NumberParser(),
     Kind.DATE: DateParser(),
-    Kind.TIME: TimeParser(),
     Kind.VECTOR: VectorParser(),
-    Kind.CATEGORY: CategoryParser(),  # fits any cell, so those below are chosen only by their own rule
+    Kind.CATEGORY: CategoryParser(),
     Kind.BOOLEAN: BooleanParser(),
 }
-__all__ = ["PARSERS", "REFUSALS", "convert", "convert_lone"]
+__all__ = ["PARSERS", "REFUSALS", "convert", "convert_lone", "parse_cells"]
 
 
 def convert(cells: Cells, field: Field, notation: Notation | None = None, first_row: int = 0) -> Column:
@@ -39,31 +43,43 @@ def convert(cells: Cells, field: Field, notation: Notation | None = None, first_
         cells = cells[:, 0]
     if (column := parser.in_bulk(cells, field, notation, first_row)) is not None:
         return column
+    values, codes = parse_cells(cells, parser, field, notation, first_row)
+    return parser.column(values) if isinstance(cells, list) else parser.column(values)[codes]
+
+
+def parse_cells(
+    cells: Cells, parse: _Parse, field: Field, notation: Notation | None, first_row: int
+) -> tuple[list[Any], Any]:
+    """Parse each distinct cell once. Returns the values, and an index that picks each row's."""
     try:
         if isinstance(cells, list):
-            return parser.column([parser(cell, field, notation) for cell in cells])
+            return [parse(cell, field, notation) for cell in cells], slice(None)
         coded = raw.distinct(cells)
-        values = [parser(cell, field, notation) for cell in (*coded.levels, None)]
-        return parser.column(values)[coded.codes]  # code -1 picks the None
+        # The code of a missing cell is -1, which picks the None.
+        return [parse(cell, field, notation) for cell in (*coded.levels, None)], coded.codes
     except REFUSALS:
-        raise _first_refusal(cells, field, notation, first_row) from None
+        raise _first_refusal(cells, parse, field, notation, first_row) from None
 
 
 def convert_lone(cells: Cells, field: Field) -> Any:
     """The value of a column's only cell. Raises one of REFUSALS for whatever needs `convert`."""
     if isinstance(cells, np.ndarray) and field.kind is Kind.NUMBER and cells.dtype.kind in "fiu":
         cells = cells.tolist()
-    if not isinstance(cells, list):
+    if field.split or not isinstance(cells, list):
         raise TypeError
     (cell,) = cells
     return PARSERS[field.kind](cell, field, None)
 
 
-def _first_refusal(cells: Cells, field: Field, notation: Notation | None, first_row: int) -> InputError:
+def _first_refusal(
+    cells: Cells, parse: _Parse, field: Field, notation: Notation | None, first_row: int
+) -> InputError:
     parser = PARSERS[field.kind]
     for row, cell in enumerate(raw.values(cells), first_row):
         try:
-            parser(cell, field, notation)
+            parse(cell, field, notation)
+        except CellError as error:
+            return cell_error(field, row, cell, str(error))
         except AmbiguousError:
             return cell_error(field, row, cell, parser.ambiguity)
         except REFUSALS:

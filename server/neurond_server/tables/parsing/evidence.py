@@ -1,21 +1,23 @@
 """Decide whether a source writes decimal commas or points, and the day or the month first."""
 
-from neurond_server.tables.parsing import cells as rules
 from neurond_server.tables.parsing.convert import PARSERS
-from neurond_server.tables.parsing.parser import REFUSALS
 from neurond_server.tables.raw import Cells
-from neurond_server.tables.schema import Field, Notation
+from neurond_server.tables.schema import LIST_SPLITS, Field, Notation
+from neurond_server.tables.source import ReadOptions
 from nn_core.data.columns import Kind
+
+_MOST_WORDS = 1000
 
 
 class Evidence:
     """What the cells of one source have shown so far.
 
-    A column's own cells count most, then its siblings, then the separator. The training file, whose
-    notation is on the field, breaks ties.
+    What the user said comes first, then a column's own cells, then the other columns, then the separator.
+    The training file, whose notation is on the field, breaks ties.
     """
 
-    def __init__(self, separator: str, training_separator: str) -> None:
+    def __init__(self, separator: str, training_separator: str, options: ReadOptions | None = None) -> None:
+        self._asked = {Kind.NUMBER: options.decimal_mark, Kind.DATE: options.date_order} if options else {}
         self._separator = separator
         self._like_training = separator in ("", training_separator)
         self._shown: dict[Notation, set[str]] = {notation: set() for notation in Notation}
@@ -28,21 +30,25 @@ class Evidence:
         return any(name not in self._settled for name in self._doubts)
 
     def observe(self, field: Field, cells: Cells) -> None:
-        if field.kind is Kind.IGNORED or field.name in self._settled:
+        if field.kind is Kind.IGNORED or field.name in self._settled or self.asked(field.kind):
             return
-        choices = PARSERS[field.kind].notations
-        for text in PARSERS[field.kind].witnesses(cells):
-            if rules.is_missing(text):
-                continue
-            first, second = (_reading(text, field, notation) for notation in choices)
+        parser, misfits = PARSERS[field.kind], 0
+        choices = parser.notations
+        if field.split in LIST_SPLITS or field.notation not in (None, *choices):
+            return
+        for text in parser.witnesses(cells):
+            first, second = (parser.reading(text.strip(), notation) for notation in choices)
             if (first is None) != (second is None):
                 self._settled[field.name] = notation = choices[first is None]
                 self._shown[notation].add(field.name)
                 return
             if first != second:
                 self._doubts[field.name] = text
-            elif first is None:
-                return  # not of this kind, so no witness
+            elif first is None and (misfits := misfits + 1) > _MOST_WORDS:
+                return  # the column is not of this kind
+
+    def asked(self, kind: Kind) -> Notation | None:
+        return self._asked.get(kind)
 
     def forget(self, name: str) -> None:
         self._settled.pop(name, None)
@@ -56,7 +62,7 @@ class Evidence:
             guess = self.of_siblings(field.kind) or self._by_custom(field, self._doubts[field.name])
             if guess:
                 self._settled[field.name] = guess
-        return self._settled.get(field.name)
+        return self.asked(field.kind) or self._settled.get(field.name)
 
     def of_siblings(self, kind: Kind) -> Notation | None:
         """The notation that the columns of a kind agree on."""
@@ -75,10 +81,3 @@ class Evidence:
         if "," in cell:
             return Notation.COMMA if continental else field.notation
         return field.notation or (None if continental else Notation.POINT)
-
-
-def _reading(cell: str, field: Field, notation: Notation) -> object:
-    try:
-        return PARSERS[field.kind](cell, field, notation)
-    except REFUSALS:
-        return None

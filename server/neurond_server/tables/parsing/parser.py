@@ -1,18 +1,21 @@
 """The interface that each kind of column implements to read its cells."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from neurond_server.tables.parsing.cells import AmbiguousError
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
-from nn_core.data.columns import UNNAMED, Column
+from nn_core.data.columns import UNNAMED, Column, Label
 from nn_core.errors import InputError, quoted
 
 # What a parser may raise. JSON integers can overflow a float, and JSON text can nest without end.
 REFUSALS = (ValueError, TypeError, OverflowError, RecursionError)
+
+Sample: TypeAlias = Mapping[Label, int]  # some of a column's distinct values, with the rows that hold each
 
 
 class Parser(ABC):
@@ -47,6 +50,26 @@ class Parser(ABC):
     def witnesses(self, cells: Cells) -> list[str]:
         """The cells that might show which of the two notations a column uses."""
         return []
+
+    def reading(self, text: str, notation: Notation) -> object:
+        """What a witness says in one notation, or None if it cannot be written so."""
+        return None
+
+    def fit(self, field: Field, sample: Sample) -> Field:
+        """Add how a training column is written, such as its unit, before it is converted."""
+        return field
+
+    def inherit(self, field: Field, before: Field) -> Field:
+        """Keep from the last training's field whatever the model's callers rely on."""
+        return field
+
+    def remember(self, field: Field, column: Column) -> Field:
+        """Add what the converted training column shows, such as its range."""
+        return field
+
+    def describe(self, field: Field) -> str:
+        """A few words for the column table on how it is written."""
+        return ""
 
 
 def cell_error(field: Field, row: int, cell: object, complaint: str) -> InputError:

@@ -1,6 +1,5 @@
 """Vectors: lists of numbers, of the same length in every row."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from neurond_server.tables import limits, raw
 from neurond_server.tables.parsing.cells import is_missing
+from neurond_server.tables.parsing.lists import structure
 from neurond_server.tables.parsing.numbers import finite
 from neurond_server.tables.parsing.parser import REFUSALS, Parser, cell_error
 from neurond_server.tables.raw import Cells
@@ -31,11 +31,8 @@ class VectorParser(Parser):
 
 
 def vector(cell: Any) -> list[Any] | None:
-    if isinstance(cell, str) and (text := cell.strip()).startswith("[") and text.endswith("]"):
-        try:
-            cell = json.loads(text)
-        except ValueError:  # Python prints nan, and NumPy prints no commas
-            cell = [float(item) for item in text[1:-1].split("," if "," in text else None)]
+    if isinstance(cell, str) and isinstance(items := structure(cell), list):
+        cell = items
     if isinstance(cell, list) and _VECTOR_ITEMS.issuperset(map(type, cell)):
         return cell
     if is_missing(cell):

@@ -1,0 +1,297 @@
+"""Finds the rows among a file's data that are not data: repeated headers, notes and totals."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from neurond.protocol.keys import fold
+from neurond_server.tables import raw
+from neurond_server.tables.formats.header import NOTE, NOTE_MARK, TOTAL, holds_values, is_blank, is_word
+from neurond_server.tables.parsing.amounts import read_amount
+from neurond_server.tables.raw import Block, Cells
+from neurond_server.tables.remarks import Remark
+from neurond_server.tables.schema import Notation
+from nn_core.data.columns import Categories
+from nn_core.errors import InputError, quoted
+
+_HEADERS, _NOTES, _TOTALS = (f"Passed over as {what}" for what in ("a repeated header", "notes", "totals"))
+_KEPT = "Kept as data, since it does not add up the other rows; delete it if it is a total"
+
+_MEAN = "average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|平均"
+_LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{_MEAN}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$"
+_LABEL_COLUMNS = 3  # a total's label stands in one of the first
+_JUDGED_COLUMNS = 40
+_JUDGED_ROWS = 50  # of those that share a label
+_SMALL_FILE = 20_000  # rows, up to which a total with no label is looked for
+_ENOUGH_TO_SUM = 8  # numbers, among fewer of which one may be the sum of the others by chance
+
+
+def without_non_data(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Take such rows out of a file's blocks, and name each of them in a remark."""
+    first_row, valued, full = 0, list[bool](), list[bool]()
+    for block in blocks:
+        if not (count := raw.count_rows(block.columns)):
+            yield block
+            continue
+        columns = [cells for cells in block.columns.values() if getattr(cells, "ndim", 1) == 1]
+        columns = columns[:_JUDGED_COLUMNS]
+        for cells in columns[len(valued) :]:
+            sample = raw.texts(cells[:: count // 20 + 1])
+            valued.append(holds_values(sample))
+            full.append(sample.count("") < 0.35 * len(sample))
+        rows = _Rows(block, columns, valued, full, first_row)
+        if columns and (verdicts := rows.judge()):
+            remarks = (Remark(verdicts[row], rows.name(row)) for row in sorted(verdicts))
+            keep = np.ones(count, bool)
+            keep[[row for row, verdict in verdicts.items() if verdict != _KEPT]] = False
+            kept = {name: _taken(cells, keep) for name, cells in block.columns.items()}
+            block = replace(block, columns=kept, remarks=(*block.remarks, *remarks))
+        yield block
+        first_row += count
+
+
+def _taken(cells: Cells, keep: NDArray[np.bool_]) -> Cells:
+    if isinstance(cells, list):
+        return [cell for cell, kept in zip(cells, keep, strict=True) if kept]
+    return cells[keep] if isinstance(cells, np.ndarray | Categories) else cells.filter(keep)
+
+
+class _Rows:
+    """One block under judgement. `valued` columns hold numbers or dates, and `full` ones have few gaps."""
+
+    def __init__(
+        self, block: Block, columns: list[Cells], valued: list[bool], full: list[bool], first_row: int
+    ) -> None:
+        self._full = full
+        self._block, self._columns, self._valued, self._first_row = block, columns, valued, first_row
+        self._count = raw.count_rows(block.columns)
+        self._verdicts: dict[int, str] = {}
+        self._texts: dict[int, pa.StringArray] = {}
+
+    def judge(self) -> dict[int, str]:
+        if self._block.laid_out:
+            self._find_headers()
+            self._find_notes()
+        self._find_totals()
+        if self._block.laid_out:
+            self._refuse_other_headers()
+        return self._verdicts
+
+    def name(self, row: int) -> str:
+        text = ", ".join(filter(None, self._cells(row))).removeprefix(NOTE_MARK)
+        return f"row {self._first_row + row + 1:,} ({quoted(text, 40)})"
+
+    def _cells(self, row: int) -> list[str]:
+        return [raw.texts(cells[row : row + 1])[0].strip(" \t") for cells in self._columns]
+
+    def _text(self, index: int) -> pa.StringArray:
+        if index not in self._texts:
+            cells = self._columns[index]
+            if not isinstance(cells, pa.Array):
+                cells = pa.array([text or None for text in raw.texts(cells)], pa.string())
+            self._texts[index] = cells
+        return self._texts[index]
+
+    def _matching(self, index: int, pattern: str) -> list[int]:
+        """The rows not yet judged whose cell in a column matches a pattern that needs a letter or a sign."""
+        if isinstance(self._columns[index], np.ndarray):
+            return []
+        text = self._text(index)
+        data = np.frombuffer(raw.characters(text)[1], np.uint8)
+        if not len(data) or (data.max() <= ord("9") and data.min() >= ord("+")):
+            return []
+        distinct = text if self._valued[index] else text.unique()
+        found = distinct.filter(pc.match_substring_regex(distinct, pattern))
+        rows = np.flatnonzero(pc.is_in(text, found)).tolist() if len(found) else []
+        return [row for row in rows if row not in self._verdicts]
+
+    def _blank(self, index: int) -> NDArray[np.bool_]:
+        cells = self._columns[index]
+        return np.isnan(cells) if isinstance(cells, np.ndarray) else np.asarray(self._text(index).is_null())
+
+    def _find_headers(self) -> None:
+        for written in self._block.header_rows:
+            header = [fold(cell) for cell in written[: len(self._columns)]]
+            index = next((index for index, cell in enumerate(header) if is_word(cell)), None)
+            if index is None or not (len(header) > 1 or self._valued[0]):
+                continue
+            for row in self._matching(index, rf"(?i)^\W*\Q{header[index].replace(chr(92), '')}\E\s*$"):
+                if [fold(cell.lstrip("\ufeff")) for cell in self._cells(row)] == header:
+                    self._verdicts[row] = _HEADERS
+
+    def _find_notes(self) -> None:
+        """A note fills only the first cell of its row, or starts like a note where a number should be."""
+        lone = ~self._blank(0)
+        for index in range(1, len(self._columns)):
+            if not (lone := lone & self._blank(index)).any():
+                break
+        # Where many rows have only a first cell, as in a list of texts to classify, that shows nothing.
+        rare = len(self._columns) > 1 and (lone.sum() <= self._count / 2 or self._valued[0])
+        starts = self._matching(0, f"(?i)^(?:{NOTE_MARK}|{NOTE})")
+        for row in sorted({*starts, *(np.flatnonzero(lone).tolist() if rare else ())} - set(self._verdicts)):
+            first, *others = self._cells(row)
+            follows_note = self._verdicts.get(row - 1) == _NOTES and " " in first
+            if first.startswith(NOTE_MARK):
+                is_note = True
+            elif re.match(NOTE, first, re.IGNORECASE):
+                no_values = any(self._valued[1:]) and not holds_values(
+                    [cell for cell, valued in zip(others, self._valued[1:], strict=False) if valued]
+                )
+                is_note = self._valued[0] or (rare and (lone[row] or (no_values and len(starts) < 10)))
+            else:
+                is_note = is_word(first) and (
+                    " " in first or ":" in first if self._valued[0] else follows_note
+                )
+                is_note |= len(first.split()) >= 6 and bool(lone[row:].all()) and not self._has_prose()
+            if is_note:
+                self._verdicts[row] = _NOTES
+
+    def _has_prose(self) -> bool:
+        return sum(text.count(" ") >= 3 for text in raw.texts(self._columns[0][:20])) > 2
+
+    def _find_totals(self) -> None:
+        # Rows are judged together if they have the same label, or the same word beside their own names.
+        groups: dict[tuple[int, str, bool], list[int]] = {}
+        for index in range(min(_LABEL_COLUMNS, len(self._columns))):
+            rows = self._matching(index, _LABEL.replace(r"\W", r"[^\pL\pN]"))
+            for row, text in zip(rows, self._text(index).take(rows).to_pylist() if rows else (), strict=True):
+                label = fold(text).strip(" :*.-=")
+                exact = bool(re.fullmatch(f"{TOTAL}|{_MEAN}|all|overall", label))
+                groups.setdefault((index, label if exact else "total", exact), []).append(row)
+        # A rating of "Average" is a value like any other.
+        groups = {
+            key: rows for key, rows in groups.items() if len(rows) == 1 or not re.fullmatch(_MEAN, key[1])
+        }
+        labelled = {row for rows in groups.values() for row in rows}
+        unlabelled: list[int] = []
+        if self._first_row == 0 and _ENOUGH_TO_SUM < self._count <= _SMALL_FILE and self._block.laid_out:
+            body = [row for row in range(self._count) if row not in self._verdicts] or [0]
+            blank = np.flatnonzero(self._blank(0)).tolist()
+            suspects = {body[0], body[-1], *(blank if len(blank) <= _JUDGED_ROWS else ())}
+            unlabelled = sorted(suspects - labelled - set(self._verdicts))
+        if not (groups or unlabelled):
+            return
+        numbers = [
+            self._numbers(cells) for cells, valued in zip(self._columns, self._valued, strict=False) if valued
+        ]
+        matrix = np.column_stack(numbers) if numbers else np.empty((self._count, 0))
+        for (index, label, exact), rows in groups.items():
+            sums = _Sums(matrix, [*self._verdicts, *labelled, *unlabelled[1:-1]])
+            self._judge_group(sums, index, label, exact, rows)
+        for row in unlabelled:
+            others = [other for other in unlabelled if other != row and self._blank(0)[other]]
+            if _Sums(matrix, [*self._verdicts, *labelled, *others, row]).adds_up(row, beyond_chance=True):
+                self._verdicts[row] = _TOTALS
+
+    def _judge_group(self, sums: "_Sums", index: int, label: str, exact: bool, rows: list[int]) -> None:
+        says_total = bool(re.fullmatch(TOTAL, label))
+        judged = rows[:_JUDGED_ROWS]
+        if says_total or label in ("all", "overall"):
+            proven = [row for row in judged if sums.adds_up(row, beyond_chance=not exact and len(rows) == 1)]
+        else:
+            proven = [row for row in judged if sums.averages(row)]
+        stands_apart = index == 0 and self._valued[0] and (says_total or len(rows) == 1)
+        if exact and says_total:
+            stands_apart |= all(self._is_otherwise_blank(row, index) for row in judged)
+            stands_apart |= len(rows) == 1 and sums.outweighs(rows[0])
+        # In a large file, the rows that the first or the last one adds up may lie in another block.
+        if stands_apart or len(proven) >= max(0.8 * len(judged), 1):
+            proven = rows
+        elif len(rows) > 1:
+            proven = [row for row in proven if sums.adds_up(row, beyond_chance=True)]
+        self._verdicts |= dict.fromkeys(proven, _TOTALS)
+        if exact and len(rows) == 1 and not proven and (says_total or rows[0] == self._count - 1 > 20):
+            self._verdicts.setdefault(rows[0], _KEPT)
+
+    def _is_otherwise_blank(self, row: int, label_index: int) -> bool:
+        """Whether the row has no text after its label, in columns where nearly all rows have some."""
+        after = range(label_index + 1, len(self._columns))
+        full = [index for index in after if self._full[index]]
+        texts = [index for index in full if not self._valued[index]] or full
+        return bool(texts) and all(self._blank(index)[row] for index in texts)
+
+    def _numbers(self, cells: Cells) -> NDArray[np.float64]:
+        if isinstance(cells, np.ndarray):
+            return cells.astype(float) if cells.dtype.kind in "fiu" else np.full(len(cells), np.nan)
+        marks = (
+            (Notation.COMMA, Notation.POINT)
+            if self._block.separator == ";"
+            else (Notation.POINT, Notation.COMMA)
+        )
+        if isinstance(cells, pa.Array):
+            with suppress(pa.ArrowInvalid):
+                return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        coded = raw.distinct(cells)
+
+        def value(cell: Any) -> float:
+            amount = read_amount(str(cell).strip(), marks[0]) or read_amount(str(cell).strip(), marks[1])
+            return amount.value if amount else math.nan
+
+        return np.array([*map(value, coded.levels), math.nan])[coded.codes]
+
+    def _refuse_other_headers(self) -> None:
+        """Words are allowed among numbers, so the header of a second table could pass for a row."""
+        valued = [index for index in range(len(self._columns)) if self._valued[index]]
+        rows = self._matching(valued[0], r"^\PN*\pL\PN*$") if len(valued) > 1 else []
+        for row in rows if len(rows) <= 3 else ():
+            words = [self._cells(row)[index] for index in valued]
+            if all(map(is_word, words)) and len(set(words)) == len(words) and not any(map(is_blank, words)):
+                raise InputError(
+                    f"{self.name(row)} has a word in every column of numbers, and looks like the header of "
+                    "another table; put each table in a file of its own"
+                )
+
+
+class _Sums:
+    """Compares a row's numbers with those of the data rows: all of them, or the run above or below it."""
+
+    def __init__(self, numbers: NDArray[np.float64], apart: Sequence[int]) -> None:
+        self._numbers = np.where(np.isfinite(numbers) & (np.abs(numbers) < 1e150), numbers, np.nan)
+        self._apart = np.unique([-1, *apart, len(numbers)])
+        self._data = np.nan_to_num(self._numbers)
+        self._data[self._apart[1:-1]] = 0
+        self._total = self._data.sum(axis=0)
+
+    def adds_up(self, row: int, beyond_chance: bool) -> bool:
+        place = int(np.searchsorted(self._apart, row))
+        own = np.nan_to_num(self._numbers[row])
+        above, below = (
+            self._data[self._apart[place - 1] + 1 : row],
+            self._data[row + 1 : self._apart[place + 1]],
+        )
+        for run in (above, below, self._data):
+            total = self._total if run is self._data else run.sum(axis=0)
+            equal = (own != 0) & np.isclose(own, total, rtol=2e-3, atol=0)
+            if len(run) < 2 or not equal.any():
+                continue
+            many = np.count_nonzero(run, axis=0) >= _ENOUGH_TO_SUM
+            certain = (equal & many & (np.abs(own) > 2 * np.abs(run).max(axis=0))).any()
+            most = 2 * equal.sum() >= np.count_nonzero(own)
+            if (certain and most) if beyond_chance else (certain or most):
+                return True
+        return False
+
+    def outweighs(self, row: int) -> bool:
+        """Whether it is at least the sum of a column, as the total of a file of many blocks is."""
+        many = np.count_nonzero(self._data, axis=0) >= _ENOUGH_TO_SUM
+        return bool((many & (self._numbers[row] >= np.abs(self._data).sum(axis=0))).any())
+
+    def averages(self, row: int) -> bool:
+        data = np.delete(self._numbers, self._apart[1:-1], axis=0)
+        filled = ~np.isnan(self._numbers[row]) & ~np.isnan(data).all(axis=0)
+        if len(data) < _ENOUGH_TO_SUM or not filled.any():
+            return False
+        own, data = self._numbers[row, filled], data[:, filled]
+        near = (
+            np.abs(own - centre(data, axis=0)) <= 0.1 * np.nanstd(data, axis=0)
+            for centre in (np.nanmean, np.nanmedian)
+        )
+        return any(each.all() for each in near)

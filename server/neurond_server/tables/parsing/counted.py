@@ -1,0 +1,74 @@
+"""Dates that are written as numbers: 20240131, seconds since 1970, and a spreadsheet's serial days."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from statistics import median
+
+from neurond_server.tables.parsing.calendar import EPOCH, MICROSECOND
+
+_DAY = 86_400_000_000
+_YEAR = 365.2425 * _DAY
+_STAMPS = ("yyyymm", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
+SERIAL_DAYS = "serial days"
+# The microseconds in one step, the microseconds of zero, and the size that the numbers stay below.
+STEPS = {
+    SERIAL_DAYS: (_DAY, -25_569 * _DAY, 3e6),
+    "epoch seconds": (1e6, 0, 3e11),
+    "epoch milliseconds": (1e3, 0, 3e14),
+    "epoch microseconds": (1, 0, 3e17),
+    "epoch nanoseconds": (1e-3, 0, 1e19),
+}
+FORMS = (*_STAMPS, *STEPS)
+
+BIRTH_NAME = re.compile(r"birth|born|\bdob\b|geb|naci|naiss")
+_DATE_NAME = re.compile(
+    r"(?<!to )(?<!up)(?<!candi)(?<!man)date\b|datum|fecha|\bdob\b|birthday|日付|日期|날짜|дата"
+)
+_TIME_NAME = re.compile(
+    r"time\b|stamp|month\b|period\b|\b(ts|dt|epoch|unix|utc|day|when"
+    r"|created|updated|modified|y+m+d*)\b| (at|on)$"
+)
+
+
+def name_words(name: str) -> str:
+    """A column's name as lower-case words: "orderDate" and "ORDER_DATE" give "order date"."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+
+
+def read_count(number: float, form: str) -> int:
+    """Microseconds since 1970. Raises ValueError for a number that cannot be in that form."""
+    if form in STEPS:
+        step, origin, limit = STEPS[form]
+        if not abs(number) < limit:
+            raise ValueError
+        return round((number * step + origin) / 1000) * 1000 if form == SERIAL_DAYS else round(number * step)
+    digits = str(int(number))
+    if number % 1 or len(digits) != len(form):
+        raise ValueError
+    month, day, hour, minute, second = (digits[start : start + 2] for start in range(4, 14, 2))
+    clock = int(hour or 0), int(minute or 0), int(second or 0)
+    return (datetime(int(digits[:4]), int(month), int(day or 1), *clock) - EPOCH) // MICROSECOND
+
+
+def find_form(name: str, numbers: Sequence[float], asked: bool) -> str:
+    """The form in which these numbers are dates, or "". Unless the user asked, the name must agree."""
+    words, numbers = name_words(name), [number for number in numbers if number]  # 0 stands for no date
+    dated = bool(_DATE_NAME.search(words))
+    timed = dated or bool(_TIME_NAME.search(words))
+    for form in FORMS if numbers else ():
+        with suppress(ValueError, OverflowError):
+            years = [1970 + read_count(number, form) / _YEAR for number in numbers]
+            if form not in STEPS:
+                # Twenty different numbers of eight digits are not all dates by chance.
+                named = asked or timed or (form != "yyyymm" and len(set(numbers)) >= 20)
+                if named and min(years) >= 1800 and 1900 <= median(years) <= 2100:
+                    return form
+            elif asked and median(years) < 2200:
+                return form
+            elif dated if form == SERIAL_DAYS else timed:
+                earliest = 1900 if BIRTH_NAME.search(words) else 1950 if dated else 1980
+                if min(years) >= earliest and 1980 <= max(years) <= 2100:
+                    return form
+    return ""

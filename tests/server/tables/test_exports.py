@@ -1,0 +1,233 @@
+"""Whole files as programs export them: rows that are not data, nested values, workbooks and archives."""
+
+import json
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import xlwt
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from neurond_server.tables import ReadOptions, sentences
+from nn_core.data.columns import Kind
+from nn_core.errors import InputError
+from support.tables import parquet, reader_for, saved, streamed, table, train, workbook
+
+HEADER = ["region", "shop", "size", "price"]
+ROWS = [["NSE"[row // 10], f"s{row % 4}", 10 + row * 7 % 13, 100.5 + row * row % 31] for row in range(30)]
+
+
+def text_of(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+def sums(rows):
+    return [sum(row[2] for row in rows), sum(row[3] for row in rows)]
+
+
+def remarks_on(data, **options):
+    remarks = []
+    return table(data, on_remarks=remarks.extend, **options), " ".join(sentences(remarks))
+
+
+CLEAN = table(text_of([HEADER, *ROWS]))
+EXTRAS = {
+    "repeated header": HEADER,
+    "Total": ["Total", "", *sums(ROWS)],
+    "Grand total": ["", "Grand total", *sums(ROWS)],
+    "合計": ["合計", "all", *sums(ROWS)],
+    "Source": ["Source: a survey", " 2024"],
+    "Provisional": ["* Provisional", "", "", ""],
+    "30 rows": ["(30 rows)"],
+}
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=30)
+@given(
+    st.dictionaries(st.sampled_from(sorted(EXTRAS)), st.integers(1, 30), max_size=3),
+    st.sampled_from([[], [["", "", "m²", "EUR"]], [["", "", "(rooms)", "(net)"]]]),
+    st.sampled_from([[], [["Shops"], []]]),
+    st.sampled_from([text_of, text_of, workbook]),
+)
+def test_other_rows_are_passed_over_and_named_wherever_they_stand(extras, units, title, write):
+    rows = list(ROWS)
+    for name, place in extras.items():
+        rows.insert(place, EXTRAS[name])
+    data = write([*title, HEADER, *units, *rows])
+    read, said = remarks_on(data)
+    assert read == streamed(reader_for(text_of([HEADER, *ROWS])), data) == CLEAN
+    assert all(name in said for name in extras)
+    assert ("units" in said, "Shops" in said) == (bool(units), bool(title))
+
+
+@pytest.mark.parametrize(
+    "label", [lambda r: [f"{r} Total", ""], lambda r: [r, "Subtotal"], lambda r: ["", ""]]
+)
+def test_subtotals_are_passed_over(label):
+    groups = [ROWS[start : start + 10] for start in (0, 10, 20)]
+    rows = [row for group in groups for row in (*group, [*label(group[0][0]), *sums(group)])]
+    assert table(text_of([HEADER, *rows, ["Total", "", *sums(ROWS)]])) == CLEAN
+
+
+def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
+    assert table(text_of([HEADER, *ROWS, ["Total", "", *sums(ROWS)]])) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [
+        (["Total", "s1", 12, 110], True),
+        (["Total Recall", "", 12, 110], False),
+        (["Average", "s1", 12, 101], False),
+        (["New South Wales", "", "", ""], False),
+        (["N", "s1", "unknown", "unknown"], False),
+    ],
+)
+@pytest.mark.parametrize("place", [0, 15])
+def test_a_real_row_is_kept(row, named, place):
+    read, said = remarks_on(text_of([HEADER, *ROWS[:place], row, *ROWS[place:]]))
+    assert (read["region"][place], len(read["region"])) == (row[0], 31)
+    assert (f"row {place + 1} ('Total" in said) == named == bool(said)
+
+
+def test_a_header_of_two_rows():
+    owns = [[100 + row, "Car" * (row % 2), "Bike" * (row % 3 > 0), "", "Van", "F"] for row in range(9)]
+    header = [["id", "Owns", "", "", "", "Sex"], ["", "Car", "Bike", "Boat", "Van", "Response"]]
+    assert list(table(text_of(header + owns))) == [
+        "id",
+        "Owns Car",
+        "Owns Bike",
+        "Owns Boat",
+        "Owns Van",
+        "Sex",
+    ]
+    grouped = "shop,Sales,,Costs,\n,Q1,Q2,Q1,Q2\n" + "a,1,2,3,4\nb,5,6,7,8\n"
+    assert list(table(grouped)) == ["shop", "Sales Q1", "Sales Q2", "Costs Q1", "Costs Q2"]
+
+
+NESTED = [
+    {"user": {"age": 31, "home": {"city": "Oslo"}}, "tags": ["a", "B"], "visits": [1, 5]},
+    {"user": {"age": 40, "home": None}, "tags": [], "visits": [2]},
+    {"user": None, "tags": ["b"], "visits": None},
+]
+FLAT = {"user.age": [31, 40, None], "user.home.city": ["Oslo", None, None]}
+FLAT |= {
+    "tags (count)": [2, 0, 1],
+    "tags: a": [1, 0, 0],
+    "tags: b": [1, 0, 1],
+    "visits (count)": [2, 1, None],
+}
+FLAT |= {
+    f"visits ({name})": [first, 2, None] for name, first in {"mean": 3, "min": 1, "max": 5, "last": 5}.items()
+}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(NESTED),
+        parquet(pa.Table.from_pylist(NESTED)),
+        pd.DataFrame(NESTED).to_csv(index=False),
+        'user.age,user.home.city,tags,visits\n31,Oslo,"{a,B}","{1,5}"\n40,,{},{2}\n,,{b},\n',
+    ],
+    ids=["json", "parquet", "pandas", "postgres"],
+)
+def test_objects_and_lists_read_alike_in_every_format(data):
+    assert table(data) == streamed(reader_for(json.dumps(NESTED)), data) == FLAT
+
+
+def test_a_nested_key_may_be_absent_but_not_misspelt():
+    reader = reader_for('{"user": {"age": 1, "plan": "a"}}\n{"user": {"age": 2, "plan": "b"}}')
+    assert streamed(reader, '{"user": {"plan": "a"}}') == {"user.age": [None], "user.plan": ["a"]}
+    for text, message in (('{"user": {"aeg": 3}}', r"'user\.aeg'"), ('{"user": 3}', "must hold objects")):
+        with pytest.raises(InputError, match=message):
+            streamed(reader, text)
+
+
+def test_spark_vectors_and_dates():
+    sparse, dense = (
+        {"type": 0, "size": 3, "indices": [2], "values": [7.0]},
+        {"type": 1, "values": [1.0, 2, 3]},
+    )
+    columns = pa.table({"v": [sparse, dense], "until": [datetime(9999, 12, 31), datetime(2024, 1, 1)]})
+    data = saved(
+        lambda file: pyarrow.parquet.write_table(columns, file, use_deprecated_int96_timestamps=True)
+    )
+    assert table(data) == {"v": [[0, 0, 7], [1, 2, 3]], "until": ["9999-12-31", "2024-01-01"]}
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "list"])
+def test_pandas_json(orient):
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    assert (
+        table(json.dumps(frame.to_dict(orient)) if orient == "list" else frame.to_json(orient=orient))
+        == CLEAN
+    )
+
+
+def test_sheets_that_are_hidden_merged_or_formatted():
+    book = openpyxl.Workbook()
+    hidden, sheet = book.active, book.create_sheet("Data")
+    for row in (HEADER, ["old", "s", 1, 2]):
+        hidden.append(row)
+    for row in (HEADER, *ROWS):
+        sheet.append(row)
+    hidden.sheet_state, book.active = "hidden", 1
+    sheet.merge_cells("A2:A11")
+    sheet["XFD1048576"].number_format = "0.00"
+    assert table(saved(book.save)) == CLEAN
+    assert table(saved(book.save), options=ReadOptions(sheet="sheet"))["region"] == ["old"]
+    with pytest.raises(InputError, match="the sheets are 'Sheet', 'Data'"):
+        train(saved(book.save), options=ReadOptions(sheet="2024"))
+
+
+def test_a_formula_with_no_result_is_an_error_where_it_is_needed():
+    data = workbook([["a", "b", "c"], [1, 2, "=A2+B2"], [3, 4, "=A3+B3"]])
+    for read in (train, lambda data: streamed(reader_for("a,c\n1,2\n"), data)):
+        with pytest.raises(InputError, match="cell C2 holds a formula"):
+            read(data)
+    assert table(data, kinds={"c": Kind.IGNORED}) == streamed(reader_for("a,b\n1,2\n"), data)
+
+
+def test_xls():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for number, row in enumerate([HEADER, *ROWS]):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell)
+    assert table(saved(book.save)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("gbk", "北京 上海"), ("cp949", "서울 부산"), ("cp1251", "Москва Омск"), ("cp1250", "Łódź Poznań")],
+)
+def test_a_code_page_is_asked_for_and_then_remembered(encoding, words):
+    cities = words.split() * 20
+    data = text_of([["x", "city"], *enumerate(cities)]).encode(encoding)
+    try:
+        said = remarks_on(data)[1]
+    except InputError as error:
+        said = str(error)
+    assert "--encoding" in said
+    reader = reader_for(data, options=ReadOptions(encoding=encoding))
+    assert streamed(reader, data)["city"] == streamed(reader, data.decode(encoding))["city"] == cities
+
+
+def test_the_files_of_an_archive_must_agree():
+    def archive(second):
+        def write(file):
+            with zipfile.ZipFile(file, "w") as zipped:
+                zipped.writestr("a.csv", "x,y\n1,2\n")
+                zipped.writestr("b.csv", second)
+
+        return saved(write)
+
+    assert table(archive("Y;x\n4;3\n")) == {"x": [1, 3], "y": [2, 4]}
+    with pytest.raises(InputError, match=r"in 'b\.csv', its columns differ .* 'y', 'z'"):
+        train(archive("x,z\n3,4\n"))
