@@ -16,6 +16,7 @@ SUITES = (
     "waiting",
     "tables",
     "tuning",
+    "retraining",
     "vectors",
     "scale",
     "exports",

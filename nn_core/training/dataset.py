@@ -104,7 +104,7 @@ class Prepared:
             raise InputError("no row has a target", "target")
         if np.abs(y[given]).max() > np.finfo(np.float32).max:
             raise InputError("a target is too large for 32 bits; scale it", "target")
-        weights = _weights(data, head, truth, given).astype(np.float32)
+        weights = weights_for(data, head, truth, given).astype(np.float32)
         arrays = encoder.encode(data.inputs).x, np.ascontiguousarray(y, np.float32), weights
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
@@ -183,7 +183,7 @@ class Prepared:
         return np.asarray(times >= cut if cut > times.min() else times > cut)
 
 
-def _weights(
+def weights_for(
     data: Dataset, head: OutputHead, truth: NDArray[Any], given: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
     """Each row's weight, averaging 1; or an empty array, where all are equal."""

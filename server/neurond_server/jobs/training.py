@@ -13,16 +13,16 @@ from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.memory import size_of
+from neurond_server.jobs.judging import Judge
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.settings import core_options, inherit, tuning_budget
 from neurond_server.jobs.start import find_start
 from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
-from neurond_server.models.gate import rescaling
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import progress_message, weighting
-from neurond_server.models.publishing import Promotion, Verdict, drafting
+from neurond_server.models.publishing import Incumbent, Promotion, drafting
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.sources import dataset_source
 from neurond_server.store import TABLES, Lease, Store
@@ -63,11 +63,15 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         with store.read() as catalogue:
             assignment = catalogue.jobs.assignment(lease)
             request, promotion = assignment.request, Promotion.of(assignment.request)
-            incumbent = promotion.incumbent(catalogue, assignment.network)
+            stored = promotion.incumbent(catalogue, assignment.network)
             lineage = lineage_of(request)
             lineage.sha256 = catalogue.datasets.checksum(request.inputs.dataset)
             lineage.validation_sha256 = catalogue.datasets.checksum(request.validation_inputs.dataset)
         start = find_start(store, assignment)
+        if stored and stored.message.number == assignment.base_version and not promotion.promote:
+            incumbent = Incumbent(stored.message, start.base)
+        else:
+            incumbent = Incumbent.load(store, stored, promotion)
     base, earlier = start.base, start.earlier
     automatic = base is None or base.model.automatic
     if request.HasField("tuning") and not automatic:
@@ -86,15 +90,16 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         recorder.watchdog.step()
         reservation.grow_to(size)
 
-    with metering(reserve, base_bytes := size_of(base)):
+    with metering(reserve, base_bytes := size_of(base, incumbent.artifact)):
         data = read_training_data(
             sources, settings, request.settings.columns, remembered, automatic=automatic
         )
+        judge = Judge(incumbent, data, sources, automatic=automatic)
     rows = row_count(data.dataset.inputs)
     remarks = [*data.remarks, *remarks]
 
     def begin(outline: Outline) -> None:
-        _check_limits(outline, needed := outline.memory + base_bytes)
+        _check_limits(outline, needed := outline.memory + base_bytes + judge.set_aside(outline.inputs))
         data.dataset.inputs.clear()  # they take twice the room of their encoding
         reservation.give_back()
         reservation.resize(needed)
@@ -120,13 +125,10 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
     training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
     lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
-    hold = rescaling(base.model, result.model) if base else ""
-    verdict = Verdict(incumbent.message.number if incumbent else 0, [hold] if hold else [])
+    artifact, verdict = judge.judge(replace(artifact, training=training), result, lineage)
 
     def publish() -> None:
-        with drafting(
-            store, replace(artifact, training=training), assignment.network.name, "train", lineage
-        ) as draft:
+        with drafting(store, artifact, assignment.network.name, "train", lineage) as draft:
             cancelled = draft.catalogue.jobs.cancelling(lease) or result.stop is Stop.CANCELLED
             publication = draft.publish(assignment.network, promotion, verdict, cancelled=cancelled)
             draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)

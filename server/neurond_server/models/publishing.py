@@ -2,17 +2,19 @@
 
 import importlib.metadata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
 
 from neurond.v1.resources_pb2 import Comparison, Lineage, Publication, Version
 from neurond.v1.service_pb2 import LoadRequest, TrainRequest
+from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.names import LIVE, check_alias
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.compatibility import objections
-from neurond_server.models.gate import beats_guessing
+from neurond_server.models.gate import Trial, beats_guessing, reasons_to_hold
+from neurond_server.models.scores import comparison_message
 from neurond_server.store import Catalogue, NetworkRecord, Store, StoredVersion
 from neurond_server.store.history import Cause
 from nn_core import InputError
@@ -44,6 +46,30 @@ class Verdict(NamedTuple):
     incumbent: int  # the version that it compared with, or 0 if there was none
     reasons: Sequence[str] = ()  # to hold the new one back
     comparison: Comparison | None = None
+
+
+class Incumbent(NamedTuple):
+    """The version that a new one is compared with. Its number is 0 if there is none."""
+
+    version: Version
+    artifact: Artifact | None  # absent if its file is damaged, or the gate is skipped
+
+    @classmethod
+    def load(cls, store: Store, stored: StoredVersion | None, promotion: Promotion) -> Self:
+        if stored and not promotion.promote:
+            with suppress(DamagedError, GoneError):
+                return cls(stored.message, Artifact.load(store.blobs.path(stored.blob)))
+        return cls(stored.message if stored else Version(), None)
+
+    def judge(self, new: Artifact, trial: Trial) -> Verdict:
+        number, comparison = self.version.number, None
+        if trial.paired:
+            metric = "log_loss" if new.model.head.classes else "mae"
+            comparison = comparison_message(trial.paired.losses, metric, number)
+        name = f"{self.version.network}@{number}"
+        return Verdict(
+            number, reasons_to_hold(self.artifact, new, name, trial) if self.artifact else (), comparison
+        )
 
 
 _BY_DEFAULT = Promotion()

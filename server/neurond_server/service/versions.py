@@ -15,8 +15,9 @@ from neurond_server.common.errors import DamagedError, ServiceError, blaming
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.names import LIVE, Reference, check_alias, check_name
 from neurond_server.models.artifact import Artifact, check_size
+from neurond_server.models.gate import Trial
 from neurond_server.models.lineage import lineage_of
-from neurond_server.models.publishing import Promotion
+from neurond_server.models.publishing import Incumbent, Promotion
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue, StoredVersion
@@ -129,10 +130,17 @@ class Versions(Services):
                 artifact = Artifact.load(Path(file.name))
         check_size([member.architecture for member in artifact.model.members])
         lineage.sha256 = digest.hexdigest()
+        with self.store.read() as catalogue:
+            network = catalogue.networks.find(first.network)
+            stored = promotion.incumbent(catalogue, network) if network else None
+        # A plain network has no record for the gate to weigh, so loads of one need not take turns.
+        verdict = None
+        if artifact.model.automatic:
+            verdict = Incumbent.load(self.store, stored, promotion).judge(artifact, Trial())
 
         def act() -> pb.LoadResponse:
             network = draft.catalogue.networks.get_or_create(first.network)
-            return pb.LoadResponse(publication=draft.publish(network, promotion))
+            return pb.LoadResponse(publication=draft.publish(network, promotion, verdict))
 
         with self.publishing(artifact, first.network, "load", lineage) as draft:
             return draft.catalogue.once(first.request_id, first.network, pb.LoadResponse, act)

@@ -1,0 +1,89 @@
+"""Experiments on an automatic model: with some columns varied, with other units, or a fold at a time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from nn_core.data.columns import Table
+from nn_core.evaluation.scores import BLOCK_CELLS
+from nn_core.features.encoder import Encoder, Scaling
+from nn_core.kernels.layout import Floats
+from nn_core.model.model import Model
+
+_VARIED_ROWS = 500
+_TYPICAL_SPREAD = 0.75  # of a number once it is scaled and clipped
+_OTHER_SPREAD = 1.4  # a factor
+
+
+def reliance(model: Model, x: Floats, columns: Collection[str]) -> float:
+    """The share of the variance in a model's answers that comes from these columns.
+
+    This is Sobol's total effect, by Jansen's estimator. The columns are given plausible values of their own,
+    so it works on rows in which they are blank.
+    """
+    encoder, rng = model.encoder, np.random.default_rng(0)
+    x = x[rng.integers(len(x), size=max(2, min(_VARIED_ROWS, BLOCK_CELLS // model.outputs)))]
+    indicators = range(sum(each.numbers for each in encoder.numeric), encoder.numbers)
+    slots = [slot for slot, owner in enumerate(encoder.owners()) if owner in columns]
+    answers = []
+    for _ in range(2):
+        for slot in slots:
+            if (
+                slot >= encoder.numbers
+            ):  # levels are in order of frequency, which is taken to follow Zipf's law
+                odds = 1 / np.arange(1, encoder.code_sizes[slot - encoder.numbers])
+                x[:, slot] = 1 + rng.choice(len(odds), len(x), p=odds / odds.sum())
+            else:
+                x[:, slot] = 0 if slot in indicators else rng.normal(0, _TYPICAL_SPREAD, len(x))
+        answers.append(model.answer(x.copy()))
+    variance = float(np.concatenate(answers).var(axis=0).sum())
+    return float(((answers[0] - answers[1]) ** 2).mean(axis=0).sum()) / 2 / variance if variance else 0.0
+
+
+def moved_columns(model: Model, table: Table) -> dict[str, tuple[float, float]]:
+    """The quantities whose centre or spread in `table` is far from training's, the farthest first.
+
+    Each comes with the centre and the factor that would scale it now.
+    """
+    features = [each for each in model.encoder.features if each.has_unit]
+    if not (features and (before := model.encoder.scaling)):
+        return {}
+    now = Encoder.fit(features, {each.name: each.checked(table[each.name]) for each in features}).scaling
+    assert now
+    owners, found = model.encoder.owners(), []
+    for feature, centre, factor in zip(features, now.centres, now.factors, strict=True):
+        slot = owners.index(feature.name)
+        if factor and (old := before.factors[slot]):
+            shift, stretch = abs(centre - before.centres[slot]) * old, abs(np.log(factor) - np.log(old))
+            found.append((max(shift, stretch / np.log(_OTHER_SPREAD)), feature.name, centre, factor))
+    return {name: (centre, factor) for far, name, centre, factor in sorted(found, reverse=True) if far >= 1}
+
+
+def with_scales(model: Model, scales: dict[str, tuple[float, float]]) -> Model:
+    """The model, reading some columns with another centre and factor."""
+    scaling = model.encoder.scaling
+    assert scaling
+    centres, factors, owners = np.array(scaling.centres), np.array(scaling.factors), model.encoder.owners()
+    for name, (centre, factor) in scales.items():
+        centres[owners.index(name)], factors[owners.index(name)] = centre, factor
+    encoder = msgspec.structs.replace(model.encoder, scaling=Scaling(centres, factors, scaling.with_missing))
+    return replace(model, encoder=encoder)
+
+
+def fold_models(model: Model) -> list[Model]:
+    """A model for each fold, of that fold's members alone. Held-out rows are answered by such a part."""
+    if model.folds < 2 or len(model.members) % model.folds:
+        return [model]
+    parts = [slice(fold, None, model.folds) for fold in range(model.folds)]
+    return [
+        replace(
+            model,
+            members=model.members[part],
+            blend=tuple(share / sum(model.blend[part]) for share in model.blend[part]),
+            temperatures=model.temperatures[part],
+            folds=1,
+        )
+        for part in parts
+    ]

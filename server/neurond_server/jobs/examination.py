@@ -1,0 +1,249 @@
+"""What the gate judges by: the new version's profile, and how the old version does on the new table."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurond.v1.training_pb2 import Settings
+from neurond_server.jobs.sample import Sample, SetAside
+from neurond_server.models import profile
+from neurond_server.models.artifact import Artifact
+from neurond_server.models.gate import LostColumns, Paired, Rescaling, Trial
+from neurond_server.models.profile import ColumnProfile, Halves, Performance, Profile
+from nn_core import Dataset, InputError, Model, Result
+from nn_core.data.columns import Column, Table
+from nn_core.evaluation.comparison import Difference, Estimate, losses_on
+from nn_core.evaluation.evaluate import truth_of
+from nn_core.evaluation.known_rows import FALSE_MATCHES
+from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
+from nn_core.evaluation.scores import constant_guess
+from nn_core.features.kinds import Feature
+from nn_core.kernels.layout import Indices
+from nn_core.model.outputs import Doubles
+from nn_core.model.targets import in_trained_order
+from nn_core.training.dataset import weights_for
+
+_ENOUGH_ROWS = 30  # to judge a column's cells by
+_NEWLY_BLANK = 0.3  # the rise in a column's share of missing cells that makes it suspect
+_NEWLY_UNKNOWN = 0.9
+_MOST_RESCALED = 6  # columns that are tried one at a time
+_RESCALED_ROWS = 2000
+_FENCE = 3  # how far a target may lie beyond the middle 98%, in multiples of their range
+
+Mask = NDArray[np.bool_]
+
+
+class _Targets(NamedTuple):
+    """A table's targets, as one model understands them."""
+
+    table: Table
+    truth: NDArray[Any]
+    weights: Doubles  # 0 for a row with no target, a class that the model lacks, or a wild value
+    guess: Doubles
+
+    @classmethod
+    def of(cls, model: Model, data: Dataset) -> Self:
+        truth, usable = truth_of(model, in_trained_order(model.head, data.targets))
+        if truth.ndim == 1:
+            usable = truth >= 0
+        else:  # one absurd value would swamp the model's loss and the constant's alike
+            low = np.quantile(truth[usable], 0.01, axis=0, method="higher")
+            high = np.quantile(truth[usable], 0.99, axis=0, method="lower")
+            reach = np.where(high > low, _FENCE * (high - low), np.inf)
+            usable &= ((truth >= low - reach) & (truth <= high + reach)).all(axis=1)
+        if not usable.any():
+            raise InputError("no row has a target that the model knows", "target")
+        weights = weights_for(data, model.head, np.maximum(truth, 0) if truth.ndim == 1 else truth, usable)
+        weights = weights if len(weights) else usable.astype(float)
+        guess = constant_guess(model.head, truth[usable], weights[usable].astype(np.float32))
+        return cls(data.targets, truth, weights, guess)
+
+    def constant_losses(self, rows: Indices) -> Doubles:
+        if self.truth.ndim == 1:
+            return np.asarray(-np.log(self.guess[self.truth[rows]]))
+        return self.judged(((self.truth[rows] - self.guess) ** 2).mean(axis=1))
+
+    def halves(self, median: float | None = None) -> Halves | None:
+        if self.truth.ndim == 1:
+            return None
+        values = self.truth[self.weights > 0, 0]
+        if median is None:  # halfway to the next value, so that a slight change moves no tied rows across it
+            middle = np.median(values)
+            higher = values[values > middle]
+            median = float((middle + higher.min()) / 2 if len(higher) else middle)
+        return Halves.of(values, median)
+
+    def judged(self, losses: Doubles) -> Doubles:
+        """The core's losses as the gate takes them: squared errors become absolute ones."""
+        return losses if self.truth.ndim == 1 else np.sqrt(losses)
+
+    def performance(self, rows: Indices, losses: Doubles) -> Performance | None:
+        kept = self.weights[rows] > 0
+        return Performance.of(
+            self.judged(losses[kept]), self.constant_losses(rows[kept]), self.weights[rows[kept]]
+        )
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """A sample with its targets, on which models can be tried."""
+
+    sample: Sample
+    targets: _Targets
+    inputs: Table
+
+    @classmethod
+    def of(cls, model: Model, sample: Sample, data: Dataset) -> Self:
+        """A column that the sample lacks is blank."""
+        blank = (each for each in model.encoder.features if each.name not in sample.inputs)
+        count = len(sample.rows)
+        gone = {
+            each.name: np.full((count, each.width) if each.kind.has_width else count, np.nan)
+            for each in blank
+        }
+        return cls(sample, _Targets.of(model, data), {**sample.inputs, **gone})
+
+    def usable(self, chosen: Mask) -> Indices:
+        return np.flatnonzero(chosen & (self.targets.weights[self.sample.rows] > 0))
+
+    def losses(self, model: Model, places: Indices) -> Doubles:
+        return losses_on(
+            model, _take(self.inputs, places), _take(self.targets.table, self.sample.rows[places])
+        )
+
+    def performance(self, model: Model, chosen: Mask) -> Performance | None:
+        if not len(places := self.usable(chosen)):
+            return None
+        return self.targets.performance(self.sample.rows[places], self.losses(model, places))
+
+    def difference(self, places: Indices, first: Doubles, second: Doubles) -> tuple[Difference, float]:
+        """The difference of two models' losses, and a constant guess's loss on the same rows."""
+        targets, rows = self.targets, self.sample.rows[places]
+        constant = Estimate.mean(targets.constant_losses(rows), targets.weights[rows]).value
+        return Difference.of(first, second, targets.weights[rows]), constant
+
+
+def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAside) -> Profile:
+    model, sample = result.model, aside.training
+    bench = _Bench.of(model, sample, data)
+    truth, given = truth_of(model, in_trained_order(model.head, data.targets))
+    scored = _Targets.of(model, data.validation) if data.validation else bench.targets
+    return Profile(
+        rows=int(given.sum()),
+        class_counts=profile.class_counts(model.head, truth[given]) if model.head.classes else {},
+        halves=bench.targets.halves(),
+        scored_on=_scored_on(result, data, settings),
+        held_out=scored.performance(result.scored_rows, result.row_losses) if result.held_out else None,
+        fit=bench.performance(model, sample.even),
+        columns={
+            each.name: ColumnProfile.of(sample.inputs[each.name][sample.even])
+            for each in model.encoder.features
+        },
+        # A warm start also knows the rows of every training before it, which are not at hand.
+        known_rows=None if result.continued else aside.known_rows,
+    )
+
+
+def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAside) -> Trial:
+    trial, sample, model = Trial(has_copies=aside.has_copies), aside.training, old.model
+    with suppress(InputError):  # it cannot read this table, which the check of compatibility will say
+        bench = _Bench.of(model, sample, data)
+        recognises = bool(sample.known.any() or sample.new.any())
+        fresh = sample.new if recognises else sample.even
+        trial.lost_columns = list(_lost_columns(old, bench))
+        trial.on_new_rows = bench.performance(model, fresh)
+        trial.on_known_rows = bench.performance(model, known := sample.known & sample.even)
+        expected = np.count_nonzero(sample.new & sample.even) * FALSE_MATCHES / (1 - FALSE_MATCHES)
+        trial.false_matches = min(1.0, float(expected) / max(int(known.sum()), 1))
+        if old.profile and old.profile.halves:
+            trial.halves = bench.targets.halves(old.profile.halves.median)
+        trial.rescaling = _rescaling(model, bench, fresh)
+        if aside.validation and data.validation:
+            trial.paired = _paired([model], _Bench.of(model, aside.validation, data.validation), result)
+        elif not trial.lost_columns:  # which would make the rows that it learned look new
+            trial.paired = _paired(fold_models(model), bench, result)
+    return trial
+
+
+def _scored_on(result: Result, data: Dataset, settings: Settings) -> str:
+    if data.validation:
+        return profile.VALIDATION
+    if settings.time_column:
+        return profile.LATER
+    return profile.GROUPS if settings.group_column else profile.RANDOM
+
+
+def _paired(parts: list[Model], bench: _Bench, result: Result) -> Paired | None:
+    """`parts` are the old version, cut into ensembles like those that scored the new one."""
+    sample, judged = bench.sample, bench.targets.judged
+    places = bench.usable(sample.new & np.isin(sample.rows, result.scored_rows))
+    if len(places) < 2 or len(result.model.head.classes) != len(parts[0].head.classes):
+        return None
+    order = np.argsort(result.scored_rows)
+    new = result.row_losses[order[np.searchsorted(result.scored_rows, sample.rows[places], sorter=order)]]
+    old = np.array([bench.losses(part, places) for part in parts])
+    losses, constant = bench.difference(places, judged(old).mean(axis=0), judged(new))
+    squares = bench.difference(places, old.mean(axis=0), new)[0]
+    return Paired(losses, constant, squares.second > squares.first) if constant > 0 else None
+
+
+def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
+    """The columns whose scaling anew would help the old version most.
+
+    That helps if their unit has changed, and does harm if the rows truly have larger or smaller values.
+    """
+    places = bench.usable(fresh)
+    places = places[:: len(places) // _RESCALED_ROWS + 1]
+    if len(places) < _ENOUGH_ROWS or not (moved := moved_columns(model, _take(bench.inputs, places))):
+        return None
+    choices = [{name: moved[name]} for name in list(moved)[:_MOST_RESCALED]] + (
+        [moved] if len(moved) > 1 else []
+    )
+    judged, found = bench.targets.judged, []
+    as_given = judged(bench.losses(model, places))
+    for scales in choices:
+        rescaled = judged(bench.losses(with_scales(model, scales), places))
+        found.append(Rescaling(list(scales), *bench.difference(places, rescaled, as_given)))
+    return min(
+        (each for each in found if each.constant > 0), key=lambda each: each.losses.first, default=None
+    )
+
+
+def _lost_columns(old: Artifact, bench: _Bench) -> Iterator[LostColumns]:
+    model, sample = old.model, bench.sample
+    lost: dict[str, list[str]] = {}
+    for feature in model.encoder.features:
+        before = old.profile.columns.get(feature.name) if old.profile else None
+        column = feature.checked(bench.inputs[feature.name])
+        if how := _how_lost(feature, column, before, sample) if feature.name in sample.inputs else "is gone":
+            lost.setdefault(how, []).append(feature.name)
+    for how, names in lost.items():
+        x = model.encoder.encode(_take(bench.inputs, np.flatnonzero(sample.even))).x
+        yield LostColumns(names, how, reliance(model, x, names))
+
+
+def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sample: Sample) -> str:
+    """With no profile from `before`, all that is known is that the column varied."""
+    now, cells = ColumnProfile.of(column[sample.even]), np.count_nonzero(sample.even)
+    if now.missing == 1:
+        return "has gone blank"
+    if before and cells >= _ENOUGH_ROWS:
+        if now.missing > before.missing + _NEWLY_BLANK:
+            return "has gone blank in many rows"
+        new = profile.missing_cells(column[sample.new]) if sample.new.any() else np.empty(0)
+        if len(new) >= _ENOUGH_ROWS and new.mean() > before.missing + 2 * _NEWLY_BLANK:
+            return "is blank in the new rows"
+    varied = 1 - before.commonest if before else 0.0
+    if 1 - now.commonest <= 0.1 * varied and cells >= _ENOUGH_ROWS:
+        return "now holds one value"
+    if feature.code_sizes and feature.to_codes(column[sample.even])[1] >= _NEWLY_UNKNOWN * cells:
+        return "holds only values that are new"
+    return ""
+
+
+def _take(table: Table, rows: Indices) -> Table:
+    return {name: column[rows] for name, column in table.items()}

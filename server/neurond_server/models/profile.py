@@ -1,0 +1,107 @@
+"""What an automatic version remembers of its training table, so that the gate can judge the next one."""
+
+import math
+from typing import Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from neurond.protocol import wire
+from neurond.v1.training_pb2 import Training
+from nn_core.data.columns import Categories, Column
+from nn_core.data.hashing import row_hashes
+from nn_core.evaluation.comparison import Estimate
+from nn_core.evaluation.known_rows import KnownRows
+from nn_core.model.outputs import Doubles, OutputHead
+
+RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
+
+_USUAL_DEVIATION = 1.3  # of a row's loss, over the mean loss
+
+
+class Performance(msgspec.Struct, frozen=True):
+    """A model's mean loss on some rows, beside a constant guess's.
+
+    The loss is log loss, or absolute error, which a few large errors cannot make as noisy as they do squares.
+    """
+
+    rows: int
+    loss: float
+    constant: float
+    error: float  # the standard error of loss / constant
+
+    @classmethod
+    def of(cls, losses: Doubles, constant: Doubles, weights: Doubles) -> Self | None:
+        ratio = Estimate.ratio(losses, constant, weights)
+        if not (math.isfinite(ratio.value) and math.isfinite(ratio.error)):
+            return None
+        guess = Estimate.mean(constant, weights).value
+        return cls(len(losses), ratio.value * guess, guess, ratio.error)
+
+    @property
+    def relative(self) -> Estimate:
+        """0 for a perfect model, and 1 for one that is no better than the constant."""
+        return Estimate(self.loss / self.constant if self.constant else 1.0, self.error)
+
+
+class ColumnProfile(msgspec.Struct, frozen=True, array_like=True):
+    """Shares of a column's cells."""
+
+    missing: float
+    commonest: float  # that hold its commonest value, or are missing if that is commoner
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        commonest = np.unique(row_hashes({"": column}), return_counts=True)[1].max() / len(column)
+        return cls(round(float(missing_cells(column).mean()), 4), round(float(commonest), 4))
+
+
+class Halves(msgspec.Struct, frozen=True):
+    """How many rows have a first target above some median, and how many do not."""
+
+    median: float
+    above: int
+    below: int
+
+    @classmethod
+    def of(cls, values: Doubles, median: float) -> Self:
+        above = int(np.count_nonzero(values > median))
+        return cls(median, above, len(values) - above)
+
+
+class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+    rows: int  # that had a target
+    class_counts: dict[str, int] = {}
+    halves: Halves | None = None  # for regression
+    scored_on: str = RANDOM  # how rows were held out
+    held_out: Performance | None = None
+    fit: Performance | None = None  # on a sample of the rows that it learned
+    columns: dict[str, ColumnProfile] = {}
+    known_rows: KnownRows | None = None
+
+    @classmethod
+    def from_scores(cls, training: Training) -> Self:
+        """As much as the scores tell, for a version that has no profile."""
+        scores, guess, settings = training.scores, training.baseline, training.overrides
+        loss, constant = scores.log_loss + scores.mae, guess.log_loss + guess.mae  # one of each is unset
+        held_out = None
+        if training.held_out and scores.rows and constant > 0:
+            # Log losses near 0 are far more uneven than larger ones.
+            relative = loss / constant
+            deviation = _USUAL_DEVIATION * (relative if scores.mae else math.sqrt(relative) / 1.5)
+            held_out = Performance(scores.rows, loss, constant, deviation / math.sqrt(scores.rows))
+        scored_on = LATER if settings.time_column else GROUPS if settings.group_column else RANDOM
+        counts = {each.label: each.rows for each in scores.classes}
+        return cls(training.rows, counts, scored_on=scored_on, held_out=held_out)
+
+
+def class_counts(head: OutputHead, classes: NDArray[np.int32]) -> dict[str, int]:
+    counts = np.bincount(classes, minlength=len(head.classes)).tolist()
+    return dict(zip(map(wire.label_text, head.classes), counts, strict=True))
+
+
+def missing_cells(column: Column) -> NDArray[np.bool_]:
+    if isinstance(column, Categories):
+        return np.asarray(column.codes < 0)
+    return np.asarray((column != column).reshape(len(column), -1).all(axis=1))
