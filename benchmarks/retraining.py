@@ -54,9 +54,9 @@ class Exports:
         table = self.pool.reset_index(drop=True)
         weeks = np.maximum(0, np.arange(len(table)) * 10 // self.count - 9)
         for name in _numbers(table, ranked)[:1]:
-            table[name] += 0.05 * table[name].std() * weeks
+            table[name] += 0.05 * _spread(table[name]) * weeks
         if self.problem.task == "regression":
-            table[self.problem.target] += 0.03 * table[self.problem.target].std() * weeks
+            table[self.problem.target] += 0.03 * _spread(table[self.problem.target]) * weeks
         for week in range(2, 2 * DRIFT_WEEKS + 1, 2):
             yield table[week * self.count // 10 : (10 + week) * self.count // 10]
 
@@ -134,6 +134,11 @@ BREAKAGES: dict[str, Callable[[Export], pd.DataFrame]] = {
         e.y, e.y.where(e.y.index < len(e.y) * 10 // 11, e.inverted())
     ),
 }
+
+
+def _spread(column: pd.Series) -> float:
+    """The standard deviation of a normal distribution with the same quartiles."""
+    return float(column.quantile(0.75) - column.quantile(0.25)) / 1.35
 
 
 def _numbers(table: pd.DataFrame, ranked: list[str]) -> list[str]:

@@ -147,7 +147,7 @@ def test_managing_versions(run, classifier, name):
     assert re.search(r"2 +live +load .* accuracy", run(f"ls {name}").out)
     assert "Classes: no, yes" in run(f"show {name}").out
     assert run(f"show {name}@canary --json").json["number"] == 1
-    assert run(f"prune {name} --keep 0 --yes --json").json == {"deleted": []}
+    assert run(f"prune {name} --keep 0 --yes --json").json == {"deleted": [3]}
     run(f"rm {name}@canary --yes")
     run(f"rm {name}@1 --yes")
     assert [each["number"] for each in run(f"ls {name} --json").json["versions"]] == [3, 2]
@@ -161,7 +161,7 @@ def test_detach_watch_and_cancel(run, remote, name):
     next(iter(remote.watch(job)))
     assert re.search(rf"{job} +{name} +running", run(f"jobs {name}").out)
     assert f"{name}@2 is kept but not live" in run(f"cancel {job}").out
-    assert run(f"watch {job} --json").json["stop"] == "cancelled"
+    assert run(f"watch {job} --json", code=3).json["stop"] == "cancelled"
     assert [each["state"] for each in run(f"jobs {name} --json").json["jobs"]] == ["cancelled"]
 
 

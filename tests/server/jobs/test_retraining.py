@@ -51,7 +51,7 @@ def test_a_warm_start_takes_appended_rows(remote, name):
 
 
 @pytest.mark.parametrize(
-    ("column", "factor", "live"), [("x", 100, False), ("y", 0.01, False), ("x", 3, True)]
+    ("column", "factor", "live"), [("x", 100, False), ("y", 0.01, False), ("x", 1.02, True)]
 )
 def test_a_change_of_units_is_held_back(remote, name, column, factor, live):
     table = line(100)
