@@ -22,7 +22,7 @@ from nn_core.errors import listed, quoted
 from nn_core.evaluation.comparison import Difference, Estimate
 
 _SIGMAS = 3.0  # standard errors, beyond which a difference is not noise
-_SHARE_SIGMAS = 4.0  # for the classes' shares, of which there may be many
+_SHARE_SIGMAS = 4.0  # for the share of one class among many
 _FEWEST_ROWS = 20  # below which a standard error is itself too noisy
 _ROWS_LEFT = 0.5
 _JUMP = 2.0  # the factor by which a class's odds must change
@@ -37,15 +37,18 @@ class _Margin(NamedTuple):
     of_lead: float
     of_loss: float
     floor: float  # under the second, since a loss near 0 varies by multiples from one training to the next
+    sigmas: float = _SIGMAS
 
     def passed(self, rise: Estimate, before: float) -> bool:
         least = min(self.of_lead * max(1 - before, 0.05), max(self.of_loss * before, self.floor))
-        return rise.value > max(least, _SIGMAS * rise.error)
+        return rise.value > max(least, self.sigmas * rise.error)
 
 
 _SAME_ROWS = _Margin(1 / 5, 0.1, 0.02)
-_LEARNED_ROWS = _Margin(1 / 4, 0.25, 0.04)
+_LEARNED_ROWS = _Margin(1 / 4, 0.25, 0.06)
 _OTHER_ROWS = _Margin(1 / 3, 0.4, 0.06)
+_NEW_ROWS = _Margin(1 / 3, 1.0, 0.2)  # for the old version, which any drift makes somewhat worse
+_UNITS = _Margin(1 / 20, 0.1, 0.005, sigmas=2)  # tried only where a column's values have plainly moved
 _OTHER_PERIOD = _Margin(2 / 3, 1.5, 0.3)  # rows of one period err together, which no standard error shows
 
 
@@ -152,15 +155,16 @@ class _Gate:
         record, now, rescaled = self.before.held_out, self.trial.on_new_rows, self.trial.rescaling
         if not (record and self._has_skill):
             return
-        margin = _OTHER_PERIOD if LATER in (self.before.scored_on, self.after.scored_on) else _OTHER_ROWS
+        margin = _OTHER_PERIOD if LATER in (self.before.scored_on, self.after.scored_on) else _NEW_ROWS
         if now and self._rose(record, now, margin) and (self._records_compare or now.loss > now.constant):
             how = "worse than a constant guess" if now.loss > now.constant else "far worse than before"
             yield f"{self.name} does {how} on this data: its {self._change(record, now)}"
         elif change := self._known_rows_changed():
             yield f"rows that {self.name} learned seem to have other targets now: its {change}"
-        if rescaled and now and now.relative.value > record.relative.value:
+        # In dated rows, values move with the season, and scaling them back may help by chance.
+        if rescaled and now and (margin is _NEW_ROWS or self._rose(record, now, _SAME_ROWS)):
             losses = rescaled.losses
-            if _SAME_ROWS.passed(_relative(losses, rescaled.constant), record.relative.value):
+            if _UNITS.passed(_relative(losses, rescaled.constant), record.relative.value):
                 yield (
                     f"the numbers in {listed(rescaled.names)} seem to be in other units: "
                     f"{self.name}'s {self.metric} is {cell(losses.second)}, "
@@ -187,7 +191,7 @@ class _Gate:
     @property
     def _has_skill(self) -> bool:
         record = self.before.held_out
-        return record is not None and record.relative.value + 2 * record.error < 0.99
+        return record is not None and record.relative.value + min(2 * record.error, 0.1) < 0.99
 
     @property
     def _records_compare(self) -> bool:
@@ -197,7 +201,9 @@ class _Gate:
 
     def _rose(self, before: Performance, now: Performance, margin: _Margin, noise: float = 1.0) -> bool:
         """The loss itself must rise too, and not only its share of a constant's that happens to be low."""
-        rise = now.relative.less(before.relative)
+        # A lucky sample lacks large losses, so its own standard error is too low as well.
+        error = np.clip(now.error * math.sqrt(now.rows / before.rows), before.error, 1.5 * before.error)
+        rise = now.relative.less(Estimate(before.relative.value, float(error)))
         enough = now.rows >= _FEWEST_ROWS and now.loss > before.loss
         return enough and margin.passed(Estimate(rise.value, noise * rise.error), before.relative.value)
 
@@ -222,7 +228,7 @@ class _Gate:
         record, now, new = self.before.held_out, self.after.held_out, self.trial.on_new_rows
         rise, margin = _relative(paired.losses, paired.constant), _SAME_ROWS
         if record and new:
-            # Rows look new if one cell has changed, as an age does. The old version then does too well on them.
+            # A row looks new if one cell changes, as an age does. The old version then does too well.
             too_good = record.relative.less(new.relative)
             rise = Estimate(rise.value - max(0.0, too_good.value - too_good.error), rise.error)
         if self.after.scored_on == LATER:
@@ -258,7 +264,8 @@ def _largest_jump(counts: dict[str, tuple[int, int]], factor: float) -> _Jump | 
     change = np.abs(np.diff(np.log(own / others), axis=1))[:, 0]
     error, shares = np.sqrt((1 / own + 1 / others).sum(axis=1)), table / table.sum(axis=0)
     notable = (shares.max(axis=1) >= _NOTABLE / len(table)) | (len(table) == 2)
-    jumped = notable & (change >= math.log(factor)) & (change > _SHARE_SIGMAS * error)
+    sigmas = _SIGMAS if len(table) == 2 else _SHARE_SIGMAS
+    jumped = notable & (change >= math.log(factor)) & (change > sigmas * error)
     index = int(np.argmax(change * jumped))
     return _Jump(list(counts)[index], *shares[index]) if jumped.any() else None
 

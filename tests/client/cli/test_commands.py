@@ -150,7 +150,7 @@ def test_managing_versions(run, classifier, name):
     assert run(f"prune {name} --keep 0 --yes --json").json == {"deleted": [3]}
     run(f"rm {name}@canary --yes")
     run(f"rm {name}@1 --yes")
-    assert [each["number"] for each in run(f"ls {name} --json").json["versions"]] == [3, 2]
+    assert [each["number"] for each in run(f"ls {name} --json").json["versions"]] == [2]
     run(f"rm {name} -y")
     assert name not in [each["name"] for each in run("ls --json").json["networks"]]
 
