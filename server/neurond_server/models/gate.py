@@ -23,6 +23,7 @@ from nn_core.evaluation.comparison import Difference, Estimate
 
 _SIGMAS = 3.0  # standard errors, beyond which a difference is not noise
 _SHARE_SIGMAS = 4.0  # for the share of one class among many
+_UNCONFIRMED = 1.6  # times as many, for a fall in the scores that nothing else shows
 _FEWEST_ROWS = 20  # below which a standard error is itself too noisy
 _ROWS_LEFT = 0.5
 _JUMP = 2.0  # the factor by which a class's odds must change
@@ -185,7 +186,7 @@ class _Gate:
                 if self._rose(record, now, _SAME_ROWS, noise=0.5):
                     change = self._change(record, now)
                     yield f"it is worse than {self.name} on the same held-out rows: the {change}"
-            elif self._rose(record, now, _OTHER_PERIOD if self.after.scored_on == LATER else _OTHER_ROWS):
+            elif self._learned_less(record, now):
                 yield f"far less can be learned from this data: the held-out {self._change(record, now)}"
 
     @property
@@ -206,6 +207,15 @@ class _Gate:
         rise = now.relative.less(Estimate(before.relative.value, float(error)))
         enough = now.rows >= _FEWEST_ROWS and now.loss > before.loss
         return enough and margin.passed(Estimate(rise.value, noise * rise.error), before.relative.value)
+
+    def _learned_less(self, record: Performance, now: Performance) -> bool:
+        """One lucky score must not block every later version, so the old one should bear the fall out."""
+        margin, tried = (
+            _OTHER_PERIOD if self.after.scored_on == LATER else _OTHER_ROWS,
+            self.trial.on_new_rows,
+        )
+        borne_out = (tried and self._rose(record, tried, _OTHER_ROWS)) or self._known_rows_changed()
+        return self._rose(record, now, margin, noise=1 if borne_out else _UNCONFIRMED)
 
     def _known_rows_changed(self) -> str:
         fit, record, now = self.before.fit, self.before.held_out, self.trial.on_known_rows
