@@ -62,6 +62,18 @@ def test_shell_examples_succeed(page, closed_server):
     assert run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
 
 
+def test_the_tutorials_cron_line_is_silent_unless_a_version_is_held_back(closed_server, name):
+    command = blocks(DOCS / "tutorial.md", "crontab")[0].split(maxsplit=5)[5].replace("species", name)
+    first = f"neurond train {name} examples/penguins.csv --target species --members 2 > first.log\n"
+    exports = (
+        "cp examples/penguins.csv export.csv\n",
+        "awk 'NR % 3 == 1' examples/penguins.csv > export.csv\n",
+    )
+    script = first + "".join(export + command for export in exports)
+    output = run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
+    assert f"{name}@2 is" not in output and f"{name}@3 is kept but not live: most of the rows" in output
+
+
 @pages_with("pycon")
 def test_python_examples_print_what_they_show(page, tmp_path, monkeypatch):
     monkeypatch.setenv("NEUROND_HOME", str(tmp_path / "home"))

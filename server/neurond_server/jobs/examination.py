@@ -163,7 +163,8 @@ def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAsid
             trial.halves = bench.targets.halves(old.profile.halves.median)
         trial.rescaling = _rescaling(model, bench, fresh)
         if aside.validation and data.validation:
-            trial.paired = _paired([model], _Bench.of(model, aside.validation, data.validation), result)
+            if set(old.inputs) <= aside.validation.inputs.keys():
+                trial.paired = _paired([model], _Bench.of(model, aside.validation, data.validation), result)
         elif not trial.lost_columns:  # which would make the rows that it learned look new
             trial.paired = _paired(fold_models(model), bench, result)
     return trial

@@ -15,7 +15,7 @@ from neurond.results.text import cell
 from neurond.v1.training_pb2 import Training
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.messages import weighting
-from neurond_server.models.profile import LATER, Halves, Performance, Profile
+from neurond_server.models.profile import GROUPS, LATER, Halves, Performance, Profile
 from nn_core import Model
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed, quoted
@@ -241,8 +241,8 @@ class _Gate:
             # A row looks new if one cell changes, as an age does. The old version then does too well.
             too_good = record.relative.less(new.relative)
             rise = Estimate(rise.value - max(0.0, too_good.value - too_good.error), rise.error)
-        if self.after.scored_on == LATER:
-            # The members that scored the latest rows stopped learning earlier than the old version did.
+        if self.after.scored_on in (LATER, GROUPS):
+            # The old version has learned from the days, or the groups, that were held out of the new one.
             margin = _OTHER_ROWS
             if record and now and self._records_compare and now.relative.value <= record.relative.value:
                 return False

@@ -1,7 +1,7 @@
 """What an automatic version remembers of its training table, so that the gate can judge the next one."""
 
 import math
-from typing import Self
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
@@ -19,6 +19,10 @@ RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
 
 _USUAL_DEVIATION = 1.3  # of a row's loss, over the mean loss
 
+# A profile comes from a model file, which anyone may have edited.
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+_Size = Annotated[float, msgspec.Meta(ge=0)]
+
 
 class Performance(msgspec.Struct, frozen=True):
     """A model's mean loss on some rows, beside a constant guess's.
@@ -26,10 +30,10 @@ class Performance(msgspec.Struct, frozen=True):
     The loss is log loss, or absolute error, which a few large errors cannot make as noisy as they do squares.
     """
 
-    rows: int
-    loss: float
-    constant: float
-    error: float  # the standard error of loss / constant
+    rows: Annotated[int, msgspec.Meta(ge=1, le=2**53)]
+    loss: _Size
+    constant: _Size
+    error: _Size  # the standard error of loss / constant
 
     @classmethod
     def of(cls, losses: Doubles, constant: Doubles, weights: Doubles) -> Self | None:
@@ -61,8 +65,8 @@ class Halves(msgspec.Struct, frozen=True):
     """How many rows have a first target above some median, and how many do not."""
 
     median: float
-    above: int
-    below: int
+    above: _Count
+    below: _Count
 
     @classmethod
     def of(cls, values: Doubles, median: float) -> Self:
@@ -71,8 +75,8 @@ class Halves(msgspec.Struct, frozen=True):
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
-    rows: int  # that had a target
-    class_counts: dict[str, int] = {}
+    rows: _Count  # that had a target
+    class_counts: dict[str, _Count] = {}
     halves: Halves | None = None  # for regression
     scored_on: str = RANDOM  # how rows were held out
     held_out: Performance | None = None

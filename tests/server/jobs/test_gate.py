@@ -1,0 +1,141 @@
+"""Which retrains the gate holds back, and which it lets through."""
+
+import json
+
+import numpy as np
+import pytest
+
+from neurond import InvalidInputError
+from support.samples import unique_name
+
+SMALL = {"members": 2, "hidden": [16], "epochs": 15}
+
+
+def loans(count=1500, seed=0):
+    """Defaults follow debt above all, and age a little. `noise` says nothing."""
+    random = np.random.default_rng(seed)
+    debt, age, noise = random.normal([[50], [40], [0]], [[15], [10], [1]], (3, count))
+    odds = np.exp((debt - 55) / 6 - (age - 40) / 15)
+    return {"debt": debt, "age": age, "noise": noise, "y": (random.random(count) < odds / (1 + odds)) * 1}
+
+
+def rows(table, chosen):
+    return {name: column[chosen] for name, column in table.items()}
+
+
+def joined(first, second):
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
+
+
+def shuffled(column, step=1):
+    column = column.copy()
+    column[::step] = np.random.default_rng(0).permutation(column[::step])
+    return column
+
+
+def inverted(table):
+    return table | {"y": 1 - table["y"]}
+
+
+@pytest.fixture(scope="module")
+def model_file(remote, tmp_path_factory):
+    path = tmp_path_factory.mktemp("gate") / "loans.json"
+    remote.save(remote.train(unique_name(), loans(), target="y", **SMALL).network, path)
+    return path
+
+
+@pytest.fixture
+def live(remote, name, model_file):
+    return remote.load(name, model_file).network
+
+
+def edited(model_file, path, change):
+    content = json.loads(model_file.read_text())
+    del content["checksum"]
+    change(content["model"]["notes"])
+    path.write_text(json.dumps(content))
+    return path
+
+
+BROKEN = {
+    "inverted": (inverted, "other targets now"),
+    "a third shuffled": (lambda t: t | {"y": shuffled(t["y"], 3)}, "other targets now"),
+    "new rows inverted": (lambda t: joined(t, inverted(loans(150, 1))), "worse than a constant guess"),
+    "blank": (lambda t: t | {"debt": t["debt"] * np.nan}, "has gone blank: 'debt'"),
+    "gone": (lambda t: {k: v for k, v in t.items() if k != "debt"}, "is gone: 'debt'"),
+    "constant": (lambda t: t | {"debt": t["debt"] * 0}, "holds one value: 'debt'"),
+    "shuffled column": (lambda t: t | {"debt": shuffled(t["debt"])}, "far less can be learned"),
+    "swapped": (lambda t: t | {"debt": t["age"], "age": t["debt"]}, "on this data"),
+    "units": (lambda t: t | {"debt": t["debt"] * 1.6}, "'debt' seem to be in other units"),
+    "shares": (lambda t: rows(t, (t["y"] == 0) | (t["noise"] > 0.7)), "shares have jumped"),
+    "cut short": (lambda t: rows(t, slice(500)), "it had 500, and"),
+}
+
+
+@pytest.mark.parametrize("kind", BROKEN)
+def test_a_broken_export_is_held_back(remote, live, kind):
+    spoil, why = BROKEN[kind]
+    result = remote.train(live, spoil(loans()))
+    assert why in result.held_back and not result.live
+
+
+def test_ordinary_exports_go_live_even_after_a_broken_one(remote, live):
+    first, more = loans(), loans(seed=1)
+    assert not remote.train(live, first | {"debt": first["debt"] * np.nan}).live
+    appended = joined(first, rows(more, slice(600)))
+    drifted = loans(seed=2) | {"debt": loans(seed=2)["debt"] + 1}
+    results = [
+        remote.train(live, each) for each in (first, appended, rows(appended, slice(400, None)), drifted)
+    ]
+    assert [each.held_back for each in results] == [""] * 4
+    assert results[0].details.comparison is None and 0 < results[1].details.comparison.rows <= 600
+
+
+def test_a_worse_model_of_good_data_is_held_back(remote, live):
+    assert "on the same held-out rows" in remote.train(live, loans(), columns={"debt": "ignored"}).held_back
+    result = remote.train(live, loans(seed=1), columns={"debt": "ignored"})
+    assert "rows that neither learned" in result.held_back and "mattered" not in result.held_back
+
+
+def test_rows_that_only_look_new_do_not_count_against_the_new_version(remote, name):
+    table = loans(300) | {f"n{i}": np.random.default_rng(i + 9).random(300) for i in range(12)}
+    remote.train(name, table, target="y", members=2, hidden=[64], epochs=60)
+    assert remote.train(name, table | {"age": table["age"] + 0.02}).held_back == ""
+
+
+def test_small_noisy_tables_are_not_held_back_for_noise(remote, name):
+    results = [remote.train(name, loans(80, seed), target="y", **SMALL) for seed in range(8)]
+    assert [each.held_back for each in results] == [""] * 8
+
+
+def test_a_version_with_no_profile_is_compared_by_its_scores(remote, name, model_file, tmp_path):
+    remote.load(name, edited(model_file, tmp_path / "old.json", lambda notes: notes.pop("profile")))
+    for kind in ("inverted", "blank", "units", "shares", "cut short"):
+        assert not remote.train(name, BROKEN[kind][0](loans())).live, kind
+    assert remote.train(name, loans(seed=1)).live
+
+
+def test_load_and_tune_pass_the_gate(remote, live, tmp_path):
+    poor = remote.train(unique_name(), loans() | {"debt": shuffled(loans()["debt"])}, target="y", **SMALL)
+    remote.save(poor.network, tmp_path / "poor")
+    assert "far less can be learned" in remote.load(live, tmp_path / "poor").held_back
+    assert "other targets now" in remote.tune(live, inverted(loans()), trials=1).held_back
+
+
+def test_an_alias_is_compared_with_its_own_version_or_else_with_live(remote, live):
+    assert f"{live}@1 learned" in remote.train(live, inverted(loans()), alias="other").held_back
+    remote.promote(f"{live}@2", "other")
+    assert remote.train(live, inverted(loans()), alias="other").alias == "other"
+
+
+def test_compare_says_how_many_rows_a_version_has_learned(remote, live):
+    assert "trained on about 100%" in remote.compare(live, live, loans()).remarks[0]
+    assert remote.compare(live, live, loans(seed=1)).remarks == []
+
+
+def test_a_damaged_profile_is_refused(remote, name, model_file, tmp_path):
+    path = edited(
+        model_file, tmp_path / "bad.json", lambda notes: notes["profile"]["held_out"].update(rows=0)
+    )
+    with pytest.raises(InvalidInputError, match="notes are damaged"):
+        remote.load(name, path)
