@@ -92,6 +92,7 @@ def test_ordinary_exports_go_live_even_after_a_broken_one(remote, live):
 
 
 def test_a_worse_model_of_good_data_is_held_back(remote, live):
+    remote.train(live, loans())  # a loaded version does not know which rows it was scored on
     assert "on the same held-out rows" in remote.train(live, loans(), columns={"debt": "ignored"}).held_back
     result = remote.train(live, loans(seed=1), columns={"debt": "ignored"})
     assert "rows that neither learned" in result.held_back and "mattered" not in result.held_back
