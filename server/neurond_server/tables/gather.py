@@ -136,15 +136,18 @@ class Gatherer:
 def _has_marks(cells: Cells) -> bool:
     """Whether any cell has more than digits, signs and separators, and is not a missing value."""
     if isinstance(cells, pa.Array):
-        if not raw.characters(cells)[1].translate(None, _BARE.encode()):
+        data = raw.byte_values(cells)
+        if not len(data) or (ord("'") <= data.min() and data.max() <= ord("9")):
             return False
+        if len(cells) > 16 and _has_marks(cells[:16].to_pylist()):
+            return True
         cells = cells.filter(pc.match_substring_regex(cells, f"[^{_BARE}]"))
     return any(text.strip(_BARE) and not rules.is_missing(text) for text in raw.strings(cells))
 
 
 def _only_numbers(cells: Cells, numbers: NDArray[Any], after_numbers: bool) -> bool:
     """Whether cells that parse as numbers are nothing else: not codes, booleans or a region called NA."""
-    if (np.abs(numbers - np.rint(numbers)) > 0).any():
+    if any((np.abs(part - np.rint(part)) > 0).any() for part in (numbers[:16], numbers)):
         return True
     if np.isnan(numbers).all():
         return after_numbers or not raw.distinct(cells).levels

@@ -73,7 +73,7 @@ class _TooManyKeysError(Exception):
 
 
 def _holds_objects(cells: Cells) -> bool:
-    if isinstance(cells, pa.Array) and b"{" not in raw.characters(cells)[1]:
+    if isinstance(cells, pa.Array) and raw.byte_values(cells).max(initial=0) < ord("{"):
         return False
     texts = [text for text in raw.strings(cells)[:200] if not is_missing(text)]
     objects = [structure(text) for text in texts if text != "{}"]

@@ -152,6 +152,11 @@ def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:
     return starts, b"" if data is None else data.to_pybytes()
 
 
+def byte_values(text: pa.StringArray) -> NDArray[np.uint8]:
+    """The bytes of all the cells, end to end and not copied."""
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+
+
 def refuse_totals(first_column: Cells, first_row: int) -> None:
     """A frame's last row often sums the others, and would pass for a huge outlier."""
     if isinstance(first_column, np.ndarray) or len(first_column) < 3:

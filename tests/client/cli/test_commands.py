@@ -266,7 +266,8 @@ def test_a_totals_row_is_not_scored(run, classifier, tmp_path):
     header, *rows = (tmp_path / "customers.csv").read_text().splitlines()
     lines = [f"id,{header}", *(f"{number},{row}" for number, row in enumerate(rows)), f"Total,{rows[0]}"]
     (tmp_path / "summed.csv").write_text("\n".join(lines))
-    assert "looks like a totals row" in run(f"evaluate {classifier} summed.csv", code=1).err
+    shown = run(f"evaluate {classifier} summed.csv --json")
+    assert shown.json["rows"] == len(rows) and f"as totals: row {len(rows) + 1}" in shown.err
 
 
 def test_tune_shows_its_leaderboard(run, name):

@@ -74,6 +74,13 @@ def test_subtotals_are_passed_over(label):
     assert table(text_of([HEADER, *rows, ["Total", "", *sums(ROWS)]])) == CLEAN
 
 
+def test_titles_rules_statistics_and_padded_notes_are_passed_over():
+    title, prices = ["Shops in 2024", "", "", ""], [row[3] for row in ROWS]
+    footer = [["Max", "", 22, max(prices)], ["Count", "", 30, 30], ["Figures are provisional", "", "", ""]]
+    rows = [title, HEADER, ["", "", "-", "-"], *ROWS[:9], title, HEADER, *ROWS[9:], *footer]
+    assert table(text_of(rows)) == CLEAN
+
+
 def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
     assert table(text_of([HEADER, *ROWS, ["Total", "", *sums(ROWS)]])) == CLEAN
 
@@ -84,7 +91,7 @@ def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
         (["Total", "s1", 12, 110], True),
         (["Total Recall", "", 12, 110], False),
         (["Average", "s1", 12, 101], False),
-        (["New South Wales", "", "", ""], False),
+        (["New South Wales", "", "", ""], True),
         (["N", "s1", "unknown", "unknown"], False),
     ],
 )
@@ -92,7 +99,7 @@ def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
 def test_a_real_row_is_kept(row, named, place):
     read, said = remarks_on(text_of([HEADER, *ROWS[:place], row, *ROWS[place:]]))
     assert (read["region"][place], len(read["region"])) == (row[0], 31)
-    assert (f"row {place + 1} ('Total" in said) == named == bool(said)
+    assert (f"row {place + 1} ('{row[0]}" in said) == named == bool(said)
 
 
 def test_a_header_of_two_rows():

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -72,7 +73,7 @@ def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
-    empty_lines = sum(not line.strip() for line in lines)
+    empty_lines = sum(map(str.isspace, lines))
     return list(islice(_rows(lines, separator), SAMPLE_ROWS + empty_lines))
 
 
@@ -142,13 +143,14 @@ def _well_quoted(chunk: str, separator: str) -> bool:
     return bool(pc.match_substring_regex(pa.scalar(chunk), rf"^{cell}(?:[\n{mark}]{cell})*$").as_py())
 
 
-def _without_blank_rows(columns: Batch) -> Batch:
+def _without_blank_rows(columns: Mapping[str, pa.StringArray]) -> Batch:
     blank = None
     for cells in columns.values():
-        assert isinstance(cells, pa.Array)
-        data = raw.characters(cells)[1]
-        if not pc.is_null(cells).true_count and not any(mark in data for mark in b" \t\n\r,;"):
-            return columns
+        starts = np.frombuffer(cells.buffers()[1], np.int32, len(cells), 4 * cells.offset)
+        if not cells.null_count and len(data := raw.byte_values(cells)):
+            first = data.take(starts, mode="clip")
+            if not ((first <= ord(" ")) | (first == ord(",")) | (first == ord(";"))).any():
+                return columns  # no cell of this column starts like a blank one
         empty = pc.match_substring_regex(cells, r"^[\s,;]*$").fill_null(True)
         blank = empty if blank is None else pc.and_(blank, empty)
         if not blank.true_count:

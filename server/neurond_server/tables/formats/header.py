@@ -27,7 +27,7 @@ _VALUE_FIELDS = [Field("", kind) for kind in takewhile(lambda kind: kind is not 
 
 # How a note or a total starts. Python and RE2 both read these patterns.
 NOTE = (
-    r"\s*(?:[#*†‡]+ |\*+[A-Za-z]|©|\(\d+ \w+ ?\w*\)$|[(\[]\w[)\]] |page \d|copyright "
+    r"\s*(?:[#*†‡]+ |\*+[A-Za-z]|©|\(\d+ \w+ ?\w*\)$|[(\[]?\w[)\]] |page \d|copyright "
     r"|end of (?:report|file|data)"
     r"|(?:generated|exported|printed|downloaded|last updated)(?: on | at | by | from |:)"
     r"|(?:(?:data )?sources?|(?:foot)?notes?|quelle|hinweis|fuente|fonte|nota|bron|источник|注|出典|资料来源)"
@@ -48,7 +48,7 @@ class Layout:
     start: int  # how many rows of the grid come before the data
     names: dict[int, str]  # by position; stray empty columns are left out
     named: bool
-    header: tuple[Row, ...] = ()  # its rows, with any row of units
+    header: tuple[Row, ...] = ()  # its rows, with the titles above and any row of units
     remarks: tuple[Remark, ...] = ()  # on the rows above the data
     starts_with_values: bool = False  # whether the first column holds numbers or dates
 
@@ -91,7 +91,9 @@ class Layout:
         announced = re.match(rf"{NOTE}|(?:{TOTAL})\W*$|[-=_+*]{{3}}[-=_+*\s]*$", first, re.IGNORECASE)
         words = len(first.split()) + first.count(":") + 2 * (len(cells) == 1) + 2 * self.starts_with_values
         prose = is_word(first) and words >= 4 and (self.starts_with_values or all(map(is_word, cells)))
-        return NOTE_MARK + ", ".join(cells) if announced or prose else ""
+        return (
+            NOTE_MARK + ", ".join(cells) if announced or prose or list(row) in map(list, self.header) else ""
+        )
 
 
 def is_blank(cell: object) -> bool:
@@ -154,7 +156,7 @@ def _with_header(rows: list[Row], places: list[int], top: int, known: Collection
     if last < len(rows) - 2 and _is_units_row(rows[last + 1], rows[last + 2 :]):
         last += 1
         remarks += _remarks(_UNITS, [rows[last]])
-    layout = Layout(places[last] + 1, names, True, tuple(rows[first : last + 1]), remarks)
+    layout = Layout(places[last] + 1, names, True, tuple(rows[: last + 1]), remarks)
     return replace(layout, starts_with_values=holds_values(_column(rows[last + 1 :], min(names, default=0))))
 
 
@@ -206,6 +208,8 @@ def _is_units_row(row: Row, below: list[Row]) -> bool:
     cells = [_at(row, index) for index in range(min(len(row), _SAMPLE_COLUMNS))]
     if not all(rules.is_missing(cell) or is_word(cell) or cell == "1" or _is_unit(cell) for cell in cells):
         return False
+    if any(cells) and not "".join(cells).strip("-=:"):
+        return True  # a rule under the header, or a dash for each unit
     if any(is_word(cell) and cell in _column(below, index, SAMPLE_ROWS) for index, cell in enumerate(cells)):
         return False
     words = [

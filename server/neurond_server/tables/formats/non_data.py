@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -24,9 +24,20 @@ from nn_core.errors import InputError, quoted
 
 _HEADERS, _NOTES, _TOTALS = (f"Passed over as {what}" for what in ("a repeated header", "notes", "totals"))
 _KEPT = "Kept as data, since it does not add up the other rows; delete it if it is a total"
+_KEPT_LONE = "Kept as data, though only its first cell is filled; delete it if it is a note"
 
-_MEAN = "average|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio|平均"
-_LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{_MEAN}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$"
+# The labels of rows that sum up a table in other ways, and what each computes.
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|平均": np.nanmean,
+    "median": np.nanmedian,
+    "min|minimum": np.nanmin,
+    "max|maximum": np.nanmax,
+    "std|stdev|std dev|sd|standard deviation": np.nanstd,
+    "count": lambda data, axis: np.isfinite(data).sum(axis),
+}
+_STATISTIC = "|".join(_STATISTICS)
+_LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{_STATISTIC}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$"
+_FOOTER_ROWS = 10  # a statistic stands in the first row or among the last
 _LABEL_COLUMNS = 3  # a total's label stands in one of the first
 _JUDGED_COLUMNS = 40
 _JUDGED_ROWS = 50  # of those that share a label
@@ -51,7 +62,7 @@ def without_non_data(blocks: Iterator[Block]) -> Iterator[Block]:
         if columns and (verdicts := rows.judge()):
             remarks = (Remark(verdicts[row], rows.name(row)) for row in sorted(verdicts))
             keep = np.ones(count, bool)
-            keep[[row for row, verdict in verdicts.items() if verdict != _KEPT]] = False
+            keep[[row for row, verdict in verdicts.items() if verdict not in (_KEPT, _KEPT_LONE)]] = False
             kept = {name: _taken(cells, keep) for name, cells in block.columns.items()}
             block = replace(block, columns=kept, remarks=(*block.remarks, *remarks))
         yield block
@@ -75,12 +86,16 @@ class _Rows:
         self._count = raw.count_rows(block.columns)
         self._verdicts: dict[int, str] = {}
         self._texts: dict[int, pa.StringArray] = {}
+        self._distinct: dict[int, pa.StringArray] = {}
 
     def judge(self) -> dict[int, str]:
         if self._block.laid_out:
             self._find_headers()
             self._find_notes()
+        kept = {row: verdict for row, verdict in self._verdicts.items() if verdict == _KEPT_LONE}
+        self._verdicts = {row: verdict for row, verdict in self._verdicts.items() if row not in kept}
         self._find_totals()
+        self._verdicts = kept | self._verdicts
         if self._block.laid_out:
             self._refuse_other_headers()
         return self._verdicts
@@ -105,10 +120,12 @@ class _Rows:
         if isinstance(self._columns[index], np.ndarray):
             return []
         text = self._text(index)
-        data = np.frombuffer(raw.characters(text)[1], np.uint8)
-        if not len(data) or (data.max() <= ord("9") and data.min() >= ord("+")):
+        if index not in self._distinct:
+            data = raw.byte_values(text)
+            only_numbers = not len(data) or (data.max() <= ord("9") and data.min() >= ord("+"))
+            self._distinct[index] = text[:0] if only_numbers else text.unique()
+        if not len(distinct := self._distinct[index]):
             return []
-        distinct = text if self._valued[index] else text.unique()
         found = distinct.filter(pc.match_substring_regex(distinct, pattern))
         rows = np.flatnonzero(pc.is_in(text, found)).tolist() if len(found) else []
         return [row for row in rows if row not in self._verdicts]
@@ -150,12 +167,18 @@ class _Rows:
                 is_note = is_word(first) and (
                     " " in first or ":" in first if self._valued[0] else follows_note
                 )
-                is_note |= len(first.split()) >= 6 and bool(lone[row:].all()) and not self._has_prose()
+                is_note |= (
+                    len(first.split()) >= 3 and bool(lone[row:].all()) and self._is_longest(first, lone)
+                )
             if is_note:
                 self._verdicts[row] = _NOTES
+            elif " " in first and lone[row] and is_word(first) and lone.sum() <= 5:
+                self._verdicts[row] = _KEPT_LONE
 
-    def _has_prose(self) -> bool:
-        return sum(text.count(" ") >= 3 for text in raw.texts(self._columns[0][:20])) > 2
+    def _is_longest(self, text: str, lone: NDArray[np.bool_]) -> bool:
+        """Whether it has more words than the first cell of any full row."""
+        counts = pc.count_substring(self._text(0).filter(~lone), " ")
+        return text.count(" ") > (pc.max(counts).as_py() or 0)
 
     def _find_totals(self) -> None:
         # Rows are judged together if they have the same label, or the same word beside their own names.
@@ -164,11 +187,13 @@ class _Rows:
             rows = self._matching(index, _LABEL.replace(r"\W", r"[^\pL\pN]"))
             for row, text in zip(rows, self._text(index).take(rows).to_pylist() if rows else (), strict=True):
                 label = fold(text).strip(" :*.-=")
-                exact = bool(re.fullmatch(f"{TOTAL}|{_MEAN}|all|overall", label))
+                exact = bool(re.fullmatch(f"{TOTAL}|{_STATISTIC}|all|overall", label))
                 groups.setdefault((index, label if exact else "total", exact), []).append(row)
         # A rating of "Average" is a value like any other.
         groups = {
-            key: rows for key, rows in groups.items() if len(rows) == 1 or not re.fullmatch(_MEAN, key[1])
+            key: rows
+            for key, rows in groups.items()
+            if len(rows) == 1 or not re.fullmatch(_STATISTIC, key[1])
         }
         labelled = {row for rows in groups.values() for row in rows}
         unlabelled: list[int] = []
@@ -197,7 +222,9 @@ class _Rows:
         if says_total or label in ("all", "overall"):
             proven = [row for row in judged if sums.adds_up(row, beyond_chance=not exact and len(rows) == 1)]
         else:
-            proven = [row for row in judged if sums.averages(row)]
+            compute = next(each for words, each in _STATISTICS.items() if re.fullmatch(words, label))
+            at_edges = (row for row in judged if not 0 < row < self._count - _FOOTER_ROWS)
+            proven = [row for row in at_edges if sums.holds(row, compute)]
         stands_apart = index == 0 and self._valued[0] and (says_total or len(rows) == 1)
         if exact and says_total:
             stands_apart |= all(self._is_otherwise_blank(row, index) for row in judged)
@@ -284,14 +311,10 @@ class _Sums:
         many = np.count_nonzero(self._data, axis=0) >= _ENOUGH_TO_SUM
         return bool((many & (self._numbers[row] >= np.abs(self._data).sum(axis=0))).any())
 
-    def averages(self, row: int) -> bool:
+    def holds(self, row: int, statistic: Callable[..., Any]) -> bool:
         data = np.delete(self._numbers, self._apart[1:-1], axis=0)
         filled = ~np.isnan(self._numbers[row]) & ~np.isnan(data).all(axis=0)
         if len(data) < _ENOUGH_TO_SUM or not filled.any():
             return False
         own, data = self._numbers[row, filled], data[:, filled]
-        near = (
-            np.abs(own - centre(data, axis=0)) <= 0.1 * np.nanstd(data, axis=0)
-            for centre in (np.nanmean, np.nanmedian)
-        )
-        return any(each.all() for each in near)
+        return bool((np.abs(own - statistic(data, axis=0)) <= 0.1 * np.nanstd(data, axis=0)).all())

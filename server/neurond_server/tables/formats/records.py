@@ -16,8 +16,8 @@ from neurond_server.tables.source import Hints
 from nn_core.data.columns import UNNAMED, Kind
 from nn_core.errors import InputError, quoted
 
-# A comment or code fence above objects is no JSON, but the file should fail as JSON rather than pass as CSV.
-JSON_START = re.compile(r'\s*((?:(?://|#|```).*\n){0,9}\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
+# A comment or code fence above the rows is no JSON, but the file should fail as JSON rather than pass as CSV.
+JSON_START = re.compile(r'\s*(?:(?://|#|```).*\n){0,9}(\{\s*["}]|\[\s*([\[\]{"\d-]|null|true|false))')
 
 _HEAD_GROWTH, _ARRAY_GROWTH = 5, 7  # bytes in memory for each character: as lines, and as Python objects
 

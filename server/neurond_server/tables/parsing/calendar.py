@@ -37,6 +37,8 @@ _RESPELLINGS = (
     (re.compile(r"(?:午前|上午|오전) ?([\d:]+)"), r" \1 am"),
     (re.compile(r"[\u200e\u200f]|\([月火水木金土日월화수목금토일]\)"), ""),
 )
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}  # of Japan, each with the year before its first
+_ERA = re.compile(rf"^({'|'.join(_ERAS)})(元|\d\d?)(?=年)")
 # A month, quarter or half-year stands for its first day.
 _PERIODS = [
     re.compile(pattern)
@@ -63,7 +65,7 @@ class Moment(NamedTuple):
 
 def starts_like_iso(text: str) -> bool:
     """fromisoformat alone would also take codes such as 20240115-1234."""
-    return text[:4].isdecimal() and (text[4:5] == "-" or (text[8:9] == "T" and len(text) >= 15))
+    return text[:4].isdecimal() and (text[4:5] in ("-", "W") or (text[8:9] == "T" and len(text) >= 15))
 
 
 def read_moment(text: str, order: Notation, century: int) -> Moment | None:
@@ -80,6 +82,7 @@ def read_moment(text: str, order: Notation, century: int) -> Moment | None:
         text = unicodedata.normalize("NFKC", text)
         for pattern, replacement in _RESPELLINGS:
             text = pattern.sub(replacement, text)
+        text = _ERA.sub(lambda era: str(_ERAS[era[1]] + int(era[2].replace("元", "1"))), text)
     parts = _TIME_OF_DAY.search(text)
     day = parts and _read_day(text[: parts.start()] + text[parts.end() :], order, century)
     if not (parts and day):

@@ -67,8 +67,11 @@ def find_form(name: str, numbers: Sequence[float], asked: bool) -> str:
                     return form
             elif asked and median(years) < 2200:
                 return form
-            elif dated if form == SERIAL_DAYS else timed:
-                earliest = 1900 if BIRTH_NAME.search(words) else 1950 if dated else 1980
-                if min(years) >= earliest and 1980 <= max(years) <= 2100:
+            elif timed:
+                # The more clearly the name says "date", the wider the range that is believed.
+                earliest, latest = (1900 if BIRTH_NAME.search(words) else 1950 if dated else 1980), 2100
+                if form == SERIAL_DAYS and not dated:
+                    earliest, latest = 2005, 2035
+                if min(years) >= earliest and 1980 <= max(years) <= latest:
                     return form
     return ""

@@ -20,6 +20,7 @@ from neurond_server.tables.schema import Field, Notation, Split
 from nn_core.data.columns import Categories, Column, Kind, Label
 
 _SAMPLE = 2000  # distinct values; converting the column checks the rest
+_GLIMPSE = 50  # of those, one of which must resemble a kind for it to be tried
 _MOST_WORDS = 1000
 _MANY = 20  # distinct values, above which they are measurements and not levels
 _CODE = re.compile(r"([A-Za-z]{1,4}[-.]?\d[\w.-]*)|\d+[A-Z][A-Z\d]*")  # V58, E-909, 85123A
@@ -129,32 +130,33 @@ def _from_levels(
         and (lists := fit_lists(field, ((k, v) for k, v in sample.items() if k != "{}")))
     ):
         return lists
-    if not any(re.search(r"\d|\[|inf", str(level), re.IGNORECASE) for level in sample):
-        return category("text")
+    glimpse = list(sample)[:: len(sample) // _GLIMPSE + 1]
     best: tuple[int, Field, dict[Label, int]] | None = None
     for kind in takewhile(lambda kind: kind is not Kind.CATEGORY, PARSERS):
         start = replace(field, notation=date_order or field.notation) if kind is Kind.DATE else field
-        if kind is Kind.DATE and not any(
-            PARSERS[kind].reading(str(x).strip(), _order(start))
-            or PARSERS[kind].reading(str(x).strip(), Notation.MONTH_FIRST)
-            for x in sample
-        ):
-            continue  # numbers become dates only by their name, or beside written dates
+        if not any(_resembles(kind, cell, date_order) for cell in glimpse):
+            continue
         candidate = as_kind(start, kind, cells, sample)
         strays = {cell: rows for cell, rows in sample.items() if not PARSERS[kind].fits(cell, candidate)}
         if not strays:
             return candidate
         if best is None or sum(strays.values()) < best[0]:
             best = sum(strays.values()), candidate, strays
-    assert best
+    if best is None:
+        return category("text")
     _, candidate, strays = best
     if candidate.kind is Kind.NUMBER and 4 * len(strays) < 3 * len(sample) and _are_codes(strays, sample):
         return category("codes")
     return candidate if _are_few(candidate, strays, sample) else category("text")
 
 
-def _order(field: Field) -> Notation:
-    return field.notation or Notation.DAY_FIRST
+def _resembles(kind: Kind, cell: Label, date_order: Notation | None) -> bool:
+    """Whether the cell could be of this kind, however its column turns out to be written."""
+    parser = PARSERS[kind]
+    if not (parser.notations and isinstance(cell, str)):
+        return parser.fits(cell, Field("", kind))
+    notations = [date_order] if date_order and kind is Kind.DATE else parser.notations
+    return any(parser.reading(cell.strip(), notation) for notation in notations)
 
 
 def _are_few(field: Field, strays: Sample, sample: Sample) -> bool:

@@ -58,9 +58,11 @@ class NumberParser(Parser):
     def witnesses(self, cells: Cells) -> list[str]:
         if not isinstance(cells, pa.Array):
             return raw.strings(cells)
-        _, data = raw.characters(cells)
-        if b"." not in data and b"," not in data:
+        data = raw.byte_values(cells)
+        if not len(data) or data.min() > ord("."):  # a comma sorts before a point
             return []
+        if len(first := cells[:1000].filter(pc.match_substring_regex(cells[:1000], "[.,]"))) > 500:
+            return list(first.to_pylist())
         return list(cells.filter(pc.match_substring_regex(cells, "[.,]"))[:1000].to_pylist())
 
     def reading(self, text: str, notation: Notation) -> object:

@@ -56,6 +56,8 @@ def word_of(cell: object, field: Field) -> tuple[str, str]:
     if field.kind is Kind.NUMBER and not field.label and len(text) < 100:
         if (parts := _QUALIFIED.fullmatch(text)) and any_amount(parts[2] or parts[3]):
             return parts[1] or parts[4], parts[2] or parts[3]
+        if "+ " in text and any_amount(number := text.replace("+ ", " ")):  # 10+ years
+            return "+", number
         if (amount := any_amount(text)) and amount.unit():
             return amount.unit(), text
     return text, ""
