@@ -13,22 +13,28 @@ import msgspec
 import numpy as np
 
 from nn_core.automl import recipe
-from nn_core.automl.blending import Blend, blend
+from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
+from nn_core.automl.date_order import ordering_column
+from nn_core.automl.leaks import deciding_columns
 from nn_core.automl.recipe import MemberPlan, Plan
+from nn_core.automl.wild_targets import wild_rows
 from nn_core.data.columns import row_count
-from nn_core.errors import InputError, listed
+from nn_core.errors import InputError, listed, quoted
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.number import counts_rows
 from nn_core.features.selection import choose_features
+from nn_core.kernels.layout import Indices
 from nn_core.model.intervals import Residuals
 from nn_core.model.members import Member
 from nn_core.model.model import Model
-from nn_core.model.outputs import OutputHead, Task
+from nn_core.model.outputs import Doubles, OutputHead, Task
 from nn_core.model.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Dataset, Prepared
+from nn_core.training.epochs import LeaveOneOutAnswers
+from nn_core.training.levels import UntrainedLevels
 from nn_core.training.outline import outline_of
 from nn_core.training.progress import REPORT_SECONDS, Monitor, Outline, Progress, Stop
 from nn_core.training.result import Result, remarks_on, score_with_baseline
@@ -36,7 +42,7 @@ from nn_core.training.trainer import Trainer
 
 Report: TypeAlias = Callable[[Progress], None]
 
-_FEW_SCORED = 100
+_NAMED_ROWS = 5
 # Early reports come sooner, to show life at once and to give a quick training a learning curve.
 _FIRST_PAUSES = np.geomspace(REPORT_SECONDS / 40, REPORT_SECONDS, 14).tolist()
 
@@ -49,9 +55,13 @@ def train_automatic(
         problem = Problem.continuing(start, source, task)
         plan = recipe.plan_warm_start(start, problem.data, options)
     else:
-        problem = Problem.of(source, task)
+        problem = Problem.of(source, task, options)
         plan = recipe.plan(problem.encoder, problem.data, options)
-    return problem.train(plan, monitor, monitor.report, start)[0]
+    trained, how = problem.train(plan, monitor, monitor.report, start)
+    held_out = HeldOut(families := families_of(plan.members, trained, problem.scored))
+    del trained  # the families have copies
+    blends = [scorer.blend(families) for scorer in held_out.scorers_without]
+    return problem.conclude(held_out, held_out.scorer.blend(families), blends, **how)
 
 
 @dataclass(frozen=True)
@@ -61,28 +71,46 @@ class Problem:
     encoder: Encoder
     data: Prepared
     ignored: Mapping[str, str]
-    counters: Sequence[str]  # inputs that only count the rows
+    remarks: Sequence[str]  # on the data
     warm: bool = False
 
     @classmethod
-    def of(cls, source: Dataset, task: Task | None) -> Self:
-        head = _fit_head(source, task or infer_task(source.targets))
+    def of(cls, source: Dataset, task: Task | None, options: Mapping[str, Any]) -> Self:
+        task = task or infer_task(source.targets)
+        wild, remarks = _wild_targets(source, task)
+        head = _classifying_head(source) if task is Task.CLASSIFICATION else _regressing_head(source, wild[0])
         features, ignored = choose_features(source.inputs, source.forced)
         if not features:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(features, source.inputs)
-        return cls(encoder, Prepared.of(source, encoder, head), ignored, _counters(source, encoder))
+        data = Prepared.of(source, encoder, head, wild)
+        remarks += _column_warnings(encoder, data)
+        if options.get("date_order", True) and (name := _ordering_column(data)) is not None:
+            data = replace(data, times=source.inputs[name])
+            remarks.append(
+                f"The rows are in order of {quoted(name)}, so the scores are for later rows. "
+                "For rows from the same period, turn date_order off."
+            )
+        return cls(encoder, data, ignored, remarks)
 
     @classmethod
     def continuing(cls, start: Model, source: Dataset, task: Task | None) -> Self:
+        assert start.head.task
         if task not in (None, start.head.task):
             raise InputError(
                 f"a warm start keeps the task, {start.head.task}; train afresh to change it", "task"
             )
         ignored = dict.fromkeys(source.inputs.keys() - set(start.encoder.owners()), "not in the model")
-        data = Prepared.of(source, start.encoder, start.head)
-        return cls(start.encoder, data, ignored, _counters(source, start.encoder), warm=True)
+        wild, remarks = _wild_targets(source, start.head.task)
+        # Its weights may know the latest rows already, so there can be no backtest.
+        data = replace(Prepared.of(source, start.encoder, start.head, wild), times=None)
+        remarks += _column_warnings(start.encoder, data)
+        if not data.validation:
+            remarks.append(
+                "A warm start may know the rows that it scores. For held-out scores, give validation rows."
+            )
+        return cls(start.encoder, data, ignored, remarks, warm=True)
 
     @property
     def scored(self) -> Prepared:
@@ -94,103 +122,150 @@ class Problem:
 
     def train(
         self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None
-    ) -> tuple[Result, list[Network]]:
-        """Train the plan, and return the result and every trained network, blended or not."""
+    ) -> tuple[list[Trained], dict[str, Any]]:
+        """Train every member of the plan. Also returns the fields of a Result that say how that went."""
         monitor.begin(self.outline(plan))
         trainers = [
             trainer_for(member, index, monitor, start.members[index] if start else None)
             for index, member in enumerate(plan.members)
         ]
         progress = _run_together(trainers, report)
-        networks, stops = [each.network for each in trainers], [each.stop for each in trainers if each.stop]
-        result = self.conclude(
-            blend(plan.members, networks, self.scored),
-            stop=next((stop for stop in (Stop.CANCELLED, Stop.TIME_LIMIT) if stop in stops), mode(stops)),
-            goal_reached=all(each.reached_goal for each in trainers) if plan.settings.has_goal else None,
-            progress=progress,
-            settings=asdict(plan.settings) | plan.choices,
-        )
-        return result, networks
+        stops = [each.stop for each in trainers if each.stop]
+        return list(map(outcome_of, trainers)), {
+            "stop": next((stop for stop in (Stop.CANCELLED, Stop.TIME_LIMIT) if stop in stops), mode(stops)),
+            "goal_reached": all(each.reached_goal for each in trainers) if plan.settings.has_goal else None,
+            "progress": progress,
+            "settings": asdict(plan.settings) | plan.choices,
+        }
 
-    def conclude(self, blended: Blend, **how: Any) -> Result:
-        """Build the model and score it. `how` gives the Result's fields that describe the training."""
-        head, rows = self.data.head, blended.rows
+    def conclude(
+        self, held_out: HeldOut, blended: Blend, blends_without: Sequence[Blend], **how: Any
+    ) -> Result:
+        """Build the model from `blended`, and score each part of the rows by the blend chosen without it."""
+        head, rows = self.data.head, held_out.rows
+        answer = held_out.cross_fitted(blends_without, blended)
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
-        held_out = not self.warm or self.data.validation is not None
-        if held_out and not head.classes:
-            outputs = blended.answer(slice(None))
-            head = msgspec.structs.replace(head, residuals=Residuals.fit(outputs, self.scored.truth[rows]))
+        is_held_out = not self.warm or self.data.validation is not None
+        if is_held_out and not head.classes:
+            residuals = Residuals.fit(answer(slice(None)), self.scored.truth[rows])
+            head = msgspec.structs.replace(head, residuals=residuals)
         members, shares, temperatures = zip(*blended.weighted_members, strict=True)
-        folds = max(len(family.members) for family in blended.families)
         return Result(
             model=Model(
                 self.encoder,
                 members,
                 head,
                 shares,
-                folds=folds,
+                folds=max(len(family.members) for family in blended.families),
                 temperatures=temperatures if head.classes else (),
             ),
             continued=self.warm,
-            **score_with_baseline(self.data, self.scored, rows, blended.answer),
-            held_out=held_out,
             ignored=self.ignored,
-            remarks=(
-                *remarks_on(self.data),
-                *_score_warnings(self.data, self.counters, len(rows), warm=self.warm),
-            ),
+            remarks=(*remarks_on(self.data), *self.remarks),
+            **score_with_baseline(self.data, rows, answer, held_out.clusters if is_held_out else None),
             **how,
         )
 
 
 def trainer_for(member: MemberPlan, index: int, monitor: Monitor, start: Member | None = None) -> Trainer:
-    settings = member.settings
+    settings, shape, (training, validation) = member.settings, member.architecture, member.split
+    classifies = settings.loss == "cross_entropy"
     if start:
         network = Network.of(start.architecture, start.by_neuron())
     else:
-        network = Initialiser(seed=settings.seed).draw(member.architecture, index)
-    classifies = settings.loss == "cross_entropy"
-    return Trainer(network, settings, *member.split, classifies=classifies, attempt=index, monitor=monitor)
+        network = Initialiser(seed=settings.seed).draw(shape, index)
+    if not (start or classifies):  # the targets were centred on a mean that the held-out rows are part of
+        y, weights = training.examples.y[training.rows], training.examples.weights
+        mean = np.average(y, axis=0, weights=weights[training.rows] if len(weights) else None)
+        network.arrays[f"biases{len(shape.layers)}"][:] = mean
+    held_out = None
+    if member.clusters is not None:
+        held_out = LeaveOneOutAnswers(*validation, member.clusters, shape.outputs, settings)
+    return Trainer(
+        network,
+        settings,
+        training,
+        validation,
+        classifies=classifies,
+        attempt=index,
+        monitor=monitor,
+        untrained_levels=UntrainedLevels(network, training.examples.x, training.rows, trained=bool(start)),
+        held_out=held_out,
+    )
 
 
-def _counters(source: Dataset, encoder: Encoder) -> list[str]:
-    names = [feature.name for feature in encoder.features]
-    return [name for name in names if counts_rows(source.inputs.get(name))] if len(names) > 1 else []
+def outcome_of(trainer: Trainer) -> Trained:
+    # Weights that reached a goal are kept whatever the held-out rows say.
+    if trainer.held_out and not trainer.reached_goal:
+        return Trained(trainer.network, trainer.held_out.answers)
+    return Trained(trainer.network, np.empty(0, np.float32))
 
 
-def _score_warnings(
-    data: Prepared, counters: Sequence[str], scored_rows: int, *, warm: bool
-) -> Iterator[str]:
+def _ordering_column(data: Prepared) -> str | None:
+    """The column that the rows are in date order of, unless the caller said which rows to score."""
+    source = data.source
+    if any(way is not None for way in (source.groups, source.times, source.validation)):
+        return None
+    usable = len(data.rows) == len(data.truth)
+    return ordering_column(source.inputs if usable else {k: v[data.rows] for k, v in source.inputs.items()})
+
+
+def _column_warnings(encoder: Encoder, data: Prepared) -> Iterator[str]:
     """Reasons why the model may do worse than its scores say."""
-    if scored_rows < _FEW_SCORED:
-        yield f"Few rows were held out ({scored_rows}) and they chose the best epoch, so the scores flatter."
-    if warm and not data.validation:
-        yield "A warm start may know the rows that it scores. For held-out scores, give validation rows."
-    if counters:
+    names, inputs = [feature.name for feature in encoder.features], data.source.inputs
+    if len(names) > 1 and (counters := [name for name in names if counts_rows(inputs.get(name))]):
         yield f"Columns that only count the rows: {listed(counters)}. Ignore them unless they stand for time."
+    if deciding := deciding_columns(encoder, data):
+        yield (
+            f"Columns that alone decide the target: {listed(deciding)}. "
+            "Ignore any that is not yet known when you predict."
+        )
 
 
-def _fit_head(source: Dataset, task: Task) -> OutputHead:
-    if task is Task.CLASSIFICATION:
-        head = classifying_head(source.targets)
-        if len(head.classes) < 2:
-            found = (
-                f"every row has the class {listed(head.classes)}" if head.classes else "no row has a target"
-            )
-            raise InputError(f"{found}; give rows of at least two classes", "target")
-        return msgspec.structs.replace(head, floor=1 / (row_count(source.targets) + 1))
+def _wild_targets(source: Dataset, task: Task) -> tuple[list[Indices], list[str]]:
+    """The rows to leave out, of the dataset and then of any validation rows, and remarks that name them."""
+    found, remarks = [], []
+    for data, noun in ((source, "row"), (source.validation, "validation row")):
+        if data and task is Task.REGRESSION:
+            values = _weighed_targets(data)
+            found.append(rows := wild_rows(values, data.inputs))
+            named = [f"{noun} {row + 1:,} ({max(values[row], key=abs):g})" for row in rows[:_NAMED_ROWS]]
+            more = f" and {len(rows) - len(named):,} more" if len(rows) > len(named) else ""
+            if named:
+                remarks.append(f"Left out for a target far beyond all others: {', '.join(named)}{more}.")
+    return found, remarks
+
+
+def _weighed_targets(source: Dataset) -> Doubles:
     values = target_values(source.targets)
     if source.weights is not None:  # a row is often given no weight because its target is absurd
-        values = values[source.weights != 0]
+        values[source.weights == 0] = np.nan
+    return values
+
+
+def _classifying_head(source: Dataset) -> OutputHead:
+    head = classifying_head(source.targets)
+    if len(head.classes) < 2:
+        found = f"every row has the class {listed(head.classes)}" if head.classes else "no row has a target"
+        raise InputError(f"{found}; give rows of at least two classes", "target")
+    return msgspec.structs.replace(head, floor=1 / (row_count(source.targets) + 1))
+
+
+def _regressing_head(source: Dataset, wild: Indices) -> OutputHead:
+    values = np.delete(_weighed_targets(source), wild, axis=0)
     values = values[~np.isnan(values).any(axis=1)]
     if not len(values):
         raise InputError("no row has a target", "target")
-    if np.abs(values).max() > 1e150 or np.ptp(values, axis=0).max() < 1e-150:  # squares must fit a float
-        raise InputError("the target must vary from row to row, by 1e-150 to 1e150", "target")
+    if not (span := np.ptp(values, axis=0).max()):
+        problem = f"it is {values[0, 0]:g} in every row, so there is nothing to learn"
+        raise InputError(f"{problem}; check that it is the right column", "target")
+    if span < 1e-150:  # whose square is no float
+        raise InputError("its values are too small to compute with; multiply them by a constant", "target")
     spreads = np.maximum(values.std(axis=0), np.finfo(float).tiny)
-    head = regressing_head(source.targets)
     return msgspec.structs.replace(
-        head, centres=tuple(values.mean(axis=0).tolist()), spreads=tuple(spreads.tolist())
+        regressing_head(source.targets),
+        centres=tuple(values.mean(axis=0).tolist()),
+        spreads=tuple(spreads.tolist()),
     )
 
 

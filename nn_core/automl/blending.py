@@ -1,17 +1,15 @@
 """Calibrating the trained members, and weighting their families, on the rows that they held out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nn_core.automl.recipe import MemberPlan
 from nn_core.evaluation.scores import row_blocks
-from nn_core.kernels.layout import Indices
+from nn_core.kernels.layout import Floats, Indices
 from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.outputs import Doubles
 from nn_core.networks.network import Network
@@ -21,6 +19,34 @@ _PICKS = 8  # so the recipe's weights are multiples of an eighth
 _TEMPERATURES = np.geomspace(2, 0.5, 21)
 _PRIOR_ROWS = 10  # the strength, in rows, of the preference for even weights and a temperature of 1
 _CALIBRATED_CELLS = 200_000
+_PARTS = 5
+_CROSS_FITTED_CELLS = 100_000  # of answers. Among more, a few weights and temperatures cannot flatter.
+
+
+class Trained(NamedTuple):
+    """A member's trained network, and `LeaveOneOutAnswers.answers` if its plan asked for them."""
+
+    network: Network
+    answers: Floats
+
+
+class _Scored(NamedTuple):
+    """A member, the rows that it is scored on, and its answers for them if those were kept."""
+
+    member: Member
+    rows: Indices
+    answers: Floats
+
+    def outputs(self, x: Floats, positions: Indices, temperature: float) -> Doubles:
+        if not len(self.answers):
+            outputs = np.zeros((len(positions), self.member.architecture.outputs))
+            self.member.add_answers(outputs, 1.0, temperature, x, self.rows[positions])
+            return outputs
+        outputs = self.answers[positions].astype(np.float64)
+        if temperature != 1:
+            outputs **= 1 / temperature
+            outputs /= outputs.sum(axis=1, keepdims=True)
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -28,33 +54,29 @@ class Family:
     """Members that differ only in the fold that they held out. They share a temperature."""
 
     members: list[Member]
-    held_out: list[Indices]  # each member's held-out rows
-    rows: Indices  # the rows on which families are compared
+    scored: list[_Scored]  # the same members, or their backtest
     data: Prepared
     temperature: float = 1.0
 
-    def outputs(self, part: slice) -> Doubles:
-        """The outputs for a part of `rows`, averaged over the members that held each row out."""
-        rows, width = self.rows[part], self.members[0].architecture.outputs
-        totals, counts = np.zeros((len(rows), width)), np.zeros(len(rows))
-        for member, is_held_out in zip(self.members, self._is_held_out, strict=True):
-            own = is_held_out[part]
-            answers = np.zeros((np.count_nonzero(own), width))
-            member.add_answers(answers, 1.0, self.temperature, self.data.examples.x, rows[own])
-            totals[own] += answers
+    def outputs(self, rows: Indices) -> Doubles:
+        """The outputs for some held-out rows, averaged over the members that are scored on each."""
+        totals, counts = np.zeros((len(rows), self.width)), np.zeros(len(rows))
+        for each in self.scored:
+            positions = np.searchsorted(each.rows, rows).clip(max=len(each.rows) - 1)
+            own = each.rows[positions] == rows
+            totals[own] += each.outputs(self.data.examples.x, positions[own], self.temperature)
             counts[own] += 1
         totals /= counts[:, None]
         return totals
 
-    @cached_property
-    def row_fits(self) -> Doubles:
-        """`_row_fits` of all the rows. With many classes, their whole outputs would not fit in memory."""
-        parts = row_blocks(len(self.rows), self.members[0].architecture.outputs)
-        return np.concatenate([_row_fits(self.data, self.rows[part], self.outputs(part)) for part in parts])
+    def row_fits(self, rows: Indices) -> Doubles:
+        """`_row_fits` of these rows. With many classes, their whole outputs would not fit in memory."""
+        parts = (rows[part] for part in row_blocks(len(rows), self.width))
+        return np.concatenate([_row_fits(self.data, part, self.outputs(part)) for part in parts])
 
-    @cached_property
-    def _is_held_out(self) -> list[NDArray[np.bool_]]:
-        return [np.isin(self.rows, each) for each in self.held_out]
+    @property
+    def width(self) -> int:
+        return self.scored[0].member.architecture.outputs
 
     @property
     def parameter_count(self) -> int:
@@ -67,14 +89,10 @@ class Blend(NamedTuple):
     families: list[Family]
     weights: list[float]
 
-    @property
-    def rows(self) -> Indices:
-        return self.families[0].rows
-
-    def answer(self, part: slice) -> Doubles:
-        """The model's held-out answers for a part of `rows`."""
+    def answer(self, rows: Indices) -> Doubles:
+        """The model's answers for some held-out rows."""
         pairs = zip(self.families, self.weights, strict=True)
-        blended = sum(weight * family.outputs(part) for family, weight in pairs if weight)
+        blended = sum(weight * family.outputs(rows) for family, weight in pairs if weight)
         return self.families[0].data.head.finish(np.asarray(blended))
 
     @property
@@ -88,27 +106,49 @@ class Blend(NamedTuple):
         ]
 
 
-def blend(plans: Sequence[MemberPlan], networks: Sequence[Network], data: Prepared) -> Blend:
-    """Group the trained networks into families, calibrate each family, and choose their weights."""
-    members = [
-        MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
-        for plan, network in zip(plans, networks, strict=True)
-    ]
-    groups = [
-        [index for index, plan in enumerate(plans) if plan.family == family]
-        for family in dict.fromkeys(plan.family for plan in plans)
-    ]
-    held_out = [[plans[index].split[1].rows for index in group] for group in groups]
-    # Only rows that every family held out can compare them.
-    counts = [np.bincount(np.concatenate(each), minlength=len(data.truth)) for each in held_out]
-    rows = np.flatnonzero(np.all(counts, axis=0))
-    scorer = HeldOutScorer(data, rows)
-    families = [
-        Family([members[index] for index in group], own, rows, data)
-        for group, own in zip(groups, held_out, strict=True)
-    ]
-    families = [scorer.calibrated(Blend([family], [1.0])).families[0] for family in families]
-    return Blend(families, scorer.greedy_weights(families, _PICKS, prefer_even=True))
+def families_of(plans: Sequence[MemberPlan], trained: Sequence[Trained], data: Prepared) -> list[Family]:
+    """Group the trained networks into families. `data` holds the rows that they are scored on."""
+    families: dict[int, Family] = {}
+    for plan, (network, answers) in zip(plans, trained, strict=True):
+        family = families.setdefault(plan.family, Family([], [], data))
+        member = MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
+        if not isinstance(member, Network):  # it does not answer as the network did
+            answers = answers[:0]
+        if plan.later_rows is not None:
+            family.scored.append(_Scored(member, plan.later_rows, answers))
+            continue
+        family.members.append(member)
+        if data.times is None:
+            family.scored.append(_Scored(member, plan.split[1].rows, answers))
+    return list(families.values())
+
+
+class HeldOut:
+    """The rows on which families are compared, in parts that keep each cluster whole."""
+
+    def __init__(self, families: Sequence[Family]) -> None:
+        self.data = data = families[0].data
+        # Only rows that every family is scored on can compare them.
+        own = (np.concatenate([each.rows for each in family.scored]) for family in families)
+        self.rows = np.flatnonzero(np.all([np.bincount(rows, minlength=len(data.truth)) for rows in own], 0))
+        self.clusters = data.clusters(self.rows) if data.times is None else data.periods(self.rows)
+        self.scorer = HeldOutScorer(data, self.rows)
+        self._parts = self.clusters % _PARTS
+        is_split = self._parts.any() and len(self.rows) * families[0].width <= _CROSS_FITTED_CELLS
+        # For each part, a scorer that has all the rows but that part's.
+        self.scorers_without = [
+            HeldOutScorer(data, self.rows[self._parts != part])
+            for part in range(self._parts.max() + 1 if is_split else 0)
+        ]
+
+    def cross_fitted(self, blends: Sequence[Blend], whole: Blend) -> Callable[[slice], Doubles]:
+        """Answers for slices of `rows`, each from the blend chosen without its part; else from `whole`."""
+        if not blends:
+            return lambda part: whole.answer(self.rows[part])
+        answers = np.empty((len(self.rows), whole.families[0].width))
+        for part, blend in enumerate(blends):
+            answers[self._parts == part] = blend.answer(self.rows[self._parts == part])
+        return lambda part: answers[part]
 
 
 def _row_fits(data: Prepared, rows: Indices, outputs: Doubles) -> Doubles:
@@ -129,9 +169,16 @@ class HeldOutScorer:
         self._weights = data.weights_of(rows)
         self._prior = _PRIOR_ROWS / len(rows)
 
+    def blend(self, families: Sequence[Family]) -> Blend:
+        """Calibrate each family anew, and choose their weights."""
+        alone = (Blend([replace(family, temperature=1.0)], [1.0]) for family in families)
+        calibrated = [self.calibrated(each).families[0] for each in alone]
+        return Blend(calibrated, self.greedy_weights(calibrated, _PICKS, prefer_even=True))
+
     def log_of_loss(self, blended: Blend) -> float:
         """The logarithm of the blend's loss. A difference between two is a relative change in loss."""
-        return self._log_of_loss(np.tensordot(blended.weights, [f.row_fits for f in blended.families], 1))
+        fits = [family.row_fits(self._rows) for family in blended.families]
+        return self._log_of_loss(np.tensordot(blended.weights, fits, 1))
 
     def calibrated(self, blended: Blend) -> Blend:
         """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
@@ -140,7 +187,7 @@ class HeldOutScorer:
         sample = slice(None, None, len(self._rows) * classes // _CALIBRATED_CELLS + 1)
         rows = self._rows[sample]
         scorer = HeldOutScorer(self._data, rows)
-        outputs = [family.outputs(sample) for family in blended.families]
+        outputs = [family.outputs(rows) for family in blended.families]
 
         def cost(temperature: float) -> float:
             powers = [each ** (1 / temperature) for each in outputs]
@@ -167,21 +214,22 @@ class HeldOutScorer:
         many times, and its weight is its share of the picks. `prefer_even` penalises uneven weights.
         """
         sizes = np.array([family.parameter_count for family in families])
-        counts, total = np.zeros(len(families)), np.zeros_like(families[0].row_fits)
+        fits = [family.row_fits(self._rows) for family in families]
+        counts, total = np.zeros(len(families)), np.zeros_like(fits[0])
 
         def cost(candidate: int) -> float:
             new_counts = counts + (np.arange(len(families)) == candidate)
             rounds = new_counts.sum()
             unevenness = float(((new_counts / rounds - 1 / len(families)) ** 2).sum())
             penalty = self._prior * unevenness if prefer_even else 0.0
-            return self._log_of_loss((total + families[candidate].row_fits) / rounds) + penalty
+            return self._log_of_loss((total + fits[candidate]) / rounds) + penalty
 
         for _ in range(picks):
             used = counts > 0
             affordable = (sizes <= most_parameters - sizes @ used) & (used.sum() < most_families)
             chosen = min(np.flatnonzero(used | affordable).tolist(), key=cost)
             counts[chosen] += 1
-            total += families[chosen].row_fits
+            total += fits[chosen]
         return list((counts / picks).tolist())
 
     def _log_of_loss(self, row_fits: Doubles) -> float:

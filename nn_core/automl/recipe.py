@@ -13,6 +13,7 @@ import numpy as np
 
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
+from nn_core.kernels.layout import Indices
 from nn_core.kernels.simd import QUAD
 from nn_core.model.model import Model
 from nn_core.model.outputs import Task
@@ -21,10 +22,13 @@ from nn_core.networks.binning import coarse_embeddings, fine_embeddings
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Prepared
+from nn_core.training.epochs import MOST_CELLS
 from nn_core.training.settings import Settings, check_number
 from nn_core.training.trainer import Subset
 
-_CHOICES = ("members", "hidden", "embeddings")
+SHAPE_CHOICES = ("members", "hidden", "embeddings")
+
+_CHOICES = (*SHAPE_CHOICES, "date_order")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
 _SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
 _BINNED_ROWS = 100_000
@@ -40,6 +44,9 @@ class MemberPlan:
     split: tuple[Subset, Subset]
     family: int
     kind: str = Network.kind  # a key of MEMBER_TYPES
+    clusters: Indices | None = None  # of its held-out rows, if their say in its best epoch must be undone
+    # A backtest learns only from earlier rows, and is scored on these. It is not published.
+    later_rows: Indices | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,16 @@ class Plan:
 
     @property
     def folds(self) -> int:
+        return sum(member.family == 0 for member in self.published)
+
+    @property
+    def rounds(self) -> int:
+        """How many times each family is trained: on each fold, and before those in any backtest."""
         return sum(member.family == 0 for member in self.members)
+
+    @property
+    def published(self) -> list[MemberPlan]:
+        return [member for member in self.members if member.later_rows is None]
 
     @property
     def parameter_count(self) -> int:
@@ -81,9 +97,9 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
     folds = folds or (5 if len(data.rows) < _SMALL else 3)
-    folds = _affordable_folds(families, settings, len(data.rows), folds)
+    folds = _affordable_folds(families, settings, data, folds)
     count = choices.setdefault("members", len(families) * folds)
-    splits = data.splits(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
+    splits = data.folds(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
     members = [
         MemberPlan(
             family.architecture,
@@ -91,26 +107,52 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
             split,
             index,
             family.kind,
+            _clusters(data, split[1]),
         )
         for split in splits
         for index, family in enumerate(families)
-    ]
-    return Plan(members[:count], settings, choices)
+    ][:count]
+    if data.times is not None:
+        members = [*_backtests(members[: len(families)], data, settings.validation_fraction), *members]
+    return Plan(members, settings, choices)
 
 
 def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
     """Plan to train each member further at a quarter of the usual rate, holding out the same fold."""
     shapes = [network.architecture for network in start.members]
+    choices, options = split_options(options)
+    for name in SHAPE_CHOICES:
+        if name in choices and (name, choices[name]) != ("members", len(shapes)):
+            raise InputError("a warm start keeps the members as they are; train afresh to change them", name)
     defaults = _default_settings(data, shapes[0].inputs > _WIDE)
     defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
-    settings = _checked(defaults.overridden(split_options(options)[1]), data)
+    settings = _checked(defaults.overridden(options), data)
     folds, members = start.folds or max(map(shapes.count, shapes)), []
-    splits = data.splits(folds, settings.validation_fraction, settings.seed)
+    splits = data.folds(folds, settings.validation_fraction, settings.seed)
     for index, shape in enumerate(shapes):
         twin, fold = divmod(shapes[:index].count(shape), folds)  # a tuned model's families may look alike
-        family = shapes.index(shape) + twin * len(shapes)
-        members.append(MemberPlan(shape, settings, splits[fold], family, start.members[index].kind))
+        family, split = shapes.index(shape) + twin * len(shapes), splits[fold]
+        kind = start.members[index].kind
+        members.append(MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1])))
     return Plan(members, settings, {"members": len(members)})
+
+
+def _clusters(data: Prepared, held_out: Subset) -> Indices | None:
+    cells = len(held_out.rows) * len(data.head.classes or data.head.outputs)
+    is_scored = data.times is None
+    return (data.validation or data).clusters(held_out.rows) if is_scored and cells <= MOST_CELLS else None
+
+
+def _backtests(first_fold: Sequence[MemberPlan], data: Prepared, fraction: float) -> list[MemberPlan]:
+    """These members as they would have been trained before the latest rows arrived."""
+    earlier, later = data.by_time(fraction)
+    training, held_out = (np.intersect1d(each.rows, earlier.rows) for each in first_fold[0].split)
+    split = (
+        (data.subset(training), data.subset(held_out))
+        if len(training) and len(held_out)
+        else (earlier, earlier)
+    )
+    return [replace(member, split=split, later_rows=later.rows) for member in first_fold]
 
 
 def _default_settings(data: Prepared, wide: bool) -> Settings:
@@ -177,10 +219,11 @@ def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: b
     return [_Family(shape(hidden, fine)), _Family(shape(narrower, coarse), sparse=True)]
 
 
-def _affordable_folds(families: Sequence[_Family], settings: Settings, rows: int, most: int) -> int:
+def _affordable_folds(families: Sequence[_Family], settings: Settings, data: Prepared, most: int) -> int:
     """Under a time limit, a few members trained well beat many that are hurried."""
     if not settings.time_limit:
         return most
+    rows, backtests = len(data.rows), int(data.times is not None)
     fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)
     affordable = settings.time_limit * available_cores() * _MULTIPLICATIONS_A_SECOND
-    return int(np.clip(affordable // max(fold, 1), 1, most))
+    return int(np.clip(affordable // max(fold, 1) - backtests, 1, most))

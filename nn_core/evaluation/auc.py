@@ -23,23 +23,28 @@ class Auc:
     Past `exact_rows`, those other rows are a random sample, which leaves the result unbiased.
     """
 
-    def __init__(self, classes: int) -> None:
-        self._positives = RowSample(_HELD_ROWS, 2)  # a row's class, and its score for that
-        self._negatives = RowSample(exact_rows(classes), 1 + classes)  # its class, and all its scores
+    def __init__(self, classes: int, *, weighted: bool = False) -> None:
+        self._weighted = weighted  # if so, each held row ends with its weight
+        self._positives = RowSample(_HELD_ROWS, 2 + weighted)  # a row's class, and its score for that
+        self._negatives = RowSample(exact_rows(classes), 1 + classes + weighted)  # its class and all scores
 
-    def add(self, scores: Doubles, truth: NDArray[Any]) -> None:
-        known = np.flatnonzero(truth >= 0)
-        self._positives.add(np.column_stack([truth[known], scores[known, truth[known]]]))
-        self._negatives.add(np.column_stack([truth, scores]))
+    def add(self, scores: Doubles, truth: NDArray[Any], weights: Doubles) -> None:
+        known, last = np.flatnonzero(truth >= 0), weights[:, None][:, : int(self._weighted)]
+        self._positives.add(np.column_stack([truth[known], scores[known, truth[known]], last[known]]))
+        self._negatives.add(np.column_stack([truth, scores, last]))
 
     def result(self) -> float | None:
         """None if the rows have only one class."""
         positives, negatives, areas = self._positives.rows, self._negatives.rows, []
         order = np.argsort(positives[:, 0], kind="stable")
         labels, starts = np.unique(positives[order, 0].astype(np.int32), return_index=True)
-        for label, own in zip(labels, np.split(positives[order, 1], starts[1:]), strict=False):
-            if len(others := negatives[:, 1 + label][negatives[:, 0] != label]):
-                areas.append(_area(own, others))
+        for label, own in zip(labels, np.split(order, starts[1:]), strict=False):
+            if (others := negatives[:, 0] != label).any():
+                scores = positives[own, 1], negatives[:, 1 + label][others]
+                if self._weighted:
+                    areas.append(_weighted_area(*scores, positives[own, -1], negatives[others, -1]))
+                else:
+                    areas.append(_area(*scores))
         return float(np.mean(areas)) if areas else None
 
 
@@ -49,3 +54,15 @@ def _area(positives: Doubles, negatives: Doubles) -> float:
     negatives.sort()
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / 2 / len(negatives))
+
+
+def _weighted_area(
+    positives: Doubles, negatives: Doubles, positive_weights: Doubles, negative_weights: Doubles
+) -> float:
+    """`_area` where each row is drawn in proportion to its weight."""
+    order = np.argsort(negatives)
+    ordered, mass = negatives[order], np.append(0, np.cumsum(negative_weights[order]))
+    below = (
+        mass[np.searchsorted(ordered, positives, "left")] + mass[np.searchsorted(ordered, positives, "right")]
+    )
+    return float(np.average(below, weights=positive_weights) / 2 / mass[-1])

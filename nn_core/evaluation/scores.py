@@ -1,7 +1,7 @@
 """How good some answers are, given the true ones. Only one block of answers is held at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -54,6 +54,7 @@ class Scores:
     confusion: tuple[tuple[int, ...], ...] = ()  # [true class][predicted class]
     unknown_labels: int = 0  # rows of a class that the model lacks, all counted wrong
     importance: tuple[tuple[str, float], ...] = ()  # the rise in `loss` when a column is shuffled
+    standard_errors: Mapping[str, float] = field(default_factory=dict, compare=False)  # of held-out ones
     diagnostics: Diagnostics = field(default=Diagnostics(), repr=False)
 
     @property
@@ -173,9 +174,13 @@ class _Classification:
     def __init__(self, head: OutputHead, first: Answered) -> None:
         self._head, self._classes = head, decide(first.outputs[:1], head).classes
         self._rows, self._weight, self._right, self._loss = 0, 0.0, 0.0, 0.0
-        self._counts = np.zeros((3, len(self._classes)), np.int64)  # of rows: actual, predicted, and both
+        self._counts = np.zeros(len(self._classes), np.int64)  # of rows, by their true class
+        self._totals = np.zeros((3, len(self._classes)))  # of weights: actual, predicted, and both
         self._pairs = Counter[int]()  # rows, by true class * classes + predicted class
-        self._auc, self._calibration = Auc(len(self._classes)), Calibration()
+        self._auc, self._calibration = (
+            Auc(len(self._classes), weighted=first.weights is not None),
+            Calibration(),
+        )
 
     def add(self, block: Answered) -> None:
         answer, truth, weights = decide(block.outputs, self._head), block.truth, _weights(block)
@@ -183,15 +188,17 @@ class _Classification:
         self._rows, self._weight = self._rows + len(truth), self._weight + float(weights.sum())
         self._right += float((weights * right).sum())
         self._loss += float((weights * _log_losses(answer.probabilities, truth)).sum())
-        self._counts += [
-            np.bincount(i[i >= 0], minlength=count) for i in (truth, answer.indices, truth[right])
+        self._counts += np.bincount(truth[truth >= 0], minlength=count)
+        self._totals += [
+            np.bincount(i[i >= 0], weights[i >= 0], count)
+            for i in (truth, answer.indices, np.where(right, truth, -1))
         ]
         decided = (truth >= 0) & (answer.indices >= 0)
         pairs, rows = np.unique((truth * count + answer.indices)[decided], return_counts=True)
         self._pairs.update(dict(zip(pairs.tolist(), rows.tolist(), strict=True)))
         if len(self._pairs) > _MOST_PAIRS:
             self._pairs = Counter(dict(self._pairs.most_common(_MOST_PAIRS // 2)))
-        self._auc.add(answer.probabilities, truth)
+        self._auc.add(answer.probabilities, truth, weights)
         self._calibration.add(answer, truth, weights)
 
     def scores(self, diagnostics: Diagnostics) -> Scores:
@@ -203,11 +210,13 @@ class _Classification:
             log_loss=self._loss / self._weight,
             auc=self._auc.result(),
             classes=tuple(
-                ClassScore(label, int(rows), _share(hit, picked), _share(hit, rows))
-                for label, rows, picked, hit in zip(self._classes, *self._counts, strict=True)
+                ClassScore(label, int(rows), _share(hit, picked), _share(hit, actual))
+                for label, rows, (actual, picked, hit) in zip(
+                    self._classes, self._counts, self._totals.T, strict=True
+                )
             ),
             confusion=tuple(tuple(self._pairs[true * count + said] for said in indices) for true in indices),
-            unknown_labels=self._rows - int(self._counts[0].sum()),
+            unknown_labels=self._rows - int(self._counts.sum()),
             diagnostics=diagnostics,
         )
 
@@ -225,5 +234,5 @@ def _log_losses(scores: Doubles, truth: NDArray[Any]) -> Doubles:
     return np.asarray(-np.log(np.where(truth >= 0, chances, _FLOOR)))
 
 
-def _share(part: int, whole: int) -> float | None:
+def _share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Categories, Column, Label, Table, as_categories, kind_of, place
+from nn_core.data.columns import UNNAMED, Categories, Column, Label, Table, as_categories, kind_of, place
 from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 MAX_CLASSES = 10_000
+
+_LARGEST = 1e150  # of a target, whose square must fit a float
 
 
 def infer_task(targets: Table) -> Task:
@@ -81,7 +83,12 @@ def known_class_indices(head: OutputHead, targets: Table) -> NDArray[np.int32]:
 
 def target_values(targets: Table) -> Doubles:
     """(rows, outputs), with NaN where a target is missing."""
-    return np.hstack([_numbers(name, column) for name, column in targets.items()], dtype=np.float64)
+    values = np.hstack([_numbers(name, column) for name, column in targets.items()], dtype=np.float64)
+    if (huge := np.abs(values) > _LARGEST).any():
+        row, column = np.argwhere(huge)[0]
+        problem = f"{place(UNNAMED, row)} holds {values[row, column]:g}, which is too large to compute with"
+        raise InputError(f"{problem}; correct it, or divide the target by a constant", "target")
+    return values
 
 
 def _numbers(name: str, column: Column) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """A network: an architecture and one flat array of parameters, laid out for the kernels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -83,6 +83,14 @@ class Network:
         twin = type(self)(self.architecture)
         twin.parameters[:] = self.parameters
         return twin
+
+    def level_tables(self, parameters: Floats) -> Iterator[tuple[int, Floats]]:
+        """Each category's input column, and a (levels, width) view of its vectors among `parameters`."""
+        start = self.offsets.get("levels", 0)
+        for each in self.architecture.embeddings:
+            if not each.knots:
+                yield each.column, parameters[start:][: each.levels * each.width].reshape(each.levels, -1)
+                start += each.levels * each.width
 
     def workspace_size(self, capacity: int, *, threads: int) -> int:
         """The floats needed to pass `capacity` rows at a time, and for `threads` to train on them."""

@@ -1,7 +1,8 @@
 """Rows to learn from: encoding them, weighting them, and choosing which to hold out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import (
     UNNAMED,
-    Categories,
     Column,
     Label,
     as_categories,
@@ -27,17 +27,21 @@ from nn_core.kernels.run import Examples
 from nn_core.model.outputs import OutputHead, Task
 from nn_core.model.targets import in_trained_order, known_class_indices, target_values
 from nn_core.networks.network import read_only
+from nn_core.training.copies import first_copies
 from nn_core.training.trainer import Subset
 
 BALANCED = "balanced"
+
+_PERIODS = 10
+_Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Inputs and targets, each a table or an array, and what else is known about the rows.
 
-    Validation rows come from `validation` if given, else are the latest by `times`, else are whole
-    `groups`, else are spread evenly.
+    Scores are for the rows of `validation` if given, else for the latest by `times`, else for whole
+    `groups`, else for rows spread evenly.
     """
 
     inputs: Any
@@ -85,9 +89,14 @@ class Prepared:
     rows: Indices  # those that have a target and some weight
     blank: int  # rows left out for having no target
     validation: "Prepared | None"
+    numbers: int  # how many of an encoded row's values are numbers
+    times: Column | None  # each row's, where scores are to be for the latest
 
     @classmethod
-    def of(cls, data: Dataset, encoder: Encoder, head: OutputHead) -> "Prepared":
+    def of(
+        cls, data: Dataset, encoder: Encoder, head: OutputHead, left_out: Sequence[Indices] = ()
+    ) -> "Prepared":
+        """`left_out` are rows to treat as if they had no target: the dataset's, then its validation's."""
         truth: NDArray[Any]
         targets = in_trained_order(head, data.targets)
         if head.task is Task.CLASSIFICATION:
@@ -100,6 +109,9 @@ class Prepared:
             with np.errstate(over="ignore"):  # refused below
                 y = (truth - head.centres) / head.spreads if head.centres else truth
             given = np.asarray(~np.isnan(truth).any(axis=1))
+        blank = int((~given).sum())
+        if left_out:
+            given[left_out[0]], y[left_out[0]] = False, 0
         if not given.any():
             raise InputError("no row has a target", "target")
         if np.abs(y[given]).max() > np.finfo(np.float32).max:
@@ -109,12 +121,11 @@ class Prepared:
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
             other = data.validation
-            validation = cls.of(other, encoder, head) if other else None
+            validation = cls.of(other, encoder, head, left_out[1:]) if other else None
         except InputError as error:
             raise InputError(error.problem, "validation") from None
-        return cls(
-            data, head, Examples(*map(read_only, arrays)), truth, rows, int((~given).sum()), validation
-        )
+        examples = Examples(*map(read_only, arrays))
+        return cls(data, head, examples, truth, rows, blank, validation, encoder.numbers, data.times)
 
     def subset(self, rows: Indices | None = None) -> Subset:
         return Subset(self.examples, self.rows if rows is None else rows)
@@ -122,65 +133,92 @@ class Prepared:
     def weights_of(self, rows: Indices) -> Floats | None:
         return self.examples.weights[rows] if len(self.examples.weights) else None
 
-    def splits(self, count: int, fraction: float, seed: int) -> list[tuple[Subset, Subset]]:
-        """Training and validation rows for `count` folds, which differ where the data allows."""
+    @cached_property
+    def copies(self) -> Indices:
+        """For each of `rows`, the position among them of its first copy, which may be itself."""
+        return first_copies(self.examples, self.rows, self.numbers)
+
+    def clusters(self, rows: Indices) -> Indices:
+        """A number from 0 for each of these rows, shared by those of one group, and otherwise by copies."""
+        labels = self.copies if self.source.groups is None else self._groups
+        return np.unique(labels[np.searchsorted(self.rows, rows)], return_inverse=True)[1]
+
+    def periods(self, rows: Indices) -> Indices:
+        """`clusters` for the latest rows, which err alike within a stretch of time."""
+        times = np.asarray(self.times)[rows]
+        stretches = np.searchsorted(np.sort(times), times) * _PERIODS // len(rows)
+        found, periods = np.unique(stretches, return_inverse=True)
+        return periods if len(found) >= _PERIODS / 2 else self.clusters(rows)
+
+    def folds(self, count: int, fraction: float, seed: int) -> list[tuple[Subset, Subset]]:
+        """Training and held-out rows for `count` folds, which differ where the data allows."""
         if self.validation:
             return [(self.subset(), self.validation.subset())] * count
-        if self.source.times is not None:
-            held_out = [self._latest(self.source.times, fraction)] * count
+        if self.source.groups is None:
+            held_out = self._spread_evenly(count, fraction, seed)
         else:
-            ranks = self._ranks(seed)
-            if self.source.groups is not None:
-                fraction = max(fraction, 1 / len(np.unique(ranks)))  # at least one whole group
-            held_out = [(ranks - fold * fraction) % 1 < fraction for fold in range(count)]
-            if self.source.groups is None:
-                held_out = [
-                    self._without_single_row_classes(held, fold) for fold, held in enumerate(held_out)
-                ]
-        usable = [held for held in held_out if held.any() and not held.all()]
-        if not usable:
-            problem = "too few rows, groups or distinct times to hold some out for validation"
-            raise InputError(f"{problem}; give more, or validation rows of their own")
-        chosen = (usable[fold % len(usable)] for fold in range(count))
-        return [(self.subset(self.rows[~held]), self.subset(self.rows[held])) for held in chosen]
+            groups = int(self._groups.max()) + 1
+            ranks = (np.random.default_rng(seed).permutation(groups)[self._groups] + 0.5) / groups
+            held_out = _intervals(ranks, count, max(fraction, 1 / groups))  # at least one whole group
+        return self._splits(held_out, count)
 
-    def _ranks(self, seed: int) -> NDArray[np.float64]:
-        """A number in [0, 1) for each row, evenly spread, so that any interval is a fair sample.
-
-        Appending rows, but not groups, leaves the earlier numbers alone, which suits a warm start.
-        """
-        if self.source.groups is not None:
-            column = as_categories(self.source.groups)
-            groups, codes = np.unique(Vocabulary.of(column).index(column)[self.rows], return_inverse=True)
-            return np.asarray(
-                (np.random.default_rng(seed).permutation(len(groups))[codes] + 0.5) / len(groups)
-            )
-        strata = self.truth[self.rows] if self.truth.ndim == 1 else np.zeros(len(self.rows), int)
-        ranks, order = np.empty(len(strata)), np.argsort(strata, kind="stable")
-        for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-            start = np.random.default_rng([seed, int(strata[members[0]])]).random()
-            ranks[members] = (start + np.arange(len(members)) * (5**0.5 - 1) / 2) % 1  # golden-ratio steps
-        return ranks
-
-    def _without_single_row_classes(self, held: NDArray[np.bool_], fold: int) -> NDArray[np.bool_]:
-        """The held-out rows, less any that is its class's only row. At least one is still held out."""
-        spare = np.ones(len(held), bool)
-        if self.truth.ndim == 1:
-            classes = self.truth[self.rows]
-            spare = np.bincount(classes)[classes] > 1
-        held = held & spare
-        if spare.any() and not held.any():
-            held[np.flatnonzero(spare)[fold % spare.sum()]] = True
-        return held
-
-    def _latest(self, column: Column, fraction: float) -> NDArray[np.bool_]:
-        if isinstance(column, Categories):
+    def by_time(self, fraction: float) -> tuple[Subset, Subset]:
+        """The earlier rows, and the latest."""
+        if not isinstance(self.times, np.ndarray):
             raise InputError("must hold dates or numbers", "times")
-        times = column[self.rows]
-        if (times != times).any():
+        times = self.times[self.rows]
+        if self.source.times is not None and (times != times).any():
             raise InputError(f"{place(UNNAMED, self.rows[(times != times).argmax()])} has no time", "times")
-        cut = np.sort(times)[-max(1, round(len(times) * fraction))]
-        return np.asarray(times >= cut if cut > times.min() else times > cut)
+        known = np.sort(times[times == times])
+        cut = known[-max(1, round(len(times) * fraction))]
+        return self._splits([times >= cut if cut > known[0] else times > cut], 1)[0]
+
+    def _splits(self, held_out: list[_Mask], count: int) -> list[tuple[Subset, Subset]]:
+        usable = []
+        for held in held_out:
+            # A copy in another group or at another time must not be scored, and cannot be learned from.
+            scored = held & ~np.isin(self.copies, self.copies[~held], kind="table")
+            if scored.any() and not held.all():
+                usable.append((self.subset(self.rows[~held]), self.subset(self.rows[scored])))
+        if not usable:
+            problem = "too few distinct rows, groups or times to hold some out for validation"
+            raise InputError(f"{problem}; give more, or validation rows of their own")
+        return [usable[fold % len(usable)] for fold in range(count)]
+
+    @cached_property
+    def _groups(self) -> Indices:
+        column = as_categories(self.source.groups)
+        return np.unique(Vocabulary.of(column).index(column)[self.rows], return_inverse=True)[1]
+
+    def _spread_evenly(self, count: int, fraction: float, seed: int) -> list[_Mask]:
+        """Folds with a fair share of each class, in which a row goes where its first copy does."""
+        firsts, originals = np.unique(self.copies, return_inverse=True)
+        strata = self.truth[self.rows[firsts]] if self.truth.ndim == 1 else np.zeros(len(firsts), int)
+        spare = np.flatnonzero(np.bincount(strata)[strata] > 1)  # a class's only row is never held out
+        folds = []
+        for fold, within in enumerate(_intervals(_ranks(strata, seed), count, fraction)):
+            held = np.zeros(len(firsts), bool)
+            held[spare] = within[spare]
+            if len(spare) and not held.any():
+                held[spare[fold % len(spare)]] = True
+            folds.append(held[originals])
+        return folds
+
+
+def _ranks(strata: NDArray[Any], seed: int) -> NDArray[np.float64]:
+    """A number in [0, 1) for each row, evenly spread, so that any interval is a fair sample.
+
+    Appending rows leaves the earlier numbers alone, which suits a warm start.
+    """
+    ranks, order = np.empty(len(strata)), np.argsort(strata, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        start = np.random.default_rng([seed, int(strata[members[0]])]).random()
+        ranks[members] = (start + np.arange(len(members)) * (5**0.5 - 1) / 2) % 1  # golden-ratio steps
+    return ranks
+
+
+def _intervals(ranks: NDArray[np.float64], count: int, fraction: float) -> list[_Mask]:
+    return [(ranks - fold * fraction) % 1 < fraction for fold in range(count)]
 
 
 def weights_for(

@@ -20,7 +20,7 @@ _PARAMETER_COPIES = (
     7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
 )
 _COPIES_WHILE_SAVING = 6  # more, while a member's checkpoint or the model's file is written
-_ROW_BYTES = 48  # the target as it was read, and the temporaries of scoring
+_ROW_BYTES = 56  # the target as it was read, its first copy, and the temporaries of scoring
 _MEMBER_ROW_BYTES = 14  # its order of rows, and its share of a fold's
 _LEVEL_BYTES = 200  # in the encoder's look-up tables and the model's file, beside the text
 _CLASS_BYTES = 2000  # its label, and its scores in the model's file

@@ -25,7 +25,7 @@ from nn_core.training.progress import Monitor, Progress, Stop
 from nn_core.training.result import Result, remarks_on, score_with_baseline
 from nn_core.training.runs import UNLIMITED
 from nn_core.training.settings import Settings
-from nn_core.training.trainer import Trainer
+from nn_core.training.trainer import Subset, Trainer
 
 _EPOCHS = 100
 _ROWS_FOR_A_GOAL = 1_000_000
@@ -95,9 +95,11 @@ def train_plain(
     random_start = model.untouched and model.initialiser.scheme != "zeros"
     settings = _with_stop_rules(settings, options, data, random_start)
     validates = bool(settings.validation_fraction or data.validation)
-    subsets = (
-        data.splits(1, settings.validation_fraction, settings.seed)[0] if validates else (data.subset(), None)
-    )
+    subsets: tuple[Subset, Subset | None] = data.subset(), None
+    if data.times is not None:
+        subsets = data.by_time(settings.validation_fraction)
+    elif validates:
+        subsets = data.folds(1, settings.validation_fraction, settings.seed)[0]
     classifies = data.head.task is Task.CLASSIFICATION or settings.streak > 0
 
     monitor.begin(outline_of(encoder, data, [model.architecture], settings, {}))
@@ -152,8 +154,7 @@ def train_plain(
         goal_reached=trainer.reached_goal if settings.has_goal else None,
         continued=not model.untouched,
         progress=progress,
-        **score_with_baseline(data, scored, rows, answer),
-        held_out=validates,
+        **score_with_baseline(data, rows, answer, scored.clusters(rows) if validates else None),
         settings=asdict(settings),
         remarks=tuple(remarks),
     )

@@ -1,14 +1,15 @@
 """What a finished training hands back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nn_core.data.vocabulary import NULL_WORDS
 from nn_core.errors import listed
-from nn_core.evaluation.scores import Answered, Scores, answered, constant_guess, row_losses, score
+from nn_core.evaluation.scores import Answered, Scores, answered, constant_guess, score
+from nn_core.evaluation.uncertainty import row_terms, standard_errors
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles
@@ -28,33 +29,41 @@ class Result:
     scored_rows: Indices  # those rows, as indices into the validation table if any, else the training table
     row_losses: Doubles  # each one's log loss, or its squared error as a mean over the targets; unweighted
     held_out: bool  # whether those rows were kept from the networks that scored them
+    later_rows: bool  # whether they are also later than all that those networks learned from
     settings: Mapping[str, Any]  # every choice, whether given or made
     ignored: Mapping[str, str] = field(default_factory=dict)  # columns left out, and why
     remarks: tuple[str, ...] = ()
 
 
 def score_with_baseline(
-    data: Prepared, scored: Prepared, rows: Indices, answer: Callable[[slice], Doubles]
+    data: Prepared, rows: Indices, answer: Callable[[slice], Doubles], clusters: Indices | None
 ) -> dict[str, Any]:
-    """Score the answers to slices of these `rows` of `scored`, and the constant guess learned from `data`.
+    """The fields of a Result that hold scores, given the answers to slices of the scored `rows`.
 
-    Returns the fields of a Result that hold scores.
+    Held-out rows come with their `clusters`, and get standard errors.
     """
-    guess = constant_guess(data.head, data.truth[data.rows], data.weights_of(data.rows))
+    scored, known = data.validation or data, data.rows
+    if data.times is not None:  # a guess cannot know the future either
+        known = np.setdiff1d(known, rows, assume_unique=True)
+    guess = constant_guess(data.head, data.truth[known], data.weights_of(known))
     truth, weights = scored.truth[rows], scored.weights_of(rows)
-    guesses = np.broadcast_to(guess, (len(rows), len(guess)))
-    losses = []
+    guesses, parts = np.broadcast_to(guess, (len(rows), len(guess))), []
 
     def blocks() -> Iterator[Answered]:
         for block in answered(data.head, answer, truth, weights):
-            losses.append(row_losses(data.head, block))
+            parts.append(row_terms(data.head, block))
             yield block
 
+    scores, terms = score(data.head, blocks()), np.concatenate(parts)
+    if clusters is not None:
+        scores = replace(scores, standard_errors=standard_errors(terms, truth, weights, clusters))
     return {
-        "scores": score(data.head, blocks()),
+        "scores": scores,
         "baseline": score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
         "scored_rows": rows,
-        "row_losses": np.concatenate(losses),
+        "row_losses": terms[:, 0].copy(),
+        "held_out": clusters is not None,
+        "later_rows": data.times is not None,
     }
 
 

@@ -13,6 +13,8 @@ from nn_core.kernels.layout import BLOCK, Floats, Indices
 from nn_core.kernels.run import PASS, STATE, Examples, Run
 from nn_core.networks.network import Network
 from nn_core.networks.optimizer_state import OptimizerState
+from nn_core.training.epochs import LeaveOneOutAnswers
+from nn_core.training.levels import UntrainedLevels
 from nn_core.training.progress import LatestRow, Monitor, Progress, Snapshot, Stop, fingerprint
 from nn_core.training.runs import UNLIMITED, new_run
 from nn_core.training.settings import Settings
@@ -52,13 +54,18 @@ class Trainer:
         optimizer: OptimizerState | None = None,
         monitor: Monitor | None = None,
         threads: int = 1,
+        untrained_levels: UntrainedLevels | None = None,
+        held_out: LeaveOneOutAnswers | None = None,
     ) -> None:
         self.monitor = monitor or Monitor()
         self.network, self.settings, self.attempt = network, settings, attempt
         self.training, self.validation, self.classifies = training, validation, classifies
+        self._untrained_levels, self.held_out = untrained_levels, held_out
         self.stop: Stop | None = None
         self.seconds = 0.0
         self.time_limit = settings.time_limit or math.inf
+        if untrained_levels:
+            untrained_levels.make_unknown(network.parameters)
         self.run = new_run(network, settings, training.rows, attempt, validates=validation is not None)
         self.state = self.run.state[0]
         if optimizer and optimizer.name == settings.optimizer:
@@ -74,7 +81,7 @@ class Trainer:
         self._probe = Subset(training.examples, training.rows[:: max(1, len(training.rows) // BLOCK)].copy())
         self._initial_loss = self.measure(self._probe).loss
 
-        self.validated = self.best = self.measure(validation) if validation else None
+        self.validated = self.best = self._measure_kept(validation) if validation else None
         self.best_epoch = 0
         self._best_parameters = network.parameters[: None if validation else 0].copy()
         facts = (
@@ -82,6 +89,7 @@ class Trainer:
             replace(settings, time_limit=0),
             len(training.rows),
             _STORED_STATE,
+            *([len(held_out.answers)] if held_out else []),
         )
         self._fingerprint = fingerprint(*facts)
         snapshot = self.monitor.checkpoint(attempt)
@@ -150,8 +158,10 @@ class Trainer:
     def reached_goal(self) -> bool:
         return self.stop in (Stop.TARGET_ERROR, Stop.STREAK)
 
-    def measure(self, subset: Subset, parameters: Floats | None = None) -> Measure:
-        """The loss and accuracy on some rows, with no dropout and no learning."""
+    def measure(
+        self, subset: Subset, parameters: Floats | None = None, answers: Floats | None = None
+    ) -> Measure:
+        """The loss and accuracy on some rows, with no dropout and no learning. It fills any `answers`."""
         rules = self.run.rules.copy()
         rules[["learns", "bfloat16", "dropout", "category_dropout", "streak"]] = 0
         rules["order"] = loop.SEQUENTIAL
@@ -164,7 +174,7 @@ class Trainer:
             block=np.zeros(BLOCK // 4, np.int64),
             parameters=self.run.parameters if parameters is None else parameters,
             correct=np.zeros(1, bool),
-            answers=self.run.answers[:0],
+            answers=self.run.answers[:0] if answers is None else answers,
         )
         self._execute(subset, run, UNLIMITED)
         return Measure(*run.state[["loss", "accuracy"]].item())
@@ -210,12 +220,22 @@ class Trainer:
     def _validate(self) -> None:
         if self.validation is None or self.best is None:
             return
-        self.validated = self.measure(self.validation, self._kept)
+        self.validated = self._measure_kept(self.validation)
         if not math.isfinite(self.validated.loss):
             raise self._diverged()
         if self.validated.loss < self.best.loss:
             self.best, self.best_epoch = self.validated, self.epochs
             self._best_parameters[:] = self._kept
+
+    def _measure_kept(self, validation: Subset) -> Measure:
+        if self._untrained_levels:
+            self._untrained_levels.make_unknown(self._kept)
+        if not self.held_out:
+            return self.measure(validation, self._kept)
+        measure = self.measure(validation, self._kept, answers := np.empty_like(self.held_out.answers))
+        if math.isfinite(measure.loss):
+            self.held_out.consider(answers)
+        return measure
 
     def _rule_fired(self, event: int) -> Stop | None:
         if event == loop.TARGET_REACHED:
@@ -232,6 +252,8 @@ class Trainer:
 
     def _arrays(self) -> Snapshot:
         arrays = {name: getattr(self.run, name) for name in _CHECKPOINTED_ARRAYS}
+        if self.held_out:
+            arrays |= {"held_out": self.held_out.answers, "held_out_losses": self.held_out.lowest_losses}
         return arrays | {
             "verdicts": self.run.correct,
             "state": self.run.state.view(np.uint8),

@@ -8,6 +8,7 @@ from typing import Any
 from nn_core.api import as_task
 from nn_core.automl import recipe
 from nn_core.automl.automatic import Problem
+from nn_core.automl.blending import HeldOut
 from nn_core.model.model import Model
 from nn_core.model.outputs import Task
 from nn_core.resources import available_cores
@@ -17,7 +18,7 @@ from nn_core.training.result import Result
 from nn_core.training.settings import Budget
 from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
-from nn_core.tuning.selection import select
+from nn_core.tuning.selection import select, select_without_each_part
 from nn_core.tuning.trials import ExecutorLostError, TrialExecutor, Trials, train_locally
 
 __all__ = ["Budget", "ExecutorLostError", "TrialExecutor", "train_locally", "tune", "tune_on"]
@@ -51,7 +52,7 @@ def tune_on(
     remote_executors: Sequence[TrialExecutor] = (),
 ) -> Result:
     """Trials run on this machine's cores, and on each of `remote_executors`."""
-    problem = Problem.of(source, task)
+    problem = Problem.of(source, task, options)
     fixed = {name: value for name, value in options.items() if name not in ("members", "time_limit")}
     if fixed.get("epochs") == 0:  # trials are sized by their epochs
         del fixed["epochs"]
@@ -62,17 +63,17 @@ def tune_on(
 
     cores = available_cores()
     budget = _limit_to_memory(budget, problem.outline(plan).memory, cores)
-    default, networks = problem.train(plan, monitor, report)
-    trials = Trials(problem, fixed, plan, default.progress.seconds * min(cores, len(plan.members)), budget)
-    search = Search(trials, networks, default.progress, monitor)
+    trained, how = problem.train(plan, monitor, report)
+    trials = Trials(problem, fixed, plan, how["progress"].seconds * min(cores, len(plan.members)), budget)
+    search = Search(trials, trained, how["progress"], monitor)
     stop = search.run([*[train_locally] * cores, *remote_executors])
     finished_trials = search.archive.finished_trials
-    (blended, numbers), best = (
-        select(finished_trials, problem.scored, trials.most_parameters),
-        finished_trials[0].plan,
-    )
+    best, held_out = finished_trials[0].plan, HeldOut(finished_trials[0].blend.families)
+    blended, numbers = select(finished_trials, held_out, trials.most_parameters)
     result = problem.conclude(
+        held_out,
         blended,
+        select_without_each_part(finished_trials, held_out, trials.most_parameters),
         stop=stop,
         goal_reached=None,
         progress=replace(search.progress(), fraction=1.0),
@@ -96,7 +97,6 @@ def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
     return [
         f"Made from {trials} {', '.join(map(str, numbers))}: "
         f"{len(model.members)} networks with {parameters:,} parameters.",
-        "The held-out rows chose among the trials, so the scores flatter a little.",
     ]
 
 
@@ -106,7 +106,7 @@ def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | N
         return recipe.plan(problem.encoder, problem.data, {**options, "members": members})
     usual = recipe.plan(problem.encoder, problem.data, options)
     held_out = len(usual.members[0].split[1].rows)
-    if problem.data.validation or problem.data.source.times is not None:  # every fold is the same
+    if problem.data.validation or problem.data.times is not None:  # more folds would score no more rows
         return usual
     folds = min(math.ceil(_ENOUGH_HELD_OUT / held_out), round(len(problem.data.rows) / held_out), _MOST_FOLDS)
     return recipe.plan(problem.encoder, problem.data, options, folds) if folds > usual.folds else usual

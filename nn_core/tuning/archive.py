@@ -1,18 +1,16 @@
 """What a search has found: its best trials' weights and its history, kept as checkpoints."""
 
-import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
 import numpy as np
 
-from nn_core.networks.network import Network
 from nn_core.training.progress import Monitor, Snapshot, Trial, fingerprint
 from nn_core.tuning import space
 from nn_core.tuning.study import Outcome
-from nn_core.tuning.trials import FinishedTrial, Trials
+from nn_core.tuning.trials import FinishedTrial, Trials, trained_from
 
 KEPT = 10
 _HISTORY = 1000  # its checkpoint's number, above any member's. The kept trials' follow it.
@@ -30,16 +28,19 @@ def members_before(monitor: Monitor) -> int | None:
 
 
 class Archive:
-    """Keeps the best trials, each in its own checkpoint. A better trial replaces the worst. Thread-safe."""
+    """Keeps the best trials, each in its own checkpoint. Thread-safe.
+
+    It also keeps those that are best without each part of the held-out rows, to score that part with.
+    """
 
     def __init__(self, trials: Trials, default: FinishedTrial, monitor: Monitor) -> None:
         self._trials, self._default, self._monitor = trials, default, monitor
         shapes = [member.architecture.shapes for member in default.plan.members]
         self._label = {
-            "fingerprint": fingerprint(shapes, space.DIMENSIONS),
-            "members": np.array([len(shapes)]),
+            "fingerprint": fingerprint(shapes, space.DIMENSIONS, len(default.log_of_losses_without)),
+            "members": np.array([len(default.plan.published)]),
         }
-        size = 8 * trials.most_parameters + sum(each.row_fits.nbytes for each in default.blend.families)
+        size = 8 * trials.most_parameters + sum(each.answers.nbytes for each in default.trained)
         self._capacity = int(np.clip(trials.budget.memory / 4 / size, 1, KEPT))
         self._lock, self._unsaved = threading.Lock(), set[int]()
         self._slots = {place: each for place in range(self._capacity) if (each := self._restore(place))}
@@ -55,13 +56,13 @@ class Archive:
         return msgspec.json.decode(saved["json"].data, type=History) if saved else None
 
     def keep(self, finished: FinishedTrial) -> None:
-        def log_of_loss(place: int) -> float:
-            return self._slots[place].log_of_loss if place in self._slots else math.inf
-
         with self._lock:
-            if finished.log_of_loss < log_of_loss(worst := max(range(self._capacity), key=log_of_loss)):
-                self._slots[worst] = finished
-                self._unsaved.add(worst)
+            place = next((place for place in range(self._capacity) if place not in self._slots), None)
+            if place is None:
+                place = _least_needed([*(self._slots[each] for each in range(self._capacity)), finished])
+            if place < self._capacity:
+                self._slots[place] = finished
+                self._unsaved.add(place)
 
     def offer_checkpoints(self, history: Callable[[], History]) -> None:
         for place in self._unsaved.copy():
@@ -72,7 +73,10 @@ class Archive:
         with self._lock:
             self._unsaved.discard(place)
             kept = self._slots[place]
-        return self._labelled(kept.trial) | {str(i): each.parameters for i, each in enumerate(kept.networks)}
+        snapshot = self._labelled(kept.trial)
+        for index, (network, answers) in enumerate(kept.trained):
+            snapshot |= {str(index): network.parameters, f"answers{index}": answers}
+        return snapshot
 
     def _labelled(self, value: object) -> Snapshot:
         return {"json": np.frombuffer(msgspec.json.encode(value), np.uint8), **self._label}
@@ -86,7 +90,15 @@ class Archive:
             return None
         trial = msgspec.json.decode(saved["json"].data, type=Trial)
         plan = self._trials.plan(trial.settings)
-        networks = [Network(member.architecture) for member in plan.members]
-        for index, network in enumerate(networks):
-            network.parameters[:] = saved[str(index)]
-        return FinishedTrial(trial, plan, networks, *self._trials.score(plan, networks))
+        trained = [
+            trained_from(member, saved[str(index)], saved[f"answers{index}"])
+            for index, member in enumerate(plan.members)
+        ]
+        return FinishedTrial.of(trial, plan, trained, self._trials.score(plan, trained))
+
+
+def _least_needed(trials: Sequence[FinishedTrial]) -> int:
+    """The index of the trial whose best rank, on all the rows or without any part, is the worst."""
+    losses = np.array([[each.log_of_loss, *each.log_of_losses_without] for each in trials])
+    ranks = losses.argsort(axis=0, kind="stable").argsort(axis=0)
+    return int(np.lexsort((ranks[:, 0], ranks.min(axis=1)))[-1])

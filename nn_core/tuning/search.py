@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from nn_core.automl.blending import Trained
 from nn_core.automl.recipe import Plan
 from nn_core.errors import DivergedError
-from nn_core.networks.network import Network
 from nn_core.training.progress import Leaderboard, Monitor, Progress, Stop, Trial
 from nn_core.tuning import space
 from nn_core.tuning.archive import KEPT, Archive, History
@@ -28,15 +28,16 @@ class Search:
     """A running search. It starts from the default recipe's trained networks and their last report."""
 
     def __init__(
-        self, trials: Trials, networks: Sequence[Network], report: Progress, monitor: Monitor
+        self, trials: Trials, trained: Sequence[Trained], report: Progress, monitor: Monitor
     ) -> None:
         self._trials, self._budget, self._report, self._monitor = trials, trials.budget, report, monitor
         self._lock, self._halt = threading.Lock(), Monitor()
         plan, self._default_log_losses = trials.default, {}
         for members, folds in trials.stages(plan).items():
-            blended, self._default_log_losses[folds] = trials.score(plan, networks[:members])
-        self._first = Trial(1, trials.loss(blended), report.seconds, {})
-        default = FinishedTrial(self._first, plan, networks, blended, self._default_log_losses[plan.folds])
+            standing = trials.score(plan, trained[:members])
+            self._default_log_losses[folds] = standing.log_of_loss
+        self._first = Trial(1, trials.loss(standing), report.seconds, {})
+        default = FinishedTrial.of(self._first, plan, trained, standing)
         self._running: dict[int, Plan] = {}  # the latest trial of each thread
         self.archive = Archive(trials, default, monitor)
 
@@ -131,15 +132,12 @@ class Search:
     ) -> None:
         trials, started, outcome = self._trials, time.monotonic(), Outcome(optuna_trial.params, {})
         try:
-            for networks in trials.train(plan, number, executor, self._halt):
-                folds, (blended, log_of_loss) = (
-                    trials.stages(plan)[len(networks)],
-                    trials.score(plan, networks),
-                )
-                outcome.log_of_losses[folds] = log_of_loss - self._default_log_losses[folds]
-                if folds == plan.folds:
-                    outcome.trial = Trial(number, trials.loss(blended), time.monotonic() - started, settings)
-                    self.archive.keep(FinishedTrial(outcome.trial, plan, networks, blended, log_of_loss))
+            for trained in trials.train(plan, number, executor, self._halt):
+                folds, standing = trials.stages(plan)[len(trained)], trials.score(plan, trained)
+                outcome.log_of_losses[folds] = standing.log_of_loss - self._default_log_losses[folds]
+                if folds == plan.rounds:
+                    outcome.trial = Trial(number, trials.loss(standing), time.monotonic() - started, settings)
+                    self.archive.keep(FinishedTrial.of(outcome.trial, plan, trained, standing))
                 with self._lock:
                     if self._study.should_prune(optuna_trial, folds, outcome.log_of_losses[folds]):
                         break

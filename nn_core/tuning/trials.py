@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from nn_core.automl import recipe
-from nn_core.automl.automatic import Problem, trainer_for
-from nn_core.automl.blending import Blend, HeldOutScorer, blend
+from nn_core.automl.automatic import Problem, outcome_of, trainer_for
+from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
 from nn_core.automl.recipe import MemberPlan, Plan
 from nn_core.errors import InputError
 from nn_core.evaluation.scores import answered, loss_of
@@ -17,8 +17,8 @@ from nn_core.training.settings import Budget
 from nn_core.tuning import space
 
 # A function that trains one member, on a local core or a remote one, given a number that seeds it.
-# It returns the member's parameters, which are ignored if the monitor was cancelled.
-TrialExecutor: TypeAlias = Callable[[MemberPlan, int, Monitor], Floats]
+# It returns the member's parameters and its held-out answers, which are ignored if the monitor was cancelled.
+TrialExecutor: TypeAlias = Callable[[MemberPlan, int, Monitor], tuple[Floats, Floats]]
 
 # Beyond this a single prediction takes longer than the call that carries it.
 _MOST_PARAMETERS = 4_000_000
@@ -31,12 +31,12 @@ class ExecutorLostError(Exception):
     """An executor can no longer train. The search continues on the others."""
 
 
-def train_locally(member: MemberPlan, index: int, monitor: Monitor) -> Floats:
+def train_locally(member: MemberPlan, index: int, monitor: Monitor) -> tuple[Floats, Floats]:
     trainer = trainer_for(member, index, monitor)
     while not trainer.stop:
         trainer.advance()
     trainer.finish()
-    return trainer.network.parameters
+    return trainer.network.parameters, outcome_of(trainer).answers
 
 
 def most_parameters(budget: Budget, default: Plan) -> float:
@@ -44,14 +44,35 @@ def most_parameters(budget: Budget, default: Plan) -> float:
     return max(min(_MOST_PARAMETERS, budget.parameters), default.parameter_count)
 
 
+def trained_from(member: MemberPlan, parameters: Floats, answers: Floats) -> Trained:
+    network = Network(member.architecture)
+    network.parameters[:] = parameters
+    return Trained(network, answers)
+
+
+class Standing(NamedTuple):
+    """How a trial's members do on the rows that they have held out so far."""
+
+    held_out: HeldOut
+    blend: Blend
+    log_of_loss: float
+
+
 class FinishedTrial(NamedTuple):
     """A trial that ran on every fold."""
 
     trial: Trial
     plan: Plan
-    networks: Sequence[Network]
+    trained: Sequence[Trained]
     blend: Blend
     log_of_loss: float
+    log_of_losses_without: list[float]  # each part of the held-out rows
+
+    @classmethod
+    def of(cls, trial: Trial, plan: Plan, trained: Sequence[Trained], standing: Standing) -> "FinishedTrial":
+        held_out, blend, log_of_loss = standing
+        without = [scorer.log_of_loss(blend) for scorer in held_out.scorers_without]
+        return cls(trial, plan, trained, blend, log_of_loss, without)
 
 
 @dataclass(frozen=True)
@@ -95,32 +116,33 @@ class Trials:
 
     def train(
         self, plan: Plan, number: int, executor: TrialExecutor, monitor: Monitor
-    ) -> Iterator[list[Network]]:
+    ) -> Iterator[list[Trained]]:
         """The members so far, at each stage. It ends early if cancelled."""
-        networks: list[Network] = []
+        trained: list[Trained] = []
         for index, member in enumerate(plan.members):
-            parameters = executor(member, 100 * number + index, monitor)
+            arrays = executor(member, 100 * number + index, monitor)
             if monitor.cancelled:
                 return
-            networks.append(Network(member.architecture))
-            networks[-1].parameters[:] = parameters
-            if len(networks) in self.stages(plan):
-                yield networks
+            trained.append(trained_from(member, *arrays))
+            if len(trained) in self.stages(plan):
+                yield trained
 
     def stages(self, plan: Plan) -> dict[int, int]:
-        """For each count of members at which a trial is judged, the folds that they make."""
-        folds = [*(each for each in _STAGES if each < plan.folds), plan.folds]
-        return {each * len(plan.members) // plan.folds: each for each in folds}
+        """For each count of members at which a trial is judged, the rounds that they make."""
+        rounds = [*(each for each in _STAGES if each < plan.rounds), plan.rounds]
+        return {each * len(plan.members) // plan.rounds: each for each in rounds}
 
-    def score(self, plan: Plan, networks: Sequence[Network]) -> tuple[Blend, float]:
-        blended = blend(plan.members[: len(networks)], networks, self.problem.scored)
-        return blended, HeldOutScorer(self.problem.scored, blended.rows).log_of_loss(blended)
-
-    def loss(self, blended: Blend) -> float:
-        data, rows = self.problem.scored, blended.rows
-        return loss_of(
-            data.head, answered(data.head, blended.answer, data.truth[rows], data.weights_of(rows))
+    def score(self, plan: Plan, trained: Sequence[Trained]) -> Standing:
+        held_out = HeldOut(
+            families := families_of(plan.members[: len(trained)], trained, self.problem.scored)
         )
+        blend = held_out.scorer.blend(families)
+        return Standing(held_out, blend, held_out.scorer.log_of_loss(blend))
+
+    def loss(self, standing: Standing) -> float:
+        data, rows = self.problem.scored, standing.held_out.rows
+        answer = standing.held_out.cross_fitted([], standing.blend)
+        return loss_of(data.head, answered(data.head, answer, data.truth[rows], data.weights_of(rows)))
 
 
 def _work(plan: Plan) -> int:

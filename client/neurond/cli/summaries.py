@@ -143,7 +143,10 @@ def metrics(title: str, **sets: Scores) -> list[str]:
     first = next(iter(sets.values()))
     names = [name for name in METRICS if getattr(first, name) is not None]
     rows = [(METRICS[name], *(_metric(scores, name) for scores in sets.values())) for name in names]
-    return table((title, *sets), rows)
+    if not (errors := first.standard_errors):
+        return table((title, *sets), rows)
+    with_errors = [(*row, errors.get(name)) for name, row in zip(names, rows, strict=True)]
+    return table((title, *sets, "standard error"), with_errors)
 
 
 def _metric(scores: Scores, name: str) -> float | None:
@@ -176,7 +179,7 @@ def evaluation(scores: Scores) -> list[str]:
 
 def scores_object(scores: Scores) -> dict[str, Any]:
     """Scores for --json: the metrics that apply, and the confusion matrix as a list of rows."""
-    found = {key: value for key, value in fields(scores).items() if value is not None and value != []}
+    found = {key: value for key, value in fields(scores).items() if value not in (None, [], {})}
     if scores.classes:
         found["confusion"] = [each.pop("predicted") for each in found["classes"]]
     else:
@@ -206,7 +209,7 @@ def training(record: Training, members: list[str]) -> list[str]:
     if record.goal_reached is not None:
         lines[-1] += " Goal reached." if record.goal_reached else " Goal not reached."
     if record.scores and record.baseline:
-        title = counted(record.scores.rows, "held-out row" if record.held_out else "training row")
+        title = counted(record.scores.rows, record.scored_on)
         lines += ["", *metrics(title, **{"model": record.scores, "constant guess": record.baseline}), ""]
     return lines + record.remarks
 

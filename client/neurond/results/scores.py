@@ -80,6 +80,7 @@ class Scores(Result):
     unknown_labels: int
     importance: Listing[Importance]
     diagnostics: Diagnostics | None = field(repr=False)
+    standard_errors: dict[str, float] = field(repr=False)  # of a training's held-out metrics, by name
 
 
 @dataclass(frozen=True, repr=False)

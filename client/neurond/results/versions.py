@@ -31,7 +31,15 @@ class Training(Result):
     scores: Scores | None
     baseline: Scores | None = field(repr=False)
     held_out: bool
+    later_rows: bool = field(repr=False)  # whether the scored rows are the latest, and not a random sample
     remarks: list[str]
+
+    @property
+    def scored_on(self) -> str:
+        """What each scored row is: a "later row", a "held-out row" or a "training row"."""
+        if self.later_rows:
+            return "later row"
+        return "held-out row" if self.held_out else "training row"
 
     def _row(self) -> dict[str, Any]:
         return super()._row() | {name: getattr(self.scores, name, None) for name in METRICS}

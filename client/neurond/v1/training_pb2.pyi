@@ -63,6 +63,7 @@ class Settings(google.protobuf.message.Message):
     BALANCE_CLASSES_FIELD_NUMBER: builtins.int
     GROUP_COLUMN_FIELD_NUMBER: builtins.int
     TIME_COLUMN_FIELD_NUMBER: builtins.int
+    DATE_ORDER_FIELD_NUMBER: builtins.int
     VALIDATION_FRACTION_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     LOSS_FIELD_NUMBER: builtins.int
@@ -105,7 +106,11 @@ class Settings(google.protobuf.message.Message):
     group_column: builtins.str
     """Validate on whole groups: rows that share this column's value stay together."""
     time_column: builtins.str
-    """Validate on the latest rows by this column."""
+    """Score on the latest rows by this column. An automatic network then learns from them too."""
+    date_order: builtins.bool
+    """Automatic networks only: whether a date column that the rows are in order of is taken for
+    `time_column`, where no way to validate is given. The default is true.
+    """
     validation_fraction: builtins.float
     """The share of rows held out for validation, below 1. A plain network holds out none by default."""
     seed: builtins.int
@@ -210,6 +215,7 @@ class Settings(google.protobuf.message.Message):
         balance_classes: builtins.bool | None = ...,
         group_column: builtins.str | None = ...,
         time_column: builtins.str | None = ...,
+        date_order: builtins.bool | None = ...,
         validation_fraction: builtins.float | None = ...,
         seed: builtins.int | None = ...,
         loss: builtins.str | None = ...,
@@ -244,8 +250,8 @@ class Settings(google.protobuf.message.Message):
         embeddings: builtins.bool | None = ...,
         sparsity: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_averaging", b"_averaging", "_balance_classes", b"_balance_classes", "_batch_size", b"_batch_size", "_beta2", b"_beta2", "_bfloat16", b"_bfloat16", "_clip_norm", b"_clip_norm", "_dropout", b"_dropout", "_embeddings", b"_embeddings", "_epochs", b"_epochs", "_group_column", b"_group_column", "_huber_delta", b"_huber_delta", "_l1", b"_l1", "_l2", b"_l2", "_learning_rate", b"_learning_rate", "_loss", b"_loss", "_max_rows", b"_max_rows", "_members", b"_members", "_momentum", b"_momentum", "_optimizer", b"_optimizer", "_order", b"_order", "_patience", b"_patience", "_report_epochs", b"_report_epochs", "_report_rows", b"_report_rows", "_restarts", b"_restarts", "_schedule", b"_schedule", "_seed", b"_seed", "_sparsity", b"_sparsity", "_streak", b"_streak", "_target_error", b"_target_error", "_task", b"_task", "_time_column", b"_time_column", "_time_limit", b"_time_limit", "_validation_fraction", b"_validation_fraction", "_warmup", b"_warmup", "_weight_column", b"_weight_column", "_weight_decay", b"_weight_decay", "_window", b"_window", "averaging", b"averaging", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "beta2", b"beta2", "bfloat16", b"bfloat16", "clip_norm", b"clip_norm", "dropout", b"dropout", "embeddings", b"embeddings", "epochs", b"epochs", "group_column", b"group_column", "huber_delta", b"huber_delta", "l1", b"l1", "l2", b"l2", "learning_rate", b"learning_rate", "loss", b"loss", "max_rows", b"max_rows", "members", b"members", "momentum", b"momentum", "optimizer", b"optimizer", "order", b"order", "patience", b"patience", "report_epochs", b"report_epochs", "report_rows", b"report_rows", "restarts", b"restarts", "schedule", b"schedule", "seed", b"seed", "sparsity", b"sparsity", "streak", b"streak", "target_error", b"target_error", "task", b"task", "time_column", b"time_column", "time_limit", b"time_limit", "validation_fraction", b"validation_fraction", "warmup", b"warmup", "weight_column", b"weight_column", "weight_decay", b"weight_decay", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_averaging", b"_averaging", "_balance_classes", b"_balance_classes", "_batch_size", b"_batch_size", "_beta2", b"_beta2", "_bfloat16", b"_bfloat16", "_clip_norm", b"_clip_norm", "_dropout", b"_dropout", "_embeddings", b"_embeddings", "_epochs", b"_epochs", "_group_column", b"_group_column", "_huber_delta", b"_huber_delta", "_l1", b"_l1", "_l2", b"_l2", "_learning_rate", b"_learning_rate", "_loss", b"_loss", "_max_rows", b"_max_rows", "_members", b"_members", "_momentum", b"_momentum", "_optimizer", b"_optimizer", "_order", b"_order", "_patience", b"_patience", "_report_epochs", b"_report_epochs", "_report_rows", b"_report_rows", "_restarts", b"_restarts", "_schedule", b"_schedule", "_seed", b"_seed", "_sparsity", b"_sparsity", "_streak", b"_streak", "_target_error", b"_target_error", "_task", b"_task", "_time_column", b"_time_column", "_time_limit", b"_time_limit", "_validation_fraction", b"_validation_fraction", "_warmup", b"_warmup", "_weight_column", b"_weight_column", "_weight_decay", b"_weight_decay", "_window", b"_window", "averaging", b"averaging", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "beta2", b"beta2", "bfloat16", b"bfloat16", "class_weights", b"class_weights", "clip_norm", b"clip_norm", "columns", b"columns", "dropout", b"dropout", "embeddings", b"embeddings", "epochs", b"epochs", "group_column", b"group_column", "hidden", b"hidden", "huber_delta", b"huber_delta", "l1", b"l1", "l2", b"l2", "learning_rate", b"learning_rate", "loss", b"loss", "max_rows", b"max_rows", "members", b"members", "momentum", b"momentum", "optimizer", b"optimizer", "order", b"order", "patience", b"patience", "report_epochs", b"report_epochs", "report_rows", b"report_rows", "restarts", b"restarts", "schedule", b"schedule", "seed", b"seed", "sparsity", b"sparsity", "streak", b"streak", "target", b"target", "target_error", b"target_error", "task", b"task", "time_column", b"time_column", "time_limit", b"time_limit", "validation_fraction", b"validation_fraction", "warmup", b"warmup", "weight_column", b"weight_column", "weight_decay", b"weight_decay", "window", b"window"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_averaging", b"_averaging", "_balance_classes", b"_balance_classes", "_batch_size", b"_batch_size", "_beta2", b"_beta2", "_bfloat16", b"_bfloat16", "_clip_norm", b"_clip_norm", "_date_order", b"_date_order", "_dropout", b"_dropout", "_embeddings", b"_embeddings", "_epochs", b"_epochs", "_group_column", b"_group_column", "_huber_delta", b"_huber_delta", "_l1", b"_l1", "_l2", b"_l2", "_learning_rate", b"_learning_rate", "_loss", b"_loss", "_max_rows", b"_max_rows", "_members", b"_members", "_momentum", b"_momentum", "_optimizer", b"_optimizer", "_order", b"_order", "_patience", b"_patience", "_report_epochs", b"_report_epochs", "_report_rows", b"_report_rows", "_restarts", b"_restarts", "_schedule", b"_schedule", "_seed", b"_seed", "_sparsity", b"_sparsity", "_streak", b"_streak", "_target_error", b"_target_error", "_task", b"_task", "_time_column", b"_time_column", "_time_limit", b"_time_limit", "_validation_fraction", b"_validation_fraction", "_warmup", b"_warmup", "_weight_column", b"_weight_column", "_weight_decay", b"_weight_decay", "_window", b"_window", "averaging", b"averaging", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "beta2", b"beta2", "bfloat16", b"bfloat16", "clip_norm", b"clip_norm", "date_order", b"date_order", "dropout", b"dropout", "embeddings", b"embeddings", "epochs", b"epochs", "group_column", b"group_column", "huber_delta", b"huber_delta", "l1", b"l1", "l2", b"l2", "learning_rate", b"learning_rate", "loss", b"loss", "max_rows", b"max_rows", "members", b"members", "momentum", b"momentum", "optimizer", b"optimizer", "order", b"order", "patience", b"patience", "report_epochs", b"report_epochs", "report_rows", b"report_rows", "restarts", b"restarts", "schedule", b"schedule", "seed", b"seed", "sparsity", b"sparsity", "streak", b"streak", "target_error", b"target_error", "task", b"task", "time_column", b"time_column", "time_limit", b"time_limit", "validation_fraction", b"validation_fraction", "warmup", b"warmup", "weight_column", b"weight_column", "weight_decay", b"weight_decay", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_averaging", b"_averaging", "_balance_classes", b"_balance_classes", "_batch_size", b"_batch_size", "_beta2", b"_beta2", "_bfloat16", b"_bfloat16", "_clip_norm", b"_clip_norm", "_date_order", b"_date_order", "_dropout", b"_dropout", "_embeddings", b"_embeddings", "_epochs", b"_epochs", "_group_column", b"_group_column", "_huber_delta", b"_huber_delta", "_l1", b"_l1", "_l2", b"_l2", "_learning_rate", b"_learning_rate", "_loss", b"_loss", "_max_rows", b"_max_rows", "_members", b"_members", "_momentum", b"_momentum", "_optimizer", b"_optimizer", "_order", b"_order", "_patience", b"_patience", "_report_epochs", b"_report_epochs", "_report_rows", b"_report_rows", "_restarts", b"_restarts", "_schedule", b"_schedule", "_seed", b"_seed", "_sparsity", b"_sparsity", "_streak", b"_streak", "_target_error", b"_target_error", "_task", b"_task", "_time_column", b"_time_column", "_time_limit", b"_time_limit", "_validation_fraction", b"_validation_fraction", "_warmup", b"_warmup", "_weight_column", b"_weight_column", "_weight_decay", b"_weight_decay", "_window", b"_window", "averaging", b"averaging", "balance_classes", b"balance_classes", "batch_size", b"batch_size", "beta2", b"beta2", "bfloat16", b"bfloat16", "class_weights", b"class_weights", "clip_norm", b"clip_norm", "columns", b"columns", "date_order", b"date_order", "dropout", b"dropout", "embeddings", b"embeddings", "epochs", b"epochs", "group_column", b"group_column", "hidden", b"hidden", "huber_delta", b"huber_delta", "l1", b"l1", "l2", b"l2", "learning_rate", b"learning_rate", "loss", b"loss", "max_rows", b"max_rows", "members", b"members", "momentum", b"momentum", "optimizer", b"optimizer", "order", b"order", "patience", b"patience", "report_epochs", b"report_epochs", "report_rows", b"report_rows", "restarts", b"restarts", "schedule", b"schedule", "seed", b"seed", "sparsity", b"sparsity", "streak", b"streak", "target", b"target", "target_error", b"target_error", "task", b"task", "time_column", b"time_column", "time_limit", b"time_limit", "validation_fraction", b"validation_fraction", "warmup", b"warmup", "weight_column", b"weight_column", "weight_decay", b"weight_decay", "window", b"window"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_averaging", b"_averaging"]) -> typing.Literal["averaging"] | None: ...
     @typing.overload
@@ -258,6 +264,8 @@ class Settings(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_bfloat16", b"_bfloat16"]) -> typing.Literal["bfloat16"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clip_norm", b"_clip_norm"]) -> typing.Literal["clip_norm"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_date_order", b"_date_order"]) -> typing.Literal["date_order"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_dropout", b"_dropout"]) -> typing.Literal["dropout"] | None: ...
     @typing.overload
@@ -457,7 +465,7 @@ class Trial(google.protobuf.message.Message):
     number: builtins.int
     """Counts from 1, in the order in which trials begin."""
     loss: builtins.float
-    """Log loss or RMSE, on the held-out folds."""
+    """Log loss or RMSE, on the held-out rows that the search chooses by. The best is partly luck."""
     seconds: builtins.float
     """How long it took."""
     @property
@@ -519,6 +527,22 @@ class Scores(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class StandardErrorsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ROWS_FIELD_NUMBER: builtins.int
     ACCURACY_FIELD_NUMBER: builtins.int
     LOG_LOSS_FIELD_NUMBER: builtins.int
@@ -530,6 +554,7 @@ class Scores(google.protobuf.message.Message):
     UNKNOWN_LABELS_FIELD_NUMBER: builtins.int
     IMPORTANCE_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
+    STANDARD_ERRORS_FIELD_NUMBER: builtins.int
     rows: builtins.int
     """The rows scored: those that have a target."""
     accuracy: builtins.float
@@ -558,6 +583,12 @@ class Scores(google.protobuf.message.Message):
     def diagnostics(self) -> global___Diagnostics:
         """What a report draws. Absent from lists, and for a constant guess."""
 
+    @property
+    def standard_errors(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """For a training's held-out scores, the standard error of "accuracy" and "log_loss", or of "rmse",
+        "mae" and one target's "r2". Other rows like these mostly score within two standard errors.
+        """
+
     def __init__(
         self,
         *,
@@ -572,9 +603,10 @@ class Scores(google.protobuf.message.Message):
         unknown_labels: builtins.int = ...,
         importance: collections.abc.Iterable[global___Importance] | None = ...,
         diagnostics: global___Diagnostics | None = ...,
+        standard_errors: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "diagnostics", b"diagnostics", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "diagnostics", b"diagnostics", "importance", b"importance", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "unknown_labels", b"unknown_labels"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "diagnostics", b"diagnostics", "importance", b"importance", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "standard_errors", b"standard_errors", "unknown_labels", b"unknown_labels"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
     @typing.overload
@@ -810,6 +842,7 @@ class Training(google.protobuf.message.Message):
     BASELINE_FIELD_NUMBER: builtins.int
     HELD_OUT_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
+    LATER_ROWS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job that did it. Empty for online learning."""
     rows: builtins.int
@@ -824,6 +857,10 @@ class Training(google.protobuf.message.Message):
     """Whether it began from trained or given weights, rather than from new ones."""
     held_out: builtins.bool
     """Whether those rows were kept from the networks that scored them. If not, they are training rows."""
+    later_rows: builtins.bool
+    """Whether the scored rows are later than all that the networks that scored them learned from. The
+    intervals are then for later rows too.
+    """
     @property
     def overrides(self) -> global___Settings:
         """The settings that were given or inherited. A retrain inherits these."""
@@ -863,9 +900,10 @@ class Training(google.protobuf.message.Message):
         baseline: global___Scores | None = ...,
         held_out: builtins.bool = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
+        later_rows: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_goal_reached", b"_goal_reached", "baseline", b"baseline", "goal_reached", b"goal_reached", "overrides", b"overrides", "progress", b"progress", "scores", b"scores", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_goal_reached", b"_goal_reached", "baseline", b"baseline", "continued", b"continued", "goal_reached", b"goal_reached", "held_out", b"held_out", "job_id", b"job_id", "overrides", b"overrides", "progress", b"progress", "remarks", b"remarks", "rows", b"rows", "scores", b"scores", "settings", b"settings", "stop", b"stop"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_goal_reached", b"_goal_reached", "baseline", b"baseline", "continued", b"continued", "goal_reached", b"goal_reached", "held_out", b"held_out", "job_id", b"job_id", "later_rows", b"later_rows", "overrides", b"overrides", "progress", b"progress", "remarks", b"remarks", "rows", b"rows", "scores", b"scores", "settings", b"settings", "stop", b"stop"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_goal_reached", b"_goal_reached"]) -> typing.Literal["goal_reached"] | None: ...
 
 global___Training = Training

@@ -20,7 +20,7 @@ _MOST_EXECUTORS = 64  # beyond which scoring the trials holds them up
 _POLL_SECONDS = 0.2
 
 
-def _train(member: MemberPlan, index: int, rows: list[Indices], *examples: Examples) -> Floats:
+def _train(member: MemberPlan, index: int, rows: list[Indices], *examples: Examples) -> tuple[Floats, Floats]:
     # Arrays from Ray's store are read-only, and the order of rows is not.
     training, validation = (Subset(each, own.copy()) for each, own in zip(examples, rows, strict=True))
     return train_locally(replace(member, split=(training, validation)), index, Monitor())
@@ -37,7 +37,7 @@ class Cluster:
         free = int(ray.available_resources().get("CPU", 0))
         return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_EXECUTORS))]
 
-    def _train(self, rank: int, member: MemberPlan, index: int, monitor: Monitor) -> Floats:
+    def _train(self, rank: int, member: MemberPlan, index: int, monitor: Monitor) -> tuple[Floats, Floats]:
         rows = [each.rows for each in member.split]
         examples = [self._put(each.examples) for each in member.split]
         task = self._task.remote(replace(member, split=()), index, rows, *examples)  # type: ignore[arg-type]
@@ -46,12 +46,12 @@ class Cluster:
                 ray.cancel(task)
                 raise ExecutorLostError
         try:
-            parameters: Floats = ray.get(task)
+            arrays: tuple[Floats, Floats] = ray.get(task)
         except DivergedError:
             raise
         except ray.exceptions.RayError as error:
             raise ExecutorLostError from error
-        return parameters
+        return arrays
 
     def _put(self, examples: Examples) -> Any:
         """The rows travel to each node once."""

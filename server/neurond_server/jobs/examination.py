@@ -173,7 +173,7 @@ def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAsid
 def _scored_on(result: Result, data: Dataset, settings: Settings) -> str:
     if data.validation:
         return profile.VALIDATION
-    if settings.time_column:
+    if result.later_rows:
         return profile.LATER
     return profile.GROUPS if settings.group_column else profile.RANDOM
 

@@ -8,6 +8,7 @@ from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.messages import set_fields
+from nn_core.automl.recipe import SHAPE_CHOICES
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed, quoted
 from nn_core.training.settings import STOP_RULES, Budget
@@ -22,6 +23,16 @@ _NEVER_INHERITED = ("report_epochs", "report_rows")
 
 def core_options(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in set_fields(settings).items() if name not in _ABOUT_DATA}
+
+
+def without_unchanged_shape(options: Mapping[str, Any], earlier: Settings) -> dict[str, Any]:
+    """A warm start's options, less those that only repeat how its members were shaped."""
+    before = set_fields(earlier)
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in SHAPE_CHOICES or value != before.get(name)
+    }
 
 
 def tuning_budget(request: TrainRequest) -> Budget:

@@ -16,7 +16,7 @@ from neurond_server.common.memory import size_of
 from neurond_server.jobs.judging import Judge
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
-from neurond_server.jobs.settings import core_options, inherit, tuning_budget
+from neurond_server.jobs.settings import core_options, inherit, tuning_budget, without_unchanged_shape
 from neurond_server.jobs.start import find_start
 from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
@@ -115,7 +115,10 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         budget = tuning_budget(request)  # a search may plan to fill all the memory that it is given
         result = _tune(data, options, replace(budget, memory=budget.memory - base_bytes), recorder)
     else:
-        result = train_on(data.dataset, start.model(request), as_task(settings.task), options, recorder)
+        model = start.model(request)
+        if model and model.automatic and earlier:
+            options = without_unchanged_shape(options, earlier.overrides)
+        result = train_on(data.dataset, model, as_task(settings.task), options, recorder)
         was_tuned = earlier is not None and earlier.progress.HasField("leaderboard")
         if was_tuned and not result.continued:
             remarks.append(_UNTUNED)
@@ -204,5 +207,6 @@ def _training(result: Result, data: TrainingData, *, job_id: str, rows: int, rem
         scores=scores_message(result.scores),
         baseline=scores_message(result.baseline),
         held_out=result.held_out,
+        later_rows=result.later_rows,
         remarks=remarks,
     )

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from neurond.protocol.keys import fold
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import blaming
 from neurond_server.jobs.settings import column_kinds
 from neurond_server.tables import Reader, Remark, Schema, Source, read_labels, read_table, sentences
+from neurond_server.tables.formats.detect import read_blocks
 from nn_core import Dataset, InputError
 from nn_core.data.columns import Column, Kind, Table, kind_of
 from nn_core.errors import listed
@@ -123,10 +125,12 @@ def _validation(
     apart = "validation_targets" in sources
     if not (apart or settings.target):
         raise InputError("are needed, since the training targets came apart too", "validation_targets")
-    labels = [] if apart else list(training.targets)
+    source, labels = sources["validation_inputs"], [] if apart else list(training.targets)
     try:
-        table = Reader(schema, [*training.inputs, *labels]).hold(
-            sources["validation_inputs"],
+        weighted = settings.weight_column and _has_column(source, schema, settings.weight_column)
+        extras = [settings.weight_column] if weighted else []
+        table = Reader(schema, [*training.inputs, *labels, *extras]).hold(
+            source,
             lambda found: remarks.extend(
                 Remark(topic, f"{detail} in the validation file") for topic, detail in found
             ),
@@ -134,6 +138,12 @@ def _validation(
         targets = (
             read_labels(sources["validation_targets"])[1] if apart else {name: table[name] for name in labels}
         )
-        return Dataset(table, targets, class_weights=training.class_weights)
+        weights = table[settings.weight_column] if weighted else None
+        return Dataset(table, targets, weights, class_weights=training.class_weights)
     except InputError as error:
         raise InputError(error.problem, "validation_inputs") from None
+
+
+def _has_column(source: Source, schema: Schema, name: str) -> bool:
+    first = next(read_blocks(source, [field.name for field in schema.fields]), None)
+    return first is not None and fold(name) in map(fold, first.columns)

@@ -95,7 +95,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
             relative = loss / constant
             deviation = _USUAL_DEVIATION * (relative if scores.mae else math.sqrt(relative) / 1.5)
             held_out = Performance(scores.rows, loss, constant, deviation / math.sqrt(scores.rows))
-        scored_on = LATER if settings.time_column else GROUPS if settings.group_column else RANDOM
+        is_later = training.later_rows or settings.time_column
+        scored_on = LATER if is_later else GROUPS if settings.group_column else RANDOM
         counts = {each.label: each.rows for each in scores.classes}
         return cls(training.rows, counts, scored_on=scored_on, held_out=held_out)
 

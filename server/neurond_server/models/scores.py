@@ -16,6 +16,7 @@ def scores_message(scores: Scores) -> training_pb2.Scores:
     message = training_pb2.Scores(
         rows=scores.rows,
         unknown_labels=scores.unknown_labels,
+        standard_errors=scores.standard_errors,
         importance=[training_pb2.Importance(column=name, rise=rise) for name, rise in scores.importance],
         **{name: getattr(scores, name) for name in ("accuracy", "log_loss", "auc", "rmse", "mae", "r2")},
     )

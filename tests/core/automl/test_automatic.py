@@ -8,7 +8,7 @@ import pytest
 
 from nn_core import Dataset, InputError, Settings, Stop, create, evaluate, train
 from nn_core.api import train_on
-from nn_core.automl.blending import blend
+from nn_core.automl.blending import HeldOut, Trained, families_of
 from nn_core.automl.recipe import MemberPlan
 from nn_core.features.selection import choose_features
 from nn_core.model.outputs import OutputHead, Task
@@ -42,8 +42,8 @@ def test_row_ids_are_left_out_unless_forced(name, values, is_id):
 
 def test_doubtful_scores_come_with_a_caution():
     assert not train(X, Y, **BRIEF | {"members": 6}).remarks
-    few, counter = train({"x": X[:50, 0], "n": COUNT[:50]}, Y[:50], **BRIEF).remarks
-    assert "flatter" in few and "count the rows: 'n'" in counter
+    (counter,) = train({"x": X[:50, 1], "n": COUNT[:50]}, Y[:50], **BRIEF).remarks
+    assert "count the rows: 'n'" in counter
 
 
 def test_a_row_without_weight_cannot_spoil_the_targets_scale():
@@ -62,9 +62,12 @@ def test_inputs_of_any_size_are_learned_beside_the_largest_floats(scale):
     assert train(x, Y, **BRIEF).scores.r2 > 0.8
 
 
-@pytest.mark.parametrize("scale", [0, 1e-200, 1e200])
-def test_targets_whose_squares_fit_no_float_are_refused(scale):
-    with pytest.raises(InputError, match="must vary"):
+@pytest.mark.parametrize(
+    ("scale", "complaint"),
+    [(0, "0 in every row"), (1e-200, "too small"), (1e307, "row 1 holds .* too large")],
+)
+def test_targets_whose_squares_fit_no_float_are_refused(scale, complaint):
+    with pytest.raises(InputError, match=complaint):
         train(X, Y * scale, task="regression")
 
 
@@ -126,8 +129,8 @@ def blended(head, x, y, layers, slopes):
     data = Prepared.of(Dataset(x[:, None], y), models[0].encoder, head)
     split = data.subset(), data.subset()
     members = [MemberPlan(model.architecture, Settings(), split, index) for index, model in enumerate(models)]
-    networks = [model.members[0] for model in models]
-    found = blend(members, networks, data)
+    families = families_of(members, [Trained(model.network, np.empty(0)) for model in models], data)
+    found = HeldOut(families).scorer.blend(families)
     return found.weights, [family.temperature for family in found.families]
 
 

@@ -175,6 +175,6 @@ def test_an_auc_from_a_sample_is_close_even_if_the_rows_are_sorted(seed, monkeyp
     chances /= chances.sum(axis=1, keepdims=True)
     auc = Auc(50)
     for rows in np.split(np.arange(8000), 16):
-        auc.add(chances[rows], truth[rows])
+        auc.add(chances[rows], truth[rows], np.ones(len(rows)))
     exact = metrics.roc_auc_score(truth, chances, multi_class="ovr")
     assert 0 < abs(auc.result() - exact) < 0.005

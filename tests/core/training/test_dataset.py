@@ -16,7 +16,8 @@ DAYS = np.datetime64("2024-01-01") + np.arange(300) * 7 % 30
 def folds(count=3, x=X, y=Y, **extras):
     """Each fold's training rows and validation rows."""
     _, data = prepare(create("4,3"), Dataset(x, y, **extras), None)
-    return [(training.rows, held.rows) for training, held in data.splits(count, 0.1, seed=0)]
+    splits = [data.by_time(0.1)] if "times" in extras else data.folds(count, 0.1, seed=0)
+    return [(training.rows, held.rows) for training, held in splits]
 
 
 @pytest.mark.parametrize(
