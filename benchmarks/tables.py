@@ -1,6 +1,7 @@
 """Test loss and training time on real tables with no settings, through the service, beside CatBoost."""
 
 import json
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -20,6 +21,7 @@ COVERAGE = 0.9
 class Outcome(NamedTuple):
     loss: float  # log loss, or RMSE
     seconds: float
+    reported: float = 0.0  # the loss that the training reported
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,12 @@ class Problem:
 def with_neurond(client: Client, problem: Problem) -> Outcome:
     """Its time runs from the file to a live version, where CatBoost's is the fit alone."""
     name = problem.folder.name
-    seconds = timed(
-        lambda: client.train(name, problem.path("train"), target=problem.target, task=problem.task)
-    )
+    started = time.perf_counter()
+    reported = client.train(name, problem.path("train"), target=problem.target, task=problem.task).scores
+    seconds = time.perf_counter() - started
+    assert reported
     scores = client.evaluate(name, problem.path("test"))
-    return Outcome(scores.log_loss or scores.rmse or 0.0, seconds)
+    return Outcome(scores.log_loss or scores.rmse or 0.0, seconds, reported.log_loss or reported.rmse or 0.0)
 
 
 def covered(client: Client, problem: Problem) -> list[bool]:
@@ -86,6 +89,8 @@ def summarise(pairs: list[tuple[Outcome, Outcome]], hits: list[bool]) -> None:
     row("The median", *against(median(ratios), most=0.99))
     row("The worst", *against(max(ratios), most=1.15))
     row(f"Time over CatBoost's: {ours:.1f} s and {theirs:.1f} s", *against(ours / theirs, most=0.25))
+    honesty = geometric_mean(each.reported / each.loss for each, _ in pairs)
+    row("Reported loss over test loss, geometric mean", *against(honesty, least=0.95, most=1.05))
     if hits:
         row(f"Rows within {COVERAGE:.0%} intervals, pooled", *against(np.mean(hits), least=0.87, most=0.93))
 

@@ -15,7 +15,7 @@ class Settings(TypedDict, total=False):
     balance_classes: bool
     group_column: str
     time_column: str
-    date_order: bool
+    backtest: bool
     validation_fraction: float
     seed: int
 

@@ -86,11 +86,11 @@ class Problem:
         encoder = Encoder.fit(features, source.inputs)
         data = Prepared.of(source, encoder, head, wild)
         remarks += _column_warnings(encoder, data)
-        if options.get("date_order", True) and (name := _ordering_column(data)) is not None:
+        if options.get("backtest", True) and (name := _ordering_column(data)) is not None:
             data = replace(data, times=source.inputs[name])
             remarks.append(
                 f"The rows are in order of {quoted(name)}, so the scores are for later rows. "
-                "For rows from the same period, turn date_order off."
+                "For rows from the same period, turn backtest off."
             )
         return cls(encoder, data, ignored, remarks)
 

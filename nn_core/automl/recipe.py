@@ -28,7 +28,7 @@ from nn_core.training.trainer import Subset
 
 SHAPE_CHOICES = ("members", "hidden", "embeddings")
 
-_CHOICES = (*SHAPE_CHOICES, "date_order")
+_CHOICES = (*SHAPE_CHOICES, "backtest")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
 _SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
 _BINNED_ROWS = 100_000

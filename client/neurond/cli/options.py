@@ -67,7 +67,7 @@ _OPTIONS = {
         _Option("group_column", str, _TRAIN_TUNE,
                 "Hold out whole groups of rows, such as customers.", "COLUMN"),
         _Option("time_column", str, _TRAIN_TUNE, "Score on the latest rows, by this column.", "COLUMN"),
-        _Option("date_order", bool, _TRAIN_TUNE, "Whether rows in date order are scored on the latest."),
+        _Option("backtest", bool, _TRAIN_TUNE, "Whether rows in date order are scored on the latest."),
         _Option("validation_fraction", float, _TRAIN_TUNE, "The share of rows to hold out."),
         _Option("validation", str, _TRAIN_TUNE, "Validate on this file's rows.", "FILE"),
         _Option("validation_targets", str, _TRAIN_TUNE,
