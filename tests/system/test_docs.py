@@ -109,7 +109,7 @@ def test_every_client_method_is_documented():
 
 
 def test_every_setting_is_documented_by_its_name_or_its_option():
-    options = options_in(DOCS / "training.md", DOCS / "backpropagation.md")
+    options = options_in(DOCS / "training.md", DOCS / "retraining.md", DOCS / "backpropagation.md")
     by_option = {option.removeprefix("--").removeprefix("no-").replace("-", "_") for option in options}
     assert set(TrainOptions.__annotations__) - setting_names() - by_option == set()
 
