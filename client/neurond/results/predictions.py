@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from neurond.protocol.labels import Label, label_text
@@ -25,7 +25,7 @@ class Predictions(Result):
     unknown: dict[str, int]
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
-    remarks: list[str]  # on how a file was read, such as other rows that were passed over
+    remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
 
     def _columns(self, rows: slice) -> Columns:
         arrays = {"": self.values, "_lower": self.lower, "_upper": self.upper}
@@ -53,7 +53,7 @@ class Classifications(Result):
     unknown: dict[str, int]
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
-    remarks: list[str]  # on how a file was read, such as other rows that were passed over
+    remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
 
     @property
     def labels(self) -> list[Label | None]:

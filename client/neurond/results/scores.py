@@ -88,7 +88,7 @@ class Evaluation(Scores):
     """Scores from `evaluate`, with the number of the version that was scored."""
 
     version: int
-    remarks: list[str]  # on how a file was read, such as the rows that were passed over
+    remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
 
 
 @dataclass(frozen=True, repr=False)
