@@ -39,6 +39,7 @@ _STATISTIC = "|".join(_STATISTICS)
 _LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{_STATISTIC}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$"
 _FOOTER_ROWS = 10  # a statistic stands in the first row or among the last
 _LABEL_COLUMNS = 3  # a total's label stands in one of the first
+_FEW_LEVELS = 1000
 _JUDGED_COLUMNS = 40
 _JUDGED_ROWS = 50  # of those that share a label
 _SMALL_FILE = 20_000  # rows, up to which a total with no label is looked for
@@ -65,6 +66,8 @@ def without_non_data(blocks: Iterator[Block]) -> Iterator[Block]:
             keep[[row for row, verdict in verdicts.items() if verdict not in (_KEPT, _KEPT_LONE)]] = False
             kept = {name: _taken(cells, keep) for name, cells in block.columns.items()}
             block = replace(block, columns=kept, remarks=(*block.remarks, *remarks))
+        else:
+            block = rows.with_codes()
         yield block
         first_row += count
 
@@ -86,6 +89,7 @@ class _Rows:
         self._count = raw.count_rows(block.columns)
         self._verdicts: dict[int, str] = {}
         self._texts: dict[int, pa.StringArray] = {}
+        self._encoded: dict[int, pa.DictionaryArray] = {}
         self._distinct: dict[int, pa.StringArray] = {}
 
     def judge(self) -> dict[int, str]:
@@ -99,6 +103,22 @@ class _Rows:
         if self._block.laid_out:
             self._refuse_other_headers()
         return self._verdicts
+
+    def with_codes(self) -> Block:
+        """The block, with the text columns that judging has dictionary-coded, which saves doing so again."""
+        coded = {
+            id(self._columns[index]): Categories(
+                np.asarray(each.indices.fill_null(-1)), each.dictionary.to_pylist()
+            )
+            for index, each in self._encoded.items()
+            if isinstance(self._columns[index], pa.Array)
+            and not self._valued[index]
+            and len(each.dictionary) <= _FEW_LEVELS
+        }
+        return replace(
+            self._block,
+            columns={name: coded.get(id(cells), cells) for name, cells in self._block.columns.items()},
+        )
 
     def name(self, row: int) -> str:
         text = ", ".join(filter(None, self._cells(row))).removeprefix(NOTE_MARK)
@@ -123,7 +143,10 @@ class _Rows:
         if index not in self._distinct:
             data = raw.byte_values(text)
             only_numbers = not len(data) or (data.max() <= ord("9") and data.min() >= ord("+"))
-            self._distinct[index] = text[:0] if only_numbers else text.unique()
+            self._distinct[index] = text[:0]
+            if not only_numbers:
+                self._encoded[index] = text.dictionary_encode()
+                self._distinct[index] = self._encoded[index].dictionary
         if not len(distinct := self._distinct[index]):
             return []
         found = distinct.filter(pc.match_substring_regex(distinct, pattern))
