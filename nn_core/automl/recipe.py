@@ -31,6 +31,7 @@ SHAPE_CHOICES = ("members", "hidden", "embeddings")
 _CHOICES = (*SHAPE_CHOICES, "backtest")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
 _SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
+_LATER_SHARE = 0.2  # errors grow with the time since training, and this costs the published members no rows
 _BINNED_ROWS = 100_000
 _MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
 
@@ -113,7 +114,8 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
         for index, family in enumerate(families)
     ][:count]
     if data.times is not None:
-        members = [*_backtests(members[: len(families)], data, settings.validation_fraction), *members]
+        share = options.get("validation_fraction", _LATER_SHARE)
+        members = [*_backtests(members[: len(families)], data, share), *members]
     return Plan(members, settings, choices)
 
 
