@@ -15,6 +15,7 @@ SUITES = (
     "serving",
     "waiting",
     "tables",
+    "quantiles",
     "tuning",
     "retraining",
     "vectors",

@@ -95,13 +95,14 @@ def summarise(pairs: list[tuple[Outcome, Outcome]], hits: list[bool]) -> None:
         row(f"Rows within {COVERAGE:.0%} intervals, pooled", *against(np.mean(hits), least=0.87, most=0.93))
 
 
-def chosen_problems(options: Options) -> list[Problem]:
+def chosen_problems(options: Options, task: str = "") -> list[Problem]:
     if options.data is None:
         raise SystemExit("give the folder of tables with --data")
     index = json.loads((options.data / "index.json").read_text())
     problems = [
         Problem(options.data / n, index[n]["target"], index[n]["task"]) for n in options.chosen(index)
     ]
+    problems = [each for each in problems if task in ("", each.task)]
     if options.quick:
         return sorted(problems, key=lambda problem: problem.path("train").stat().st_size)[:3]
     return problems

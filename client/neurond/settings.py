@@ -8,7 +8,7 @@ from neurond.results import Label
 
 class Settings(TypedDict, total=False):
     target: str | int | Sequence[str | int]
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "regression", "multilabel"]
     columns: Mapping[str, str]  # each column's kind, such as "category". The server knows the choices
     weight_column: str
     class_weights: Mapping[Label, float]
@@ -19,7 +19,7 @@ class Settings(TypedDict, total=False):
     validation_fraction: float
     seed: int
 
-    loss: Literal["squared_error", "cross_entropy", "huber"]
+    loss: Literal["squared_error", "cross_entropy", "huber", "poisson", "tweedie", "log"]
     huber_delta: float
     optimizer: Literal["adamw", "sgd"]
     learning_rate: float

@@ -1,7 +1,7 @@
 """Training an automatic network: fit the encoder, train members across the cores, blend them."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import asdict, dataclass, replace
@@ -13,10 +13,13 @@ import msgspec
 import numpy as np
 
 from nn_core.automl import recipe
+from nn_core.automl.amounts import start_at_mean
 from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
 from nn_core.automl.date_order import ordering_column
 from nn_core.automl.leaks import deciding_columns
+from nn_core.automl.quantiles import with_quantiles
 from nn_core.automl.recipe import MemberPlan, Plan
+from nn_core.automl.trend import find_trend, improved, with_trend
 from nn_core.automl.wild_targets import wild_rows
 from nn_core.data.columns import row_count
 from nn_core.errors import InputError, listed, quoted
@@ -24,12 +27,12 @@ from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.number import counts_rows
 from nn_core.features.selection import choose_features
 from nn_core.kernels.layout import Indices
-from nn_core.model.intervals import Residuals
 from nn_core.model.members import Member
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, OutputHead, Task
-from nn_core.model.targets import classifying_head, infer_task, regressing_head, target_values
+from nn_core.model.targets import classifying_head, regressing_head, settled_task, target_values, values_for
 from nn_core.networks.initializers import Initialiser
+from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Dataset, Prepared
@@ -76,15 +79,18 @@ class Problem:
 
     @classmethod
     def of(cls, source: Dataset, task: Task | None, options: Mapping[str, Any]) -> Self:
-        task = task or infer_task(source.targets)
+        task = settled_task(task, source.targets, source.inputs)
         wild, remarks = _wild_targets(source, task)
-        head = _classifying_head(source) if task is Task.CLASSIFICATION else _regressing_head(source, wild[0])
+        if task is Task.REGRESSION:
+            head = _regressing_head(source, wild[0])
+        else:
+            head = _classifying_head(source) if task is Task.CLASSIFICATION else _multilabel_head(source)
         features, ignored = choose_features(source.inputs, source.forced)
         if not features:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(features, source.inputs)
-        data = Prepared.of(source, encoder, head, wild)
+        data = _with_signs(Prepared.of(source, encoder, head, wild))
         remarks += _column_warnings(encoder, data)
         if options.get("backtest", True) and (name := _ordering_column(data)) is not None:
             data = replace(data, times=source.inputs[name])
@@ -104,7 +110,10 @@ class Problem:
         ignored = dict.fromkeys(source.inputs.keys() - set(start.encoder.owners()), "not in the model")
         wild, remarks = _wild_targets(source, start.head.task)
         # Its weights may know the latest rows already, so there can be no backtest.
-        data = replace(Prepared.of(source, start.encoder, start.head, wild), times=None)
+        head = msgspec.structs.replace(start.head, trend=None)
+        if source.validation:  # which replaces what it knows of its errors
+            head = msgspec.structs.replace(head, residuals=None, quantiles=())
+        data = replace(_with_signs(Prepared.of(source, start.encoder, head, wild)), times=None)
         remarks += _column_warnings(start.encoder, data)
         if not data.validation:
             remarks.append(
@@ -142,42 +151,85 @@ class Problem:
         self, held_out: HeldOut, blended: Blend, blends_without: Sequence[Blend], **how: Any
     ) -> Result:
         """Build the model from `blended`, and score each part of the rows by the blend chosen without it."""
-        head, rows = self.data.head, held_out.rows
+        rows, model = held_out.rows, self._model(blended)
         answer = held_out.cross_fitted(blends_without, blended)
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
         is_held_out = not self.warm or self.data.validation is not None
-        if is_held_out and not head.classes:
-            residuals = Residuals.fit(answer(slice(None)), self.scored.truth[rows])
-            head = msgspec.structs.replace(head, residuals=residuals)
-        members, shares, temperatures = zip(*blended.weighted_members, strict=True)
+        if model.head.task is Task.REGRESSION:
+            model, answers = self._with_trend(model, blended, rows, answer(slice(None)))
+            answer = answers.__getitem__
+            if is_held_out:
+                seed = how["settings"]["seed"]
+                model = replace(
+                    model, head=with_quantiles(model.head, self.encoder, self.scored, rows, answers, seed)
+                )
         return Result(
-            model=Model(
-                self.encoder,
-                members,
-                head,
-                shares,
-                folds=max(len(family.members) for family in blended.families),
-                temperatures=temperatures if head.classes else (),
-            ),
+            model=model,
             continued=self.warm,
             ignored=self.ignored,
-            remarks=(*remarks_on(self.data), *self.remarks),
+            remarks=(*remarks_on(self.data), *self.remarks, *_remarks_on(model)),
             **score_with_baseline(self.data, rows, answer, held_out.clusters if is_held_out else None),
             **how,
         )
 
+    def _model(self, blended: Blend) -> Model:
+        head = self.data.head
+        members, shares, temperatures = zip(*blended.weighted_members, strict=True)
+        return Model(
+            self.encoder,
+            members,
+            head,
+            shares,
+            folds=max(len(family.members) for family in blended.families),
+            temperatures=() if head.task is Task.REGRESSION else temperatures,
+        )
+
+    def _with_trend(
+        self, model: Model, blended: Blend, rows: Indices, answers: Doubles
+    ) -> tuple[Model, Doubles]:
+        """The model and its answers for the scored rows, with a trend if later rows support one."""
+        data = self.data
+        if not (trend := find_trend(model, data, data.rows)):
+            return model, answers
+        if data.validation:
+            along = improved(model, trend, data.validation, rows)
+        elif data.times is not None:
+            backtest, earlier = (
+                self._model(blended.backtest),
+                np.setdiff1d(data.rows, rows, assume_unique=True),
+            )
+            along = improved(backtest, find_trend(backtest, data, earlier, trend.slot), data, rows)
+        else:
+            return with_trend(model, trend), answers
+        return (model, answers) if along is None else (with_trend(model, trend), answers + along)
+
+
+def _remarks_on(model: Model) -> Iterator[str]:
+    linked = defaultdict[str, float](float)
+    for member, share, _ in model.weighted_members:
+        if member.kind in LOG_LINKS:
+            linked[member.kind] += share
+    if linked:
+        shares = ", ".join(f"{loss} {share:.0%}" for loss, share in linked.items())
+        yield f"Losses with a log link, and their shares of the blend: {shares}."
+    if trend := model.head.trend:
+        yield f"The trend in {quoted(model.encoder.owners()[trend.slot])} goes on past the last date."
+
 
 def trainer_for(member: MemberPlan, index: int, monitor: Monitor, start: Member | None = None) -> Trainer:
     settings, shape, (training, validation) = member.settings, member.architecture, member.split
-    classifies = settings.loss == "cross_entropy"
+    if member.link:
+        settings, (training, validation) = (
+            member.link.settings(settings),
+            member.link.split((training, validation)),
+        )
     if start:
-        network = Network.of(start.architecture, start.by_neuron())
+        arrays = start.by_neuron()
+        network = Network.of(shape, {name: arrays[name] for name in shape.shapes})
     else:
         network = Initialiser(seed=settings.seed).draw(shape, index)
-    if not (start or classifies):  # the targets were centred on a mean that the held-out rows are part of
-        y, weights = training.examples.y[training.rows], training.examples.weights
-        mean = np.average(y, axis=0, weights=weights[training.rows] if len(weights) else None)
-        network.arrays[f"biases{len(shape.layers)}"][:] = mean
+    if not (start or network.gives_probabilities):  # the head's mean is partly that of the held-out rows
+        start_at_mean(network, settings.loss, training)
     held_out = None
     if member.clusters is not None:
         held_out = LeaveOneOutAnswers(*validation, member.clusters, shape.outputs, settings)
@@ -186,7 +238,7 @@ def trainer_for(member: MemberPlan, index: int, monitor: Monitor, start: Member 
         settings,
         training,
         validation,
-        classifies=classifies,
+        classifies=network.gives_probabilities,
         attempt=index,
         monitor=monitor,
         untrained_levels=UntrainedLevels(network, training.examples.x, training.rows, trained=bool(start)),
@@ -249,6 +301,24 @@ def _classifying_head(source: Dataset) -> OutputHead:
         found = f"every row has the class {listed(head.classes)}" if head.classes else "no row has a target"
         raise InputError(f"{found}; give rows of at least two classes", "target")
     return msgspec.structs.replace(head, floor=1 / (row_count(source.targets) + 1))
+
+
+def _multilabel_head(source: Dataset) -> OutputHead:
+    head = regressing_head(source.targets, Task.MULTILABEL)
+    values = values_for(head, source.targets, len(head.outputs))
+    if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
+        raise InputError("no target is both yes and no, so there is nothing to learn", "target")
+    return msgspec.structs.replace(head, floor=1 / (len(values) + 1))
+
+
+def _with_signs(data: Prepared) -> Prepared:
+    """The data, with a head that notes which targets have never been negative."""
+    if data.head.task is not Task.REGRESSION:
+        return data
+    lowest = [each.truth[each.rows].min(axis=0) for each in (data, data.validation) if each]
+    nonnegative = (np.min(lowest, axis=0) >= 0) & (data.head.nonnegative or True)
+    head = msgspec.structs.replace(data.head, nonnegative=tuple(nonnegative.tolist()))
+    return replace(data, head=head, validation=data.validation and replace(data.validation, head=head))
 
 
 def _regressing_head(source: Dataset, wild: Indices) -> OutputHead:

@@ -11,7 +11,7 @@ from nn_core.automl.recipe import MemberPlan
 from nn_core.evaluation.scores import row_blocks
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.model.members import MEMBER_TYPES, Member
-from nn_core.model.outputs import Doubles
+from nn_core.model.outputs import Doubles, Task
 from nn_core.networks.network import Network
 from nn_core.training.dataset import Prepared
 
@@ -43,10 +43,9 @@ class _Scored(NamedTuple):
             self.member.add_answers(outputs, 1.0, temperature, x, self.rows[positions])
             return outputs
         outputs = self.answers[positions].astype(np.float64)
-        if temperature != 1:
-            outputs **= 1 / temperature
-            outputs /= outputs.sum(axis=1, keepdims=True)
-        return outputs
+        return (
+            outputs if temperature == 1 else _tempered(outputs, temperature, self.member.gives_probabilities)
+        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +95,12 @@ class Blend(NamedTuple):
         return self.families[0].data.head.finish(np.asarray(blended))
 
     @property
+    def backtest(self) -> "Blend":
+        """The same blend of the members that are scored."""
+        families = [replace(each, members=[one.member for one in each.scored]) for each in self.families]
+        return Blend(families, self.weights)
+
+    @property
     def weighted_members(self) -> list[tuple[Member, float, float]]:
         """Each member that has any weight, with its share and its temperature."""
         return [
@@ -111,7 +116,12 @@ def families_of(plans: Sequence[MemberPlan], trained: Sequence[Trained], data: P
     families: dict[int, Family] = {}
     for plan, (network, answers) in zip(plans, trained, strict=True):
         family = families.setdefault(plan.family, Family([], [], data))
-        member = MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
+        member: Member
+        if plan.link:
+            member = linked = plan.link.member(network, plan.split[0])
+            answers = linked.amounts(answers).astype(np.float32) if len(answers) else answers
+        else:
+            member = MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
         if not isinstance(member, Network):  # it does not answer as the network did
             answers = answers[:0]
         if plan.later_rows is not None:
@@ -151,13 +161,23 @@ class HeldOut:
         return lambda part: answers[part]
 
 
+def _tempered(chances: Doubles, temperature: float, exclusive: bool) -> Doubles:
+    """Probabilities with their logits divided: those of `exclusive` classes, or of yes/no targets."""
+    powers = chances ** (1 / temperature)
+    if exclusive:
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+    return np.asarray(powers / (powers + np.maximum(1 - chances, 0) ** (1 / temperature)))
+
+
 def _row_fits(data: Prepared, rows: Indices, outputs: Doubles) -> Doubles:
-    """Each row's probability of its true class, or its residuals.
+    """Each row's probability of its true class or of each true yes or no, or its residuals.
 
     These are linear in the outputs, so a blend's are the weighted average of its families'.
     """
     if data.head.classes:
         return np.asarray(outputs[np.arange(len(rows)), data.truth[rows]])
+    if data.head.task is Task.MULTILABEL:
+        return np.where(data.truth[rows] == 1, outputs, 1 - outputs)
     return np.asarray(outputs - data.examples.y[rows])
 
 
@@ -182,16 +202,16 @@ class HeldOutScorer:
 
     def calibrated(self, blended: Blend) -> Blend:
         """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
-        if not (classes := len(self._data.head.classes)):
+        if (head := self._data.head).task is Task.REGRESSION:
             return blended
-        sample = slice(None, None, len(self._rows) * classes // _CALIBRATED_CELLS + 1)
+        sample = slice(None, None, len(self._rows) * blended.families[0].width // _CALIBRATED_CELLS + 1)
         rows = self._rows[sample]
         scorer = HeldOutScorer(self._data, rows)
         outputs = [family.outputs(rows) for family in blended.families]
 
         def cost(temperature: float) -> float:
-            powers = [each ** (1 / temperature) for each in outputs]
-            fits = [_row_fits(self._data, rows, each) / each.sum(axis=1) for each in powers]
+            tempered = (_tempered(each, temperature, bool(head.classes)) for each in outputs)
+            fits = [_row_fits(self._data, rows, each) for each in tempered]
             penalty = 10 * scorer._prior * math.log(temperature) ** 2
             return scorer._log_of_loss(np.tensordot(blended.weights, fits, 1)) + penalty
 
@@ -234,8 +254,9 @@ class HeldOutScorer:
 
     def _log_of_loss(self, row_fits: Doubles) -> float:
         head = self._data.head
-        if head.classes:
-            losses = -np.log((1 - head.floor) * row_fits + head.floor / len(head.classes))
+        if head.task is not Task.REGRESSION:
+            chances = (1 - head.floor) * row_fits + head.floor / (len(head.classes) or 2)
+            losses = -np.log(chances).reshape(len(chances), -1).mean(axis=1)
             # A log loss near zero only says that these rows held no hard case, so it must not count for much.
             offset = 10 * self._prior
         else:

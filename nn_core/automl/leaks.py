@@ -3,6 +3,7 @@
 import numpy as np
 
 from nn_core.features.encoder import Encoder
+from nn_core.model.outputs import Task
 from nn_core.training.dataset import Prepared
 
 _SAMPLED_CELLS, _SAMPLED_ROWS = 500_000, 5000
@@ -30,6 +31,12 @@ def deciding_columns(encoder: Encoder, data: Prepared) -> list[str]:
         pairs = np.mean(np.diff(codes) == 0, axis=1)
         changes[encoder.numbers :] = np.where(pairs > 0.5, within.sum(axis=1) / np.maximum(pairs, 0.5), size)
         decides = (changes <= _CLASS_RATIO * by_chance) & (by_chance >= _LEAST_CHANGES)
+    elif data.head.task is Task.MULTILABEL:
+        by_chance = np.count_nonzero(np.diff(truth, axis=0), axis=0) - 1
+        decides = np.zeros(len(owners), bool)
+        for target, chance in zip(truth.T, by_chance, strict=True):
+            if chance >= _LEAST_CHANGES:
+                decides |= np.count_nonzero(np.diff(target[orders]), axis=1) - 1 <= _CLASS_RATIO * chance
     else:
         decides = np.zeros(len(owners), bool)
         for target in truth.T:

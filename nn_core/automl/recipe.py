@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nn_core.automl.amounts import Link, are_amounts, check_amounts, ranked_losses
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.kernels.layout import Indices
@@ -19,6 +20,7 @@ from nn_core.model.model import Model
 from nn_core.model.outputs import Task
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Prepared
@@ -48,6 +50,7 @@ class MemberPlan:
     clusters: Indices | None = None  # of its held-out rows, if their say in its best epoch must be undone
     # A backtest learns only from earlier rows, and is scored on these. It is not published.
     later_rows: Indices | None = None
+    link: Link | None = None  # if its network gives the logarithm of an amount
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Plan:
     members: list[MemberPlan]
     settings: Settings
     choices: dict[str, Any]
+    losses: tuple[str, ...] = ()  # for amounts, those that held-out rows found worth a family, the best first
 
     @property
     def folds(self) -> int:
@@ -79,6 +83,7 @@ class _Family:
     architecture: Architecture
     sparse: bool = False  # whether `sparsity` applies, to shut out the columns that only add noise
     kind: str = Network.kind
+    link: Link | None = None
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -90,14 +95,22 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     return choices, {name: value for name, value in options.items() if name not in _CHOICES}
 
 
-def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: int = 0) -> Plan:
-    """`folds` is how many members each family has, if the time limit allows."""
+def plan(
+    encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: int = 0, losses: tuple[str, ...] = ()
+) -> Plan:
+    """`folds` is how many members each family has, if time allows. `losses` are an earlier plan's."""
     choices, options = split_options(options)
     wide = encoder.numbers > _WIDE
     choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
-    folds = folds or (5 if len(data.rows) < _SMALL else 3)
+    usual, spared = 5 if len(data.rows) < _SMALL else 3, 0
+    if settings.loss in LOG_LINKS:
+        families = [replace(family, link=Link.of(settings.loss, data)) for family in families]
+    elif "loss" not in options and are_amounts(data):
+        losses = losses or ranked_losses(families[1].architecture, settings, data)
+        families, spared = _with_links(families, losses, data), len(losses) > 1
+    folds = folds or usual - spared  # a further family takes the place of a fold
     folds = _affordable_folds(families, settings, data, folds)
     count = choices.setdefault("members", len(families) * folds)
     splits = data.folds(math.ceil(count / len(families)), settings.validation_fraction, settings.seed)
@@ -109,6 +122,7 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
             index,
             family.kind,
             _clusters(data, split[1]),
+            link=family.link,
         )
         for split in splits
         for index, family in enumerate(families)
@@ -116,7 +130,7 @@ def plan(encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: in
     if data.times is not None:
         share = options.get("validation_fraction", _LATER_SHARE)
         members = [*_backtests(members[: len(families)], data, share), *members]
-    return Plan(members, settings, choices)
+    return Plan(members, settings, choices, losses)
 
 
 def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
@@ -131,12 +145,26 @@ def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) ->
     settings = _checked(defaults.overridden(options), data)
     folds, members = start.folds or max(map(shapes.count, shapes)), []
     splits = data.folds(folds, settings.validation_fraction, settings.seed)
-    for index, shape in enumerate(shapes):
-        twin, fold = divmod(shapes[:index].count(shape), folds)  # a tuned model's families may look alike
-        family, split = shapes.index(shape) + twin * len(shapes), splits[fold]
-        kind = start.members[index].kind
-        members.append(MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1])))
+    designs = [(member.architecture, member.kind) for member in start.members]
+    if settings.loss in LOG_LINKS and any(kind != settings.loss for _, kind in designs):
+        raise InputError("a warm start keeps each member's link; train afresh to change it", "loss")
+    for index, (shape, kind) in enumerate(designs):
+        twin, fold = divmod(designs[:index].count((shape, kind)), folds)  # tuned families may look alike
+        family, split = designs.index((shape, kind)) + twin * len(shapes), splits[fold]
+        link = Link.of(kind, data) if kind in LOG_LINKS else None
+        members.append(MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1]), link=link))
     return Plan(members, settings, {"members": len(members)})
+
+
+def _with_links(families: Sequence[_Family], losses: Sequence[str], data: Prepared) -> list[_Family]:
+    """Add a twin of the first family that has the best link. If links won, the sparse one gets one too."""
+    links = [Link.of(loss, data) for loss in losses if loss in LOG_LINKS]
+    if not links:
+        return list(families)
+    ahead = links[: losses.index("squared_error")][:2]
+    others = [replace(each, link=ahead[-1]) if ahead and each.sparse else each for each in families]
+    first = replace(families[0], link=links[0])
+    return [first, *others[1:], others[0]] if ahead else [*others, first]
 
 
 def _clusters(data: Prepared, held_out: Subset) -> Indices | None:
@@ -164,7 +192,7 @@ def _default_settings(data: Prepared, wide: bool) -> Settings:
     # A large table needs fewer passes, and a small one enough steps.
     epochs = max(round(32 * min(1, math.sqrt(20_000 / rows))), math.ceil(1500 * batch / rows), 3)
     return Settings(
-        loss="cross_entropy" if data.head.task is Task.CLASSIFICATION else "squared_error",
+        loss="squared_error" if data.head.task is Task.REGRESSION else "cross_entropy",
         learning_rate=0.002 if wide else 0.01,
         beta2=0.95,
         schedule="cosine",
@@ -187,7 +215,10 @@ def patience_for(epochs: int) -> int:
 def _checked(settings: Settings, data: Prepared) -> Settings:
     if not (settings.validation_fraction or data.validation):
         raise InputError("an automatic network needs held-out rows; give more than 0", "validation_fraction")
-    if (settings.loss == "cross_entropy") != (data.head.task is Task.CLASSIFICATION):
+    check_amounts(settings.loss, data)
+    if settings.loss == "pinball":
+        raise InputError("every regressor gives quantiles; ask for them when you predict", "loss")
+    if (settings.loss == "cross_entropy") == (data.head.task is Task.REGRESSION):
         raise InputError(f"an automatic network cannot use {settings.loss} for {data.head.task}", "loss")
     if not (settings.epochs or settings.max_rows or settings.time_limit):
         raise InputError("an automatic network needs a cap on epochs or rows, or a time limit", "epochs")
@@ -199,7 +230,8 @@ def _checked(settings: Settings, data: Prepared) -> Settings:
 
 def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: bool) -> list[_Family]:
     head = data.head
-    last = Layer(len(head.classes), "softmax") if head.classes else Layer(len(head.outputs), "linear")
+    ending = "softmax" if head.classes else "sigmoid" if head.task is Task.MULTILABEL else "linear"
+    last = Layer(len(head.classes or head.outputs), ending)
     levels = [
         Embedding(column, size, 2 * QUAD if 6 < size <= 1000 else QUAD)
         for column, size in enumerate(encoder.code_sizes, encoder.numbers)

@@ -15,7 +15,7 @@ from nn_core.evaluation.scores import Answered, Scores, loss_of, row_blocks, sco
 from nn_core.kernels.layout import Floats
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, Task
-from nn_core.model.targets import class_indices, in_trained_order, target_values
+from nn_core.model.targets import class_indices, in_trained_order, values_for
 
 _IMPORTANCE_ROWS = 250, 10_000
 _IMPORTANCE_WORK = 5e11  # multiplications, which a wide table spreads over fewer rows
@@ -65,9 +65,7 @@ def truth_of(model: Model, targets: Table) -> tuple[NDArray[Any], NDArray[np.boo
     if model.head.task is Task.CLASSIFICATION:
         indices = class_indices(model.head, targets)
         return indices, indices != MISSING
-    values = target_values(targets)
-    if values.shape[1] != model.outputs:
-        raise InputError(f"give {model.outputs} targets a row, not {values.shape[1]}", "target")
+    values = values_for(model.head, targets, model.outputs)
     return values, np.asarray(~np.isnan(values).any(axis=1))
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from nn_core.evaluation.auc import Auc
 from nn_core.evaluation.diagnostics import (
     MOST_TARGETS,
     Calibration,
+    CalibrationBin,
     Diagnostics,
     TargetFit,
     error_sample,
@@ -21,7 +23,7 @@ from nn_core.evaluation.diagnostics import (
 )
 from nn_core.evaluation.sampling import RowSample
 from nn_core.kernels.layout import Floats
-from nn_core.model.outputs import Doubles, OutputHead, decide
+from nn_core.model.outputs import Doubles, OutputHead, Task, decide
 
 BLOCK_CELLS = 1 << 18  # how many outputs are in hand at once
 
@@ -40,8 +42,25 @@ class ClassScore:
 
 
 @dataclass(frozen=True)
+class LabelScore:
+    """The scores for one of several yes/no targets."""
+
+    name: str
+    rows: int  # in which it is truly yes
+    accuracy: float
+    log_loss: float
+    auc: float | None
+    precision: float | None
+    recall: float | None
+    calibration: tuple[CalibrationBin, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Scores:
-    """Classification fills in accuracy to confusion, regression rmse to r2."""
+    """Classification fills in accuracy to confusion, regression rmse to r2.
+
+    Yes/no targets fill in `labels`, and accuracy to auc as the means of theirs.
+    """
 
     rows: int
     accuracy: float | None = None
@@ -52,6 +71,7 @@ class Scores:
     r2: float | None = None
     classes: tuple[ClassScore, ...] = ()
     confusion: tuple[tuple[int, ...], ...] = ()  # [true class][predicted class]
+    labels: tuple[LabelScore, ...] = ()
     unknown_labels: int = 0  # rows of a class that the model lacks, all counted wrong
     importance: tuple[tuple[str, float], ...] = ()  # the rise in `loss` when a column is shuffled
     standard_errors: Mapping[str, float] = field(default_factory=dict, compare=False)  # of held-out ones
@@ -88,7 +108,8 @@ def answered(
 def score(head: OutputHead, blocks: Iterable[Answered]) -> Scores:
     """There must be a block, and none may be empty."""
     first = next(blocks := iter(blocks))
-    tally = _Classification(head, first) if first.truth.ndim == 1 else _Regression(head, first)
+    kind = _Classification if first.truth.ndim == 1 else _Regression
+    tally = _MultiLabel(head, first) if head.task is Task.MULTILABEL else kind(head, first)
     varies = False
     for block in chain([first], blocks):
         varies = varies or bool((block.outputs != first.outputs[0]).any())
@@ -101,13 +122,20 @@ def loss_of(head: OutputHead, blocks: Iterable[Answered]) -> float:
     """The log loss or the RMSE, without the cost of the other scores."""
     total, weight, power = 0.0, 0.0, 1.0
     for block in blocks:
-        weights, power = _weights(block), 0.5 if block.truth.ndim == 2 else 1.0
+        weights, power = _weights(block), 0.5 if is_regression(head, block.truth) else 1.0
         total, weight = total + (weights * row_losses(head, block)).sum(), weight + weights.sum()
     return float((total / weight) ** power)
 
 
+def is_regression(head: OutputHead, truth: NDArray[Any]) -> bool:
+    return truth.ndim == 2 and head.task is not Task.MULTILABEL
+
+
 def row_losses(head: OutputHead, block: Answered) -> Doubles:
-    """Each row's log loss, or its squared error in the targets' units as a mean over them. Unweighted."""
+    """Each row's log loss or squared error, as a mean over its targets. Unweighted."""
+    if head.task is Task.MULTILABEL:
+        chances = np.where(block.truth == 1, block.outputs, 1 - block.outputs)
+        return np.asarray(-np.log(np.maximum(chances, _FLOOR)).mean(axis=1))
     if block.truth.ndim == 2:
         return np.asarray(((block.outputs - block.truth) ** 2).mean(axis=1))
     return _log_losses(decide(block.outputs, head).probabilities, block.truth)
@@ -222,6 +250,44 @@ class _Classification:
 
     def diagnostics(self) -> Diagnostics:
         return Diagnostics(self._calibration.bins(), mistakes(self._pairs, len(self._classes)))
+
+
+class _MultiLabel:
+    """A tally of two classes for each target."""
+
+    def __init__(self, head: OutputHead, first: Answered) -> None:
+        self._names = head.outputs
+        self._tallies = [_Classification(OutputHead(), each) for each in self._by_target(first)]
+
+    def add(self, block: Answered) -> None:
+        for tally, own in zip(self._tallies, self._by_target(block), strict=True):
+            tally.add(own)
+
+    def scores(self, diagnostics: Diagnostics) -> Scores:
+        labels = []
+        for index, (name, tally) in enumerate(zip(self._names, self._tallies, strict=True)):
+            own = tally.scores(diagnostics)
+            assert own.accuracy is not None
+            yes, bins = own.classes[1], tally.diagnostics().calibration if index < MOST_TARGETS else ()
+            labels.append(
+                LabelScore(name, yes.rows, own.accuracy, own.loss, own.auc, yes.precision, yes.recall, bins)
+            )
+        areas = [each.auc for each in labels if each.auc is not None]
+        return Scores(
+            rows=own.rows,
+            accuracy=fmean(each.accuracy for each in labels),
+            log_loss=fmean(each.log_loss for each in labels),
+            auc=fmean(areas) if areas else None,
+            labels=tuple(labels),
+        )
+
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics()
+
+    @staticmethod
+    def _by_target(block: Answered) -> Iterator[Answered]:
+        for chances, truth in zip(block.outputs.T, block.truth.T, strict=True):
+            yield Answered(chances[:, None], truth.astype(np.int32), block.weights)
 
 
 def _weights(block: Answered) -> Doubles:

@@ -7,12 +7,13 @@ import numpy as np
 from onnx import helper
 
 from nn_core.errors import InputError, listed
-from nn_core.export.answers import OUTPUTS, class_names, give_answers
+from nn_core.export.answers import OUTPUTS, class_names, give_answers, held_back
 from nn_core.export.categories import Tidy
 from nn_core.export.encoding import encoded
 from nn_core.export.graph import Graph
 from nn_core.export.kinds import ONNX_KINDS, code_slots, number_slots
 from nn_core.export.members import Members
+from nn_core.export.quantiles import Slots
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.number import BooleanFeature
 from nn_core.model.model import Model
@@ -28,6 +29,7 @@ def to_onnx(
     model: Model,
     *,
     interval: float | None = None,
+    quantiles: Sequence[float] = (),
     matrix: bool = False,
     metadata: Mapping[str, str] | None = None,
     booleans: Collection[str] = (),
@@ -36,13 +38,14 @@ def to_onnx(
     """The file's bytes.
 
     `interval` is the share of true values that a regressor's bounds hold; by default 0.9, if it has any.
-    `matrix` makes one input of all the columns. The last two are for a caller that reads cells for the
-    model: the columns that it turns into 1 and 0, and what it does to a category's text.
+    `quantiles` are levels to give its quantiles at. `matrix` makes one input of all the columns.
+    The last two are for a caller that reads cells for the model:
+    the columns that it turns into 1 and 0, and what it does to a category's text.
     """
     features = [BooleanFeature(f.name) if f.name in booleans else f for f in model.encoder.features]
     encoder = model.encoder
-    _check(model, interval, matrix)
-    coverage = interval or (_COVERAGE if model.head.residuals else None)
+    _check(model, interval, quantiles, matrix)
+    coverage = interval or (_COVERAGE if model.head.has_quantiles else None)
     names = {each.name: _MATRIX for each in features} if matrix else _input_names(features)
     graph = Graph([*names.values(), *OUTPUTS])
 
@@ -54,9 +57,10 @@ def to_onnx(
             graph.take(names[each.name], ONNX_KINDS[each.kind].dtype, each.width, _feeding(model, each))
         raw = number_slots(graph, encoder.numeric, names) if encoder.numeric else ""
     codes, unknown = code_slots(graph, encoder.coded, names, tidy) if encoder.coded else (None, None)
-    members = Members(graph, encoded(graph, encoder, raw) if raw else None, codes)
+    numbers = encoded(graph, encoder, raw) if raw else None
+    members = Members(graph, numbers and held_back(graph, model.head.trend, numbers, encoder.numbers), codes)
     outputs = [members.outputs(member, temperature) for member, _, temperature in model.weighted_members]
-    give_answers(graph, model, outputs, coverage)
+    give_answers(graph, model, outputs, Slots(numbers, codes), coverage, quantiles)
     if unknown:
         about = "For each category column in turn, whether the model has no level for the cell."
         graph.give("unknown", unknown, bool, [len(encoder.code_sizes)], about)
@@ -64,15 +68,19 @@ def to_onnx(
     if graph.weight_bytes > _MOST_BYTES:
         raise InputError("its weights do not fit the 2 GiB that an ONNX file holds", "network")
     file = graph.finish(producer_name="neurond", doc_string="The metadata's `columns` say what to feed this.")
-    helper.set_model_props(file, {**(metadata or {}), **_metadata(model, features, names, coverage)})
+    helper.set_model_props(
+        file, {**(metadata or {}), **_metadata(model, features, names, coverage, quantiles)}
+    )
     data: bytes = file.SerializeToString()
     return data
 
 
-def _check(model: Model, interval: float | None, matrix: bool) -> None:
+def _check(model: Model, interval: float | None, quantiles: Sequence[float], matrix: bool) -> None:
     features = model.encoder.features
     if interval is not None:
-        model.interval(np.empty((0, model.outputs)), interval)  # refuses what Predict would
+        model.check_coverage(interval)
+    if quantiles:
+        model.check_levels(quantiles)
     if strange := [each.name for each in features if each.kind not in ONNX_KINDS]:
         raise InputError(f"ONNX export cannot read the kind of the column {listed(strange)}", "network")
     if matrix and (unfit := [each.name for each in features if not each.kind.is_numeric]):
@@ -100,7 +108,11 @@ def _feeding(model: Model, feature: Feature) -> str:
 
 
 def _metadata(
-    model: Model, features: Sequence[Feature], names: Mapping[str, str], coverage: float | None
+    model: Model,
+    features: Sequence[Feature],
+    names: Mapping[str, str],
+    coverage: float | None,
+    quantiles: Sequence[float],
 ) -> dict[str, str]:
     columns = [
         {"name": each.name, "input": names[each.name], "kind": each.kind, "width": each.width}
@@ -113,5 +125,6 @@ def _metadata(
         "classes": class_names(model),
         "targets": model.head.outputs,
         "interval": coverage,
+        "quantiles": list(quantiles),
     }
     return {key: json.dumps(value, ensure_ascii=False) for key, value in entries.items() if value}

@@ -7,25 +7,37 @@ import numpy as np
 
 from nn_core.data.vocabulary import label_text
 from nn_core.export.graph import Graph, text
-from nn_core.model.intervals import Residuals
+from nn_core.export.quantiles import Slots, quantiles
 from nn_core.model.model import Model
 from nn_core.model.outputs import NO_CLASS, Task
+from nn_core.model.trend import Trend, unclipped
 
-OUTPUTS = ("values", "lower", "upper", "label", "class_index", "probabilities", "unknown")
+OUTPUTS = ("values", "lower", "upper", "quantiles", "label", "class_index", "probabilities", "unknown")
 
 
 def class_names(model: Model) -> list[str]:
-    """Each class as the gRPC API spells it. A model that predicts numbers has none."""
-    if model.head.task is Task.REGRESSION:
+    """Each class as the gRPC API spells it. A model that picks no class has none."""
+    if model.head.task in (Task.REGRESSION, Task.MULTILABEL):
         return []
     classes = model.head.classes or range(max(model.outputs, 2))
     return [label_text(each) for each in classes]
 
 
-def give_answers(graph: Graph, model: Model, outputs: Sequence[str], coverage: float | None) -> None:
+def give_answers(
+    graph: Graph,
+    model: Model,
+    outputs: Sequence[str],
+    slots: Slots,
+    coverage: float | None,
+    levels: Sequence[float],
+) -> None:
     values = _blended(graph, model, outputs) if model.automatic else outputs[0]
     overflows = graph.op("Or", graph.op("IsNaN", values), graph.op("IsInf", values))
     values = graph.unless(overflows, "the inputs are so large that the answer overflows", values)
+    if any(model.head.nonnegative):
+        values = graph.op("Max", values, model.head.least)
+    if model.head.trend and slots.numbers:
+        values = graph.op("Max", _continued(graph, model.head.trend, values, slots.numbers), model.head.least)
     width = [model.outputs]
     if classes := class_names(model):
         signed = model.head.signed and width == [1]
@@ -33,11 +45,35 @@ def give_answers(graph: Graph, model: Model, outputs: Sequence[str], coverage: f
         _give_classes(graph, scores, classes, lone=width == [1])
     if not (classes and model.automatic):
         graph.give("values", values, np.float64, width, "What Predict answers.")
-    if coverage and model.head.residuals:
-        for name, limit, level in (("lower", "Min", 1 - coverage), ("upper", "Max", 1 + coverage)):
-            bound = graph.op("Add", values, _offsets(graph, model.head.residuals, values, level / 2))
-            about = f"The {name} end of an interval that holds {100 * coverage:g}% of true values."
-            graph.give(name, graph.op(limit, bound, values), np.float64, width, about)
+    ends = [(1 - coverage) / 2, (1 + coverage) / 2] if coverage else []
+    if not (ends or levels):
+        return
+    found = quantiles(graph, model, slots, values, [*ends, *levels])
+    for index, (name, limit) in enumerate([("lower", "Min"), ("upper", "Max")] if coverage else []):
+        bound = graph.op(limit, graph.op("Gather", found, index, axis=2), values)
+        about = f"The {name} end of an interval that holds {100 * (coverage or 0):g}% of true values."
+        graph.give(name, bound, np.float64, width, about)
+    if levels:
+        asked = graph.op("Gather", found, len(ends) + np.arange(len(levels)), axis=2)
+        about = "For each value, its quantile at each of the metadata's `quantiles`."
+        graph.give("quantiles", asked, np.float64, [*width, len(levels)], about)
+
+
+def held_back(graph: Graph, trend: Trend | None, numbers: str, count: int) -> str:
+    """`Trend.held_back`, for the `count` numbers of the encoded rows."""
+    if not trend:
+        return numbers
+    return graph.op("Min", numbers, np.where(np.arange(count) == trend.slot, trend.last, np.inf).astype("f4"))
+
+
+def _continued(graph: Graph, trend: Trend, values: str, numbers: str) -> str:
+    op = graph.op
+    dates = op("Clip", graph.cast(graph.pick(numbers, [trend.slot]), np.float64), trend.last, trend.horizon)
+    times = op("Div", dates, op("Sqrt", op("Sub", 1.0, op("Div", op("Mul", dates, dates), 9.0))))
+    leads = op("Mul", graph.cast(op("Greater", dates, trend.last), np.float64), np.array(trend.leads, float))
+    elapsed = op("Add", op("Sub", times, unclipped(np.array(trend.last))), leads)
+    speeds = op("Add", op("Mul", values, np.array(trend.rates, float)), np.array(trend.slopes, float))
+    return op("Add", values, op("Mul", elapsed, speeds))
 
 
 def _blended(graph: Graph, model: Model, outputs: Sequence[str]) -> str:
@@ -46,6 +82,8 @@ def _blended(graph: Graph, model: Model, outputs: Sequence[str]) -> str:
     total = reduce(lambda left, right: op("Add", left, right), parts)
     if head.task is Task.REGRESSION:
         return op("Add", op("Mul", total, np.array(head.spreads, float)), np.array(head.centres, float))
+    if head.task is Task.MULTILABEL:
+        return op("Add", op("Mul", total, 1.0 - head.floor), head.floor / 2)
     shares = op("Div", total, op("ReduceSum", total, [1]))
     return op("Add", op("Mul", shares, 1.0 - head.floor), head.floor / len(head.classes))
 
@@ -63,13 +101,3 @@ def _give_classes(graph: Graph, outputs: str, classes: list[str], *, lone: bool)
     graph.give("label", labels, object, [], "The best class, as text; empty if there is none.")
     graph.give("probabilities", scores, np.float64, [len(classes)], "A score for each of the classes.")
     graph.give("class_index", indices, np.int64, [], "The label's place among the classes, or -1.")
-
-
-def _offsets(graph: Graph, residuals: Residuals, values: str, level: float) -> str:
-    """The interpolation of `Residuals.around`: from the last band, undo each stretch that lies above."""
-    op, centres = graph.op, residuals.centres.astype(np.float64)  # (targets, bands)
-    offsets = residuals.offsets(level)
-    widths = np.maximum(np.diff(centres, prepend=centres[:, :1]), np.finfo(float).tiny)
-    above = op("Clip", op("Div", op("Sub", centres, op("Unsqueeze", values, [2])), widths), 0.0, 1.0)
-    undone = op("ReduceSum", op("Mul", above, np.diff(offsets, prepend=offsets[:, :1])), [2], keepdims=0)
-    return op("Sub", offsets[:, -1], undone)

@@ -12,6 +12,7 @@ from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
 from nn_core.model.members import Member
 from nn_core.networks.architecture import Embedding
+from nn_core.networks.log_link import LOG_LINKS, LogLinkNetwork
 from nn_core.networks.network import Network
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -47,6 +48,11 @@ class Members:
         if member.kind not in _WRITERS:
             raise InputError(f"ONNX export lacks the kind of member {quoted(member.kind)}", "network")
         return _WRITERS[member.kind](self, member, temperature)
+
+    def log_link(self, member: LogLinkNetwork, temperature: float) -> str:
+        op, (ceilings, offsets, origins) = self._graph.op, member.link
+        logs = op("Add", op("Min", self.mlp(member, temperature), ceilings), offsets)
+        return op("Add", op("Exp", logs), origins)
 
     def mlp(self, network: Network, temperature: float) -> str:
         graph, arrays = self._graph, network.arrays
@@ -120,4 +126,7 @@ class Members:
 
 
 # What writes each kind of member, given the member and its temperature.
-_WRITERS: dict[str, Callable[[Members, Any, float], str]] = {Network.kind: Members.mlp}
+_WRITERS: dict[str, Callable[[Members, Any, float], str]] = {
+    Network.kind: Members.mlp,
+    **dict.fromkeys(LOG_LINKS, Members.log_link),
+}

@@ -1,5 +1,6 @@
-"""Bounds around a regressor's answers, from the errors that it made on held-out rows."""
+"""Quantiles around a regressor's answers, from the errors that it made on held-out rows."""
 
+from collections.abc import Sequence
 from typing import Self, TypeAlias
 
 import msgspec
@@ -27,13 +28,13 @@ class Residuals(msgspec.Struct, frozen=True):
         levels = np.linspace(0, 1, self.quantiles.shape[-1])
         return np.array([[np.interp(level, levels, band) for band in bands] for bands in self.quantiles])
 
-    def around(self, predictions: _Doubles, coverage: float) -> tuple[_Doubles, _Doubles]:
-        def bound(level: float) -> _Doubles:
+    def at(self, levels: Sequence[float], predictions: _Doubles) -> _Doubles:
+        """(rows, targets, levels): each prediction, plus that quantile of the errors in its band."""
+        found = np.empty((*predictions.shape, len(levels)))
+        for index, level in enumerate(levels):
             shifts = map(np.interp, predictions.T, self.centres, self.offsets(level))
-            return predictions + np.column_stack(list(shifts))
-
-        low, high = bound((1 - coverage) / 2), bound((1 + coverage) / 2)
-        return np.minimum(low, predictions), np.maximum(high, predictions)
+            found[:, :, index] = predictions + np.column_stack(list(shifts))
+        return found
 
 
 def _error_bands(predicted: _Doubles, errors: _Doubles) -> tuple[_Doubles, _Doubles]:

@@ -9,6 +9,7 @@ from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture
+from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.network import Network
 
 
@@ -46,4 +47,4 @@ class Member(Protocol):
         """
 
 
-MEMBER_TYPES: dict[str, type[Member]] = {Network.kind: Network}
+MEMBER_TYPES: dict[str, type[Member]] = {Network.kind: Network, **LOG_LINKS}

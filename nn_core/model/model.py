@@ -20,6 +20,8 @@ from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
 from nn_core.networks.optimizer_state import OptimizerState
 
+MOST_LEVELS = 100
+
 
 @dataclass(frozen=True)
 class Model:
@@ -77,7 +79,7 @@ class Model:
         return classes[-count:] or self.head.outputs or tuple(f"output_{index}" for index in range(count))
 
     def predict(self, inputs: Any) -> Doubles:
-        """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
+        """(rows, outputs): regression values, probabilities, or a plain network's outputs."""
         return self.answer(self.encoder.encode(as_table(inputs)).x)
 
     def classify(self, inputs: Any, **rules: Any) -> Classification:
@@ -86,6 +88,12 @@ class Model:
 
     def answer(self, x: Floats, first_row: int = 0, rows: Indices | None = None) -> Doubles:
         """`predict`, for rows that are already encoded: all of `x`, or these `rows` of it."""
+        if not (trend := self.head.trend):
+            return self._answer(x, first_row, rows)
+        x = x if rows is None else x[rows]
+        return np.maximum(trend.continued(self._answer(trend.held_back(x), first_row), x), self.head.least)
+
+    def _answer(self, x: Floats, first_row: int, rows: Indices | None = None) -> Doubles:
         x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
         outputs = np.zeros((len(rows), self.outputs))
         finite = True
@@ -101,18 +109,57 @@ class Model:
     def decide(self, outputs: Doubles, **rules: Any) -> Classification:
         if self.automatic and self.head.task is Task.REGRESSION:
             raise InputError("this model predicts numbers, not classes; use predict")
+        if self.head.task is Task.MULTILABEL:
+            raise InputError("this model gives a probability for each of several targets; use predict")
         for name in ("min_score", "threshold") if self.automatic else ():
             if not 0 <= (rules.get(name) or 0) <= 1:
                 raise InputError(f"must be a probability, such as 0.8, not {rules[name]:g}", name)
         return decide(outputs, self.head, **rules)
 
-    def interval(self, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
+    def predict_quantiles(self, inputs: Any, levels: Sequence[float]) -> Doubles:
+        """(rows, outputs, levels): the values that each share of true values falls below."""
+        x = self.encoder.encode(as_table(inputs)).x
+        return self.quantiles(x, self.answer(x), levels)
+
+    def predict_interval(self, inputs: Any, coverage: float) -> tuple[Doubles, Doubles]:
         """Bounds around `predict`'s answers that hold a `coverage` share of true values."""
-        if not 0 < coverage < 1:
-            raise InputError(f"must be a share between 0 and 1, such as 0.9, not {coverage}", "interval")
-        if self.head.residuals is None:
-            raise InputError("needs a regression model that was trained with validation rows", "interval")
-        return self.head.residuals.around(predictions, coverage)
+        x = self.encoder.encode(as_table(inputs)).x
+        return self.interval(x, self.answer(x), coverage)
+
+    def quantiles(self, x: Floats, predictions: Doubles, levels: Sequence[float]) -> Doubles:
+        """`predict_quantiles`, for encoded rows and their answers."""
+        self.check_levels(levels)
+        return self._quantiles(x, predictions, levels)
+
+    def interval(self, x: Floats, predictions: Doubles, coverage: float) -> tuple[Doubles, Doubles]:
+        """`predict_interval`, for encoded rows and their answers. It is widened to hold the answer."""
+        self.check_coverage(coverage)
+        ends = self._quantiles(x, predictions, [(1 - coverage) / 2, (1 + coverage) / 2])
+        return np.minimum(ends[:, :, 0], predictions), np.maximum(ends[:, :, 1], predictions)
+
+    def check_levels(self, levels: Sequence[float]) -> None:
+        if len(levels) > MOST_LEVELS:
+            raise InputError(f"give at most {MOST_LEVELS}, not {len(levels):,}", "quantiles")
+        self._check_shares(levels, "quantiles")
+
+    def check_coverage(self, coverage: float) -> None:
+        self._check_shares([coverage], "interval")
+
+    def _check_shares(self, shares: Sequence[float], field: str) -> None:
+        for share in shares:
+            if not 0 < share < 1:
+                raise InputError(f"must be a share between 0 and 1, such as 0.9, not {share}", field)
+        if not self.head.has_quantiles:
+            raise InputError("needs a regression model that was trained with validation rows", field)
+
+    def _quantiles(self, x: Floats, predictions: Doubles, levels: Sequence[float]) -> Doubles:
+        head = self.head
+        if head.residuals:
+            found = head.residuals.at(levels, predictions)
+        else:
+            targets = zip(head.quantiles, predictions.T, strict=True)
+            found = np.stack([each.at(levels, own, x) for each, own in targets], axis=1)
+        return np.asarray(np.maximum(found, head.least[:, None]))
 
     def _parts_fit(self) -> bool:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
@@ -123,7 +170,7 @@ class Model:
                 return False
         if self.temperatures and not (
             self.automatic
-            and head.classes
+            and head.task is not Task.REGRESSION
             and len(self.temperatures) == len(self.members)
             and all(0.01 <= each <= 100 for each in self.temperatures)
         ):
@@ -135,17 +182,23 @@ class Model:
             and len(head.residuals.centres) == outputs
         ):
             return False
+        if not (
+            {len(head.nonnegative), len(head.quantiles)} <= {0, outputs}
+            and all(each.accepts(encoder.numbers, code_sizes) for each in head.quantiles)
+            and (head.trend is None or head.trend.fits(encoder.numbers, outputs))
+        ):
+            return False
         named = len(head.classes) in (0, max(outputs, 2)) and len(head.outputs) in (0, outputs)
         if not self.automatic:
-            one_mlp = len(self.members) == 1 and isinstance(self.members[0], Network)
+            one_mlp = len(self.members) == 1 and type(self.members[0]) is Network
             return named and one_mlp and not self.architecture.gated and bool(self.initialiser)
         if head.task is None:
             return False
-        sizes = (
-            {len(head.classes)}
-            if head.task is Task.CLASSIFICATION
-            else {len(head.centres), len(head.spreads)}
-        )
+        sizes = {
+            Task.CLASSIFICATION: {len(head.classes)},
+            Task.REGRESSION: {len(head.centres), len(head.spreads)},
+            Task.MULTILABEL: {len(head.outputs)},
+        }[head.task]
         if head.classes and not all(member.gives_probabilities for member in self.members):
             return False
         blended = len(self.blend) == len(self.members) and min(self.blend) > 0 and 0 <= head.floor < 1

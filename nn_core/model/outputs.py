@@ -13,6 +13,8 @@ from nn_core.data.columns import Label
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.intervals import Residuals
+from nn_core.model.quantiles import QuantileModel
+from nn_core.model.trend import Trend
 
 Doubles: TypeAlias = NDArray[np.float64]
 
@@ -22,6 +24,7 @@ NO_CLASS = -1
 class Task(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+    MULTILABEL = "multilabel"  # several yes/no targets
 
 
 class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
@@ -32,22 +35,36 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     task: Task | None = None
     targets: tuple[str, ...] = ()  # the target columns
-    outputs: tuple[str, ...] = ()  # a name for each number that regression predicts
+    outputs: tuple[str, ...] = ()  # a name for each number or yes/no target that it predicts
     classes: tuple[Label, ...] = ()
     floor: float = 0.0  # probability spread evenly over the classes, so that none is ever exactly 0
     centres: tuple[float, ...] = ()  # regression's answer is centre + spread * output
     spreads: tuple[float, ...] = ()
     residuals: Residuals | None = None
     signed: bool = False  # a lone output learned the classes -1 and 1 as given, and not as 0 and 1
+    nonnegative: tuple[bool, ...] = ()  # whether each target was never negative, so that no answer is
+    quantiles: tuple[QuantileModel, ...] = ()  # for each target. They take the place of `residuals`
+    trend: Trend | None = None
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.classes)
 
+    @property
+    def has_quantiles(self) -> bool:
+        return bool(self.quantiles or self.residuals)
+
+    @cached_property
+    def least(self) -> Doubles:
+        """The lowest answer that each output may have."""
+        return np.where(self.nonnegative or [False], 0.0, -np.inf)
+
     def finish(self, blended: Doubles) -> Doubles:
         """Turn the blend of an automatic network's members into its answers."""
         if self.task is Task.REGRESSION:
-            return np.asarray(blended * self.spreads + self.centres)
+            return np.asarray(np.maximum(blended * self.spreads + self.centres, self.least))
+        if self.task is Task.MULTILABEL:
+            return (1 - self.floor) * blended + self.floor / 2
         shares = blended / blended.sum(axis=1, keepdims=True)
         return np.asarray((1 - self.floor) * shares + self.floor / len(self.classes))
 

@@ -6,31 +6,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.data.columns import UNNAMED, Categories, Column, Label, Table, as_categories, kind_of, place
-from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary, spelling
+from nn_core.data.vocabulary import MISSING, MISSING_WORDS, UNKNOWN, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
+from nn_core.model.counts import are_counts
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 MAX_CLASSES = 10_000
 
 _LARGEST = 1e150  # of a target, whose square must fit a float
+_YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
+    ["false", "no", "n", "f", "off", "0"], 0.0
+)
 
 
-def infer_task(targets: Table) -> Task:
+def infer_task(targets: Table, inputs: Table) -> Task:
     """Text is classes. So are whole numbers that look like codes: a few, or a run from 0 or 1."""
     column, *others = targets.values()
-    if others or kind_of(column).is_temporal:
+    if kind_of(column).is_temporal:
         return Task.REGRESSION
+    if (matrix := _several(targets)) is not None:
+        if not others and _is_one_hot(matrix):
+            return Task.CLASSIFICATION
+        return Task.MULTILABEL if is_yes_no(matrix).all() else Task.REGRESSION
     if isinstance(column, Categories) or column.dtype.kind == "b":
         return Task.CLASSIFICATION
-    if column[:1].size > 1:
-        return Task.CLASSIFICATION if _is_one_hot(column) else Task.REGRESSION
     values, counts = np.unique(column[column == column], return_counts=True)
     if (values != np.floor(values)).any() or (len(values) > 2 and counts.mean() < 3):
         return Task.REGRESSION
     a_run = len(values) > 5 and values[0] in (0, 1) and values[-1] - values[0] <= len(values)
     balanced = a_run and counts.min() >= max(20, 0.8 * counts.mean())
     coded = len(values) <= 5 or (a_run and len(values) <= 20) or balanced
-    return Task.CLASSIFICATION if coded else Task.REGRESSION
+    return Task.CLASSIFICATION if coded and not are_counts(column, inputs) else Task.REGRESSION
+
+
+def settled_task(asked: Task | None, targets: Table, inputs: Table) -> Task:
+    """An automatic network's task. Yes/no targets that are not one to a row cannot be classes."""
+    if asked is Task.CLASSIFICATION and (matrix := _several(targets)) is not None:
+        return Task.MULTILABEL if is_yes_no(matrix).all() and not _is_one_hot(matrix) else asked
+    return asked or infer_task(targets, inputs)
+
+
+def is_yes_no(values: Doubles) -> NDArray[np.bool_]:
+    return np.asarray((values == 0) | (values == 1) | np.isnan(values))
 
 
 def classifying_head(targets: Table) -> OutputHead:
@@ -45,12 +62,13 @@ def classifying_head(targets: Table) -> OutputHead:
     return OutputHead(Task.CLASSIFICATION, tuple(targets), classes=_in_order(labels))
 
 
-def regressing_head(targets: Table) -> OutputHead:
+def regressing_head(targets: Table, task: Task = Task.REGRESSION) -> OutputHead:
+    """A head with an output for each number or yes/no target."""
     names = []
-    for name, column in targets.items():
+    for name, column in _with_bits(targets, always=task is Task.MULTILABEL).items():
         width = _numbers(name, column).shape[1]
         names += [name or "prediction"] if width == 1 else [f"{name or 'output'}_{i}" for i in range(width)]
-    return OutputHead(Task.REGRESSION, tuple(targets), outputs=tuple(names))
+    return OutputHead(task, tuple(targets), outputs=tuple(names))
 
 
 def in_trained_order(head: OutputHead, targets: Table) -> Table:
@@ -81,8 +99,21 @@ def known_class_indices(head: OutputHead, targets: Table) -> NDArray[np.int32]:
     return indices
 
 
+def values_for(head: OutputHead, targets: Table, outputs: int) -> Doubles:
+    """`target_values`, checked against a head that does not pick a class."""
+    values = target_values(_with_bits(targets, always=True) if head.task is Task.MULTILABEL else targets)
+    if values.shape[1] != outputs:
+        raise InputError(f"give {outputs} targets a row, not {values.shape[1]}", "target")
+    if head.task is Task.MULTILABEL and not (valid := is_yes_no(values)).all():
+        row, column = np.argwhere(~valid)[0]
+        problem = f"{place(head.outputs[column], row)} holds {values[row, column]:g}"
+        raise InputError(f"{problem}; give yes or no, true or false, or 1 or 0", "target")
+    return values
+
+
 def target_values(targets: Table) -> Doubles:
     """(rows, outputs), with NaN where a target is missing."""
+    targets = _with_bits(targets)
     values = np.hstack([_numbers(name, column) for name, column in targets.items()], dtype=np.float64)
     if (huge := np.abs(values) > _LARGEST).any():
         row, column = np.argwhere(huge)[0]
@@ -91,10 +122,30 @@ def target_values(targets: Table) -> Doubles:
     return values
 
 
+def _with_bits(targets: Table, *, always: bool = False) -> Table:
+    """Several targets, with each column of yes and no as 1 and 0."""
+    if len(targets) == 1 and not always:
+        return targets
+    return {
+        name: _bits(name, each) if isinstance(each, Categories) else each for name, each in targets.items()
+    }
+
+
+def _bits(name: str, column: Categories) -> Doubles:
+    words = [spelling(level).casefold() for level in column.levels]
+    meanings = [np.nan if word in MISSING_WORDS else _YES_NO.get(word, -1.0) for word in words]
+    bits = np.array([*meanings, np.nan])[column.codes]
+    if (bits < 0).any():
+        row = int((bits < 0).argmax())
+        problem = f"{place(name, row)} holds {quoted(column.levels[column.codes[row]])}"
+        raise InputError(f"{problem}; each of several targets must hold numbers, or yes and no", "target")
+    return np.asarray(bits)
+
+
 def _numbers(name: str, column: Column) -> NDArray[Any]:
     if isinstance(column, Categories) or kind_of(column).is_temporal:
         problem = f"{quoted(name) if name else 'the target'} does not hold numbers"
-        raise InputError(f"{problem}; regression and several targets need them", "target")
+        raise InputError(f"{problem}; regression needs them", "target")
     matrix = column[:, None] if column.ndim == 1 else column
     if np.isinf(matrix).any():
         raise InputError(f"{place(name, int(np.isinf(matrix).any(axis=1).argmax()))} is infinite", "target")

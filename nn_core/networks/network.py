@@ -105,10 +105,10 @@ class Network:
         tables = [(each.column, each.levels) for each in self.architecture.embeddings if not each.knots]
         return self.architecture.inputs == numbers and tables == list(enumerate(code_sizes, numbers))
 
-    def add_answers(
+    def add_outputs(
         self, out: NDArray[np.float64], share: float, temperature: float, x: Floats, rows: Indices
     ) -> bool:
-        """out += share * the answers for x[rows], split among the cores. Returns whether all are finite."""
+        """out += share * the outputs for x[rows], split among the cores. Returns whether all are finite."""
         if len(rows) <= self._part_rows:
             capacity = min(len(rows), _PREDICTION_BLOCK) or 1
             memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
@@ -117,8 +117,10 @@ class Network:
             )
         parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
         return run_in_parallel(
-            lambda part: self.add_answers(out[part], share, temperature, x, rows[part]), parts
+            lambda part: self.add_outputs(out[part], share, temperature, x, rows[part]), parts
         )
+
+    add_answers = add_outputs  # which a member that transforms its outputs overrides
 
 
 def read_only(array: Floats) -> Floats:

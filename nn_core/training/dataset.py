@@ -25,7 +25,7 @@ from nn_core.features.encoder import Encoder
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.outputs import OutputHead, Task
-from nn_core.model.targets import in_trained_order, known_class_indices, target_values
+from nn_core.model.targets import in_trained_order, known_class_indices, target_values, values_for
 from nn_core.networks.network import read_only
 from nn_core.training.copies import first_copies
 from nn_core.training.trainer import Subset
@@ -103,9 +103,7 @@ class Prepared:
             truth = known_class_indices(head, targets)
             y, given = target_values(targets) if head.signed else truth[:, None], truth >= 0
         else:
-            truth = target_values(targets)
-            if truth.shape[1] != len(head.outputs):
-                raise InputError(f"give {len(head.outputs)} targets a row, not {truth.shape[1]}", "target")
+            truth = values_for(head, targets, len(head.outputs))
             with np.errstate(over="ignore"):  # refused below
                 y = (truth - head.centres) / head.spreads if head.centres else truth
             given = np.asarray(~np.isnan(truth).any(axis=1))

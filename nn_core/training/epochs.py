@@ -30,7 +30,15 @@ class LeaveOneOutAnswers:
         np.copyto(self.lowest_losses, others, where=better)
 
     def _losses(self, answers: np.ndarray) -> np.ndarray:
-        if self._settings.loss == "cross_entropy":
+        loss, targets = self._settings.loss, self._targets
+        if loss in ("poisson", "tweedie"):  # less the terms that no answer changes
+            logs = answers.clip(-20, 20)
+            if loss == "poisson":
+                return np.asarray((np.exp(logs) - targets * logs).sum(axis=1))
+            return np.asarray(2 * (np.exp(logs / 2) + targets * np.exp(-logs / 2)).sum(axis=1))
+        if loss == "cross_entropy" and targets.shape == answers.shape:  # yes/no targets
+            return np.asarray(-np.log(np.maximum(np.abs(1 - targets - answers), 1e-7)).sum(axis=1))
+        if loss == "cross_entropy":
             chances = np.take_along_axis(answers, self._targets.astype(int), axis=1)[:, 0]
             return np.asarray(-np.log(np.maximum(chances, np.finfo(np.float32).tiny)))
         misses = np.abs(answers - self._targets)

@@ -27,6 +27,7 @@ from nn_core.training.runs import UNLIMITED
 from nn_core.training.settings import Settings
 from nn_core.training.trainer import Subset, Trainer
 
+_LOSSES = ("squared_error", "cross_entropy", "huber")
 _EPOCHS = 100
 _ROWS_FOR_A_GOAL = 1_000_000
 _RESTARTS = 10
@@ -69,6 +70,8 @@ def default_settings(architecture: Architecture, head: OutputHead, options: Mapp
     if options.get("optimizer", defaults.get("optimizer")) == "sgd":
         defaults = {"learning_rate": 0.01, "momentum": 0.0} | defaults
     settings = Settings().overridden(defaults | dict(options))
+    if settings.loss not in _LOSSES:
+        raise InputError(f"a network whose layers were given learns by {listed(_LOSSES)}", "loss")
     if settings.sparsity:
         raise InputError("applies only to an automatic network; use l1", "sparsity")
     if any(layer.activation == "step" for layer in architecture.layers):
@@ -227,13 +230,18 @@ def _fit_encoder(architecture: Architecture, inputs: Table) -> Encoder:
 
 def _fit_head(architecture: Architecture, targets: Table, task: Task | None) -> OutputHead:
     outputs = architecture.outputs
+    if task is Task.MULTILABEL:
+        raise InputError(
+            "multilabel is for an automatic network; a plain one learns 0s and 1s as they are", "task"
+        )
     labelled = any(isinstance(column, Categories) or column.dtype == bool for column in targets.values())
     values = None if labelled and len(targets) == 1 else target_values(targets)
     if task is None:
         if values is None or values.shape[1] == 1 < outputs:
             task = Task.CLASSIFICATION
         elif outputs > 1:
-            task = infer_task({"": values})
+            picks_one = infer_task({"": values}, {}) is Task.CLASSIFICATION
+            task = Task.CLASSIFICATION if picks_one else Task.REGRESSION
         else:
             seen = set(np.unique(values[values == values]))
             task = Task.CLASSIFICATION if seen <= {0, 1} or seen == {-1, 1} else Task.REGRESSION

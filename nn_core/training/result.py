@@ -56,7 +56,7 @@ def score_with_baseline(
 
     scores, terms = score(data.head, blocks()), np.concatenate(parts)
     if clusters is not None:
-        scores = replace(scores, standard_errors=standard_errors(terms, truth, weights, clusters))
+        scores = replace(scores, standard_errors=standard_errors(data.head, terms, truth, weights, clusters))
     return {
         "scores": scores,
         "baseline": score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),

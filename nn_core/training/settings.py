@@ -96,7 +96,7 @@ def check_number(name: str, value: Any, least: float, below: float, *, whole: bo
         raise InputError(f"must be a {what} {lower}{upper}, not {value}", name)
 
 
-_CHOICES = {"loss": LOSSES, "optimizer": OPTIMIZERS, "schedule": SCHEDULES, "order": ORDERS}
+_CHOICES = {"loss": (*LOSSES, "log"), "optimizer": OPTIMIZERS, "schedule": SCHEDULES, "order": ORDERS}
 _MOST_SECONDS = 30 * 24 * 3600
 _ABOVE_ZERO = math.ulp(0)
 _BOUNDS: dict[str, tuple[float, float]] = {

@@ -125,6 +125,12 @@ class Trainer:
         self.stop = self._rule_fired(event)
         self.monitor.offer_checkpoint(self.attempt, self._snapshot, last=self.stop is not None)
 
+    def complete(self) -> None:
+        """Train until a rule fires, and finish."""
+        while not self.stop:
+            self.advance()
+        self.finish()
+
     def learn_once(self, subset: Subset) -> Floats:
         """Take one pass over new rows, and return the outputs that each had before its update."""
         count = len(subset.rows)

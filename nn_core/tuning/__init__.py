@@ -109,4 +109,8 @@ def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | N
     if problem.data.validation or problem.data.times is not None:  # more folds would score no more rows
         return usual
     folds = min(math.ceil(_ENOUGH_HELD_OUT / held_out), round(len(problem.data.rows) / held_out), _MOST_FOLDS)
-    return recipe.plan(problem.encoder, problem.data, options, folds) if folds > usual.folds else usual
+    return (
+        recipe.plan(problem.encoder, problem.data, options, folds, usual.losses)
+        if folds > usual.folds
+        else usual
+    )

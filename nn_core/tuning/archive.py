@@ -37,7 +37,9 @@ class Archive:
         self._trials, self._default, self._monitor = trials, default, monitor
         shapes = [member.architecture.shapes for member in default.plan.members]
         self._label = {
-            "fingerprint": fingerprint(shapes, space.DIMENSIONS, len(default.log_of_losses_without)),
+            "fingerprint": fingerprint(
+                shapes, space.dimensions(default.plan), len(default.log_of_losses_without)
+            ),
             "members": np.array([len(default.plan.published)]),
         }
         size = 8 * trials.most_parameters + sum(each.answers.nbytes for each in default.trained)

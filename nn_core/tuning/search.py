@@ -44,7 +44,7 @@ class Search:
         first = Outcome(space.default_point(plan), dict.fromkeys(self._default_log_losses, 0.0), self._first)
         history = self.archive.history() or History(report.seconds, [first])
         self._started, self._begun = time.monotonic() - history.seconds, len(history.outcomes)
-        self._study = Study(history.outcomes, space.first_points(plan), plan.settings.seed)
+        self._study = Study(history.outcomes, plan)
         known = [
             *(each.trial for each in history.outcomes),
             *(each.trial for each in self.archive.finished_trials),

@@ -6,8 +6,11 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from nn_core.automl.recipe import Plan, patience_for
+from nn_core.networks.log_link import LOG_LINKS
 
 Point = dict[str, Any]
+
+_MIXED = "as the recipe chose"
 
 
 def _factor(low: float, high: float) -> FloatDistribution:
@@ -27,23 +30,31 @@ DIMENSIONS: dict[str, BaseDistribution] = {
 }
 
 
+def dimensions(default: Plan) -> dict[str, BaseDistribution]:
+    """For amounts and counts, the loss is searched too."""
+    losses = CategoricalDistribution([_MIXED, "squared_error", *LOG_LINKS])
+    return DIMENSIONS | ({"loss": losses} if default.losses else {})
+
+
 def default_point(default: Plan) -> Point:
     chosen = {
         "depth": min(max(len(default.choices["hidden"]), 1), 4),
         "embeddings": default.choices["embeddings"],
         "dropout": min(default.settings.dropout, 0.5),
+        **({"loss": _MIXED} if default.losses else {}),
     }
     return dict.fromkeys(DIMENSIONS, 1.0) | chosen
 
 
 def first_points(default: Plan) -> list[Point]:
-    """The first trials, which test whether the table needs larger networks or more regularisation."""
+    """The first trials test whether the table needs larger networks, more regularisation or one loss."""
     start = default_point(default)
     return [
         start | {"width": 1.3, "epochs": 4.0, "sparsity": 0.3},
         start | {"width": 2.0, "epochs": 3.0, "learning_rate": 0.7, "dropout": 0.1},
         start | {"depth": 2, "weight_decay": 4.0, "sparsity": 3.0, "dropout": 0.3},
         start | {"width": 2.0, "epochs": 3.0, "embeddings": False, "dropout": 0.15},
+        *(start | {"loss": loss, "epochs": 2.0} for loss in default.losses[:2]),
     ]
 
 
@@ -56,6 +67,7 @@ def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
         "embeddings": point["embeddings"] and default.choices["embeddings"],
         **{name: float(f"{getattr(usual, name) * point[name]:.2g}") for name in scaled},
         "dropout": max(0.0, round(point["dropout"], 2)),
+        **({"loss": point["loss"]} if point.get("loss", _MIXED) != _MIXED else {}),
         **epoch_settings(usual.epochs * point["epochs"]),
     }
 

@@ -6,8 +6,10 @@ import msgspec
 import optuna
 from optuna.trial import TrialState
 
+from nn_core.automl.recipe import Plan
 from nn_core.training.progress import Trial
-from nn_core.tuning.space import DIMENSIONS, Point
+from nn_core.tuning import space
+from nn_core.tuning.space import Point
 
 OptunaTrial = optuna.Trial
 
@@ -22,8 +24,9 @@ class Outcome(msgspec.Struct):
 
 
 class Study:
-    def __init__(self, outcomes: Iterable[Outcome], first_points: Iterable[Point], seed: int) -> None:
-        self.outcomes = list(outcomes)
+    def __init__(self, outcomes: Iterable[Outcome], default: Plan) -> None:
+        self.outcomes, self._dimensions = list(outcomes), space.dimensions(default)
+        seed = default.settings.seed
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(
             sampler=optuna.samplers.TPESampler(seed=(seed + len(self.outcomes)) % 2**32, n_startup_trials=6),
@@ -35,15 +38,15 @@ class Study:
                     state=TrialState.COMPLETE if each.trial else TrialState.PRUNED,
                     value=each.log_of_losses[max(each.log_of_losses)] if each.trial else None,
                     params=each.point,
-                    distributions=DIMENSIONS,
+                    distributions=self._dimensions,
                     intermediate_values=each.log_of_losses,
                 )
             )
-        for point in first_points:
+        for point in space.first_points(default):
             self._study.enqueue_trial(point, skip_if_exists=True)
 
     def ask(self) -> OptunaTrial:
-        return self._study.ask(DIMENSIONS)
+        return self._study.ask(self._dimensions)
 
     def should_prune(self, optuna_trial: OptunaTrial, folds: int, log_of_loss: float) -> bool:
         optuna_trial.report(log_of_loss, folds)

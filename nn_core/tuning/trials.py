@@ -33,9 +33,7 @@ class ExecutorLostError(Exception):
 
 def train_locally(member: MemberPlan, index: int, monitor: Monitor) -> tuple[Floats, Floats]:
     trainer = trainer_for(member, index, monitor)
-    while not trainer.stop:
-        trainer.advance()
-    trainer.finish()
+    trainer.complete()
     return trainer.network.parameters, outcome_of(trainer).answers
 
 
@@ -89,7 +87,9 @@ class Trials:
 
     def plan(self, settings: Mapping[str, Any]) -> Plan:
         options = {**settings, **self.fixed}
-        return recipe.plan(self.problem.encoder, self.problem.data, options, self.default.folds)
+        return recipe.plan(
+            self.problem.encoder, self.problem.data, options, self.default.folds, self.default.losses
+        )
 
     def fit(self, point: space.Point, seconds: float) -> tuple[dict[str, Any], Plan] | None:
         """A point's settings and plan, with fewer epochs if need be; or nothing, if it is out of reach."""

@@ -53,3 +53,37 @@ def assert_close(found, expected, tolerance=2e-5):
     for name, array in expected.items():
         allowed = tolerance * np.abs(array).max() + 1e-7
         np.testing.assert_allclose(found[name], array, rtol=0, atol=allowed, err_msg=name)
+
+
+def sales(rows, seed=0):
+    """A table, amounts that are zero in three rows of ten and otherwise skewed, and their true means."""
+    rng = np.random.default_rng(seed)
+    table = {
+        "a": rng.normal(size=rows),
+        "b": rng.normal(size=rows),
+        "shop": rng.choice(["x", "y", "z"], rows),
+    }
+    means = 50 * np.exp(0.7 * table["a"] - 0.4 * table["b"] + 0.5 * (table["shop"] == "x"))
+    return table, means / 0.7 * rng.gamma(4, 1 / 4, rows) * (rng.random(rows) < 0.7), means
+
+
+def seasons(growth):
+    """Two shops' daily takings from 2021 to the end of 2024, and their true means."""
+    days, shops = np.arange(1461).repeat(2), np.tile(["a", "b"], 1461)
+    usual = np.where(shops == "a", 100, 200) + 15 * np.sin(2 * np.pi * days / 365.25) + 10 * (days % 7 == 0)
+    means = {
+        "none": usual,
+        "added": usual + 0.12 * days,
+        "in proportion": usual * (1 + days / 1200),
+        "levelled off": usual + 0.12 * np.minimum(days, 800),
+    }[growth]
+    table = {"day": np.datetime64("2021-01-01") + days, "shop": shops}
+    return table, means + np.random.default_rng(0).normal(0, 8, len(days)), means
+
+
+def symptoms(rows, seed=0):
+    """Inputs, three yes/no targets of which the last is rare, and their true probabilities."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 3))
+    chances = 1 / (1 + np.exp(-np.column_stack([2 * x[:, 0], x[:, 0] - 2 * x[:, 1], 1.5 * x[:, 2] - 3.5])))
+    return x, dict(zip(["cough", "fever", "rash"], (rng.random((rows, 3)) < chances).T, strict=True)), chances

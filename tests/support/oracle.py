@@ -39,6 +39,15 @@ def losses(settings, activation, a, y):
     if settings.loss == "huber":
         far = delta * (abs(miss) - delta / 2)
         return np.where(abs(miss) < delta, miss**2 / 2, far), np.clip(miss, -delta, delta)
+    if settings.loss == "poisson":  # half the deviance, with `a` the logarithm of the mean
+        return y * (np.log(np.where(y > 0, y, 1)) - a) - y + np.exp(a), np.exp(a) - y
+    if settings.loss == "tweedie":
+        mean, p = np.exp(a), 1.5
+        half = y ** (2 - p) / (1 - p) / (2 - p) - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
+        return half, (mean - y) * mean ** (1 - p)
+    if settings.loss == "pinball":
+        levels = (np.arange(a.shape[1]) + 0.5) / a.shape[1]
+        return np.maximum(-levels * miss, (1 - levels) * miss), (miss > 0) - levels
     if activation == "softmax":
         return -y * np.log(a), -y / a
     return -y * np.log(a) - (1 - y) * np.log(1 - a), miss / (a * (1 - a))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurond._client.base import ClientBase, PathLike
 from neurond._client.messages import convert
-from neurond._inputs.requests import build, file_name
+from neurond._inputs.requests import build, file_name, levels_of
 from neurond._inputs.tables import FileBytes
 from neurond.errors import invalid
 from neurond.protocol.files import is_stream, output_file
@@ -122,14 +122,26 @@ class ManagementMethods(ClientBase):
         return int(self._download(self._stub.Save, request, path).version)
 
     def export(
-        self, network: str, path: PathLike | IO[bytes], *, interval: float | None = None, matrix: bool = False
+        self,
+        network: str,
+        path: PathLike | IO[bytes],
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] = (),
+        matrix: bool = False,
     ) -> int:
         """Write an ONNX file, which predicts without a server, and return the version's number.
 
         A regressor's bounds hold an `interval` share of true values, 0.9 by default. `matrix` makes one
         input of all the columns. A failure leaves any earlier file whole.
         """
-        request = build(pb.ExportRequest, network=network, interval=interval, matrix=matrix)
+        request = build(
+            pb.ExportRequest,
+            network=network,
+            interval=interval,
+            quantiles=levels_of(quantiles),
+            matrix=matrix,
+        )
         return int(self._download(self._stub.Export, request, path).version)
 
     def load(

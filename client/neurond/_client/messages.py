@@ -89,6 +89,8 @@ def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _UN
         _texts(part.kept),
         part.empty_rows,
         list(message.remarks),
+        list(message.levels),
+        _array(message.quantiles).reshape(*values.shape, len(message.levels)) if message.levels else None,
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from neurond._client import messages as _messages
 from neurond._client.base import ClientBase
 from neurond._inputs.cells import plain
-from neurond._inputs.requests import build
+from neurond._inputs.requests import build, levels_of
 from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
 from neurond.protocol import wire
@@ -28,18 +28,25 @@ class ClassifyRules(TypedDict, total=False):
 
 class PredictionMethods(ClientBase):
     def predict(self, network: str, inputs: Any) -> NDArray[np.float64]:
-        """(rows, outputs): regression values, class probabilities, or a plain network's outputs."""
+        """(rows, outputs): regression values, probabilities, or a plain network's outputs."""
         return self.predictions(network, inputs).values
 
     def predictions(
-        self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
+        self,
+        network: str,
+        inputs: Any,
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] = (),
+        keep: Sequence[str] = (),
     ) -> Predictions:
         """Like `predict`, but also return the version's number and the outputs' names.
 
         `interval`, such as 0.9, adds lower and upper bounds that hold that share of true values.
+        `quantiles`, such as [0.1, 0.9], adds the values that those shares of true values fall below.
         `keep` names input columns to copy into the result.
         """
-        options, pieces = _predict_options(interval), pieces_of(inputs, "inputs")
+        options, pieces = _predict_options(interval, quantiles), pieces_of(inputs, "inputs")
         if reply := self._try_unary(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
             return _messages.predictions(reply.predictions)
         return self._attempt(
@@ -47,10 +54,18 @@ class PredictionMethods(ClientBase):
         )
 
     def predict_stream(
-        self, network: str, inputs: Any, *, interval: float | None = None, keep: Sequence[str] = ()
+        self,
+        network: str,
+        inputs: Any,
+        *,
+        interval: float | None = None,
+        quantiles: Sequence[float] = (),
+        keep: Sequence[str] = (),
     ) -> Iterator[Predictions]:
         """Like `predictions`, but yield a part at a time, for more rows than fit in memory."""
-        return self._prediction_parts(network, pieces_of(inputs, "inputs"), _predict_options(interval), keep)
+        return self._prediction_parts(
+            network, pieces_of(inputs, "inputs"), _predict_options(interval, quantiles), keep
+        )
 
     def classify(
         self, network: str, inputs: Any, *, keep: Sequence[str] = (), **rules: Unpack[ClassifyRules]
@@ -135,10 +150,11 @@ class PredictionMethods(ClientBase):
         return self._connection.exchange(self._stub.PredictStream, requests)
 
 
-def _predict_options(interval: float | None) -> PredictOptions:
-    if interval is None:
+def _predict_options(interval: float | None, quantiles: Sequence[float]) -> PredictOptions:
+    levels = levels_of(quantiles)
+    if interval is None and not levels:
         return PredictOptions(packed=True)
-    return build(PredictOptions, packed=True, interval=interval)
+    return build(PredictOptions, packed=True, interval=interval, quantiles=levels)
 
 
 def _classify_options(rules: ClassifyRules) -> ClassifyOptions:

@@ -67,3 +67,8 @@ def settings_message(settings: Mapping[str, Any]) -> Settings:
         if isinstance(fields.get(name), Mapping):
             fields[name] = {wire.label_text(plain(key)): value for key, value in fields[name].items()}
     return build(Settings, **fields)
+
+
+def levels_of(quantiles: Any) -> list[Any]:
+    """The levels of quantiles, from a list, an array or a lone number."""
+    return list(quantiles) if isinstance(quantiles, Iterable) else [] if quantiles is None else [quantiles]

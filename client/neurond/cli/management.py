@@ -16,6 +16,7 @@ from neurond.cli.shared import (
     Json,
     Name,
     Note,
+    Quantiles,
     Reference,
     Server,
     connect,
@@ -145,6 +146,7 @@ def export(
         float | None,
         Option(metavar="SHARE", help="Regression: the prediction interval's coverage. Default: 0.9."),
     ] = None,
+    quantiles: Quantiles = None,
     matrix: Annotated[
         bool, Option("--matrix", help="Take one matrix, in place of an input per column.")
     ] = False,
@@ -153,7 +155,9 @@ def export(
 ) -> None:
     """Write a version as an ONNX file, to predict without a server."""
     with connect(server) as client:
-        version = client.export(name, file_out(file), interval=interval, matrix=matrix)
+        version = client.export(
+            name, file_out(file), interval=interval, quantiles=quantiles or (), matrix=matrix
+        )
     _written("Exported", name, version, file, as_json)
 
 

@@ -51,7 +51,7 @@ _OPTIONS = {
         _Option("column", list[str], _TRAIN_TUNE,
                 "Set a column's kind, such as number, category or date.", "NAME=KIND"),
         _Option("task", str, _TRAIN_TUNE,
-                "classification or regression. Default: inferred from the target.", "NAME"),
+                "classification, regression or multilabel. Default: inferred from the target.", "NAME"),
         _Option("time_limit", str, _TRAIN_TUNE, "Finish within this time, such as 90s, 10m or 1h.", "TIME"),
         _Option("trials", int, _TUNE, "Stop after trying this many sets of settings."),
         _Option("seed", int, _TRAIN_TUNE, "The seed for every random choice."),
@@ -98,7 +98,8 @@ _OPTIONS = {
                 "How often to start again if --target-error or --streak is not reached. Default: 10."),
     ],
     "Loss and optimizer": [
-        _Option("loss", str, _TRAIN_LEARN, "squared_error, cross_entropy or huber.", "NAME"),
+        _Option("loss", str, _TRAIN_LEARN,
+                "squared_error, cross_entropy or huber; for amounts also poisson, tweedie or log.", "NAME"),
         _Option("huber_delta", float, _TRAIN, "The error above which Huber's loss is linear."),
         _Option("optimizer", str, _TRAIN_LEARN, "adamw or sgd.", "NAME"),
         _Option("learning_rate", float, _TRAIN_LEARN, "Default: 0.001 for adamw, 0.01 for sgd.",

@@ -15,6 +15,7 @@ from neurond.cli.output import escape_formula, say, show, show_json
 from neurond.cli.shared import (
     File,
     Json,
+    Quantiles,
     Reference,
     Server,
     Targets,
@@ -48,17 +49,20 @@ def predict(
     interval: Annotated[
         float | None, Option(help="Add a prediction interval with this coverage, such as 0.9.")
     ] = None,
+    quantiles: Quantiles = None,
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
     **reading: Any,
 ) -> None:
-    """Print each row's predicted values or class probabilities, as CSV.
+    """Print each row's predicted values or probabilities, as CSV.
 
     For a plain network, these are the outputs of its last layer.
     """
     with connect(server) as client:
-        parts = client.predict_stream(name, files_in(file, reading), interval=interval, keep=keep or ())
+        parts = client.predict_stream(
+            name, files_in(file, reading), interval=interval, quantiles=quantiles or (), keep=keep or ()
+        )
         _write(parts, Predictions.to_dict, as_json)
 
 

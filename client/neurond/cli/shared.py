@@ -68,6 +68,10 @@ DecimalMark = Annotated[
 ]
 READ_OPTIONS = {"sheet": Sheet, "encoding": Encoding, "date_order": DateOrder, "decimal_mark": DecimalMark}
 TARGETS_HELP = "A second file that holds the targets, row for row."
+Quantiles = Annotated[
+    list[float] | None,
+    Option("--quantile", metavar="Q", help="Regression: add this quantile, such as 0.9. May be repeated."),
+]
 Targets = Annotated[str | None, Option(metavar="FILE", help=TARGETS_HELP)]
 ALIAS_HELP = "Move this alias to the new version, in place of live."
 PROMOTE_HELP = "--promote skips the gate's checks. --no-promote moves no alias."

@@ -165,6 +165,10 @@ def evaluation(scores: Scores) -> list[str]:
             (c.label, c.rows, c.precision, c.recall, *c.predicted[: len(confused)]) for c in scores.classes
         ]
         lines += ["", *table(("class", "rows", "precision", "recall", *confused), rows)]
+    if scores.labels:
+        header = "target", "yes in", "accuracy", "log loss", "AUC", "precision", "recall"
+        each = [(t.name, t.rows, t.accuracy, t.log_loss, t.auc, t.precision, t.recall) for t in scores.labels]
+        lines += ["", *table(header, each)]
     if scores.unknown_labels:
         lines += [
             f"{counted(scores.unknown_labels, 'row')} of classes that the model lacks counted as wrong."
@@ -184,6 +188,7 @@ def scores_object(scores: Scores) -> dict[str, Any]:
         found["confusion"] = [each.pop("predicted") for each in found["classes"]]
     else:
         del found["unknown_labels"]
+    if scores.rmse is not None:
         found.setdefault("r2", None)
     return found
 

@@ -58,7 +58,7 @@ def learning_curves(history: Sequence[Progress]) -> list[Curve]:
     return [curve(measure) for measure in ("loss", "accuracy") if getattr(history[-1], measure) is not None]
 
 
-def calibration(bins: Sequence[CalibrationBin]) -> Markup:
+def calibration(bins: Sequence[CalibrationBin], target: str = "") -> Markup:
     rows, predicted, observed = np.array([(each.rows, each.predicted, each.observed) for each in bins]).T
 
     def draw(axes: Axes) -> None:
@@ -71,7 +71,7 @@ def calibration(bins: Sequence[CalibrationBin]) -> Markup:
             axis.set_ticks(np.linspace(0, 1, 5))
             axis.set_major_formatter(PercentFormatter(1, 0))
 
-    return svg("calibration", draw, 0.76)
+    return svg(f"calibration{target}", draw, 0.76)
 
 
 def wilson(share: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:

@@ -26,9 +26,13 @@ class Predictions(Result):
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
     remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
+    levels: list[float] = field(default_factory=list)  # of the quantiles
+    quantiles: NDArray[np.float64] | None = None  # (rows, outputs, levels)
 
     def _columns(self, rows: slice) -> Columns:
         arrays = {"": self.values, "_lower": self.lower, "_upper": self.upper}
+        if self.quantiles is not None:
+            arrays |= {f"_q{level}": self.quantiles[:, :, index] for index, level in enumerate(self.levels)}
         answers = [
             (name + suffix, array[rows, index])
             for index, name in enumerate(self.names)

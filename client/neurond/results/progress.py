@@ -9,6 +9,7 @@ from neurond.results.tabular import Listing, Result
 from neurond.results.text import cell, counted, table
 
 _TRIAL_COLUMNS = {
+    "learns_by": "learns by",
     "hidden": "hidden",
     "embeddings": "embed",
     "epochs": "epochs",
@@ -39,9 +40,9 @@ class Trial(Result):
     settings: dict[str, Any]
 
     def _row(self) -> dict[str, Any]:
-        return (
-            super()._row() | self.settings | {"hidden": ",".join(map(str, self.settings.get("hidden", ())))}
-        )
+        # The setting `loss` would hide the trial's own.
+        settings = {"learns_by" if name == "loss" else name: each for name, each in self.settings.items()}
+        return super()._row() | settings | {"hidden": ",".join(map(str, self.settings.get("hidden", ())))}
 
 
 @dataclass(frozen=True, repr=False)

@@ -36,6 +36,20 @@ class CalibrationBin(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class LabelScore(Result):
+    """The scores for one of several yes/no targets. `rows` counts those in which it is truly yes."""
+
+    name: str
+    rows: int
+    accuracy: float
+    log_loss: float
+    auc: float | None
+    precision: float | None
+    recall: float | None
+    calibration: Listing[CalibrationBin] = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
 class Mistake(Result):
     """How many rows of one class were taken for another. Classes are given by index."""
 
@@ -77,6 +91,7 @@ class Scores(Result):
     mae: float | None
     r2: float | None
     classes: Listing[ClassScore] = field(repr=False)
+    labels: Listing[LabelScore] = field(repr=False)
     unknown_labels: int
     importance: Listing[Importance]
     diagnostics: Diagnostics | None = field(repr=False)

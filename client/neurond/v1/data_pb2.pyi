@@ -219,18 +219,26 @@ class PredictOptions(google.protobuf.message.Message):
 
     PACKED_FIELD_NUMBER: builtins.int
     INTERVAL_FIELD_NUMBER: builtins.int
+    QUANTILES_FIELD_NUMBER: builtins.int
     packed: builtins.bool
     """Answer with tensors instead of `rows`, which is far quicker for many rows."""
     interval: builtins.float
     """For regression, also give bounds that hold this share of true values, such as 0.9."""
+    @property
+    def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """For regression, also give the value that each of these shares of true values falls below, such as
+        0.9. At most 100. A higher share never gets a lower value.
+        """
+
     def __init__(
         self,
         *,
         packed: builtins.bool = ...,
         interval: builtins.float | None = ...,
+        quantiles: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "packed", b"packed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "packed", b"packed", "quantiles", b"quantiles"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_interval", b"_interval"]) -> typing.Literal["interval"] | None: ...
 
 global___PredictOptions = PredictOptions
@@ -265,6 +273,8 @@ class Predictions(google.protobuf.message.Message):
     UPPER_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
+    QUANTILES_FIELD_NUMBER: builtins.int
+    LEVELS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The number of the one version that answered."""
     @property
@@ -295,6 +305,16 @@ class Predictions(google.protobuf.message.Message):
     def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """How a file was read, such as which of its rows were passed over as notes or totals."""
 
+    @property
+    def quantiles(self) -> global___Tensor:
+        """The quantiles as float64 [rows, outputs * levels], if asked for and packed. A row is ordered as in
+        Prediction.
+        """
+
+    @property
+    def levels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The shares that the quantiles are for, in the order asked for."""
+
     def __init__(
         self,
         *,
@@ -306,9 +326,11 @@ class Predictions(google.protobuf.message.Message):
         upper: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
+        quantiles: global___Tensor | None = ...,
+        levels: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["lower", b"lower", "upper", b"upper", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["lower", b"lower", "names", b"names", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["lower", b"lower", "quantiles", b"quantiles", "upper", b"upper", "values", b"values"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["levels", b"levels", "lower", b"lower", "names", b"names", "quantiles", b"quantiles", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
 
 global___Predictions = Predictions
 
@@ -321,9 +343,10 @@ class Prediction(google.protobuf.message.Message):
     VALUES_FIELD_NUMBER: builtins.int
     LOWER_FIELD_NUMBER: builtins.int
     UPPER_FIELD_NUMBER: builtins.int
+    QUANTILES_FIELD_NUMBER: builtins.int
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Regression values, class probabilities, or a plain network's outputs as they are."""
+        """Regression values, probabilities of classes or of yes/no targets, or a plain network's outputs as they are."""
 
     @property
     def lower(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -333,14 +356,19 @@ class Prediction(google.protobuf.message.Message):
     def upper(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The interval's upper bound for each value, if asked for."""
 
+    @property
+    def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The quantiles, if asked for: the first value's at each level, then the next value's."""
+
     def __init__(
         self,
         *,
         values: collections.abc.Iterable[builtins.float] | None = ...,
         lower: collections.abc.Iterable[builtins.float] | None = ...,
         upper: collections.abc.Iterable[builtins.float] | None = ...,
+        quantiles: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["lower", b"lower", "upper", b"upper", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lower", b"lower", "quantiles", b"quantiles", "upper", b"upper", "values", b"values"]) -> None: ...
 
 global___Prediction = Prediction
 

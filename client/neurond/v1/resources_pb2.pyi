@@ -154,7 +154,7 @@ class Version(google.protobuf.message.Message):
     size_bytes: builtins.int
     """The size of its model file."""
     task: builtins.str
-    """"classification" or "regression". Empty for a plain network that was never trained."""
+    """"classification", "regression" or "multilabel". Empty for a plain network that was never trained."""
     label_type: neurond.v1.data_pb2.LabelType.ValueType
     """How to read the classes."""
     outputs: builtins.int
@@ -658,7 +658,7 @@ class Reading(google.protobuf.message.Message):
     rows: builtins.int
     """The rows found."""
     task: builtins.str
-    """"classification" or "regression"."""
+    """"classification", "regression" or "multilabel"."""
     @property
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ColumnUse]:
         """Every column."""

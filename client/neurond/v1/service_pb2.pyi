@@ -820,6 +820,7 @@ class ExportRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     INTERVAL_FIELD_NUMBER: builtins.int
     MATRIX_FIELD_NUMBER: builtins.int
+    QUANTILES_FIELD_NUMBER: builtins.int
     network: builtins.str
     """"NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     interval: builtins.float
@@ -830,15 +831,20 @@ class ExportRequest(google.protobuf.message.Message):
     """Take one matrix, its columns in training order, instead of one input to a column. Every column
     must be a number, a boolean or a vector.
     """
+    @property
+    def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Regression: also give the quantiles at these levels, such as 0.9."""
+
     def __init__(
         self,
         *,
         network: builtins.str = ...,
         interval: builtins.float | None = ...,
         matrix: builtins.bool = ...,
+        quantiles: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "matrix", b"matrix", "network", b"network"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "matrix", b"matrix", "network", b"network", "quantiles", b"quantiles"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_interval", b"_interval"]) -> typing.Literal["interval"] | None: ...
 
 global___ExportRequest = ExportRequest

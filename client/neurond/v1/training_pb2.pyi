@@ -98,7 +98,7 @@ class Settings(google.protobuf.message.Message):
     EMBEDDINGS_FIELD_NUMBER: builtins.int
     SPARSITY_FIELD_NUMBER: builtins.int
     task: builtins.str
-    """"classification" or "regression". Inferred from the target by default."""
+    """"classification", "regression", or "multilabel" for several yes/no targets. Inferred by default."""
     weight_column: builtins.str
     """The column that holds each row's weight, 0 or more."""
     balance_classes: builtins.bool
@@ -118,7 +118,8 @@ class Settings(google.protobuf.message.Message):
     loss: builtins.str
     """"squared_error" (half the sum over outputs, averaged over rows), "cross_entropy" or "huber".
     The default is cross-entropy for a softmax or for a sigmoid that learns classes, and otherwise
-    squared error.
+    squared error. For a target that is never negative, an automatic network also takes "poisson",
+    "tweedie" and "log", and by default chooses among them and squared error on held-out rows.
     """
     huber_delta: builtins.float
     """The error at which Huber's loss turns linear. The default is 1."""
@@ -188,7 +189,7 @@ class Settings(google.protobuf.message.Message):
     """Automatic networks only: the L1 penalty with which one family of members drops columns."""
     @property
     def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The columns to predict, by name or by index from 0. Only numbers can be several."""
+        """The columns to predict, by name or by index from 0. Only numbers and yes/no columns can be several."""
 
     @property
     def columns(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
@@ -555,6 +556,7 @@ class Scores(google.protobuf.message.Message):
     IMPORTANCE_FIELD_NUMBER: builtins.int
     DIAGNOSTICS_FIELD_NUMBER: builtins.int
     STANDARD_ERRORS_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
     rows: builtins.int
     """The rows scored: those that have a target."""
     accuracy: builtins.float
@@ -589,6 +591,10 @@ class Scores(google.protobuf.message.Message):
         "mae" and one target's "r2". Other rows like these mostly score within two standard errors.
         """
 
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LabelScore]:
+        """Multilabel: each target's scores. `accuracy`, `log_loss` and `auc` are then the means of theirs."""
+
     def __init__(
         self,
         *,
@@ -604,9 +610,10 @@ class Scores(google.protobuf.message.Message):
         importance: collections.abc.Iterable[global___Importance] | None = ...,
         diagnostics: global___Diagnostics | None = ...,
         standard_errors: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        labels: collections.abc.Iterable[global___LabelScore] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "diagnostics", b"diagnostics", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "diagnostics", b"diagnostics", "importance", b"importance", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "standard_errors", b"standard_errors", "unknown_labels", b"unknown_labels"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "_auc", b"_auc", "_log_loss", b"_log_loss", "_mae", b"_mae", "_r2", b"_r2", "_rmse", b"_rmse", "accuracy", b"accuracy", "auc", b"auc", "classes", b"classes", "diagnostics", b"diagnostics", "importance", b"importance", "labels", b"labels", "log_loss", b"log_loss", "mae", b"mae", "r2", b"r2", "rmse", b"rmse", "rows", b"rows", "standard_errors", b"standard_errors", "unknown_labels", b"unknown_labels"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
     @typing.overload
@@ -662,6 +669,61 @@ class ClassScore(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_recall", b"_recall"]) -> typing.Literal["recall"] | None: ...
 
 global___ClassScore = ClassScore
+
+@typing.final
+class LabelScore(google.protobuf.message.Message):
+    """How well a model does on one of several yes/no targets. It says yes from a probability of 0.5 up."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    ACCURACY_FIELD_NUMBER: builtins.int
+    LOG_LOSS_FIELD_NUMBER: builtins.int
+    AUC_FIELD_NUMBER: builtins.int
+    PRECISION_FIELD_NUMBER: builtins.int
+    RECALL_FIELD_NUMBER: builtins.int
+    CALIBRATION_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The target."""
+    rows: builtins.int
+    """The rows in which it is truly yes."""
+    accuracy: builtins.float
+    """The share of all rows answered correctly."""
+    log_loss: builtins.float
+    """The mean negative natural logarithm of the true answer's probability."""
+    auc: builtins.float
+    """The area under the ROC curve. Absent if it is the same in every row."""
+    precision: builtins.float
+    """The share of the model's yeses that were right. Absent if it never said yes."""
+    recall: builtins.float
+    """The share of the true yeses that were found. Absent if there are none."""
+    @property
+    def calibration(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CalibrationBin]:
+        """Rows by tenths of the probability of yes. Only the first 12 targets have these."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        rows: builtins.int = ...,
+        accuracy: builtins.float = ...,
+        log_loss: builtins.float = ...,
+        auc: builtins.float | None = ...,
+        precision: builtins.float | None = ...,
+        recall: builtins.float | None = ...,
+        calibration: collections.abc.Iterable[global___CalibrationBin] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_auc", b"_auc", "_precision", b"_precision", "_recall", b"_recall", "auc", b"auc", "precision", b"precision", "recall", b"recall"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_auc", b"_auc", "_precision", b"_precision", "_recall", b"_recall", "accuracy", b"accuracy", "auc", b"auc", "calibration", b"calibration", "log_loss", b"log_loss", "name", b"name", "precision", b"precision", "recall", b"recall", "rows", b"rows"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_auc", b"_auc"]) -> typing.Literal["auc"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_precision", b"_precision"]) -> typing.Literal["precision"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_recall", b"_recall"]) -> typing.Literal["recall"] | None: ...
+
+global___LabelScore = LabelScore
 
 @typing.final
 class Importance(google.protobuf.message.Message):

@@ -20,10 +20,10 @@ from nn_core.evaluation.comparison import Difference, Estimate, losses_on
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.known_rows import FALSE_MATCHES
 from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
-from nn_core.evaluation.scores import constant_guess
+from nn_core.evaluation.scores import Answered, constant_guess, is_regression, row_losses
 from nn_core.features.kinds import Feature
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import Doubles
+from nn_core.model.outputs import Doubles, OutputHead
 from nn_core.model.targets import in_trained_order
 from nn_core.training.dataset import weights_for
 
@@ -44,6 +44,7 @@ class _Targets(NamedTuple):
     truth: NDArray[Any]
     weights: Doubles  # 0 for a row with no target, a class that the model lacks, or a wild value
     guess: Doubles
+    head: OutputHead
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
@@ -60,15 +61,15 @@ class _Targets(NamedTuple):
         weights = weights_for(data, model.head, np.maximum(truth, 0) if truth.ndim == 1 else truth, usable)
         weights = weights if len(weights) else usable.astype(float)
         guess = constant_guess(model.head, truth[usable], weights[usable].astype(np.float32))
-        return cls(data.targets, truth, weights, guess)
+        return cls(data.targets, truth, weights, guess, model.head)
 
     def constant_losses(self, rows: Indices) -> Doubles:
         if self.truth.ndim == 1:
             return np.asarray(-np.log(self.guess[self.truth[rows]]))
-        return self.judged(((self.truth[rows] - self.guess) ** 2).mean(axis=1))
+        return self.judged(row_losses(self.head, Answered(self.guess[None], self.truth[rows])))
 
     def halves(self, median: float | None = None) -> Halves | None:
-        if self.truth.ndim == 1:
+        if not is_regression(self.head, self.truth):
             return None
         values = self.truth[self.weights > 0, 0]
         if median is None:  # halfway to the next value, so that a slight change moves no tied rows across it
@@ -79,7 +80,7 @@ class _Targets(NamedTuple):
 
     def judged(self, losses: Doubles) -> Doubles:
         """The core's losses as the gate takes them: squared errors become absolute ones."""
-        return losses if self.truth.ndim == 1 else np.sqrt(losses)
+        return np.sqrt(losses) if is_regression(self.head, self.truth) else losses
 
     def performance(self, rows: Indices, losses: Doubles) -> Performance | None:
         kept = self.weights[rows] > 0
@@ -135,6 +136,7 @@ def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAsid
     return Profile(
         rows=int(given.sum()),
         class_counts=profile.class_counts(model.head, truth[given]) if model.head.classes else {},
+        yes_counts=profile.yes_counts(model.head, truth[given]),
         halves=bench.targets.halves(),
         scored_on=_scored_on(result, data, settings),
         held_out=scored.performance(result.scored_rows, result.row_losses) if result.held_out else None,

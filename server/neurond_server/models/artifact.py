@@ -33,7 +33,7 @@ class Artifact:
     def of(cls, model: Model) -> Self:
         """Wrap a model that the server has not trained. Its schema is derived from its encoder."""
         inputs = [Field(each.name, each.kind, width=each.width) for each in model.encoder.features]
-        kind = Kind.CATEGORY if model.head.task is Task.CLASSIFICATION else Kind.NUMBER
+        kind = Kind.NUMBER if model.head.task in (None, Task.REGRESSION) else Kind.CATEGORY
         names = [name for name in model.head.targets if name and name not in {field.name for field in inputs}]
         return cls(model, Schema((*inputs, *(Field(name, kind, label=True) for name in names))))
 

@@ -16,7 +16,7 @@ from neurond.v1.training_pb2 import Training
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.messages import weighting
 from neurond_server.models.profile import GROUPS, LATER, Halves, Performance, Profile
-from nn_core import Model
+from nn_core import Model, Task
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed, quoted
 from nn_core.evaluation.comparison import Difference, Estimate
@@ -96,10 +96,12 @@ def reasons_to_hold(old: Artifact, new: Artifact, name: str, trial: Trial) -> li
     if can_judge(old, new.model) and old.training and new.training:
         before = old.profile or Profile.from_scores(old.training)
         after = new.profile or Profile.from_scores(new.training)
-        gate = _Gate(before, after, trial, name, "log loss" if new.model.head.classes else "MAE")
+        gate = _Gate(
+            before, after, trial, name, "MAE" if new.model.head.task is Task.REGRESSION else "log loss"
+        )
         if not new.training.continued:  # a warm start may be given only the rows that are new
             reasons += gate.rows_gone()
-        reasons += [*gate.shares_jumped(), *gate.targets_moved(), *gate.columns_lost()]
+        reasons += [*gate.shares_jumped(), *gate.yeses_jumped(), *gate.targets_moved(), *gate.columns_lost()]
         if weighting(old.training.overrides) == weighting(new.training.overrides):
             reasons += [*gate.data_changed(), *gate.worse()]
     return [reason for reason in reasons if reason]
@@ -135,6 +137,14 @@ class _Gate:
         }
         if jump := _largest_jump(shared, _JUMP):
             yield f"the classes' shares have jumped: {quoted(jump.name)} {jump}"
+
+    def yeses_jumped(self) -> Iterator[str]:
+        before, after = self.before, self.after
+        for name in filter(after.yes_counts.__contains__, before.yes_counts):
+            yes = before.yes_counts[name], after.yes_counts[name]
+            if jump := _largest_jump({"yes": yes, "no": (before.rows - yes[0], after.rows - yes[1])}, _JUMP):
+                yield f"the share of yeses has jumped: in {quoted(name)}, {jump.name} {jump}"
+                return
 
     def targets_moved(self) -> Iterator[str]:
         """For a number, the rows above and below the old median stand in for classes."""

@@ -13,7 +13,7 @@ from nn_core.data.columns import Categories, Column
 from nn_core.data.hashing import row_hashes
 from nn_core.evaluation.comparison import Estimate
 from nn_core.evaluation.known_rows import KnownRows
-from nn_core.model.outputs import Doubles, OutputHead
+from nn_core.model.outputs import Doubles, OutputHead, Task
 
 RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
 
@@ -77,6 +77,7 @@ class Halves(msgspec.Struct, frozen=True):
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: _Count  # that had a target
     class_counts: dict[str, _Count] = {}
+    yes_counts: dict[str, _Count] = {}  # for several yes/no targets
     halves: Halves | None = None  # for regression
     scored_on: str = RANDOM  # how rows were held out
     held_out: Performance | None = None
@@ -104,6 +105,12 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 def class_counts(head: OutputHead, classes: NDArray[np.int32]) -> dict[str, int]:
     counts = np.bincount(classes, minlength=len(head.classes)).tolist()
     return dict(zip(map(wire.label_text, head.classes), counts, strict=True))
+
+
+def yes_counts(head: OutputHead, truth: Doubles) -> dict[str, int]:
+    if head.task is not Task.MULTILABEL:
+        return {}
+    return dict(zip(head.outputs, np.count_nonzero(truth, axis=0).tolist(), strict=True))
 
 
 def missing_cells(column: Column) -> NDArray[np.bool_]:

@@ -17,7 +17,7 @@ from neurond_server.models.gate import Trial, beats_guessing, reasons_to_hold
 from neurond_server.models.scores import comparison_message
 from neurond_server.store import Catalogue, NetworkRecord, Store, StoredVersion
 from neurond_server.store.history import Cause
-from nn_core import InputError
+from nn_core import InputError, Task
 
 _EARLIER_VERSIONS = 100  # that are searched for a column which the live one lacks
 
@@ -64,7 +64,7 @@ class Incumbent(NamedTuple):
     def judge(self, new: Artifact, trial: Trial) -> Verdict:
         number, comparison = self.version.number, None
         if trial.paired:
-            metric = "log_loss" if new.model.head.classes else "mae"
+            metric = "mae" if new.model.head.task is Task.REGRESSION else "log_loss"
             comparison = comparison_message(trial.paired.losses, metric, number)
         name = f"{self.version.network}@{number}"
         return Verdict(

@@ -23,6 +23,8 @@ def scores_message(scores: Scores) -> training_pb2.Scores:
     for index, each in enumerate(scores.classes):
         predicted = scores.confusion[index] if scores.confusion else ()
         message.classes.add(**asdict(each) | {"label": wire.label_text(each.label)}, predicted=predicted)
+    for label in scores.labels:
+        message.labels.add(**asdict(label))
     if scores.diagnostics != Diagnostics():
         _fill_diagnostics(message.diagnostics, scores.diagnostics)
     return message

@@ -14,18 +14,22 @@ from neurond_server.tables.limits import check_sent
 from nn_core.data.columns import UNNAMED, Table, row_count
 from nn_core.features.encoder import Encoded
 from nn_core.kernels.layout import Floats
+from nn_core.model.model import MOST_LEVELS
 from nn_core.model.outputs import Doubles
 
 
 class Answer(NamedTuple):
     outputs: Doubles  # (rows, outputs)
     unknown: dict[str, int]  # for each column, how many values the model has no category for
+    x: Floats  # the encoded rows, on which their quantiles depend
 
 
 class Predictor:
     """Answers the rows of one call with one version."""
 
-    def __init__(self, version: LoadedVersion) -> None:
+    def __init__(self, version: LoadedVersion, levels: int = 0) -> None:
+        """`levels` is how many quantiles the reply will hold for each value."""
+        self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
         self._remarks: list[Remark] = []
 
@@ -82,7 +86,7 @@ class Predictor:
 
     def _answer(self, rows: Table | Row) -> Answer:
         x, unknown = self._encode(rows)
-        return Answer(self.run(x), unknown)
+        return Answer(self.run(x), unknown, x)
 
     def _encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
         if isinstance(rows, Row):
@@ -93,7 +97,7 @@ class Predictor:
         self, table: Table, kept: dict[str, list[str]]
     ) -> Iterator[tuple[Table, dict[str, list[str]]]]:
         kept_characters = sum(max(map(len, texts), default=0) for texts in kept.values())
-        step = max(1, 2 * wire.CHUNK_BYTES // (self.version.row_bytes + 4 * kept_characters))
+        step = max(1, 2 * wire.CHUNK_BYTES // (self.row_bytes + 4 * kept_characters))
         for start in range(0, row_count(table), step):
             rows = slice(start, start + step)
             yield (
@@ -102,5 +106,5 @@ class Predictor:
             )
 
     def _check_reply_size(self, rows: int) -> None:
-        size = rows * self.version.row_bytes / MIB
+        size = rows * self.row_bytes / MIB
         LIMITS.check("message_mib", size, "the answer is too large, so send fewer rows or use PredictStream")

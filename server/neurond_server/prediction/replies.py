@@ -16,14 +16,17 @@ def fill_reply(
     reply: Any, version: LoadedVersion, answer: Answer, options: PredictOptions | ClassifyOptions
 ) -> None:
     """Write an answer into a Predictions or a Classifications message, whichever `options` is for."""
-    model, (outputs, unknown) = version.model, answer
+    model, (outputs, unknown, x) = version.model, answer
     reply.version = version.number
     if unknown:
         reply.unknown.update(unknown)
     if isinstance(options, PredictOptions):
-        bounds = model.interval(outputs, options.interval) if options.HasField("interval") else ()
+        bounds = model.interval(x, outputs, options.interval) if options.HasField("interval") else ()
         reply.names.extend(version.output_names)
         fill_predictions(reply, outputs, bounds, packed=options.packed)
+        if options.quantiles:
+            reply.levels.extend(options.quantiles)
+            _fill_quantiles(reply, model.quantiles(x, outputs, list(options.quantiles)), options)
         return
     if options.top_k < 0:
         raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
@@ -44,6 +47,15 @@ def fill_predictions(
     else:
         for row in zip(*(array.tolist() for array in parts.values()), strict=True):
             message.rows.add(**dict(zip(parts, row, strict=True)))
+
+
+def _fill_quantiles(message: data_pb2.Predictions, quantiles: Doubles, options: PredictOptions) -> None:
+    quantiles = quantiles.reshape(len(quantiles), len(message.names) * len(message.levels))
+    if options.packed:
+        wire.pack(quantiles, message.quantiles)
+    else:
+        for row, values in zip(message.rows, quantiles, strict=True):
+            row.quantiles.extend(values.tolist())
 
 
 def _fill_classifications(

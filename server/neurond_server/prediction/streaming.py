@@ -37,7 +37,7 @@ def answer_stream(
     options = first.classify if classifying else first.predict
 
     def size(piece: _Piece) -> int:
-        held = piece.x.nbytes + len(piece.x) * predictor.version.row_bytes + piece.reply.ByteSize()
+        held = piece.x.nbytes + len(piece.x) * predictor.row_bytes + piece.reply.ByteSize()
         return max(held, room // _MOST_MERGED)
 
     room = wire.CHUNK_BYTES if merging else _AHEAD_BYTES  # a merged reply must fit one message
@@ -47,7 +47,7 @@ def answer_stream(
             outputs = predictor.run(whole.x, whole.reply.first_row)
             for x, unknown, reply, remarks in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
-                fill_reply(answers, predictor.version, Answer(outputs[: len(x)], unknown), options)
+                fill_reply(answers, predictor.version, Answer(outputs[: len(x)], unknown, x), options)
                 answers.remarks.extend(remarks)
                 outputs = outputs[len(x) :]
                 yield reply

@@ -23,7 +23,7 @@ from nn_core.evaluation.evaluate import evaluate_batches
 class Answers(Services):
     def Predict(self, request: pb.PredictRequest, _: Call) -> pb.PredictResponse:
         reply = pb.PredictResponse()
-        self._answer(request, reply.predictions)
+        self._answer(request, reply.predictions, len(request.options.quantiles))
         return reply
 
     def Classify(self, request: pb.ClassifyRequest, _: Call) -> pb.ClassifyResponse:
@@ -38,7 +38,8 @@ class Answers(Services):
         loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
         with blaming("inputs"):
-            yield from answer_stream(Predictor(loaded), first, open_stream(self.store, tables, "inputs"))
+            predictor = Predictor(loaded, len(first.predict.quantiles))
+            yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
         first, requests = peek(requests)
@@ -59,9 +60,12 @@ class Answers(Services):
         )
 
     def _answer(
-        self, request: pb.PredictRequest | pb.ClassifyRequest, reply: Predictions | Classifications
+        self,
+        request: pb.PredictRequest | pb.ClassifyRequest,
+        reply: Predictions | Classifications,
+        levels: int = 0,
     ) -> None:
-        predictor = Predictor(self.cache.get(request.network))
+        predictor = Predictor(self.cache.get(request.network), levels)
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
         if remarks := predictor.take_remarks():

@@ -14,7 +14,7 @@ from neurond_server.rows.sources import Spool
 from neurond_server.service.answers import labelled_batches
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
-from nn_core import InputError, Scores
+from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
 from nn_core.data.hashing import row_hashes
 from nn_core.evaluation.comparison import Difference, losses_on
@@ -62,9 +62,9 @@ class Comparing(Services):
         )
 
 
-def _subject(version: LoadedVersion) -> tuple[bool, set[str]]:
-    """Whether it predicts classes, and of which columns."""
-    return bool(version.model.head.classes), set(map(fold, version.artifact.targets))
+def _subject(version: LoadedVersion) -> tuple[Task, set[str]]:
+    """What it predicts, and of which columns."""
+    return version.model.head.task or Task.REGRESSION, set(map(fold, version.artifact.targets))
 
 
 def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:

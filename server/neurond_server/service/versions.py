@@ -153,6 +153,7 @@ class Versions(Services):
         file = to_onnx(
             loaded.model,
             interval=request.interval if request.HasField("interval") else None,
+            quantiles=list(request.quantiles),
             matrix=request.matrix,
             metadata={"network": Reference.parse(request.network)[0], "version": str(loaded.number)},
             booleans={name for name, field in fields.items() if field.kind is Kind.BOOLEAN},

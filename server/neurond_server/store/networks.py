@@ -261,6 +261,7 @@ def brief(version: Version) -> Version:
     del version.columns[:], version.classes[:]
     if version.HasField("training"):
         del version.training.scores.classes[:], version.training.baseline.classes[:]
+        del version.training.scores.labels[:], version.training.baseline.labels[:]
         version.training.scores.ClearField("diagnostics")
     return version
 

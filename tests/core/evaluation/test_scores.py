@@ -88,7 +88,7 @@ def test_intervals_cover_their_share_where_errors_are_small_and_large():
     x = rng.uniform(1, 10, (12_000, 1))
     y = x * (1 + 0.1 * rng.normal(size=x.shape))
     model = fit("1,1", x[:8000], y[:8000], validation_fraction=0.5, epochs=20, learning_rate=0.02).model
-    low, high = model.interval(model.predict(x[8000:]), 0.9)
+    low, high = model.predict_interval(x[8000:], 0.9)
     covered, small = (low <= y[8000:]) & (y[8000:] <= high), x[8000:] < 4
     assert [covered[small].mean(), covered[~small].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
 
@@ -138,7 +138,9 @@ def test_a_few_hundred_errors_give_intervals_that_grow_with_the_prediction():
     rng = np.random.default_rng(0)
     predicted = rng.lognormal(0, 0.5, (20_700, 1))
     truth = predicted * (1 + 0.1 * rng.standard_t(5, predicted.shape))
-    low, high = Residuals.fit(predicted[:700], truth[:700]).around(predicted[700:], 0.9)
+    low, high = (
+        Residuals.fit(predicted[:700], truth[:700]).at([0.05, 0.95], predicted[700:]).transpose(2, 0, 1)
+    )
     covered = ((low <= truth[700:]) & (truth[700:] <= high))[predicted[700:, 0].argsort()]
     assert covered.reshape(4, -1).mean(axis=1) == pytest.approx(0.9, abs=0.04)
 

@@ -9,7 +9,7 @@ import pytest
 
 import nn_core
 from nn_core import InputError, Model, Task
-from nn_core.data.columns import Categories, Kind
+from nn_core.data.columns import Categories, Kind, as_table
 from nn_core.export import members, to_onnx
 from nn_core.export.kinds import ONNX_KINDS
 from nn_core.features.encoder import Encoder, Scaling
@@ -20,6 +20,7 @@ from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.model.outputs import OutputHead, Residuals
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.network import Network
+from support.core import BRIEF, sales, seasons, symptoms
 
 ROWS = 60
 onnxruntime.set_default_logger_severity(4)
@@ -62,13 +63,15 @@ def assert_agrees(model, table, **options):
             answer[name], wanted, rtol=1e-5, atol=1e-5 * max(model.head.spreads or [1])
         )
 
-    if model.head.task is Task.REGRESSION or not model.automatic:
+    if model.head.task is not Task.CLASSIFICATION or not model.automatic:
         assert_close("values", expected)
-    if model.head.residuals:
-        bounds = model.interval(expected, options.get("interval", 0.9))
+    if "quantiles" in options:
+        assert_close("quantiles", model.predict_quantiles(table, options["quantiles"]))
+    if model.head.has_quantiles:
+        bounds = model.predict_interval(table, options.get("interval", 0.9))
         assert_close("lower", bounds[0])
         assert_close("upper", bounds[1])
-    if model.head.task is not Task.REGRESSION:
+    if model.head.task not in (Task.REGRESSION, Task.MULTILABEL):
         decided = model.decide(expected)
         assert_close("probabilities", decided.probabilities)
         assert answer["class_index"].tolist() == decided.indices.tolist()
@@ -151,7 +154,30 @@ def test_any_blend_over_any_columns_agrees(seed):
         for fresh in (False, True)
     )
     model = fitted(seen, seed)
-    assert_agrees(model, fresh, **{"interval": 0.5} if model.head.residuals and seed % 2 else {})
+    assert_agrees(
+        model, fresh, **{"interval": 0.5, "quantiles": [0.7]} if model.head.residuals and seed % 2 else {}
+    )
+
+
+@pytest.mark.parametrize("loss", ["log", "tweedie", "squared_error"])
+def test_links_and_each_rows_own_quantiles_agree(loss):
+    table, y, _ = sales(1600)
+    model = nn_core.train(table, {"y": y, "z": y[::-1]}, loss=loss, **BRIEF).model
+    assert model.head.quantiles
+    assert_agrees(model, as_table(sales(ROWS, seed=1)[0]), quantiles=[0.001, 0.5, 0.999])
+
+
+@pytest.mark.parametrize("growth", ["added", "in proportion"])
+def test_a_trend_agrees(growth):
+    table, y, _ = seasons(growth)
+    model = nn_core.train(table, y, **BRIEF | {"epochs": 12}).model
+    assert model.head.trend
+    assert_agrees(model, as_table({"day": table["day"][::50] + np.arange(59) * 40, "shop": ["a"] * 59}))
+
+
+def test_several_yes_no_targets_agree():
+    x, y, _ = symptoms(300)
+    assert list(assert_agrees(nn_core.train(x, y, **BRIEF).model, {"": x})) == ["values"]
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

@@ -15,12 +15,10 @@ from nn_core.training.trainer import Subset, Trainer
 from support import oracle
 from support.core import assert_close, in_float64
 
-ENDINGS = [
-    (last, loss)
-    for last in oracle.ACTIVATIONS
-    for loss in LOSSES
-    if loss != "cross_entropy" or last in ("sigmoid", "softmax")
-]
+ONLY_AFTER = {"cross_entropy": ("sigmoid", "softmax")} | dict.fromkeys(
+    ["poisson", "tweedie", "pinball"], ("linear",)
+)
+ENDINGS = [(last, loss) for loss in LOSSES for last in ONLY_AFTER.get(loss, oracle.ACTIVATIONS)]
 STAGED = Architecture(
     inputs=3,
     layers=(Layer(7, "silu"), Layer(2, "linear")),
@@ -112,8 +110,13 @@ def test_odd_widths_and_batches(shape, rows):
     check(network, Settings(), x, y)
 
 
-@pytest.mark.parametrize("last", ["softmax", "sigmoid"])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_zeros_and_large_counts(loss):
+    network, x, _ = problem("5,7:tanh,2", 40)
+    check(network, Settings(loss=loss), x, np.arange(80.0).reshape(40, 2) % 5 * 30)
+
+
+@pytest.mark.parametrize(("last", "loss"), [each for each in ENDINGS if each[0] in ("softmax", "sigmoid")])
 def test_class_indices_act_as_one_hot_rows(last, loss):
     network, x, _ = problem(f"5,7:tanh,4:{last}", 20)
     check(network, Settings(loss=loss), x, np.arange(20) % 4)

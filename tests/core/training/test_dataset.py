@@ -31,11 +31,12 @@ def folds(count=3, x=X, y=Y, **extras):
         ([0.5, 1.5] * 9, Task.REGRESSION),
         (list(range(100)), Task.REGRESSION),
         (list(range(100, 5000, 100)) * 5, Task.REGRESSION),
-        ({"a": [0, 1], "b": [1, 0]}, Task.REGRESSION),
+        ({"a": [0, 1], "b": [1, 0]}, Task.MULTILABEL),
+        ({"a": [0, 2], "b": [1, 0]}, Task.REGRESSION),
     ],
 )
 def test_the_task_is_inferred(targets, task):
-    assert infer_task(as_table(targets)) is task
+    assert infer_task(as_table(targets), {}) is task
 
 
 def test_folds_are_disjoint_and_hold_a_share_of_every_class():

@@ -209,6 +209,15 @@ def test_intervals(protocol, remote, trend):
     assert_array_equal(answer["upper"], remote.predictions(trend, table, interval=0.9).upper)
 
 
+def test_quantiles(protocol, remote, trend):
+    table = line(5)
+    for parameter, levels in (({"double_param": 0.8}, [0.8]), ({"string_param": "0.2, 0.7"}, [0.2, 0.7])):
+        answer = protocol.answer(trend, tensors(table), parameters={"quantiles": parameter})
+        assert_array_equal(answer["quantiles"], remote.predictions(trend, table, quantiles=levels).quantiles)
+    usual = remote.predictions(trend, table, quantiles=[0.1, 0.5, 0.9]).quantiles
+    assert_array_equal(protocol.answer(trend, tensors(table), "quantiles")["quantiles"], usual)
+
+
 def test_several_targets_are_named(protocol, remote, name):
     remote.train(name, line(), target=["z", "y"], **TINY)
     answer = protocol.answer(name, [tensor("x", [1.0])])

@@ -17,6 +17,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.model.outputs import NO_CLASS, Doubles
 
 _COVERAGE = 0.9  # of an interval that is asked for without one
+_LEVELS = 0.1, 0.5, 0.9  # of quantiles that are asked for without any
 _RULES = ("min_score", "positive", "threshold")
 _TRITON_EXTENSIONS = ("classification", "shared_memory_region")  # ignoring these would mislead
 
@@ -27,6 +28,7 @@ class _Numbers(NamedTuple):
     names: tuple[str, ...]
     values: Doubles
     bounds: Sequence[Doubles]
+    quantiles: Doubles | None
 
 
 class _Output(NamedTuple):
@@ -62,6 +64,7 @@ _BOUNDS = {
     "lower": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[0]),
     "upper": _Output("FP64", ("rows", "outputs"), lambda result: result.bounds[1]),
 }
+_QUANTILES = {"quantiles": _Output("FP64", ("rows", "outputs", "levels"), lambda result: result.quantiles)}
 _NAMES = {"names": _Output(TEXT, ("outputs",), lambda result: _texts(result.names))}
 
 # What MLServer's codecs can decode: a frame has one value a row in each column, and an array is alone.
@@ -76,23 +79,34 @@ def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorM
         yield pb.ModelMetadataResponse.TensorMetadata(name=name, datatype=output.datatype, shape=shape)
 
 
+def levels(request: pb.ModelInferRequest) -> Sequence[float]:
+    """The levels of the quantiles that a request asks for, if it asks for any."""
+    if "quantiles" in request.parameters:
+        return [_number("quantiles", part) for part in str(_value("quantiles", request)).split(",")]
+    return _LEVELS if any(output.name == "quantiles" for output in request.outputs) else ()
+
+
 def answer(
     predictor: Predictor, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse
 ) -> None:
     offered, raw = _offered(predictor.version), bool(request.raw_input_contents)
+    if shares := levels(request):  # only on request, since the metadata cannot give their shape
+        predictor.version.model.check_levels(shares)
+        offered = offered | _QUANTILES
     names = _requested(request, offered)
     given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    model, (values, unknown) = predictor.version.model, predictor.answer_batch(batch)
+    model, (values, unknown, x) = predictor.version.model, predictor.answer_batch(batch)
+    quantiles = model.quantiles(x, values, shares) if shares else None
     result: Classification | _Numbers
     if "label" in offered:
         result = model.decide(values, **given)
     else:
         bounded = given or not _BOUNDS.keys().isdisjoint(names)
-        bounds = model.interval(values, given.get("interval", _COVERAGE)) if bounded else ()
-        result = _Numbers(model.head.outputs, values, bounds)
+        bounds = model.interval(x, values, given.get("interval", _COVERAGE)) if bounded else ()
+        result = _Numbers(model.head.outputs, values, bounds, quantiles)
     for name in names:
         tensors.write(reply, name, offered[name].datatype, offered[name].take(result), raw=raw)
     for column, count in unknown.items():
@@ -103,7 +117,7 @@ def _offered(loaded: LoadedVersion) -> dict[str, _Output]:
     head = loaded.model.head
     if head.task is Task.CLASSIFICATION:
         return _OF_CLASSIFIERS
-    return _VALUES | (_BOUNDS if head.residuals else {}) | (_NAMES if len(head.outputs) > 1 else {})
+    return _VALUES | (_BOUNDS if head.has_quantiles else {}) | (_NAMES if len(head.outputs) > 1 else {})
 
 
 def _requested(request: pb.ModelInferRequest, offered: Mapping[str, _Output]) -> list[str]:
@@ -128,9 +142,15 @@ def _requested(request: pb.ModelInferRequest, offered: Mapping[str, _Output]) ->
 
 
 def _parameter(name: str, request: pb.ModelInferRequest) -> Any:
-    value = next((value for _, value in request.parameters[name].ListFields()), "")
-    if name == "positive":
-        return wire.label_text(value)
+    value = _value(name, request)
+    return wire.label_text(value) if name == "positive" else _number(name, value)
+
+
+def _value(name: str, request: pb.ModelInferRequest) -> Any:
+    return next((value for _, value in request.parameters[name].ListFields()), "")
+
+
+def _number(name: str, value: Any) -> float:
     try:
         return float(value)
     except ValueError:

@@ -59,7 +59,7 @@ class InferenceService:
         reply = pb.ModelInferResponse(
             model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
-        predictor = Predictor(loaded)
+        predictor = Predictor(loaded, len(outputs.levels(request)))
         with blaming("inputs"):
             outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply
