@@ -18,6 +18,8 @@ TOLERANCE = 1e-5
 MANY = 10_000
 WIDE = {"1000-columns": 1000, "1536-vector": 1536}
 
+TEXTUAL = ("category", "text")
+
 
 class Case(NamedTuple):
     name: str
@@ -35,7 +37,7 @@ def real_cases(client: Client, folder: Path, names: list[str]) -> Iterator[Case]
     for name in names:
         entry = index[name]
         client.train(name, folder / name / "train.csv.gz", target=entry["target"], task=entry["task"])
-        texts = {each.name: str for each in client.get_version(name).columns if each.kind == "category"}
+        texts = {each.name: str for each in client.get_version(name).columns if each.kind in TEXTUAL}
         path = folder / name / "test.csv.gz"
         yield Case(name, pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""]))
 
@@ -59,7 +61,7 @@ def roughened(rows: pd.DataFrame, columns: list[dict]) -> pd.DataFrame:
     random, rough = np.random.default_rng(0), rows.copy()
     for column in columns:
         name, chance = column["name"], random.random(len(rows))
-        if column["kind"] == "category":
+        if column["kind"] in TEXTUAL:
             rough[name] = rough[name].mask(chance < 0.3, " " + rough[name].str.upper() + "\t")
             rough[name] = rough[name].mask(chance < 0.2, "never seen")
         rough[name] = rough[name].astype(object).mask(chance < 0.1, None)
@@ -68,7 +70,7 @@ def roughened(rows: pd.DataFrame, columns: list[dict]) -> pd.DataFrame:
 
 def feeds(rows: pd.DataFrame, columns: list[dict]) -> dict[str, np.ndarray]:
     def feed(cells: pd.Series, kind: str, width: int) -> np.ndarray:
-        if kind == "category":
+        if kind in TEXTUAL:
             return cells.fillna("").to_numpy(object)
         if kind == "vector":
             return np.array([np.broadcast_to(np.array(cell, float), width) for cell in cells])

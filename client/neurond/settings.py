@@ -54,6 +54,8 @@ class Settings(TypedDict, total=False):
     hidden: Sequence[int]
     embeddings: bool
     sparsity: float
+    text_width: int
+    text_dropout: float
 
 
 class TrainOptions(Settings, total=False):

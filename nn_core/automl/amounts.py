@@ -64,9 +64,10 @@ class Link:
 
         Without that, the exponential of a mean logarithm would fall short of the mean (Duan, 1983).
         """
-        (x, y, weights), rows = training.examples, training.rows[:: len(training.rows) // _BALANCED_ROWS + 1]
+        x, y, weights, bags = training.examples
+        rows = training.rows[:: len(training.rows) // _BALANCED_ROWS + 1]
         outputs, ceilings = np.zeros((len(rows), len(self.means))), np.log(self.largest + self.shifts)
-        network.add_answers(outputs, 1.0, 1.0, x, rows)
+        network.add_answers(outputs, 1.0, 1.0, x, rows, bags)
         wanted, found = (
             np.average(each, axis=0, weights=weights[rows] if len(weights) else None) + _ROUNDING
             for each in (self._multiples(y[rows]) + self.shifts, np.exp(np.minimum(outputs, ceilings)))
@@ -168,7 +169,7 @@ def _probe(
         link.member(network, split[0]) if link else network,
         np.zeros((len(held_out.rows), shape.outputs)),
     )
-    member.add_answers(outputs, 1.0, 1.0, held_out.examples.x, held_out.rows)
+    member.add_answers(outputs, 1.0, 1.0, held_out.examples.x, held_out.rows, held_out.examples.bags)
     return data.head.finish(outputs)
 
 

@@ -85,7 +85,7 @@ class Problem:
             head = _regressing_head(source, wild[0])
         else:
             head = _classifying_head(source) if task is Task.CLASSIFICATION else _multilabel_head(source)
-        features, ignored = choose_features(source.inputs, source.forced)
+        features, ignored = choose_features(source.inputs, source.forced, source.texts)
         if not features:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")

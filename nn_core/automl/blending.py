@@ -10,6 +10,7 @@ import numpy as np
 from nn_core.automl.recipe import MemberPlan
 from nn_core.evaluation.scores import row_blocks
 from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.run import Examples
 from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.outputs import Doubles, Task
 from nn_core.networks.network import Network
@@ -37,10 +38,12 @@ class _Scored(NamedTuple):
     rows: Indices
     answers: Floats
 
-    def outputs(self, x: Floats, positions: Indices, temperature: float) -> Doubles:
+    def outputs(self, examples: Examples, positions: Indices, temperature: float) -> Doubles:
         if not len(self.answers):
             outputs = np.zeros((len(positions), self.member.architecture.outputs))
-            self.member.add_answers(outputs, 1.0, temperature, x, self.rows[positions])
+            self.member.add_answers(
+                outputs, 1.0, temperature, examples.x, self.rows[positions], examples.bags
+            )
             return outputs
         outputs = self.answers[positions].astype(np.float64)
         return (
@@ -63,7 +66,7 @@ class Family:
         for each in self.scored:
             positions = np.searchsorted(each.rows, rows).clip(max=len(each.rows) - 1)
             own = each.rows[positions] == rows
-            totals[own] += each.outputs(self.data.examples.x, positions[own], self.temperature)
+            totals[own] += each.outputs(self.data.examples, positions[own], self.temperature)
             counts[own] += 1
         totals /= counts[:, None]
         return totals

@@ -43,4 +43,5 @@ def deciding_columns(encoder: Encoder, data: Prepared) -> list[str]:
             ranks = np.searchsorted(np.sort(target), target)
             if np.count_nonzero(np.diff(ranks)) >= _LEAST_CHANGES:
                 decides |= np.mean(np.diff(ranks[orders]) ** 2, axis=1) <= _NUMBER_RATIO * 2 * ranks.var()
+    decides[len(owners) - len(encoder.terms) :] = False  # a bag's index only follows the order of the rows
     return list(dict.fromkeys(name for name, found in zip(owners, decides, strict=True) if found))

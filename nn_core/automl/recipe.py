@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nn_core.automl import sparse_inputs
 from nn_core.automl.amounts import Link, are_amounts, check_amounts, ranked_losses
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
@@ -28,7 +29,7 @@ from nn_core.training.epochs import MOST_CELLS
 from nn_core.training.settings import Settings, check_number
 from nn_core.training.trainer import Subset
 
-SHAPE_CHOICES = ("members", "hidden", "embeddings")
+SHAPE_CHOICES = ("members", "hidden", "embeddings", *sparse_inputs.CHOICES)
 
 _CHOICES = (*SHAPE_CHOICES, "backtest")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
@@ -92,6 +93,7 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     check_number("members", choices.get("members", 1), 1, 65, whole=True)
     for size in choices.get("hidden", ()):
         check_number("hidden", size, 1, 100_000, whole=True)
+    sparse_inputs.check_choices(choices)
     return choices, {name: value for name, value in options.items() if name not in _CHOICES}
 
 
@@ -102,8 +104,10 @@ def plan(
     choices, options = split_options(options)
     wide = encoder.numbers > _WIDE
     choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
+    choices = sparse_inputs.default_choices(encoder, data) | choices
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
+    families = _with_sparse_inputs(families, encoder, data, choices)
     usual, spared = 5 if len(data.rows) < _SMALL else 3, 0
     if settings.loss in LOG_LINKS:
         families = [replace(family, link=Link.of(settings.loss, data)) for family in families]
@@ -154,6 +158,16 @@ def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) ->
         link = Link.of(kind, data) if kind in LOG_LINKS else None
         members.append(MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1]), link=link))
     return Plan(members, settings, {"members": len(members)})
+
+
+def _with_sparse_inputs(
+    families: Sequence[_Family], encoder: Encoder, data: Prepared, choices: Mapping[str, Any]
+) -> list[_Family]:
+    """Give large categories sparse updates, and put first the families that read any text."""
+    shapes = [sparse_inputs.with_sparse_updates(each.architecture, noisy=each.sparse) for each in families]
+    usual = [replace(family, architecture=shape) for family, shape in zip(families, shapes, strict=True)]
+    readers = sparse_inputs.text_families(data, choices, *shapes[:2]) if encoder.terms else []
+    return [*map(_Family, readers), *(usual if encoder.numbers or encoder.code_sizes else ())]
 
 
 def _with_links(families: Sequence[_Family], losses: Sequence[str], data: Prepared) -> list[_Family]:
@@ -236,6 +250,7 @@ def _families(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: b
         Embedding(column, size, 2 * QUAD if 6 < size <= 1000 else QUAD)
         for column, size in enumerate(encoder.code_sizes, encoder.numbers)
     ]
+    levels += sparse_inputs.bag_embeddings(encoder)
 
     def shape(sizes: Sequence[int], bins: Sequence[Embedding] = (), *, gated: bool = True) -> Architecture:
         layers = (*(Layer(size, "silu") for size in sizes), last)
@@ -258,6 +273,6 @@ def _affordable_folds(families: Sequence[_Family], settings: Settings, data: Pre
     if not settings.time_limit:
         return most
     rows, backtests = len(data.rows), int(data.times is not None)
-    fold = 3 * rows * settings.epochs * sum(family.architecture.parameter_count for family in families)
+    fold = 3 * rows * settings.epochs * sum(family.architecture.work for family in families)
     affordable = settings.time_limit * available_cores() * _MULTIPLICATIONS_A_SECOND
     return int(np.clip(affordable // max(fold, 1) - backtests, 1, most))

@@ -43,7 +43,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
         start, end = unclipped(np.array([first, last]))
         times = unclipped(x[:, each].astype(float).clip(first)) - end
         x[:, each] = last
-        pairs = zip(model.answer(x).T, data.truth[sample].T, strict=True)
+        pairs = zip(model.answer(x, bags=data.examples.bags).T, data.truth[sample].T, strict=True)
         lines = [_best_line(times, *pair, weights, checked=slot is None) for pair in pairs]
         explained, slopes, rates, leads = zip(*lines, strict=True)
         if sum(explained) > most:
@@ -61,7 +61,7 @@ def improved(model: Model, trend: Trend | None, data: Prepared, rows: Indices) -
     if trend is None:
         return None
     x = data.examples.x[rows]
-    answers = [each.answer(x) for each in (model, with_trend(model, trend))]
+    answers = [each.answer(x, bags=data.examples.bags) for each in (model, with_trend(model, trend))]
     errors = [(((each - data.truth[rows]) / data.head.spreads) ** 2).sum(axis=1) for each in answers]
     without, along = np.average(errors, axis=1, weights=data.weights_of(rows))
     return answers[1] - answers[0] if along <= _HARMLESS * without else None

@@ -35,6 +35,7 @@ class Kind(StrEnum):
     NUMBER = "number", "f8"  # (rows,) of any numeric type; NaN
     BOOLEAN = "boolean", "?"  # (rows,) of 1 and 0, in any numeric type; NaN
     CATEGORY = "category"  # Categories; code -1
+    TEXT = "text"  # the same; `choose_features` tells it from a category
     DATE = "date", "M8[us]"  # (rows,) datetime64, with or without a time of day; NaT
     TIME = "time", "m8[us]"  # (rows,) timedelta64 since midnight; NaT
     VECTOR = "vector", "f8", True  # (rows, width) of any numeric type; NaN
@@ -51,7 +52,8 @@ class Kind(StrEnum):
 
     def accepts(self, other: str) -> bool:
         """Whether a column of this kind takes every value that callers send for one of the `other` kind."""
-        narrower = {Kind.CATEGORY: (Kind.NUMBER, Kind.BOOLEAN), Kind.NUMBER: (Kind.BOOLEAN,)}
+        labels = Kind.TEXT, Kind.CATEGORY, Kind.NUMBER, Kind.BOOLEAN
+        narrower = {Kind.TEXT: labels, Kind.CATEGORY: labels, Kind.NUMBER: (Kind.BOOLEAN,)}
         return other in (self, *narrower.get(self, ()))
 
 

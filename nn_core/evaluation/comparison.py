@@ -73,8 +73,8 @@ class Difference(NamedTuple):
 
 def losses_on(model: Model, inputs: Table, targets: Table) -> Doubles:
     """Each row's log loss or squared error, or NaN where it has no target."""
-    x, losses = model.encoder.encode(inputs).x, [np.empty(0)]
+    (x, _, bags), losses = model.encoder.encode(inputs), [np.empty(0)]
     truth, given = truth_of(model, in_trained_order(model.head, targets))
     for rows in row_blocks(len(x), model.outputs):
-        losses.append(row_losses(model.head, Answered(model.answer(x[rows]), truth[rows])))
+        losses.append(row_losses(model.head, Answered(model.answer(x[rows], bags=bags), truth[rows])))
     return np.where(given, np.concatenate(losses), np.nan)

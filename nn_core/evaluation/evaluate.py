@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import UNNAMED, Categories, Table, as_table, row_count
+from nn_core.data.columns import UNNAMED, Categories, Table, as_categories, as_table, row_count
 from nn_core.data.vocabulary import MISSING
 from nn_core.errors import InputError, listed
 from nn_core.evaluation.diagnostics import SAMPLED_ROWS
@@ -37,14 +37,14 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
                 raise InputError(
                     f"{row_count(inputs):,} rows need as many targets, not {row_count(targets):,}", "target"
                 )
-            x = model.encoder.encode(inputs, seen).x
+            x, _, bags = model.encoder.encode(inputs, seen)
             truth, given = truth_of(model, in_trained_order(model.head, targets))
             for rows in row_blocks(len(x), model.outputs):
                 if (own := given[rows]).any():
-                    yield Answered(model.answer(x[rows], seen + rows.start)[own], truth[rows][own])
+                    yield Answered(model.answer(x[rows], seen + rows.start, bags=bags)[own], truth[rows][own])
             seen, labelled = seen + len(x), labelled + given.sum()
             if importance:
-                shuffled.add(x[given], truth[given])
+                shuffled.add(truth[given], x[given], *(each[given] for each in _texts(model, inputs)))
             if (plane := _two_inputs(model, inputs)) is not None:
                 points = np.column_stack([plane, truth])[given, :3]
                 plotted.add(points[np.isfinite(points).all(axis=1)])
@@ -55,7 +55,7 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
     if scores.unknown_labels == scores.rows:
         raise InputError(f"no label is one of the model's classes, {listed(model.head.classes)}", "target")
     if importance:
-        scores = replace(scores, importance=_importance(model, shuffled.parts[0], shuffled.parts[1]))
+        scores = replace(scores, importance=_importance(model, *shuffled.parts))
     drawn = tuple(tuple(point) for part in plotted.parts for point in part.tolist())
     return replace(scores, diagnostics=replace(scores.diagnostics, points=drawn))
 
@@ -94,14 +94,27 @@ def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
 
 
 def _importance_rows(model: Model) -> int:
-    work = len(model.encoder.features) * sum(each.architecture.parameter_count for each in model.members)
+    work = len(model.encoder.features) * sum(each.architecture.work for each in model.members)
     return int(np.clip(_IMPORTANCE_WORK / work, *_IMPORTANCE_ROWS))
 
 
-def _importance(model: Model, x: Floats, truth: NDArray[Any]) -> tuple[tuple[str, float], ...]:
+def _texts(model: Model, inputs: Table) -> Iterator[NDArray[Any]]:
+    """The cells of each column that has terms. A row's bags do not outlast its batch."""
+    for name in model.encoder.terms:
+        column = as_categories(model.encoder.bind(inputs)[name])
+        yield np.array([*column.levels, None], object)[column.codes]
+
+
+def _importance(
+    model: Model, truth: NDArray[Any], x: Floats, *texts: NDArray[Any]
+) -> tuple[tuple[str, float], ...]:
+    bags = model.encoder.fill_bags(dict(zip(model.encoder.terms, map(Categories.of, texts), strict=True)), x)
+
     def loss() -> float:
         parts = row_blocks(len(x), model.outputs)
-        return loss_of(model.head, (Answered(model.answer(x[rows]), truth[rows]) for rows in parts))
+        return loss_of(
+            model.head, (Answered(model.answer(x[rows], bags=bags), truth[rows]) for rows in parts)
+        )
 
     owners, intact, rises = np.array(model.encoder.owners()), loss(), {}
     rng = np.random.default_rng(1)

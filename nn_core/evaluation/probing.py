@@ -9,15 +9,17 @@ import numpy as np
 from nn_core.data.columns import Table
 from nn_core.evaluation.scores import BLOCK_CELLS
 from nn_core.features.encoder import Encoder, Scaling
-from nn_core.kernels.layout import Floats
+from nn_core.features.terms import joined_bags
+from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.model import Model
 
 _VARIED_ROWS = 500
+_TYPICAL_TERMS = 50
 _TYPICAL_SPREAD = 0.75  # of a number once it is scaled and clipped
 _OTHER_SPREAD = 1.4  # a factor
 
 
-def reliance(model: Model, x: Floats, columns: Collection[str]) -> float:
+def reliance(model: Model, x: Floats, columns: Collection[str], bags: Bags = NO_BAGS) -> float:
     """The share of the variance in a model's answers that comes from these columns.
 
     This is Sobol's total effect, by Jansen's estimator. The columns are given plausible values of their own,
@@ -30,16 +32,29 @@ def reliance(model: Model, x: Floats, columns: Collection[str]) -> float:
     answers = []
     for _ in range(2):
         for slot in slots:
-            if (
-                slot >= encoder.numbers
-            ):  # levels are in order of frequency, which is taken to follow Zipf's law
-                odds = 1 / np.arange(1, encoder.code_sizes[slot - encoder.numbers])
-                x[:, slot] = 1 + rng.choice(len(odds), len(x), p=odds / odds.sum())
+            if (place := slot - encoder.numbers - len(encoder.code_sizes)) >= 0:
+                sizes = [len(each) for each in encoder.terms.values()]
+                terms = sum(sizes[:place]) + _by_rank(rng, sizes[place], (len(x), _TYPICAL_TERMS))
+                x[:, slot] = len(bags.starts) - 1 + np.arange(len(x))
+                bags = joined_bags(
+                    [
+                        bags,
+                        *(Bags(np.array([0, len(own)]), own, bags.weights) for own in map(np.unique, terms)),
+                    ]
+                )
+            elif slot >= encoder.numbers:
+                x[:, slot] = 1 + _by_rank(rng, encoder.code_sizes[slot - encoder.numbers] - 1, (len(x),))
             else:
                 x[:, slot] = 0 if slot in indicators else rng.normal(0, _TYPICAL_SPREAD, len(x))
-        answers.append(model.answer(x.copy()))
+        answers.append(model.answer(x.copy(), bags=bags))
     variance = float(np.concatenate(answers).var(axis=0).sum())
     return float(((answers[0] - answers[1]) ** 2).mean(axis=0).sum()) / 2 / variance if variance else 0.0
+
+
+def _by_rank(rng: np.random.Generator, count: int, shape: tuple[int, ...]) -> Indices:
+    """Random levels or terms. They are in order of frequency, which is taken to follow Zipf's law."""
+    odds = 1 / np.arange(1, count + 1)
+    return np.asarray(rng.choice(count, shape, p=odds / odds.sum()))
 
 
 def moved_columns(model: Model, table: Table) -> dict[str, tuple[float, float]]:

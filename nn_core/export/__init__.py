@@ -14,6 +14,7 @@ from nn_core.export.graph import Graph
 from nn_core.export.kinds import ONNX_KINDS, code_slots, number_slots
 from nn_core.export.members import Members
 from nn_core.export.quantiles import Slots
+from nn_core.export.text import bag_of
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.number import BooleanFeature
 from nn_core.model.model import Model
@@ -58,7 +59,10 @@ def to_onnx(
         raw = number_slots(graph, encoder.numeric, names) if encoder.numeric else ""
     codes, unknown = code_slots(graph, encoder.coded, names, tidy) if encoder.coded else (None, None)
     numbers = encoded(graph, encoder, raw) if raw else None
-    members = Members(graph, numbers and held_back(graph, model.head.trend, numbers, encoder.numbers), codes)
+    bags = [bag_of(graph, terms, names[name]) for name, terms in encoder.terms.items()]
+    members = Members(
+        graph, numbers and held_back(graph, model.head.trend, numbers, encoder.numbers), codes, bags
+    )
     outputs = [members.outputs(member, temperature) for member, _, temperature in model.weighted_members]
     give_answers(graph, model, outputs, Slots(numbers, codes), coverage, quantiles)
     if unknown:
@@ -84,7 +88,9 @@ def _check(model: Model, interval: float | None, quantiles: Sequence[float], mat
     if strange := [each.name for each in features if each.kind not in ONNX_KINDS]:
         raise InputError(f"ONNX export cannot read the kind of the column {listed(strange)}", "network")
     if matrix and (unfit := [each.name for each in features if not each.kind.is_numeric]):
-        problem = f"a matrix cannot hold categories, dates or times, and this model reads {listed(unfit)}"
+        problem = (
+            f"a matrix cannot hold text, categories, dates or times, and this model reads {listed(unfit)}"
+        )
         raise InputError(f"{problem}; export it with an input to each column", "matrix")
 
 

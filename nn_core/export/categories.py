@@ -36,7 +36,7 @@ def coded(graph: Graph, features: Sequence[CategoryFeature], inputs: Mapping[str
     spellings = _spellings(features)
     cells = graph.beside([inputs[feature.name] for feature in features])
     numbers = {spelling: number for number, spelling in enumerate(spellings)}
-    exact = _look_up(graph, cells, numbers)
+    exact = look_up(graph, cells, numbers)
     misses = graph.op("ReduceSum", graph.cast(graph.op("Less", exact, 0), np.int32), keepdims=0)
     found = graph.choose(
         graph.cast(misses, bool), lambda: _match_loosely(graph, cells, numbers), lambda: exact
@@ -47,7 +47,7 @@ def coded(graph: Graph, features: Sequence[CategoryFeature], inputs: Mapping[str
         int(offsets[column]) + numbers[spelling]: code
         for column, spelling, code in _meanings(features, spellings, tidy)
     }
-    codes = _look_up(graph, graph.op("Add", found, offsets), table)
+    codes = look_up(graph, graph.op("Add", found, offsets), table)
     return Codes(graph.op("Max", codes, 0), graph.op("Less", codes, 0))
 
 
@@ -101,8 +101,8 @@ def _match_loosely(graph: Graph, cells: str, numbers: Mapping[str, int]) -> str:
         for spelling in numbers
         if (folded := spelling.casefold()) in numbers
     }
-    exact = _look_up(graph, texts, numbers)
-    found = graph.op("Where", graph.op("Less", exact, 0), _look_up(graph, lowered, by_lowered), exact)
+    exact = look_up(graph, texts, numbers)
+    found = graph.op("Where", graph.op("Less", exact, 0), look_up(graph, lowered, by_lowered), exact)
     places = graph.op("Slice", places, [1], [np.iinfo(np.int64).max])
     return graph.op("Reshape", graph.op("Gather", found, places), graph.op("Shape", cells))
 
@@ -122,7 +122,9 @@ def _without_zero_fraction(graph: Graph, texts: str) -> str:
     return graph.op("Where", whole, graph.op("Gather", pieces, 0, axis=1), texts)
 
 
-def _look_up(graph: Graph, keys: str, table: Mapping[str, int] | Mapping[int, int]) -> str:
+def look_up(
+    graph: Graph, keys: str, table: Mapping[str, int] | Mapping[int, int], default: int = _ABSENT
+) -> str:
     kind = "keys_strings" if isinstance(next(iter(table)), str) else "keys_int64s"
-    entries = {kind: list(table), "values_int64s": list(table.values()), "default_int64": _ABSENT}
+    entries = {kind: list(table), "values_int64s": list(table.values()), "default_int64": default}
     return graph.op("LabelEncoder", keys, domain=ML, **entries)

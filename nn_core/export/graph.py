@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 # The name of something that the graph computes, or a constant. Python's numbers are int64 and float64.
 Operand: TypeAlias = str | NDArray[Any] | np.generic | float | Sequence[float]
 
-ML = "ai.onnx.ml"
+ML, RUNTIME = "ai.onnx.ml", "com.microsoft"
 # 20 is the first with operators that split and join text.
 OPSETS = [helper.make_opsetid("", 20), helper.make_opsetid(ML, 4)]
 
@@ -89,7 +89,10 @@ class Graph:
 
     def finish(self, **fields: Any) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, "neurond", self._inputs, self._outputs, self._constants)
-        return helper.make_model_gen_version(graph, opset_imports=OPSETS, **fields)
+        model = helper.make_model_gen_version(graph, opset_imports=OPSETS, **fields)
+        if any(node.domain == RUNTIME for node in self._nodes):
+            model.opset_import.append(helper.make_opsetid(RUNTIME, 1))
+        return model
 
     def _named(self, operand: Operand) -> str:
         if isinstance(operand, str):

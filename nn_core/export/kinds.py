@@ -43,6 +43,7 @@ ONNX_KINDS = {
         partial(with_cycles, valid=_TIME_RANGE, advice="times in seconds since 0:00"),
     ),
     Kind.CATEGORY: OnnxKind("Text", codes=coded, dtype=object, missing="empty"),
+    Kind.TEXT: OnnxKind("Text", dtype=object, missing="empty"),
 }
 
 

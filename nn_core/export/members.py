@@ -8,6 +8,7 @@ import numpy as np
 
 from nn_core.errors import InputError, quoted
 from nn_core.export.graph import Graph
+from nn_core.export.text import Bag
 from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
 from nn_core.model.members import Member
@@ -39,8 +40,10 @@ ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
 class Members:
     """Writes networks that read the same encoded rows. Those with the same bins share the search."""
 
-    def __init__(self, graph: Graph, numbers: str | None, codes: str | None) -> None:
-        self._graph, self._numbers, self._codes = graph, numbers, codes
+    def __init__(
+        self, graph: Graph, numbers: str | None, codes: str | None, bags: Sequence[Bag] = ()
+    ) -> None:
+        self._graph, self._numbers, self._codes, self._bags = graph, numbers, codes, bags
         self._places = cache(self._find_places)
 
     def outputs(self, member: Member, temperature: float) -> str:
@@ -70,16 +73,25 @@ class Members:
         return graph.cast(values, np.float64)
 
     def _first_input(self, network: Network) -> tuple[str, list[int]]:
-        """Numbers, then their embeddings, then the categories'; and where the network has each value."""
+        """Numbers, then the embeddings of each sort; and where the network has each value."""
         shape = network.architecture
         binned = tuple(each for each in shape.embeddings if each.knots)
-        levelled = tuple(each for each in shape.embeddings if not each.knots)
+        levelled = tuple(each for each in shape.embeddings if each.array == "levels")
         parts = [self._numbers] if self._numbers else []
         if binned:
             parts.append(self._embed_numbers(binned, network.arrays["bins"].reshape(-1, QUAD)))
         if levelled:
             parts.append(self._embed_levels(levelled, network.arrays["levels"].reshape(-1, QUAD)))
-        ranks = [0] * shape.inputs + [2 - bool(e.knots) for e in shape.embeddings for _ in range(e.width)]
+        start = 0
+        for each, bag in zip((each for each in shape.embeddings if each.bag), self._bags, strict=True):
+            if each.width:
+                table = network.arrays["terms"][start:][: each.rows * each.width]
+                parts.append(bag.embedded(self._graph, table.reshape(each.rows, each.width)))
+                start += len(table)
+        rank = {"bins": 1, "levels": 2, "terms": 3}
+        ranks = [0] * shape.inputs + [
+            rank[each.array] for each in shape.embeddings for _ in range(each.width)
+        ]
         return self._graph.beside(parts), np.argsort(ranks, kind="stable").tolist()
 
     def _embed_levels(self, embeddings: Sequence[Embedding], table: Floats) -> str:

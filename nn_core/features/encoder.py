@@ -1,5 +1,6 @@
 """From typed columns to the float32 rows that networks read. Training and prediction share it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -13,6 +14,7 @@ from nn_core.data.columns import (
     UNNAMED,
     Table,
     all_finite,
+    as_categories,
     place,
     row_count,
 )
@@ -20,7 +22,8 @@ from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed
 from nn_core.features.kinds import Feature, StoredFeature
 from nn_core.features.kinds.vector import VectorFeature
-from nn_core.kernels.layout import Floats, Indices
+from nn_core.features.terms import Terms, bags_of, joined_bags
+from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.kernels.scaling import scale
 
 _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
@@ -37,6 +40,11 @@ def fitting_bytes(rows: int, numbers: int) -> int:
 class Encoded(NamedTuple):
     x: Floats
     unknown: dict[str, int]  # per column, how many values the model has no level for
+    bags: Bags = NO_BAGS  # to which the last values of each row point
+
+    @property
+    def nbytes(self) -> int:
+        return self.x.nbytes + self.bags.nbytes
 
 
 class Scaling(msgspec.Struct, frozen=True, dict=True):
@@ -76,7 +84,7 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True):
-    """A row is its numbers, then their missing-value indicators, then its codes.
+    """A row is its numbers, then their missing-value indicators, then its codes, then its bags.
 
     Without `scaling`, as in a plain network, numbers pass through and none may be missing.
     """
@@ -120,6 +128,17 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return [feature for feature in self.features if feature.code_sizes]
 
     @cached_property
+    def terms(self) -> dict[str, Terms]:
+        """The terms of each column that fills a bag slot."""
+        return {feature.name: feature.terms for feature in self.features if feature.terms}
+
+    @cached_property
+    def _term_weights(self) -> Floats:
+        weights = np.concatenate([each.weights for each in self.terms.values()], dtype=np.float32)
+        weights.setflags(write=False)
+        return weights
+
+    @cached_property
     def code_sizes(self) -> list[int]:
         """For each code slot of a row, how many different codes there are."""
         return [size for feature in self.features for size in feature.code_sizes]
@@ -146,14 +165,15 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """The name of the column behind each value of a row."""
         names = [feature.name for feature in self.numeric for _ in range(feature.numbers)]
         indicators = [names[index] for index in self.scaling.with_missing] if self.scaling else []
-        return names + indicators + [feature.name for feature in self.coded for _ in feature.code_sizes]
+        codes = [feature.name for feature in self.coded for _ in feature.code_sizes]
+        return [*names, *indicators, *codes, *self.terms]
 
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
         """Encode a table. `first_row` is its offset in a longer one, for the row numbers in errors."""
         if (matrix := self.ready_made(table)) is not None:
             return Encoded(matrix, {})
-        table = self._bind(table)
-        x = np.empty((row_count(table), self.numbers + len(self.code_sizes)), np.float32)
+        table = self.bind(table)
+        x = np.empty((row_count(table), self.numbers + len(self.code_sizes) + len(self.terms)), np.float32)
         for rows, raw in self._blocks(table, first_row):
             if self.scaling:
                 self.scaling.apply(raw, x[rows])
@@ -168,7 +188,32 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             start += codes.shape[1]
             if count:
                 unknown[feature.name] = count
-        return Encoded(x, unknown)
+        return Encoded(x, unknown, self.fill_bags(table, x))
+
+    def fill_bags(self, table: Table, x: Floats) -> Bags:
+        """Make a bag of each distinct text, and write the indices of each row's bags to the end of it."""
+        if not self.terms:
+            return NO_BAGS
+        columns, first = [], 0
+        for slot, (name, terms) in enumerate(self.terms.items(), -len(self.terms)):
+            column = as_categories(table[name])
+            used, indices = np.unique(column.codes, return_inverse=True)
+            columns.append((terms, [column.levels[code] if code >= 0 else None for code in used.tolist()]))
+            x[:, slot] = first + indices
+            first += len(used)
+        return bags_of(columns, self._term_weights)
+
+    def joined(self, parts: Sequence[Encoded]) -> Encoded:
+        """The rows of several encoded tables, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        unknown = sum((Counter(part.unknown) for part in parts if part.unknown), Counter[str]())
+        x = np.concatenate([part.x for part in parts])
+        if not self.terms:
+            return Encoded(x, unknown)
+        firsts = np.cumsum([0, *(len(part.bags.starts) - 1 for part in parts[:-1])])
+        x[:, -len(self.terms) :] += np.repeat(firsts, [len(part.x) for part in parts])[:, None]
+        return Encoded(x, unknown, joined_bags([part.bags for part in parts]))
 
     def encode_row(self, cells: Mapping[str, Any]) -> Encoded:
         """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
@@ -179,9 +224,13 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             codes += own
             if is_unknown:
                 unknown[feature.name] = 1
+        bags = NO_BAGS
+        if self.terms:
+            codes += range(len(self.terms))
+            bags = bags_of([(terms, [cells[name]]) for name, terms in self.terms.items()], self._term_weights)
         x = np.array([codes], np.float32)
         self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
-        return Encoded(x, unknown)
+        return Encoded(x, unknown, bags)
 
     def ready_made(self, table: Mapping[str, Any]) -> Floats | None:
         """A plain network's matrix, where it is already just what encoding would give."""
@@ -194,7 +243,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             return np.ascontiguousarray(matrix) if all_finite(matrix) else None
         return None
 
-    def _bind(self, table: Table) -> Table:
+    def bind(self, table: Table) -> Table:
         """Columns bind by name. A bare matrix has no names, so it binds by position."""
         matrix = table.get(UNNAMED)
         if len(table) == 1 and isinstance(matrix, np.ndarray) and self.features[0].name != UNNAMED:

@@ -4,24 +4,32 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+from msgspec.structs import replace
 
-from nn_core.data.columns import Kind, Table, kind_of
+from nn_core.data.columns import Categories, Column, Kind, Table, kind_of
 from nn_core.features.kinds import FEATURE_TYPES, Feature
 from nn_core.features.kinds.base import Unusable
+from nn_core.features.kinds.text import TextFeature, has_rare_levels, is_prose, words_per_text
+from nn_core.features.terms import Terms
 
 _INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
 _DISTINCT = 0.2  # of an index's values, which repeat where frames were stacked
 
 
-def choose_features(table: Table, forced: Collection[str] = ()) -> tuple[list[Feature], dict[str, str]]:
+def choose_features(
+    table: Table, forced: Collection[str] = (), texts: Collection[str] = ()
+) -> tuple[list[Feature], dict[str, str]]:
     """A feature for each column worth learning from, and the reason for leaving out each other one.
 
-    Columns in `forced` are never taken for ids or free text.
+    Columns in `forced` are never taken for ids or for text, and those in `texts` are always text.
     """
     features: list[Feature] = []
     ignored = {}
     for name, column in table.items():
-        fitted = FEATURE_TYPES[kind_of(column)].fit(name, column, forced=name in forced)
+        if name in texts:
+            fitted: Feature | Unusable = TextFeature.fit(name, column, forced=True)
+        else:
+            fitted = _fit(name, column, name in forced)
         if isinstance(fitted, Unusable):
             ignored[name] = fitted.reason
         elif name not in forced and _is_frame_index(name, table):
@@ -29,6 +37,17 @@ def choose_features(table: Table, forced: Collection[str] = ()) -> tuple[list[Fe
         else:
             features.append(fitted)
     return features, ignored
+
+
+def _fit(name: str, column: Column, forced: bool) -> Feature | Unusable:
+    """Labels that share words are text if they are long or seldom recur, and else a category with terms."""
+    usual = FEATURE_TYPES[kind_of(column)]
+    if forced or not isinstance(column, Categories) or not (words := words_per_text(column)):
+        return usual.fit(name, column, forced=forced)
+    dirty = has_rare_levels(column)
+    if (dirty and is_prose(words)) or isinstance(category := usual.fit(name, column, forced=False), Unusable):
+        return TextFeature.fit(name, column, forced=False)
+    return replace(category, terms=Terms.fit(column)) if dirty else category
 
 
 def _is_frame_index(name: str, table: Table) -> bool:

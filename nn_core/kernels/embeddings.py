@@ -3,12 +3,13 @@
 A number's embedding is piecewise linear (Gorishniy, Rubachev and Babenko, 2022): the sum over its
 bins of (filled fraction - 1/2) * weights. With running sums of the weights at hand, that costs one
 lookup. A category's embedding is a row of a table, where row 0 stands for every unknown level.
+A bag of terms is embedded by `sparse.py`.
 """
 
 import numpy as np
 
 from nn_core.kernels.jit import kernel
-from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, slot
+from nn_core.kernels.layout import BAG, CATEGORY, Floats, Indices, Layout, Workspace, slot
 from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, coin_toss
 from nn_core.kernels.simd import QUAD, Pointer, at, count_at_most, quad_multiply_add
 
@@ -53,7 +54,9 @@ def embed(
         for index in range(count):
             embedding = layout.embeddings[index]
             value, into = given[embedding.column], at(out, embedding.place)
-            if embedding.knots < 0:
+            if embedding.knots == BAG:
+                continue
+            if embedding.knots == CATEGORY:
                 level, fraction = (
                     0
                     if coin_toss(category_dropout, seed, (work.first_row + row) * count + index)
@@ -77,17 +80,18 @@ def embed(
 
 @kernel
 def embed_backward(
-    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int, adding: bool
+    layout: Layout, parameters: Pointer, gradient: Pointer, work: Workspace, rows: int
 ) -> None:
-    """The gates' and the embeddings' gradients, given the gradient by the first layer's input."""
+    """The gates' and the embeddings' gradients, given the gradient by the first layer's input.
+
+    They are added to `gradient`. Tables with sparse updates are left to `update_sparse`.
+    """
     inputs, count, width = layout.inputs[0], len(layout.embeddings), layout.layers[0].inputs
     gates, gate_gradient = at(parameters, inputs.gates), at(gradient, inputs.gates)
     errors, ungated = slot(work, inputs.errors, width), slot(work, inputs.ungated, width)
     by_bin = work.spare  # each bin's summed error, at its weights' offset
     for i in range(inputs.table_size):
         by_bin[i] = ZERO
-    for i in range(0 if adding else layout.layers[0].weights):  # the stage's parameters come first
-        gradient[i] = ZERO
     for row in range(rows):
         for i in range(width):
             gate_gradient[i] += errors[row * width + i] * ungated[row * width + i]
@@ -96,6 +100,8 @@ def embed_backward(
         positions = at(slot(work, inputs.positions, 2 * count), row * 2 * count)
         for index in range(count):
             embedding = layout.embeddings[index]
+            if embedding.usage >= 0 or embedding.knots == BAG:
+                continue
             error = at(errors, row * width + embedding.place)
             offset = embedding.table + int(positions[2 * index]) * embedding.width
             into = at(gradient, offset)

@@ -29,14 +29,34 @@ def record_type(
 LAYER = record_type("inputs outputs activation weights biases source values slopes errors")
 
 # `table` (rows, width) is an offset into the parameters, `place` one into the first layer's input.
-# `knots` is an offset into Layout.knots for a number, and -1 for a category.
-EMBEDDING = record_type("column rows width table place knots")
+# `knots` is an offset into Layout.knots for a number, and otherwise CATEGORY or BAG.
+# `first` is the number that a bag's first term has in Bags. `usage` is an offset into Run.usage for a
+# table with sparse updates, and otherwise -1. The floats are those of `Embedding`.
+EMBEDDING = record_type("column rows width table place knots first usage", "rate damping decay dropout")
+CATEGORY, BAG = -1, -2
 
-# A row has `columns` values, of which the first `numbers` are numbers and the rest category codes.
+# A row has `columns` values, of which the first `numbers` are numbers, and the rest category codes
+# and then indices of bags.
 # `gates` is an offset into the parameters, or -1 where a row goes straight to the first layer.
 # `ungated`, `positions`, `errors` and `row_scores` (each row's loss, and whether it was right) are slots
 # of the workspace. `slots` is the total width of all slots.
 INPUTS = record_type("columns numbers gates ungated positions errors row_scores slots table_size spare_size")
+
+
+class Bags(NamedTuple):
+    """Sparse inputs. Bag i holds terms[starts[i] : starts[i + 1]], each once. The arrays are read-only."""
+
+    starts: Indices
+    terms: NDArray[np.int32]
+    weights: Floats  # by term
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.terms.nbytes
+
+
+# Arrays over bytes are read-only.
+NO_BAGS = Bags(np.frombuffer(b"", np.int64), np.frombuffer(b"", np.int32), np.frombuffer(b"", np.float32))
 
 
 class Layout(NamedTuple):

@@ -15,6 +15,7 @@ from nn_core.kernels.passes import backward, forward
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, next_random, random_below
 from nn_core.kernels.simd import at
+from nn_core.kernels.sparse import embed_bags
 from nn_core.kernels.team import Team, barrier, share, yield_cpu
 from nn_core.kernels.update import update, update_by_row
 
@@ -43,6 +44,8 @@ def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: in
             yield_cpu()
         first, stop = share(team, current.count, 8)
         mine, rows = from_row(work, first), run.block[first:stop]
+        if len(data.bags.starts):
+            embed_bags(layout, parameters, mine, data.x, data.bags, rows, rules.learns > 0, current.seed)
         forward(
             layout, parameters, mine, data.x, rows, rules.dropout, rules.category_dropout, current.seed, ONE
         )
@@ -54,7 +57,7 @@ def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: in
         if rules.learns and rules.by_row:
             update_by_row(layout, work, run, team)
         elif rules.learns:
-            update(layout, work, run, team)
+            update(layout, work, data, run, team)
         if team.rank == 0:
             _add_to_totals(layout, work, data, run)
             if current.done + current.count == current.batch:

@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
-from nn_core.kernels.layout import Floats, Indices, Layout, Workspace, make_workspace, slot
+from nn_core.kernels.layout import Bags, Floats, Indices, Layout, Workspace, make_workspace, slot
 from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dots, matmul, transpose
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
 from nn_core.kernels.simd import Pointer, at
+from nn_core.kernels.sparse import embed_bags
 
 _WORTH_TRANSPOSING = 4  # rows in a step; for fewer, plain dot products are quicker
 
@@ -29,6 +30,7 @@ def forward(
     """Run x[rows] through the network, leaving every layer's values and slopes in the workspace.
 
     `logit_scale` multiplies the last layer's sums, which is how predictions are calibrated.
+    Any bags must have been embedded already.
     """
     inputs, count, last = layout.inputs[0], len(rows), len(layout.layers) - 1
     if inputs.gates >= 0:
@@ -115,6 +117,7 @@ def predict(
     memory: Floats,
     capacity: int,
     x: Floats,
+    bags: Bags,
     rows: Indices,
     share: float,
     temperature: float,
@@ -127,6 +130,8 @@ def predict(
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):
         block = rows[start : start + capacity]
+        if len(bags.starts):
+            embed_bags(layout, weights, work, x, bags, block, False, 0)
         forward(layout, weights, work, x, block, ZERO, ZERO, start, np.float32(1 / temperature))
         answers = slot(work, last.values, last.outputs)
         for row in range(len(block)):

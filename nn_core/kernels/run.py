@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.kernels.layout import Floats, Indices, Records, record_type
+from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices, Records, record_type
 
 # What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
 # `by_row` row_scores bare gradient descent on one row at a time.
+# `sparse_rate` scales the rates and decays of the tables with sparse updates.
 RULES = record_type(
     "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 yields_cpu "
     "by_row",
-    "huber_delta momentum beta2 clip_norm dropout category_dropout warmup averaging",
+    "huber_delta momentum beta2 clip_norm dropout category_dropout warmup averaging sparse_rate",
     doubles="target_error",
 )
 
@@ -38,6 +39,7 @@ class Examples(NamedTuple):
     x: Floats  # (rows, columns)
     y: Floats  # (rows, outputs), or (rows, 1) class indices for a network with more outputs
     weights: Floats  # (rows,), or empty where all rows count the same
+    bags: Bags = NO_BAGS
 
 
 class Run(NamedTuple):
@@ -51,6 +53,8 @@ class Run(NamedTuple):
     gradient: Floats
     first_moments: Floats
     second_moments: Floats
+    # For each table with sparse updates: a moving sum of squared errors, its count, and each row's sum.
+    usage: Floats
     average: Floats  # the parameters' moving average; empty if none is kept
     correct: NDArray[np.bool_]  # a ring buffer: whether each recent row was right. The last is at `newest`
     answers: Floats  # (rows, outputs) from before the update: for no row, the latest, or the whole epoch

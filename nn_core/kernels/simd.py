@@ -89,16 +89,21 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     return _FLOATS(base, types.int64), emit
 
 
-@intrinsic
-def quad_multiply_add(_: Any, out: Any, addend: Any, scale: Any, values: Any) -> Any:
-    """out = addend + scale * values, on four floats."""
+def _multiply_add(lanes: int) -> Callable[..., None]:
+    """Build out = addend + scale * values, on `lanes` floats."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         out, addend, scale, values = arguments
-        quads = _Vectors(builder, QUAD)
-        quads.store(quads.multiply_add(quads.splat(scale), quads.load(values), quads.load(addend)), out)
+        simd = _Vectors(builder, lanes)
+        simd.store(simd.multiply_add(simd.splat(scale), simd.load(values), simd.load(addend)), out)
 
-    return types.void(_FLOATS, _FLOATS, types.float32, _FLOATS), emit
+    def multiply_add(_: Any, out: Any, addend: Any, scale: Any, values: Any) -> Any:
+        return types.void(_FLOATS, _FLOATS, types.float32, _FLOATS), emit
+
+    return intrinsic(multiply_add)
+
+
+quad_multiply_add, line_multiply_add = _multiply_add(QUAD), _multiply_add(4 * QUAD)
 
 
 @intrinsic

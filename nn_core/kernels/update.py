@@ -8,9 +8,10 @@ from nn_core.kernels.layout import Layout, Workspace, slot
 from nn_core.kernels.matmul import Left, dot, matmul
 from nn_core.kernels.optimizers import descend, penalise
 from nn_core.kernels.passes import weight_gradient
-from nn_core.kernels.run import Run
+from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO
 from nn_core.kernels.simd import at
+from nn_core.kernels.sparse import update_sparse
 from nn_core.kernels.team import Team, barrier, share
 
 _STRIP = 48  # a layer's inputs whose weights are updated together, while their gradient is in cache
@@ -34,7 +35,7 @@ def update_by_row(layout: Layout, work: Workspace, run: Run, team: Team) -> None
 
 
 @inlined
-def update(layout: Layout, work: Workspace, run: Run, team: Team) -> None:
+def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team) -> None:
     """Add this pass to the gradient, and if that completes a step, take it."""
     current, clip_norm, gradient = run.current[0], run.rules[0].clip_norm, at(run.gradient, 0)
     adding, complete = current.done > 0, current.done + current.count == current.batch
@@ -42,7 +43,13 @@ def update(layout: Layout, work: Workspace, run: Run, team: Team) -> None:
     # Usually each strip's gradient is used at once, and never travels to memory.
     at_once = complete and not (adding or staged or clip_norm > ZERO)
     if staged and team.rank == 0:
-        embed_backward(layout, at(run.parameters, 0), gradient, work, current.count, adding)
+        for group in run.groups[: 0 if adding else staged]:
+            cleared = at(gradient, group.start)
+            for i in range(group.size):
+                cleared[i] = ZERO
+        embed_backward(layout, at(run.parameters, 0), gradient, work, current.count)
+        if len(run.usage):
+            update_sparse(layout, work, data, run)
         for group in run.groups[: staged if complete else 0]:
             penalise(run, group, group.start, group.size, at(gradient, group.start))
     for index in range(len(layout.layers)):

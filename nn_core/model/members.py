@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol, Self
 
 from numpy.typing import ArrayLike
 
-from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture
@@ -40,10 +40,12 @@ class Member(Protocol):
     def accepts(self, numbers: int, code_sizes: Sequence[int]) -> bool:
         """Whether it can read rows of `numbers` numbers, followed by one code below each of `code_sizes`."""
 
-    def add_answers(self, out: Doubles, share: float, temperature: float, x: Floats, rows: Indices) -> bool:
+    def add_answers(
+        self, out: Doubles, share: float, temperature: float, x: Floats, rows: Indices, bags: Bags = ...
+    ) -> bool:
         """Add `share` times its outputs for x[rows] to `out`, and return whether all are finite.
 
-        Its logits are divided by `temperature`.
+        Its logits are divided by `temperature`. `bags` are those that the rows point to.
         """
 
 

@@ -12,7 +12,7 @@ from nn_core.data.columns import UNNAMED, Label, as_table, place
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.vector import VectorFeature
-from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.members import Member
 from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
 from nn_core.networks.architecture import Architecture
@@ -80,25 +80,29 @@ class Model:
 
     def predict(self, inputs: Any) -> Doubles:
         """(rows, outputs): regression values, probabilities, or a plain network's outputs."""
-        return self.answer(self.encoder.encode(as_table(inputs)).x)
+        encoded = self.encoder.encode(as_table(inputs))
+        return self.answer(encoded.x, bags=encoded.bags)
 
     def classify(self, inputs: Any, **rules: Any) -> Classification:
         """Each row's class. `rules` are `min_score`, and for two classes `positive` and `threshold`."""
         return self.decide(self.predict(inputs), **rules)
 
-    def answer(self, x: Floats, first_row: int = 0, rows: Indices | None = None) -> Doubles:
+    def answer(
+        self, x: Floats, first_row: int = 0, rows: Indices | None = None, bags: Bags = NO_BAGS
+    ) -> Doubles:
         """`predict`, for rows that are already encoded: all of `x`, or these `rows` of it."""
         if not (trend := self.head.trend):
-            return self._answer(x, first_row, rows)
+            return self._answer(x, first_row, rows, bags)
         x = x if rows is None else x[rows]
-        return np.maximum(trend.continued(self._answer(trend.held_back(x), first_row), x), self.head.least)
+        level = self._answer(trend.held_back(x), first_row, None, bags)
+        return np.maximum(trend.continued(level, x), self.head.least)
 
-    def _answer(self, x: Floats, first_row: int, rows: Indices | None = None) -> Doubles:
+    def _answer(self, x: Floats, first_row: int, rows: Indices | None, bags: Bags) -> Doubles:
         x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
         outputs = np.zeros((len(rows), self.outputs))
         finite = True
         for member, share, temperature in self.weighted_members:
-            finite &= member.add_answers(outputs, share, temperature, x, rows)
+            finite &= member.add_answers(outputs, share, temperature, x, rows, bags)
         if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(
@@ -118,13 +122,13 @@ class Model:
 
     def predict_quantiles(self, inputs: Any, levels: Sequence[float]) -> Doubles:
         """(rows, outputs, levels): the values that each share of true values falls below."""
-        x = self.encoder.encode(as_table(inputs)).x
-        return self.quantiles(x, self.answer(x), levels)
+        x, _, bags = self.encoder.encode(as_table(inputs))
+        return self.quantiles(x, self.answer(x, bags=bags), levels)
 
     def predict_interval(self, inputs: Any, coverage: float) -> tuple[Doubles, Doubles]:
         """Bounds around `predict`'s answers that hold a `coverage` share of true values."""
-        x = self.encoder.encode(as_table(inputs)).x
-        return self.interval(x, self.answer(x), coverage)
+        x, _, bags = self.encoder.encode(as_table(inputs))
+        return self.interval(x, self.answer(x, bags=bags), coverage)
 
     def quantiles(self, x: Floats, predictions: Doubles, levels: Sequence[float]) -> Doubles:
         """`predict_quantiles`, for encoded rows and their answers."""
@@ -165,7 +169,10 @@ class Model:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
         encoder, head, outputs = self.encoder, self.head, self.outputs
         code_sizes = encoder.code_sizes
+        bags = list(enumerate(map(len, encoder.terms.values()), encoder.numbers + len(code_sizes)))
         for member in self.members:
+            if [(each.column, each.levels) for each in member.architecture.embeddings if each.bag] != bags:
+                return False
             if member.architecture.outputs != outputs or not member.accepts(encoder.numbers, code_sizes):
                 return False
         if self.temperatures and not (

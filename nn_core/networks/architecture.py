@@ -14,6 +14,8 @@ MAX_LAYERS = 256
 MAX_PARAMETERS = 100_000_000
 MAX_NEURONS = 1_000_000
 
+_BAG_WORK = 2000  # a few hundred terms, each fetched from far away in memory
+
 
 class Layer(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int
@@ -26,12 +28,26 @@ class Layer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Embedding(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A learned vector for one input column: per bin of a number, or per level of a category."""
+    """A learned vector for one input column: per bin of a number, per level of a category, or per term.
+
+    A `bag` has `levels` terms, and the width 0 in a network that does not read it. A table with a `rate`
+    gets sparse updates, as `kernels/sparse.py` describes.
+    """
 
     column: int
     levels: int = 0
     width: int = QUAD
     knots: tuple[float, ...] = ()
+    bag: bool = False
+    rate: float = 0.0  # how far a typical row of data moves its own embedding
+    damping: float = 0.0  # how quickly a much-used row's steps shrink
+    decay: float = 0.0  # in an epoch
+    dropout: float = 0.0  # the share of a bag's terms that each step leaves out
+
+    @property
+    def array(self) -> str:
+        """The name of the array of parameters that holds its table."""
+        return "bins" if self.knots else "terms" if self.bag else "levels"
 
     @property
     def rows(self) -> int:
@@ -39,7 +55,7 @@ class Embedding(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A row holds `inputs` numbers, then one code for each category embedding.
+    """A row holds `inputs` numbers, then one code for each category, then the index of each bag.
 
     A gated network multiplies each number and each embedded value by a learned factor.
     """
@@ -97,17 +113,31 @@ class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
         """Every array of parameters, in the order in which they share one allocation."""
         shapes: dict[str, tuple[int, ...]] = {}
         if self.gated:
-            sizes = [(bool(each.knots), each.rows * each.width) for each in self.embeddings]
-            shapes["bins"] = (sum(size for binned, size in sizes if binned),)
-            shapes["levels"] = (sum(size for binned, size in sizes if not binned),)
+            shapes["bins"], shapes["levels"] = (self._size_of("bins"),), (self._size_of("levels"),)
             shapes["gates"] = (self.widths[0],)
         for number, (inputs, outputs) in enumerate(pairwise(self.widths), 1):
             shapes[f"weights{number}"], shapes[f"biases{number}"] = (inputs, outputs), (outputs,)
+        if terms := self._size_of("terms"):
+            shapes["terms"] = (terms,)
         return shapes
 
     @property
     def parameter_count(self) -> int:
         return sum(map(math.prod, self.shapes.values()))
+
+    @property
+    def sparse_parameters(self) -> int:
+        """How many parameters are in tables with sparse updates."""
+        return sum(each.rows * each.width for each in self.embeddings if each.rate)
+
+    @property
+    def work(self) -> int:
+        """Roughly what a row costs, in multiplications. It visits only a few rows of a sparse table."""
+        bags = sum(_BAG_WORK * max(each.width, 16) for each in self.embeddings if each.bag and each.width)
+        return self.parameter_count - self.sparse_parameters + bags
+
+    def _size_of(self, array: str) -> int:
+        return sum(each.rows * each.width for each in self.embeddings if each.array == array)
 
 
 def _parse_layer(text: str, default_activation: str) -> Layer:
@@ -134,9 +164,13 @@ def _check_layer(number: int, layer: Layer) -> None:
 
 
 def _fits(embedding: Embedding, numbers: int, columns: int) -> bool:
+    if not (0 <= embedding.dropout < 1 and min(embedding.rate, embedding.damping, embedding.decay) >= 0):
+        return False
+    if embedding.bag and embedding.width and not embedding.rate:
+        return False
     if not embedding.knots:
-        whole_quads = embedding.width > 0 and embedding.width % QUAD == 0
+        whole_quads = embedding.width >= (0 if embedding.bag else QUAD) and embedding.width % QUAD == 0
         return numbers <= embedding.column < columns and embedding.levels > 0 and whole_quads
     rising = all(low < high for low, high in pairwise(embedding.knots))
     sized = embedding.width == QUAD and 2 <= len(embedding.knots) <= KNOT_SLOTS
-    return 0 <= embedding.column < numbers and rising and sized
+    return 0 <= embedding.column < numbers and rising and sized and not (embedding.bag or embedding.rate)

@@ -42,6 +42,9 @@ class Initialiser(msgspec.Struct, frozen=True):
             network.arrays["gates"][:] = 1
             for name, scale in (("bins", _BIN_SCALE), ("levels", _LEVEL_SCALE)):
                 network.arrays[name][:] = rng.normal(0, scale, network.arrays[name].size)
+            for each in network.layout.embeddings[network.layout.embeddings["usage"] >= 0]:
+                # A row that is seldom used would keep its random start as noise.
+                network.parameters[each["table"] :][: each["rows"] * each["width"]] = 0
         return network
 
     def _radius(self, activation: str, inputs: int, outputs: int) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nn_core.errors import InputError
-from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.network import Network
 
@@ -33,10 +33,16 @@ class LogLinkNetwork(Network):
         return np.asarray(np.exp(np.minimum(outputs, ceilings) + offsets) + origins)
 
     def add_answers(
-        self, out: NDArray[np.float64], share: float, temperature: float, x: Floats, rows: Indices
+        self,
+        out: NDArray[np.float64],
+        share: float,
+        temperature: float,
+        x: Floats,
+        rows: Indices,
+        bags: Bags = NO_BAGS,
     ) -> bool:
         outputs = np.zeros(out.shape)
-        finite = self.add_outputs(outputs, 1.0, temperature, x, rows)
+        finite = self.add_outputs(outputs, 1.0, temperature, x, rows, bags)
         out += share * self.amounts(outputs)
         return finite
 

@@ -10,7 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 from nn_core.errors import InputError
 from nn_core.kernels import passes
 from nn_core.kernels.activations import CODES
-from nn_core.kernels.layout import BLOCK, EMBEDDING, INPUTS, LAYER, LINE, Floats, Indices, Layout
+from nn_core.kernels.layout import (
+    BAG,
+    BLOCK,
+    CATEGORY,
+    EMBEDDING,
+    INPUTS,
+    LAYER,
+    LINE,
+    NO_BAGS,
+    Bags,
+    Floats,
+    Indices,
+    Layout,
+)
 from nn_core.kernels.run import Examples
 from nn_core.kernels.simd import KNOT_SLOTS
 from nn_core.networks.architecture import Architecture
@@ -56,7 +69,10 @@ class Network:
         }
         self.layout = _lay_out(architecture, self.offsets)
         self._sizes = [int(self.layout.inputs[name][0]) for name in ("slots", "table_size", "spare_size")]
-        self._part_rows = _PREDICTION_BLOCK * math.ceil(_PART_PRODUCTS / space.size / _PREDICTION_BLOCK)
+        self._reads_bags = "terms" in shapes
+        self._part_rows = _PREDICTION_BLOCK * math.ceil(
+            _PART_PRODUCTS / architecture.work / _PREDICTION_BLOCK
+        )
 
     @classmethod
     def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
@@ -88,7 +104,7 @@ class Network:
         """Each category's input column, and a (levels, width) view of its vectors among `parameters`."""
         start = self.offsets.get("levels", 0)
         for each in self.architecture.embeddings:
-            if not each.knots:
+            if each.array == "levels":
                 yield each.column, parameters[start:][: each.levels * each.width].reshape(each.levels, -1)
                 start += each.levels * each.width
 
@@ -102,22 +118,31 @@ class Network:
         return self.architecture.layers[-1].activation == "softmax"
 
     def accepts(self, numbers: int, code_sizes: Sequence[int]) -> bool:
-        tables = [(each.column, each.levels) for each in self.architecture.embeddings if not each.knots]
+        tables = [
+            (each.column, each.levels) for each in self.architecture.embeddings if each.array == "levels"
+        ]
         return self.architecture.inputs == numbers and tables == list(enumerate(code_sizes, numbers))
 
     def add_outputs(
-        self, out: NDArray[np.float64], share: float, temperature: float, x: Floats, rows: Indices
+        self,
+        out: NDArray[np.float64],
+        share: float,
+        temperature: float,
+        x: Floats,
+        rows: Indices,
+        bags: Bags = NO_BAGS,
     ) -> bool:
         """out += share * the outputs for x[rows], split among the cores. Returns whether all are finite."""
+        assert not (self._reads_bags and bags is NO_BAGS)
         if len(rows) <= self._part_rows:
             capacity = min(len(rows), _PREDICTION_BLOCK) or 1
             memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
             return passes.predict(
-                self.layout, self.parameters, memory, capacity, x, rows, share, temperature, out
+                self.layout, self.parameters, memory, capacity, x, bags, rows, share, temperature, out
             )
         parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
         return run_in_parallel(
-            lambda part: self.add_outputs(out[part], share, temperature, x, rows[part]), parts
+            lambda part: self.add_outputs(out[part], share, temperature, x, rows[part], bags), parts
         )
 
     add_answers = add_outputs  # which a member that transforms its outputs overrides
@@ -157,19 +182,26 @@ def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
         source = values
 
     embeddings, place = [], architecture.inputs
-    tables = {name: offsets.get(name, 0) for name in ("bins", "levels")}
+    tables = {name: offsets.get(name, 0) for name in ("bins", "levels", "terms")}
+    first_term = usage = 0
     knots = np.full((len(architecture.embeddings), KNOT_SLOTS), np.inf, np.float32)
     for index, each in enumerate(architecture.embeddings):
-        table, first_knot = ("bins", index * KNOT_SLOTS) if each.knots else ("levels", -1)
-        embeddings.append((each.column, each.rows, each.width, tables[table], place, first_knot))
+        first_knot = index * KNOT_SLOTS if each.knots else BAG if each.bag else CATEGORY
+        places = tables[each.array], place, first_knot, first_term, usage if each.rate and each.width else -1
+        updates = each.rate, each.damping, each.decay, each.dropout
+        embeddings.append((each.column, each.rows, each.width, *places, *updates))
         knots[index, : len(each.knots)] = each.knots
-        tables[table] += each.rows * each.width
+        tables[each.array] += each.rows * each.width
+        first_term += each.rows if each.bag else 0
+        usage += 2 + each.rows if each.rate else 0
         place += each.width
 
     staged = widths[0] if architecture.gated else 0
     stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged), slots.take(2)
     sizes = architecture.columns, architecture.inputs, offsets.get("gates", -1)
-    arrays = [math.prod(shape) for name, shape in architecture.shapes.items() if name != "levels"]
+    arrays = [
+        math.prod(shape) for name, shape in architecture.shapes.items() if name not in ("levels", "terms")
+    ]
     spare = max(*arrays, BLOCK * max(widths))
     inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE)
     return Layout(

@@ -51,7 +51,8 @@ class Dataset:
     groups: Any = None
     times: Any = None
     validation: "Dataset | None" = None
-    forced: frozenset[str] = field(default_factory=frozenset)  # columns never to take for ids or free text
+    forced: frozenset[str] = field(default_factory=frozenset)  # columns never to take for ids or for text
+    texts: frozenset[str] = field(default_factory=frozenset)  # columns always to take for text
 
     def __post_init__(self) -> None:
         if self.targets is None:
@@ -115,14 +116,16 @@ class Prepared:
         if np.abs(y[given]).max() > np.finfo(np.float32).max:
             raise InputError("a target is too large for 32 bits; scale it", "target")
         weights = weights_for(data, head, truth, given).astype(np.float32)
-        arrays = encoder.encode(data.inputs).x, np.ascontiguousarray(y, np.float32), weights
+        x, _, bags = encoder.encode(data.inputs)
         rows = np.flatnonzero(given & (weights > 0) if len(weights) else given)
         try:
             other = data.validation
             validation = cls.of(other, encoder, head, left_out[1:]) if other else None
         except InputError as error:
             raise InputError(error.problem, "validation") from None
-        examples = Examples(*map(read_only, arrays))
+        examples = Examples(
+            read_only(x), read_only(np.ascontiguousarray(y, np.float32)), read_only(weights), bags
+        )
         return cls(data, head, examples, truth, rows, blank, validation, encoder.numbers, data.times)
 
     def subset(self, rows: Indices | None = None) -> Subset:

@@ -19,10 +19,12 @@ from nn_core.training.settings import Settings
 _PARAMETER_COPIES = (
     7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
 )
+_OPTIMIZER_COPIES = 3  # of those, which the tables of terms do without
 _COPIES_WHILE_SAVING = 6  # more, while a member's checkpoint or the model's file is written
 _ROW_BYTES = 56  # the target as it was read, its first copy, and the temporaries of scoring
 _MEMBER_ROW_BYTES = 14  # its order of rows, and its share of a fold's
 _LEVEL_BYTES = 200  # in the encoder's look-up tables and the model's file, beside the text
+_TERM_BYTES = 100  # its key and weight, in the hash table and in the model's file
 _CLASS_BYTES = 2000  # its label, and its scores in the model's file
 _SCORING_COPIES = 5  # of a block of answers
 
@@ -44,21 +46,21 @@ def outline_of(
         encoded
         + rows * (_ROW_BYTES + _MEMBER_ROW_BYTES * len(members))
         + levels
+        + _TERM_BYTES * sum(map(len, encoder.terms.values()))
         + classes * _CLASS_BYTES
         + _network_bytes(members, settings)
         + _scoring_bytes(data, members, settings)
     )
-    inputs = [feature.name for feature in encoder.features]
-    return Outline(data.head.task, classes, inputs, ignored, members, rows, memory)
+    return Outline(data.head.task, classes, encoder.features, ignored, members, rows, memory)
 
 
 def _network_bytes(members: list[Architecture], settings: Settings) -> int:
     sizes = sorted((each.parameter_count for each in members), reverse=True)
     pass_rows = max(min(settings.batch_size or BLOCK, BLOCK), BLOCK // 4)
     activations = 3 * pass_rows * sum(sum(each.widths) for each in members)
-    return 4 * (
-        _PARAMETER_COPIES * sum(sizes) + _COPIES_WHILE_SAVING * sum(sizes[: available_cores()]) + activations
-    )
+    terms = sum(each.shapes.get("terms", (0,))[0] for each in members)
+    training = _PARAMETER_COPIES * sum(sizes) - _OPTIMIZER_COPIES * terms
+    return 4 * (training + _COPIES_WHILE_SAVING * sum(sizes[: available_cores()]) + activations)
 
 
 def _scoring_bytes(data: Prepared, members: list[Architecture], settings: Settings) -> int:

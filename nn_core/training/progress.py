@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.features.kinds import Feature
 from nn_core.networks.architecture import Architecture
 
 REPORT_SECONDS = 0.2
@@ -89,11 +90,15 @@ class Outline:
 
     task: str | None
     classes: int
-    inputs: list[str]
+    features: Sequence[Feature]
     ignored: Mapping[str, str]  # columns left out, and why
     members: list[Architecture]
     rows: int  # with those for validation
     memory: int  # about the most bytes that it will hold from here on
+
+    @property
+    def inputs(self) -> list[str]:
+        return [feature.name for feature in self.features]
 
 
 class Monitor:

@@ -15,6 +15,7 @@ UNLIMITED = 2**62
 
 _SMALL = 8  # inputs and outputs, up to which a report shows the latest row
 _CATEGORY_DROPOUT = 0.005  # the share of category cells that training treats as unknown
+_USUAL_RATE = 0.01  # a learning rate below this slows sparse updates too
 # The input stage's rates and decays, as multiples of the layers'.
 _STAGE = {"bins": (3.0, 3.0), "levels": (1.0, 1.0), "gates": (6.0, 0.0)}
 
@@ -37,6 +38,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         "by_row": bare and batch == 1 and not architecture.gated,
         "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
+        "sparse_rate": min(settings.learning_rate / _USUAL_RATE, 1),
         "category_dropout": _CATEGORY_DROPOUT,
         "averaging": min(1, batch / len(rows)) / settings.averaging if settings.averaging else 0,
         "target_error": -1 if settings.target_error is None else settings.target_error,
@@ -47,6 +49,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
     state = np.zeros(1, STATE)
     state["random"] = np.random.SeedSequence([settings.seed, attempt, 1]).generate_state(1, np.uint64)
     small = not architecture.gated and max(architecture.inputs, architecture.outputs) <= _SMALL
+    dense = network.offsets.get("terms", size)  # the optimiser keeps nothing for terms, which come last
     average = aligned_zeros(size if settings.averaging else 0)
     average[:] = network.parameters[: len(average)]
     return Run(
@@ -57,9 +60,10 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         order=rows.copy(),
         block=np.zeros(min(batch, BLOCK), np.int64),
         parameters=network.parameters,
-        gradient=aligned_zeros(size),
-        first_moments=aligned_zeros(size),
-        second_moments=aligned_zeros(size),
+        gradient=aligned_zeros(dense),
+        first_moments=aligned_zeros(dense),
+        second_moments=aligned_zeros(dense),
+        usage=aligned_zeros(sum(2 + each.rows for each in architecture.embeddings if each.rate)),
         average=average,
         correct=np.zeros(settings.window, bool),
         answers=np.zeros((int(small), architecture.outputs), np.float32),
@@ -75,5 +79,20 @@ def _groups(network: Network, settings: Settings) -> Records:
         own_rate = rate if layer.learning_rate is None else layer.learning_rate
         treatment[f"weights{number}"] = own_rate, decay, settings.l1, settings.l2
         treatment[f"biases{number}"] = own_rate, 0.0, 0.0, 0.0
-    groups = [(network.offsets[name], array.size, *treatment[name]) for name, array in network.arrays.items()]
+    groups = [
+        (start, size, *treatment[name])
+        for name in network.arrays
+        for start, size in _dense_stretches(network, name)
+    ]
     return np.array(groups, GROUP)
+
+
+def _dense_stretches(network: Network, name: str) -> list[tuple[int, int]]:
+    """The start and size of each part of an array that lies between tables with sparse updates."""
+    start, stretches = network.offsets[name], []
+    end = start + network.arrays[name].size
+    for each in network.layout.embeddings[network.layout.embeddings["usage"] >= 0]:
+        if start <= each["table"] < end:
+            stretches.append((start, each["table"] - start))
+            start = each["table"] + each["rows"] * each["width"]
+    return [] if name == "terms" else [*stretches, (start, end - start)]

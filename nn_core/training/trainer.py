@@ -72,7 +72,7 @@ class Trainer:
             self.run.first_moments[:] = optimizer.first_moments
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
-        useful_threads = len(self.run.block) * len(network.parameters) // _THREAD_PRODUCTS
+        useful_threads = len(self.run.block) * len(self.run.gradient) // _THREAD_PRODUCTS
         self._yield_policy = YieldPolicy(long_passes=useful_threads > 0)
         threads = max(1, min(threads, useful_threads))
         self._threads = ThreadTuner(threads)
@@ -260,6 +260,8 @@ class Trainer:
         arrays = {name: getattr(self.run, name) for name in _CHECKPOINTED_ARRAYS}
         if self.held_out:
             arrays |= {"held_out": self.held_out.answers, "held_out_losses": self.held_out.lowest_losses}
+        if len(self.run.usage):
+            arrays["usage"] = self.run.usage
         return arrays | {
             "verdicts": self.run.correct,
             "state": self.run.state.view(np.uint8),

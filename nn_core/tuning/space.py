@@ -28,12 +28,21 @@ DIMENSIONS: dict[str, BaseDistribution] = {
     "dropout": FloatDistribution(-0.15, 0.5),  # below 0 is none, which is best where there is little noise
     "epochs": _factor(0.5, 8),
 }
+_TEXT_DIMENSIONS: dict[str, BaseDistribution] = {
+    "text_width": _factor(0.25, 4),
+    "text_dropout": FloatDistribution(0, 0.9),
+}
 
 
 def dimensions(default: Plan) -> dict[str, BaseDistribution]:
-    """For amounts and counts, the loss is searched too."""
+    """For amounts and counts the loss is searched too, and for text how it is embedded."""
     losses = CategoricalDistribution([_MIXED, "squared_error", *LOG_LINKS])
-    return DIMENSIONS | ({"loss": losses} if default.losses else {})
+    text = _TEXT_DIMENSIONS if _reads_text(default) else {}
+    return DIMENSIONS | ({"loss": losses} if default.losses else {}) | text
+
+
+def _reads_text(default: Plan) -> bool:
+    return any(each.bag for each in default.members[0].architecture.embeddings)
 
 
 def default_point(default: Plan) -> Point:
@@ -43,6 +52,8 @@ def default_point(default: Plan) -> Point:
         "dropout": min(default.settings.dropout, 0.5),
         **({"loss": _MIXED} if default.losses else {}),
     }
+    if _reads_text(default):
+        chosen |= {"text_width": 1.0, "text_dropout": min(default.choices["text_dropout"], 0.9)}
     return dict.fromkeys(DIMENSIONS, 1.0) | chosen
 
 
@@ -61,7 +72,11 @@ def first_points(default: Plan) -> list[Point]:
 def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
     usual, width = default.settings, max(default.choices["hidden"], default=96)
     scaled = ("learning_rate", "weight_decay", "sparsity")
-    return {
+    text = {}
+    if _reads_text(default):
+        text["text_width"] = min(max(round(default.choices["text_width"] * point["text_width"]), 1), 1024)
+        text["text_dropout"] = round(point["text_dropout"], 2)
+    return text | {
         "hidden": [max(1, round(width * point["width"] / 32)) * 32] * point["depth"],
         # Where the recipe uses none, there are too many numbers for them.
         "embeddings": point["embeddings"] and default.choices["embeddings"],

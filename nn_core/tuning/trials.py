@@ -39,7 +39,9 @@ def train_locally(member: MemberPlan, index: int, monitor: Monitor) -> tuple[Flo
 
 def most_parameters(budget: Budget, default: Plan) -> float:
     """The most parameters that a trial may have."""
-    return max(min(_MOST_PARAMETERS, budget.parameters), default.parameter_count)
+    # Sparse tables cost a prediction little time, so they may grow to twice the default's.
+    sparse = sum(member.architecture.sparse_parameters for member in default.members)
+    return max(min(_MOST_PARAMETERS + 2 * sparse, budget.parameters), default.parameter_count)
 
 
 def trained_from(member: MemberPlan, parameters: Floats, answers: Floats) -> Trained:
@@ -146,4 +148,4 @@ class Trials:
 
 
 def _work(plan: Plan) -> int:
-    return plan.settings.epochs * (plan.parameter_count + _ROW_OVERHEAD * len(plan.members))
+    return plan.settings.epochs * sum(member.architecture.work + _ROW_OVERHEAD for member in plan.members)

@@ -32,6 +32,15 @@ def customers(rows=200, seed=0):
     return table, age + 30 * (plan == "pro") + rng.normal(size=rows)
 
 
+def reviews(rows=300, seed=0, words=6, letters="abcdefghijklmnop", gap=" "):
+    """Texts in a made-up language, and whether each holds one of its five words of praise."""
+    language, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    lexicon = np.array(["".join(word) for word in language.choice(list(letters), (40 * words, 5))])
+    picks, praised = rng.integers(5, len(lexicon), (rows, words)), rng.random(rows) < 0.5
+    picks[praised, rng.integers(words, size=praised.sum())] = rng.integers(5, size=praised.sum())
+    return [gap.join(text) for text in lexicon[picks].tolist()], praised
+
+
 def fit(layers, x, y, **settings):
     return nn_core.train(x, y, model=nn_core.create(layers), **settings)
 

@@ -53,22 +53,40 @@ def losses(settings, activation, a, y):
     return -y * np.log(a) - (1 - y) * np.log(1 - a), miss / (a * (1 - a))
 
 
-def embeddings(shape, arrays, x):
+def bag_basis(bags, indices, first, terms):
+    """Each row's weights for `terms` terms numbered from `first`, scaled to length 1."""
+    basis = np.zeros((len(indices), terms))
+    for row, bag in enumerate(indices.astype(int)):
+        own = bags.terms[bags.starts[bag] : bags.starts[bag + 1]]
+        basis[row, own - first] = bags.weights[own] / np.linalg.norm(bags.weights[own].astype(float))
+    return basis
+
+
+def embeddings(shape, arrays, x, bags=None):
     """Each embedding is a basis (rows, table rows) times its table, which is a view of `arrays`."""
-    used = {"bins": 0, "levels": 0}
+    used, first = {"bins": 0, "levels": 0, "terms": 0}, 0
     for each in shape.embeddings:
-        values, name = x[:, [each.column]], "bins" if each.knots else "levels"
+        values, name = x[:, [each.column]], each.array
         if each.knots:
             basis = np.clip((values - each.knots[:-1]) / np.diff(each.knots), 0, 1) - 0.5
+        elif each.bag:
+            basis, first = bag_basis(bags, values[:, 0], first, each.levels), first + each.levels
         else:
             basis = values == np.arange(each.levels)
-        yield basis, arrays[name][used[name] :][: each.rows * each.width].reshape(each.rows, each.width)
+        yield (
+            basis,
+            arrays.get(name, np.empty(0))[used[name] :][: each.rows * each.width].reshape(
+                each.rows, each.width
+            ),
+        )
         used[name] += each.rows * each.width
 
 
-def forward(shape, arrays, x, masks=None):
+def forward(shape, arrays, x, masks=None, bags=None):
     """The input before its gates, each layer's sums, and the gated input followed by each layer's outputs."""
-    ungated = np.hstack([x[:, : shape.inputs], *(basis @ t for basis, t in embeddings(shape, arrays, x))])
+    ungated = np.hstack(
+        [x[:, : shape.inputs], *(basis @ t for basis, t in embeddings(shape, arrays, x, bags))]
+    )
     sums, values = [], [ungated * arrays.get("gates", 1.0)]
     for n, layer in enumerate(shape.layers, 1):
         sums.append(values[-1] @ arrays[f"weights{n}"] + arrays[f"biases{n}"])
@@ -76,9 +94,9 @@ def forward(shape, arrays, x, masks=None):
     return ungated, sums, values
 
 
-def loss_and_gradient(shape, arrays, settings, x, y, weights=1.0, masks=None):
+def loss_and_gradient(shape, arrays, settings, x, y, weights=1.0, masks=None, bags=None):
     """The mean loss over rows. `masks` multiply hidden layers' outputs, by layer number."""
-    ungated, sums, values = forward(shape, arrays, x, masks)
+    ungated, sums, values = forward(shape, arrays, x, masks, bags)
     loss, error = losses(settings, shape.layers[-1].activation, values[-1], y)
     share = np.reshape(weights, (-1, 1)) / len(x)
     error, gradient = error * share, {name: np.zeros_like(array) for name, array in arrays.items()}
@@ -90,7 +108,7 @@ def loss_and_gradient(shape, arrays, settings, x, y, weights=1.0, masks=None):
     if shape.gated:
         gradient["gates"] = (error * ungated).sum(axis=0)
         error = (error * arrays["gates"])[:, shape.inputs :]
-        for basis, table in embeddings(shape, gradient, x):
+        for basis, table in embeddings(shape, gradient, x, bags):
             own, error = np.hsplit(error, [table.shape[1]])
             table[:] = basis.T @ own
     return (loss * share).sum(), gradient

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nn_core.data.columns import Categories, Column, Kind, Label, kind_of
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, quoted
+from nn_core.features.terms import Terms
 
 
 class Unusable(NamedTuple):
@@ -20,8 +21,8 @@ class Unusable(NamedTuple):
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_field="kind"):
     """A column that a model reads, with what training learned of it. The model file stores its fields.
 
-    A feature fills two sorts of slot in an encoded row, and may fill both: numbers, which the encoder
-    scales, and codes, each of which picks a row of an embedding table.
+    A feature fills any of three sorts of slot in an encoded row: numbers, which the encoder scales; codes,
+    each of which picks a row of an embedding table; and, if it has `terms`, the index of a bag of them.
     """
 
     kind: ClassVar[Kind]
@@ -30,10 +31,11 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
 
     name: str
     width: int = 1  # values in a cell
+    terms: Terms | None = None
 
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
-        """Learn how to encode a training column. A `forced` one is never taken for an id or free text."""
+        """Learn how to encode a training column. A `forced` one is never taken for an id."""
         return without_variation(np.asarray(column)) or cls(name, np.asarray(column[:1]).size)
 
     def checked(self, column: Column) -> Column:

@@ -32,8 +32,7 @@ class CategoryFeature(Feature, frozen=True, tag=Kind.CATEGORY.value):
             return Unusable("constant" if counts else "empty")
         seen_once = counts.count(1)
         if not forced and len(counts) >= _MANY_LEVELS and seen_once > 0.5 * sum(counts):
-            has_words = sum(" " in spelling(label) for label in vocabulary.labels) > len(counts) / 2
-            return Unusable("free text" if has_words else "an id: most values occur once")
+            return Unusable("an id: most values occur once")
         # Among many levels, one seen once can only be memorised. Such rows train the unknown level.
         least = 1 if len(counts) < _MANY_LEVELS or seen_once == len(counts) else 2
         kept = (label for label, count in zip(vocabulary.labels, counts, strict=True) if count >= least)

@@ -225,8 +225,8 @@ def _lost_columns(old: Artifact, bench: _Bench) -> Iterator[LostColumns]:
         if how := _how_lost(feature, column, before, sample) if feature.name in sample.inputs else "is gone":
             lost.setdefault(how, []).append(feature.name)
     for how, names in lost.items():
-        x = model.encoder.encode(_take(bench.inputs, np.flatnonzero(sample.even))).x
-        yield LostColumns(names, how, reliance(model, x, names))
+        x, _, bags = model.encoder.encode(_take(bench.inputs, np.flatnonzero(sample.even)))
+        yield LostColumns(names, how, reliance(model, x, names, bags))
 
 
 def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sample: Sample) -> str:

@@ -108,7 +108,7 @@ class Recorder(Monitor):
         self.on_begin(outline)
         self._begun = True
         # No step is longer than an epoch of every member, or than scoring their outputs.
-        row = sum(each.parameter_count + _ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
+        row = sum(each.work + _ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
         self.watchdog.limit_steps(outline.rows * row / _SLOWEST)
 
     def reserve(self, extra_bytes: int) -> bool:

@@ -104,7 +104,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         reservation.give_back()
         reservation.resize(needed)
         recorder.on_reserve = lambda extra: reservation.try_grow_to(needed + extra)
-        columns = column_uses(data.schema_with(outline.ignored), outline.inputs, data.settings)
+        columns = column_uses(data.schema_with(outline.ignored), outline.features, data.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
     options, definition = core_options(settings), assignment.network.definition

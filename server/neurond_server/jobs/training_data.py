@@ -85,6 +85,7 @@ def read_training_data(
         groups=groups,
         times=times,
         forced=frozenset(settings.columns),
+        texts=frozenset(field.name for field in schema.fields if field.kind is Kind.TEXT),
     )
     if "validation_inputs" in sources:
         dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings, remarks))

@@ -1,5 +1,6 @@
 """A model with its schema and training record, all of which are saved in the model file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,7 @@ from neurond_server.models.profile import Profile
 from neurond_server.tables import Field, Schema
 from nn_core import Model, ModelFileError, Task
 from nn_core.data.columns import Kind
+from nn_core.features.kinds import Feature
 from nn_core.model import file as modelfile
 from nn_core.networks.architecture import Architecture
 
@@ -106,7 +108,9 @@ class Artifact:
             classes=map(wire.label_text, classes),
             label_type=wire.label_type(classes),
             columns=column_uses(
-                self.schema, self.inputs, self.training.overrides if self.training else Settings()
+                self.schema,
+                self.model.encoder.features,
+                self.training.overrides if self.training else Settings(),
             ),
             training=self.training,
         )
@@ -118,19 +122,28 @@ def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Art
     return artifact if artifact.schema_fits or base is None else Artifact(model, base.schema)
 
 
-def column_uses(schema: Schema, inputs: list[str], settings: Settings) -> list[ColumnUse]:
+def column_uses(schema: Schema, features: Sequence[Feature], settings: Settings) -> list[ColumnUse]:
+    inputs = [each.name for each in features]
+    # The reader gives text as a category, and training finds out which it is.
+    with_terms = {each.name: each.kind for each in features if each.terms}
     special = {settings.weight_column: "weight", settings.group_column: "group", settings.time_column: "time"}
     roles = special | {"": "unused"} | dict.fromkeys(schema.sources(inputs), "input")
     return [
         ColumnUse(
             name=field.name,
-            kind=field.kind,
+            kind=with_terms.get(field.name, field.kind),
             role="target" if field.label else roles.get(field.name, "unused"),
-            reason=field.reason,
+            reason=_with_terms(field.reason) if field.name in with_terms else field.reason,
             width=field.width,
         )
         for field in schema.fields
     ]
+
+
+def _with_terms(reason: str) -> str:
+    return "; ".join(
+        ["its words are read", *(note for note in reason.split("; ") if note not in ("text", ""))]
+    )
 
 
 def check_size(members: list[Architecture]) -> None:

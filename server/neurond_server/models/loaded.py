@@ -25,4 +25,5 @@ class LoadedVersion:
         self.row_bytes = 64 + 32 * len(self.output_names) + max(labels, default=0) + sum(labels)
         # Look-up tables are built on first use, and take several times the room of their labels.
         lookups = self.model.encoder.vocabularies, self.model.head.vocabulary
-        self.size = size_of(self, *lookups) + _OVERHEAD_BYTES
+        terms = [each.prepare() for each in self.model.encoder.terms.values()]
+        self.size = size_of(self, *lookups, terms) + _OVERHEAD_BYTES

@@ -75,9 +75,9 @@ class Predictor:
         if not done or self._remarks:
             yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}
 
-    def run(self, x: Floats, first_row: int = 0) -> Doubles:
+    def run(self, rows: Encoded, first_row: int = 0) -> Doubles:
         """The model's outputs for encoded rows. Errors count rows from `first_row`."""
-        return self.version.model.answer(x, first_row)
+        return self.version.model.answer(rows.x, first_row, None, rows.bags)
 
     def check_row_count(self, rows: int) -> None:
         """Raise if this many rows are too many to hold, or to answer in one reply."""
@@ -85,8 +85,8 @@ class Predictor:
         check_sent(rows * self._reader.width)
 
     def _answer(self, rows: Table | Row) -> Answer:
-        x, unknown = self._encode(rows)
-        return Answer(self.run(x), unknown, x)
+        encoded = self._encode(rows)
+        return Answer(self.run(encoded), encoded.unknown, encoded.x)
 
     def _encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
         if isinstance(rows, Row):

@@ -1,11 +1,8 @@
 """Answering a stream. One thread reads and encodes rows while another predicts and replies."""
 
-from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
-
-import numpy as np
 
 from neurond.protocol import wire
 from neurond.v1.data_pb2 import Column
@@ -15,7 +12,7 @@ from neurond_server.prediction.read_ahead import ReadAhead
 from neurond_server.prediction.replies import fill_reply
 from neurond_server.tables import Source
 from nn_core.data.columns import Categories
-from nn_core.kernels.layout import Floats
+from nn_core.features.encoder import Encoded, Encoder
 
 _AHEAD_BYTES = 16 * wire.CHUNK_BYTES
 _MOST_MERGED = 128  # messages
@@ -24,8 +21,7 @@ _MOST_MERGED = 128  # messages
 class _Piece(NamedTuple):
     """Encoded rows, and their reply with everything filled in except the answers."""
 
-    x: Floats
-    unknown: dict[str, int]
+    rows: Encoded
     reply: PredictStreamResponse
     remarks: list[str]
 
@@ -34,18 +30,19 @@ def answer_stream(
     predictor: Predictor, first: PredictStreamRequest, opening: AbstractContextManager[Source]
 ) -> Iterator[PredictStreamResponse]:
     classifying, merging = first.HasField("classify"), first.merge_replies and not first.keep
+    encoder = predictor.version.model.encoder
     options = first.classify if classifying else first.predict
 
     def size(piece: _Piece) -> int:
-        held = piece.x.nbytes + len(piece.x) * predictor.row_bytes + piece.reply.ByteSize()
+        held = piece.rows.nbytes + len(piece.rows.x) * predictor.row_bytes + piece.reply.ByteSize()
         return max(held, room // _MOST_MERGED)
 
     room = wire.CHUNK_BYTES if merging else _AHEAD_BYTES  # a merged reply must fit one message
     with ReadAhead(_pieces(predictor, opening, first.keep), size, room) as ahead:
         for group in ahead.groups(linger=merging):
-            whole = _joined(group)  # so that rows sent singly share one pass over the weights
-            outputs = predictor.run(whole.x, whole.reply.first_row)
-            for x, unknown, reply, remarks in [whole] if merging else group:
+            whole = _joined(encoder, group)  # so that rows sent singly share one pass over the weights
+            outputs = predictor.run(whole.rows, whole.reply.first_row)
+            for (x, unknown, _), reply, remarks in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
                 fill_reply(answers, predictor.version, Answer(outputs[: len(x)], unknown, x), options)
                 answers.remarks.extend(remarks)
@@ -58,22 +55,21 @@ def _pieces(
 ) -> Generator[_Piece, None, None]:
     done, empty_rows = 0, list[int]()
     with opening as source:
-        for (x, unknown), kept in predictor.encode_stream(source, keep, empty_rows.append):
+        for rows, kept in predictor.encode_stream(source, keep, empty_rows.append):
             columns = [_text_column(name, texts) for name, texts in kept.items()]
             reply = PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows), kept=columns)
             empty_rows.clear()
-            done += len(x)
-            yield _Piece(x, unknown, reply, predictor.take_remarks())
+            done += len(rows.x)
+            yield _Piece(rows, reply, predictor.take_remarks())
 
 
-def _joined(group: list[_Piece]) -> _Piece:
+def _joined(encoder: Encoder, group: list[_Piece]) -> _Piece:
     if len(group) == 1:
         return group[0]
-    unknown = sum((Counter(piece.unknown) for piece in group if piece.unknown), Counter[str]())
     empty_rows = sum(piece.reply.empty_rows for piece in group)
     reply = PredictStreamResponse(first_row=group[0].reply.first_row, empty_rows=empty_rows)
     remarks = [remark for piece in group for remark in piece.remarks]
-    return _Piece(np.concatenate([piece.x for piece in group]), unknown, reply, remarks)
+    return _Piece(encoder.joined([piece.rows for piece in group]), reply, remarks)
 
 
 def _text_column(name: str, texts: list[str]) -> Column:

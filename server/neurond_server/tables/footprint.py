@@ -17,12 +17,14 @@ from neurond_server.tables.raw import Batch, Cells
 from neurond_server.tables.schema import Field, Split
 from nn_core.data.columns import Categories, Column, Kind, Table
 from nn_core.features.encoder import fitting_bytes
+from nn_core.features.kinds.text import words_per_text
 
 _DATE_NUMBERS = 13  # at the most: a trend, and three for each cycle
 _ROW_BYTES = 40  # the target's copies, and the rows' order and folds
 _LEVEL_BYTES = 40  # beside its text, for as long as the table lives
 _SORTED_LEVEL_BYTES = 330  # in the dictionaries that merge its spellings, one column at a time
 _SORTED_TEXT = 2  # copies of the text, in the same
+_BAG_BYTES = 4  # for each byte that a text takes
 _BLOCK_COPIES = 6  # of a block, on its way from the file to the columns
 _OBJECT_BYTES = 80  # of a cell that arrives as a Python object
 
@@ -34,6 +36,7 @@ class Footprint(NamedTuple):
     numbers: int  # that a row of it is encoded as; none for a category, which takes a code
     levels: int = 0  # distinct texts
     text: int = 0  # their bytes
+    bags: int = 0  # bytes of the terms that they are cut into
 
     @property
     def kept(self) -> int:
@@ -79,6 +82,7 @@ def note_rows(rows: int, columns: Collection[Footprint], block: int = 0) -> None
         (_SORTED_LEVEL_BYTES * each.levels + _SORTED_TEXT * each.text for each in columns), default=0
     )
     encoding = max(fitting_bytes(rows, numbers), rows * (sum(each.encoded for each in columns) + _ROW_BYTES))
+    encoding += sum(each.bags for each in columns)
     size = sum(each.kept for each in columns) + max(sorting, encoding, _BLOCK_COPIES * block)
     _need(size, f"the table is too large to train on in memory: as far as row {rows:,}, it")
 
@@ -106,8 +110,9 @@ def once_converted(cells: Column, field: Field) -> Footprint:
         return size._replace(
             stored=size.stored + len(cells) * (8 + cell_bytes * len(field.outputs)), numbers=numbers
         )
-    if field.kind is Kind.CATEGORY:
-        return size._replace(numbers=0)
+    if field.kind in (Kind.CATEGORY, Kind.TEXT):
+        has_terms = field.kind is Kind.TEXT or (isinstance(cells, Categories) and words_per_text(cells))
+        return size._replace(numbers=0, bags=_BAG_BYTES * size.text if has_terms else 0)
     if isinstance(cells, Categories):
         size = size._replace(stored=size.stored + 8 * len(cells) * field.width)
     return size._replace(numbers=_DATE_NUMBERS if field.kind is Kind.DATE else field.width)

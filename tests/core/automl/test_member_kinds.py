@@ -32,7 +32,7 @@ class NearestCentroid:
     def accepts(self, numbers, code_sizes):
         return numbers == self.architecture.inputs
 
-    def add_answers(self, out, share, temperature, x, rows):
+    def add_answers(self, out, share, temperature, x, rows, bags):
         logits = -np.square(x[rows, None] - self._arrays["weights1"]).sum(axis=2, dtype=float) / temperature
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         out += share * odds / odds.sum(axis=1, keepdims=True)

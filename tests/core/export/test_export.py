@@ -23,6 +23,7 @@ from nn_core.networks.network import Network
 from support.core import BRIEF, sales, seasons, symptoms
 
 ROWS = 60
+WORDS = [*" " * 4, *"好吃!,'😀", "late ", "Refund ", "été ", "нет ", "नमस्ते", "42", "a", "x" * 30, "wide "]
 onnxruntime.set_default_logger_severity(4)
 
 
@@ -46,7 +47,7 @@ class Exported:
 
 
 def feed(column, about):
-    if about["kind"] == "category":
+    if about["kind"] in ("category", "text"):
         column = np.array([*column.levels, ""], object)[column.codes]
     elif about["kind"] in ("date", "time"):
         column = (column - np.zeros(1, column.dtype)) / np.timedelta64(1, "s")
@@ -85,6 +86,10 @@ def random_column(kind, random, *, fresh):
     if kind == "category":
         levels = ["red", "Green", "dark blue", "7", *["mauve", " RED", "dark  Blue", "7.0"] * fresh]
         return Categories(np.where(gaps, -1, random.integers(len(levels), size=ROWS)).astype("i4"), levels)
+    if kind == "text":
+        words = [*WORDS, *["unseen", "ÉTÉ", "\0", "\U0001d4b3", "\t\u2009", "\uff57ide", "x" * 31] * fresh]
+        cells = ["".join(random.choice(words, random.integers(12)).tolist()) for _ in range(ROWS)]
+        return Categories.of(np.where(gaps, None, cells))
     column = {
         "number": lambda: random.lognormal(0, 1 + 2 * fresh, ROWS) + 1e9,
         "boolean": lambda: random.integers(2, size=ROWS).astype(float),
@@ -103,6 +108,9 @@ def random_member(encoder, last, random):
         Embedding(encoder.numbers + index, len(each.levels) + 1, int(random.choice([4, 8, 12])))
         for index, each in enumerate(encoder.coded)
     ]
+    for column, terms in enumerate(encoder.terms.values(), encoder.numbers + len(encoder.coded)):
+        width = int(random.choice([4, 20] + [0] * bool(embeddings)))
+        embeddings.append(Embedding(column, len(terms), width, bag=True, rate=1.0))
     for column in random.integers(encoder.numbers, size=random.integers(5)) if encoder.numbers else ():
         knots = np.unique(random.normal(size=random.choice([2, 3, 17, 64])).astype("f4")).tolist()
         embeddings.insert(random.integers(len(embeddings) + 1), Embedding(int(column), knots=tuple(knots)))
@@ -142,7 +150,7 @@ def fitted(table, seed=0):
     return random_model(Encoder.fit(choose_features(table)[0], table), np.random.default_rng(seed))
 
 
-KINDS = ["number", "boolean", "category", "date", "time", "shift", "vector"]
+KINDS = ["number", "boolean", "category", "date", "time", "shift", "vector", "text"]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -275,9 +283,9 @@ def test_one_matrix_can_stand_for_all_columns():
     np.testing.assert_array_equal(answer["values"], assert_agrees(model, table)["values"])
 
 
-def test_more_columns_add_no_nodes():
+def test_more_columns_add_no_nodes_unless_they_are_text():
     def nodes(copies):
-        columns = {kind: random_column(kind, np.random.default_rng(0), fresh=True) for kind in KINDS}
+        columns = {kind: random_column(kind, np.random.default_rng(0), fresh=True) for kind in KINDS[:-1]}
         table = {f"{kind}{copy}": column for kind, column in columns.items() for copy in range(copies)}
         model = nn_core.train(table, np.arange(ROWS) % 2, members=1, epochs=1, embeddings=True).model
         return len(Exported(model).file.graph.node)

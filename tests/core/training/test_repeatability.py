@@ -6,7 +6,7 @@ import pytest
 from nn_core import Dataset, create, train
 from nn_core.api import train_on
 from nn_core.training.progress import Monitor
-from support.core import BITS, BRIEF, XOR, blobs, customers, fit, same_weights
+from support.core import BITS, BRIEF, XOR, blobs, customers, fit, reviews, same_weights
 
 EVERYTHING = {"epochs": 12, "dropout": 0.2, "schedule": "cosine", "averaging": 1.0, "batch_size": 7}
 RUNS = {
@@ -14,6 +14,7 @@ RUNS = {
     "validated": (Dataset(*blobs()), "4,9,3:softmax", EVERYTHING | {"validation_fraction": 0.2}),
     "restarted": (Dataset(BITS, XOR), "2,1", {"epochs": 3, "target_error": 0.01, "report_rows": 4}),
     "automatic": (Dataset(*customers()), None, BRIEF),
+    "text": (Dataset({"review": reviews()[0]}, reviews()[1]), None, BRIEF),
 }
 
 

@@ -19,6 +19,7 @@ from neurond_server.common.limits import LIMITS
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.tables import read_table
+from support.core import reviews
 from support.operations import workers
 from support.servers import Daemon, wait_for
 
@@ -38,6 +39,7 @@ SHAPES = {
     "numbers.parquet": (lambda: table(150_000, 20), {}),
     "classes.parquet": (lambda: table(15_000, y=cycle(15_000, 5000)), {"members": 2, "hidden": [32]}),
     "text.csv": (lambda: table(30_000, note=cycle(30_000, 30_000, "Some words. " * 100)), {}),
+    "words.parquet": (lambda: table(30_000, review=reviews(30_000, words=40)[0]), {}),
     "levels.parquet": (lambda: table(120_000, a=cycle(120_000, 60_000), b=cycle(120_000, 40_000)), {}),
     "layers.parquet": (lambda: table(300), {"members": 2, "hidden": [1200, 1200]}),
 }

@@ -29,6 +29,7 @@ PARSERS: dict[Kind, Parser] = {
     Kind.DATE: DateParser(),
     Kind.VECTOR: VectorParser(),
     Kind.CATEGORY: CategoryParser(),
+    Kind.TEXT: CategoryParser(),  # only if asked for. Otherwise training tells it from a category
     Kind.BOOLEAN: BooleanParser(),
 }
 __all__ = ["PARSERS", "REFUSALS", "convert", "convert_lone", "parse_cells"]
