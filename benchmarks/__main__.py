@@ -16,6 +16,7 @@ SUITES = (
     "waiting",
     "tables",
     "quantiles",
+    "business",
     "tuning",
     "retraining",
     "vectors",

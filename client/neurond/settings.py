@@ -53,6 +53,7 @@ class Settings(TypedDict, total=False):
     members: int
     hidden: Sequence[int]
     embeddings: bool
+    statistics: bool
     sparsity: float
     text_width: int
     text_dropout: float

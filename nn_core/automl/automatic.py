@@ -15,6 +15,7 @@ import numpy as np
 from nn_core.automl import recipe
 from nn_core.automl.amounts import start_at_mean
 from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
+from nn_core.automl.codes import find_codes
 from nn_core.automl.date_order import ordering_column
 from nn_core.automl.leaks import deciding_columns
 from nn_core.automl.quantiles import with_quantiles
@@ -35,6 +36,7 @@ from nn_core.networks.initializers import Initialiser
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
+from nn_core.training.cross_fitting import CrossFitting
 from nn_core.training.dataset import Dataset, Prepared
 from nn_core.training.epochs import LeaveOneOutAnswers
 from nn_core.training.levels import UntrainedLevels
@@ -56,10 +58,10 @@ def train_automatic(
     """Fit a model anew, or go on from `start` with its encoder and its classes."""
     if start:
         problem = Problem.continuing(start, source, task)
-        plan = recipe.plan_warm_start(start, problem.data, options)
+        plan = recipe.plan_warm_start(start, problem.data, options, problem.cross_fitting)
     else:
         problem = Problem.of(source, task, options)
-        plan = recipe.plan(problem.encoder, problem.data, options)
+        plan = problem.plan(options)
     trained, how = problem.train(plan, monitor, monitor.report, start)
     held_out = HeldOut(families := families_of(plan.members, trained, problem.scored))
     del trained  # the families have copies
@@ -76,6 +78,7 @@ class Problem:
     ignored: Mapping[str, str]
     remarks: Sequence[str]  # on the data
     warm: bool = False
+    cross_fitting: CrossFitting | None = None  # if the table has codes that target statistics may suit
 
     @classmethod
     def of(cls, source: Dataset, task: Task | None, options: Mapping[str, Any]) -> Self:
@@ -98,7 +101,13 @@ class Problem:
                 f"The rows are in order of {quoted(name)}, so the scores are for later rows. "
                 "For rows from the same period, turn backtest off."
             )
-        return cls(encoder, data, ignored, remarks)
+        coded, statistics = find_codes(encoder, data)
+        if coded is not encoder:
+            head, times = data.head, data.times
+            del data  # before its rows are encoded again
+            data = replace(Prepared.of(source, coded, head, wild), times=times)
+        cross_fitting = CrossFitting(data, statistics) if statistics else None
+        return cls(coded, data, ignored, remarks, cross_fitting=cross_fitting)
 
     @classmethod
     def continuing(cls, start: Model, source: Dataset, task: Task | None) -> Self:
@@ -119,15 +128,22 @@ class Problem:
             remarks.append(
                 "A warm start may know the rows that it scores. For held-out scores, give validation rows."
             )
-        return cls(start.encoder, data, ignored, remarks, warm=True)
+        cross_fitting = CrossFitting(data, start.statistics) if start.statistics else None
+        return cls(start.encoder, data, ignored, remarks, warm=True, cross_fitting=cross_fitting)
 
     @property
     def scored(self) -> Prepared:
         return self.data.validation or self.data
 
+    def plan(self, options: Mapping[str, Any], folds: int = 0, losses: tuple[str, ...] = ()) -> Plan:
+        return recipe.plan(self.encoder, self.data, options, folds, losses, self.cross_fitting)
+
     def outline(self, plan: Plan) -> Outline:
         shapes = [member.architecture for member in plan.members]
-        return outline_of(self.encoder, self.data, shapes, plan.settings, self.ignored)
+        outline = outline_of(self.encoder, self.data, shapes, plan.settings, self.ignored)
+        if self.cross_fitting and any(member.cross_fitting for member in plan.members):
+            return replace(outline, memory=outline.memory + self.cross_fitting.memory(plan.rounds))
+        return outline
 
     def train(
         self, plan: Plan, monitor: Monitor, report: Report, start: Model | None = None
@@ -151,7 +167,7 @@ class Problem:
         self, held_out: HeldOut, blended: Blend, blends_without: Sequence[Blend], **how: Any
     ) -> Result:
         """Build the model from `blended`, and score each part of the rows by the blend chosen without it."""
-        rows, model = held_out.rows, self._model(blended)
+        rows, model = held_out.rows, self._model(blended, self.data.rows)
         answer = held_out.cross_fitted(blends_without, blended)
         # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
         is_held_out = not self.warm or self.data.validation is not None
@@ -172,9 +188,11 @@ class Problem:
             **how,
         )
 
-    def _model(self, blended: Blend) -> Model:
+    def _model(self, blended: Blend, rows: Indices) -> Model:
+        """The blend as a model, with any target statistics counted from these rows."""
         head = self.data.head
         members, shares, temperatures = zip(*blended.weighted_members, strict=True)
+        extended = any(member.architecture.inputs > self.encoder.numbers for member in members)
         return Model(
             self.encoder,
             members,
@@ -182,6 +200,7 @@ class Problem:
             shares,
             folds=max(len(family.members) for family in blended.families),
             temperatures=() if head.task is Task.REGRESSION else temperatures,
+            statistics=self.cross_fitting.table(rows) if self.cross_fitting and extended else None,
         )
 
     def _with_trend(
@@ -194,10 +213,8 @@ class Problem:
         if data.validation:
             along = improved(model, trend, data.validation, rows)
         elif data.times is not None:
-            backtest, earlier = (
-                self._model(blended.backtest),
-                np.setdiff1d(data.rows, rows, assume_unique=True),
-            )
+            earlier = np.setdiff1d(data.rows, rows, assume_unique=True)
+            backtest = self._model(blended.backtest, earlier)
             along = improved(backtest, find_trend(backtest, data, earlier, trend.slot), data, rows)
         else:
             return with_trend(model, trend), answers
@@ -217,7 +234,7 @@ def _remarks_on(model: Model) -> Iterator[str]:
 
 
 def trainer_for(member: MemberPlan, index: int, monitor: Monitor, start: Member | None = None) -> Trainer:
-    settings, shape, (training, validation) = member.settings, member.architecture, member.split
+    settings, shape, (training, validation) = member.settings, member.architecture, member.inputs
     if member.link:
         settings, (training, validation) = (
             member.link.settings(settings),

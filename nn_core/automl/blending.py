@@ -35,15 +35,15 @@ class _Scored(NamedTuple):
     """A member, the rows that it is scored on, and its answers for them if those were kept."""
 
     member: Member
+    examples: Examples
     rows: Indices
     answers: Floats
 
-    def outputs(self, examples: Examples, positions: Indices, temperature: float) -> Doubles:
+    def outputs(self, positions: Indices, temperature: float) -> Doubles:
         if not len(self.answers):
             outputs = np.zeros((len(positions), self.member.architecture.outputs))
-            self.member.add_answers(
-                outputs, 1.0, temperature, examples.x, self.rows[positions], examples.bags
-            )
+            x, _, _, bags = self.examples
+            self.member.add_answers(outputs, 1.0, temperature, x, self.rows[positions], bags)
             return outputs
         outputs = self.answers[positions].astype(np.float64)
         return (
@@ -66,7 +66,7 @@ class Family:
         for each in self.scored:
             positions = np.searchsorted(each.rows, rows).clip(max=len(each.rows) - 1)
             own = each.rows[positions] == rows
-            totals[own] += each.outputs(self.data.examples, positions[own], self.temperature)
+            totals[own] += each.outputs(positions[own], self.temperature)
             counts[own] += 1
         totals /= counts[:, None]
         return totals
@@ -119,20 +119,21 @@ def families_of(plans: Sequence[MemberPlan], trained: Sequence[Trained], data: P
     families: dict[int, Family] = {}
     for plan, (network, answers) in zip(plans, trained, strict=True):
         family = families.setdefault(plan.family, Family([], [], data))
+        training, held_out = plan.inputs
         member: Member
         if plan.link:
-            member = linked = plan.link.member(network, plan.split[0])
+            member = linked = plan.link.member(network, training)
             answers = linked.amounts(answers).astype(np.float32) if len(answers) else answers
         else:
-            member = MEMBER_TYPES[plan.kind].from_training(network, *plan.split[0])
+            member = MEMBER_TYPES[plan.kind].from_training(network, *training)
         if not isinstance(member, Network):  # it does not answer as the network did
             answers = answers[:0]
         if plan.later_rows is not None:
-            family.scored.append(_Scored(member, plan.later_rows, answers))
+            family.scored.append(_Scored(member, held_out.examples, plan.later_rows, answers))
             continue
         family.members.append(member)
         if data.times is None:
-            family.scored.append(_Scored(member, plan.split[1].rows, answers))
+            family.scored.append(_Scored(member, held_out.examples, held_out.rows, answers))
     return list(families.values())
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from nn_core.automl import sparse_inputs
 from nn_core.automl.amounts import Link, are_amounts, check_amounts, ranked_losses
+from nn_core.automl.codes import as_quantities, with_statistics
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.kernels.layout import Indices
@@ -24,12 +25,13 @@ from nn_core.networks.binning import coarse_embeddings, fine_embeddings
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.network import Network
 from nn_core.resources import available_cores
+from nn_core.training.cross_fitting import CrossFitting
 from nn_core.training.dataset import Prepared
 from nn_core.training.epochs import MOST_CELLS
 from nn_core.training.settings import Settings, check_number
 from nn_core.training.trainer import Subset
 
-SHAPE_CHOICES = ("members", "hidden", "embeddings", *sparse_inputs.CHOICES)
+SHAPE_CHOICES = ("members", "hidden", "embeddings", "statistics", *sparse_inputs.CHOICES)
 
 _CHOICES = (*SHAPE_CHOICES, "backtest")
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
@@ -52,6 +54,12 @@ class MemberPlan:
     # A backtest learns only from earlier rows, and is scored on these. It is not published.
     later_rows: Indices | None = None
     link: Link | None = None  # if its network gives the logarithm of an amount
+    cross_fitting: CrossFitting | None = None  # if it reads target statistics
+
+    @property
+    def inputs(self) -> tuple[Subset, Subset]:
+        """`split` as the member reads it. Statistics are counted when first asked for."""
+        return self.cross_fitting.split(*self.split) if self.cross_fitting else self.split
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,7 @@ class _Family:
     sparse: bool = False  # whether `sparsity` applies, to shut out the columns that only add noise
     kind: str = Network.kind
     link: Link | None = None
+    cross_fitting: CrossFitting | None = None
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -98,7 +107,12 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 
 def plan(
-    encoder: Encoder, data: Prepared, options: Mapping[str, Any], folds: int = 0, losses: tuple[str, ...] = ()
+    encoder: Encoder,
+    data: Prepared,
+    options: Mapping[str, Any],
+    folds: int = 0,
+    losses: tuple[str, ...] = (),
+    cross_fitting: CrossFitting | None = None,
 ) -> Plan:
     """`folds` is how many members each family has, if time allows. `losses` are an earlier plan's."""
     choices, options = split_options(options)
@@ -108,12 +122,19 @@ def plan(
     settings = _checked(_default_settings(data, wide).overridden(options), data)
     families = _families(encoder, data, choices["hidden"], choices["embeddings"])
     families = _with_sparse_inputs(families, encoder, data, choices)
+    families = [
+        replace(each, architecture=as_quantities(each.architecture, encoder, all_of_them=index > 0))
+        for index, each in enumerate(families)
+    ]
     usual, spared = 5 if len(data.rows) < _SMALL else 3, 0
     if settings.loss in LOG_LINKS:
         families = [replace(family, link=Link.of(settings.loss, data)) for family in families]
     elif "loss" not in options and are_amounts(data):
         losses = losses or ranked_losses(families[1].architecture, settings, data)
         families, spared = _with_links(families, losses, data), len(losses) > 1
+    if cross_fitting and choices.setdefault("statistics", True):
+        shape = with_statistics(families[0].architecture, cross_fitting.statistics)
+        families.append(replace(families[0], architecture=shape, cross_fitting=cross_fitting))
     folds = folds or usual - spared  # a further family takes the place of a fold
     folds = _affordable_folds(families, settings, data, folds)
     count = choices.setdefault("members", len(families) * folds)
@@ -127,6 +148,7 @@ def plan(
             family.kind,
             _clusters(data, split[1]),
             link=family.link,
+            cross_fitting=family.cross_fitting,
         )
         for split in splits
         for index, family in enumerate(families)
@@ -137,14 +159,16 @@ def plan(
     return Plan(members, settings, choices, losses)
 
 
-def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) -> Plan:
+def plan_warm_start(
+    start: Model, data: Prepared, options: Mapping[str, Any], cross_fitting: CrossFitting | None
+) -> Plan:
     """Plan to train each member further at a quarter of the usual rate, holding out the same fold."""
     shapes = [network.architecture for network in start.members]
     choices, options = split_options(options)
     for name in SHAPE_CHOICES:
         if name in choices and (name, choices[name]) != ("members", len(shapes)):
             raise InputError("a warm start keeps the members as they are; train afresh to change them", name)
-    defaults = _default_settings(data, shapes[0].inputs > _WIDE)
+    defaults = _default_settings(data, start.encoder.numbers > _WIDE)
     defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
     settings = _checked(defaults.overridden(options), data)
     folds, members = start.folds or max(map(shapes.count, shapes)), []
@@ -156,7 +180,12 @@ def plan_warm_start(start: Model, data: Prepared, options: Mapping[str, Any]) ->
         twin, fold = divmod(designs[:index].count((shape, kind)), folds)  # tuned families may look alike
         family, split = designs.index((shape, kind)) + twin * len(shapes), splits[fold]
         link = Link.of(kind, data) if kind in LOG_LINKS else None
-        members.append(MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1]), link=link))
+        plan = MemberPlan(shape, settings, split, family, kind, _clusters(data, split[1]), link=link)
+        members.append(
+            replace(
+                plan, cross_fitting=cross_fitting if start.reads_statistics(start.members[index]) else None
+            )
+        )
     return Plan(members, settings, {"members": len(members)})
 
 

@@ -9,6 +9,7 @@ from onnx import helper
 from nn_core.errors import InputError, listed
 from nn_core.export.answers import OUTPUTS, class_names, give_answers, held_back
 from nn_core.export.categories import Tidy
+from nn_core.export.codes import statistics_of
 from nn_core.export.encoding import encoded
 from nn_core.export.graph import Graph
 from nn_core.export.kinds import ONNX_KINDS, code_slots, number_slots
@@ -53,21 +54,26 @@ def to_onnx(
     if matrix:
         about = "The columns side by side, in the order of the metadata's `columns`."
         raw = graph.take(_MATRIX, np.float64, sum(each.width for each in features), about)
+        inputs = _parts(graph, raw, features) if encoder.coded else {}
     else:
         for each in features:
             graph.take(names[each.name], ONNX_KINDS[each.kind].dtype, each.width, _feeding(model, each))
-        raw = number_slots(graph, encoder.numeric, names) if encoder.numeric else ""
-    codes, unknown = code_slots(graph, encoder.coded, names, tidy) if encoder.coded else (None, None)
+        inputs = names
+    if inputs:
+        raw = number_slots(graph, encoder.numeric, inputs) if encoder.numeric else ""
+    codes, unknown = code_slots(graph, encoder.coded, inputs, tidy) if encoder.coded else (None, None)
     numbers = encoded(graph, encoder, raw) if raw else None
     bags = [bag_of(graph, terms, names[name]) for name, terms in encoder.terms.items()]
     members = Members(
         graph, numbers and held_back(graph, model.head.trend, numbers, encoder.numbers), codes, bags
     )
+    if model.statistics and codes:
+        members.statistics[model.statistics.inputs] = statistics_of(graph, model.statistics, codes)
     outputs = [members.outputs(member, temperature) for member, _, temperature in model.weighted_members]
     give_answers(graph, model, outputs, Slots(numbers, codes), coverage, quantiles)
     if unknown:
         about = "For each category column in turn, whether the model has no level for the cell."
-        graph.give("unknown", unknown, bool, [len(encoder.code_sizes)], about)
+        graph.give("unknown", unknown, bool, [sum(not each.kind.is_numeric for each in encoder.coded)], about)
 
     if graph.weight_bytes > _MOST_BYTES:
         raise InputError("its weights do not fit the 2 GiB that an ONNX file holds", "network")
@@ -92,6 +98,12 @@ def _check(model: Model, interval: float | None, quantiles: Sequence[float], mat
             f"a matrix cannot hold text, categories, dates or times, and this model reads {listed(unfit)}"
         )
         raise InputError(f"{problem}; export it with an input to each column", "matrix")
+
+
+def _parts(graph: Graph, matrix: str, features: Sequence[Feature]) -> dict[str, str]:
+    """Each column's part of a matrix."""
+    parts = graph.ops(len(features), "Split", matrix, [each.width for each in features], axis=1)
+    return {each.name: part for each, part in zip(features, parts, strict=True)}
 
 
 def _input_names(features: Sequence[Feature]) -> dict[str, str]:

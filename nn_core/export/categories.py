@@ -29,7 +29,7 @@ _ABSENT = -1
 
 class Codes(NamedTuple):
     codes: str  # int64, as `Encoder.encode` gives them
-    unknown: str  # whether the model has no level for the cell
+    unknown: str | None  # for each category, whether the model has no level for the cell
 
 
 def coded(graph: Graph, features: Sequence[CategoryFeature], inputs: Mapping[str, str], tidy: Tidy) -> Codes:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from nn_core.data.columns import Kind
 from nn_core.export.categories import Codes, Tidy, coded
+from nn_core.export.codes import number_codes
 from nn_core.export.encoding import as_given, with_cycles
 from nn_core.export.graph import Graph
 from nn_core.features.kinds import Feature
@@ -31,7 +32,7 @@ class OnnxKind(NamedTuple):
 
 
 ONNX_KINDS = {
-    Kind.NUMBER: OnnxKind("A number", as_given),
+    Kind.NUMBER: OnnxKind("A number", as_given, number_codes),
     Kind.BOOLEAN: OnnxKind("1 for true and 0 for false", as_given),
     Kind.VECTOR: OnnxKind("A row of numbers", as_given),
     Kind.DATE: OnnxKind(
@@ -60,10 +61,14 @@ def number_slots(graph: Graph, features: Sequence[Feature], inputs: Mapping[str,
 
 def code_slots(graph: Graph, features: Sequence[Feature], inputs: Mapping[str, str], tidy: Tidy) -> Codes:
     """The features' codes, in the encoder's order."""
-    parts, owners = [], []
+    codes, owners, unknown, unknown_owners = [], [], [], []
     for write in dict.fromkeys(ONNX_KINDS[each.kind].codes for each in features):
         assert write
         group = [index for index, each in enumerate(features) if ONNX_KINDS[each.kind].codes is write]
-        parts.append(write(graph, [features[index] for index in group], inputs, tidy))
-        owners += [index for index in group for _ in features[index].code_sizes]
-    return Codes(*(graph.in_order(values, owners) for values in zip(*parts, strict=True)))
+        part = write(graph, [features[index] for index in group], inputs, tidy)
+        codes.append(part.codes)
+        owners += (own := [index for index in group for _ in features[index].code_sizes])
+        if part.unknown:
+            unknown.append(part.unknown)
+            unknown_owners += own
+    return Codes(graph.in_order(codes, owners), graph.in_order(unknown, unknown_owners) if unknown else None)

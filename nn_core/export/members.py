@@ -45,6 +45,8 @@ class Members:
     ) -> None:
         self._graph, self._numbers, self._codes, self._bags = graph, numbers, codes, bags
         self._places = cache(self._find_places)
+        # The target statistics, by the count of inputs of the members that read them.
+        self.statistics: dict[int, str] = {}
 
     def outputs(self, member: Member, temperature: float) -> str:
         """The member's calibrated answers, as float64."""
@@ -78,9 +80,11 @@ class Members:
         binned = tuple(each for each in shape.embeddings if each.knots)
         levelled = tuple(each for each in shape.embeddings if each.array == "levels")
         parts = [self._numbers] if self._numbers else []
+        if shape.inputs in self.statistics:
+            parts.append(self.statistics[shape.inputs])
         if binned:
             parts.append(self._embed_numbers(binned, network.arrays["bins"].reshape(-1, QUAD)))
-        if levelled:
+        if any(each.width for each in levelled):
             parts.append(self._embed_levels(levelled, network.arrays["levels"].reshape(-1, QUAD)))
         start = 0
         for each, bag in zip((each for each in shape.embeddings if each.bag), self._bags, strict=True):

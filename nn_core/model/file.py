@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from nn_core.errors import InputError, ModelFileError
 from nn_core.features.encoder import Encoder
+from nn_core.features.statistics import Statistics
 from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.model import Model
 from nn_core.model.outputs import OutputHead
@@ -49,6 +50,7 @@ class _Description(msgspec.Struct, omit_defaults=True):
     folds: int = 0
     member_kinds: tuple[str, ...] = ()  # format 1 has none, and holds only MLPs
     temperatures: tuple[float, ...] = ()  # format 1 has none: they are folded into the last layers
+    statistics: Statistics | None = None
 
 
 class _JsonArray(msgspec.Struct):
@@ -207,6 +209,7 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], _Arrays]:
         folds=model.folds,
         member_kinds=tuple(member.kind for member in model.members),
         temperatures=model.temperatures,
+        statistics=model.statistics,
     )
     return msgspec.json.decode(msgspec.json.encode(description, enc_hook=set_aside)), arrays
 
@@ -240,4 +243,5 @@ def _put_together(fields: dict[str, Any], arrays: _Arrays) -> Model:
         found.notes,
         found.folds,
         found.temperatures,
+        statistics=found.statistics,
     )

@@ -12,6 +12,7 @@ from nn_core.data.columns import UNNAMED, Label, as_table, place
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.vector import VectorFeature
+from nn_core.features.statistics import Statistics
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.members import Member
 from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
@@ -41,6 +42,7 @@ class Model:
     notes: Mapping[str, Any] = field(default_factory=dict)  # JSON that travels in the model file
     folds: int = 0  # the members in each of an automatic network's families
     temperatures: tuple[float, ...] = ()  # what each member's logits are divided by; empty means 1 for all
+    statistics: Statistics | None = None  # of the target, by code, if any member reads them
 
     def __post_init__(self) -> None:
         if not self.members or not self._parts_fit():
@@ -78,6 +80,9 @@ class Model:
         count, classes = self.outputs, self.head.classes
         return classes[-count:] or self.head.outputs or tuple(f"output_{index}" for index in range(count))
 
+    def reads_statistics(self, member: Member) -> bool:
+        return self.statistics is not None and member.architecture.inputs == self.statistics.inputs
+
     def predict(self, inputs: Any) -> Doubles:
         """(rows, outputs): regression values, probabilities, or a plain network's outputs."""
         encoded = self.encoder.encode(as_table(inputs))
@@ -101,8 +106,10 @@ class Model:
         x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
         outputs = np.zeros((len(rows), self.outputs))
         finite = True
+        extended = read_only(self.statistics.extend(x)) if self.statistics else x
         for member, share, temperature in self.weighted_members:
-            finite &= member.add_answers(outputs, share, temperature, x, rows, bags)
+            own = extended if self.reads_statistics(member) else x
+            finite &= member.add_answers(outputs, share, temperature, own, rows, bags)
         if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(
@@ -169,11 +176,14 @@ class Model:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
         encoder, head, outputs = self.encoder, self.head, self.outputs
         code_sizes = encoder.code_sizes
-        bags = list(enumerate(map(len, encoder.terms.values()), encoder.numbers + len(code_sizes)))
+        if self.statistics and not (self.automatic and self.statistics.fits(encoder.numbers, code_sizes)):
+            return False
         for member in self.members:
+            numbers = member.architecture.inputs if self.reads_statistics(member) else encoder.numbers
+            bags = list(enumerate(map(len, encoder.terms.values()), numbers + len(code_sizes)))
             if [(each.column, each.levels) for each in member.architecture.embeddings if each.bag] != bags:
                 return False
-            if member.architecture.outputs != outputs or not member.accepts(encoder.numbers, code_sizes):
+            if member.architecture.outputs != outputs or not member.accepts(numbers, code_sizes):
                 return False
         if self.temperatures and not (
             self.automatic

@@ -169,7 +169,7 @@ def _fits(embedding: Embedding, numbers: int, columns: int) -> bool:
     if embedding.bag and embedding.width and not embedding.rate:
         return False
     if not embedding.knots:
-        whole_quads = embedding.width >= (0 if embedding.bag else QUAD) and embedding.width % QUAD == 0
+        whole_quads = embedding.width >= 0 and embedding.width % QUAD == 0
         return numbers <= embedding.column < columns and embedding.levels > 0 and whole_quads
     rising = all(low < high for low, high in pairwise(embedding.knots))
     sized = embedding.width == QUAD and 2 <= len(embedding.knots) <= KNOT_SLOTS

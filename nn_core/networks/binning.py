@@ -25,7 +25,7 @@ def coarse_embeddings(sample: Floats) -> list[Embedding]:
     ]
 
 
-def fine_embeddings(sample: Floats) -> list[Embedding]:
+def fine_embeddings(sample: Floats, most_stretches: int = _MOST_STRETCHES) -> list[Embedding]:
     """Many bins. A column whose values recur gets several embeddings, each for a stretch of its range."""
     embeddings = []
     recurring = [
@@ -33,7 +33,7 @@ def fine_embeddings(sample: Floats) -> list[Embedding]:
         for column, (values, _) in _tallies(sample)
         if _FINE_BINS < len(values) <= len(sample) / _REPEATS
     ]
-    most = min(_MOST_STRETCHES, len(sample) // 1000, 1 + _EXTRA_EMBEDDINGS // max(len(recurring), 1))
+    most = min(most_stretches, len(sample) // 1000, 1 + _EXTRA_EMBEDDINGS // max(len(recurring), 1))
     for column, (values, counts) in _tallies(sample):
         stretches = max(1, min(most, math.ceil(len(values) / _FINE_BINS))) if column in recurring else 1
         knots = _knots(values, counts, stretches * _FINE_BINS)

@@ -42,6 +42,20 @@ def first_copies(examples: Examples, rows: Indices, numbers: int) -> Indices:
     return np.where(recurs & ~(is_mixed & is_unique & is_measured), own, first_equals[equals])
 
 
+def possible_copies(x: Floats, rows: Indices, copies: Indices) -> Indices:
+    """`copies`, as `first_copies` gave them, but such that a row's place says nothing of its target.
+
+    Where most equal inputs were taken for copies, the rest were spared only because their targets differ.
+    """
+    _, firsts, inputs, counts = np.unique(
+        _hashes(x, rows), return_index=True, return_inverse=True, return_counts=True
+    )
+    own = np.arange(len(rows))
+    if np.count_nonzero(copies != own) <= _MIXED_SHARE * (len(rows) - len(firsts)):
+        return copies
+    return np.where((counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(rows)))[inputs], own, firsts[inputs])
+
+
 def _hashes(matrix: Floats, rows: Indices) -> NDArray[np.uint64]:
     factors = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64) | np.uint64(1)
     step = _BLOCK_CELLS // matrix.shape[1] + 1

@@ -103,14 +103,10 @@ def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
 def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | None) -> recipe.Plan:
     """The default recipe, on more folds than usual where its own hold out too few rows."""
     if members:
-        return recipe.plan(problem.encoder, problem.data, {**options, "members": members})
-    usual = recipe.plan(problem.encoder, problem.data, options)
+        return problem.plan({**options, "members": members})
+    usual = problem.plan(options)
     held_out = len(usual.members[0].split[1].rows)
     if problem.data.validation or problem.data.times is not None:  # more folds would score no more rows
         return usual
     folds = min(math.ceil(_ENOUGH_HELD_OUT / held_out), round(len(problem.data.rows) / held_out), _MOST_FOLDS)
-    return (
-        recipe.plan(problem.encoder, problem.data, options, folds, usual.losses)
-        if folds > usual.folds
-        else usual
-    )
+    return problem.plan(options, folds, usual.losses) if folds > usual.folds else usual

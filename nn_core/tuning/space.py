@@ -35,10 +35,11 @@ _TEXT_DIMENSIONS: dict[str, BaseDistribution] = {
 
 
 def dimensions(default: Plan) -> dict[str, BaseDistribution]:
-    """For amounts and counts the loss is searched too, and for text how it is embedded."""
+    """For amounts and counts the loss is searched too, for text its embedding, and for codes statistics."""
     losses = CategoricalDistribution([_MIXED, "squared_error", *LOG_LINKS])
     text = _TEXT_DIMENSIONS if _reads_text(default) else {}
-    return DIMENSIONS | ({"loss": losses} if default.losses else {}) | text
+    codes = {"statistics": CategoricalDistribution([True, False])} if "statistics" in default.choices else {}
+    return DIMENSIONS | ({"loss": losses} if default.losses else {}) | text | codes
 
 
 def _reads_text(default: Plan) -> bool:
@@ -51,6 +52,7 @@ def default_point(default: Plan) -> Point:
         "embeddings": default.choices["embeddings"],
         "dropout": min(default.settings.dropout, 0.5),
         **({"loss": _MIXED} if default.losses else {}),
+        **({"statistics": default.choices["statistics"]} if "statistics" in default.choices else {}),
     }
     if _reads_text(default):
         chosen |= {"text_width": 1.0, "text_dropout": min(default.choices["text_dropout"], 0.9)}
@@ -80,6 +82,7 @@ def settings_at(point: Mapping[str, Any], default: Plan) -> dict[str, Any]:
         "hidden": [max(1, round(width * point["width"] / 32)) * 32] * point["depth"],
         # Where the recipe uses none, there are too many numbers for them.
         "embeddings": point["embeddings"] and default.choices["embeddings"],
+        **({"statistics": point["statistics"]} if "statistics" in point else {}),
         **{name: float(f"{getattr(usual, name) * point[name]:.2g}") for name in scaled},
         "dropout": max(0.0, round(point["dropout"], 2)),
         **({"loss": point["loss"]} if point.get("loss", _MIXED) != _MIXED else {}),

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from nn_core.automl import recipe
 from nn_core.automl.automatic import Problem, outcome_of, trainer_for
 from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
 from nn_core.automl.recipe import MemberPlan, Plan
@@ -89,9 +88,7 @@ class Trials:
 
     def plan(self, settings: Mapping[str, Any]) -> Plan:
         options = {**settings, **self.fixed}
-        return recipe.plan(
-            self.problem.encoder, self.problem.data, options, self.default.folds, self.default.losses
-        )
+        return self.problem.plan(options, self.default.folds, self.default.losses)
 
     def fit(self, point: space.Point, seconds: float) -> tuple[dict[str, Any], Plan] | None:
         """A point's settings and plan, with fewer epochs if need be; or nothing, if it is out of reach."""

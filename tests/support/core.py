@@ -96,3 +96,21 @@ def symptoms(rows, seed=0):
     x = rng.normal(size=(rows, 3))
     chances = 1 / (1 + np.exp(-np.column_stack([2 * x[:, 0], x[:, 0] - 2 * x[:, 1], 1.5 * x[:, 2] - 3.5])))
     return x, dict(zip(["cough", "fever", "rash"], (rng.random((rows, 3)) < chances).T, strict=True)), chances
+
+
+def pair_table(rows, seed=0, *, odd=False):
+    """Inputs, and a target that depends on the pair of a shop's number and an item.
+
+    With one seed, a longer table begins with a shorter one. An `odd` one has gaps and new values.
+    """
+    world = np.random.default_rng(100)
+    ids, effects = (
+        world.choice(10**6, 80, replace=False),
+        world.normal(size=(80, 8)) + world.normal(size=(80, 1)),
+    )
+    shops, items = np.random.default_rng([seed, 0]).integers([80, 8], size=(rows, 2)).T
+    price, noise = np.random.default_rng([seed, 1]).normal(size=(rows, 2)).T
+    inputs = {"shop": ids[shops].astype(float), "price": price, "item": np.array(list("abcdefgh"))[items]}
+    if odd:
+        inputs["shop"][:5], inputs["item"][4:7] = [np.nan, -3, ids[0] + 0.5, 1e300, 0], "z"
+    return inputs, effects[shops, items] + price / 2 + noise / 5

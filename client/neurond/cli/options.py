@@ -85,6 +85,7 @@ _OPTIONS = {
         _Option("members", int, _TRAIN, "How many MLPs to train and average."),
         _Option("hidden", str, _TRAIN_TUNE, "The sizes of the hidden layers, such as 256,128.", "SIZES"),
         _Option("embeddings", bool, _TRAIN, "Whether numeric columns get learned embeddings."),
+        _Option("statistics", bool, _TRAIN, "Whether codes and pairs of them may get target statistics."),
         _Option("sparsity", float, _TRAIN, "The strength of the penalty that drops unhelpful columns."),
         _Option("text_width", int, _TRAIN, "How many numbers a column of text is embedded as."),
         _Option("text_dropout", float, _TRAIN, "The least share of a text's terms that a step leaves out."),

@@ -12,6 +12,7 @@ _TRIAL_COLUMNS = {
     "learns_by": "learns by",
     "hidden": "hidden",
     "embeddings": "embed",
+    "statistics": "stats",
     "epochs": "epochs",
     "learning_rate": "rate",
     "weight_decay": "decay",

@@ -26,7 +26,6 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     """
 
     kind: ClassVar[Kind]
-    has_unit: ClassVar[bool] = False  # whether it is one quantity, whose scale a change of unit would alter
     takes_cells: ClassVar[bool] = False  # whether `Encoder.encode_row` can take its value as a Python scalar
 
     name: str
@@ -37,6 +36,16 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
         """Learn how to encode a training column. A `forced` one is never taken for an id."""
         return without_variation(np.asarray(column)) or cls(name, np.asarray(column[:1]).size)
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether it is one quantity, whose scale a change of unit would alter."""
+        return False
+
+    @property
+    def use(self) -> str:
+        """How training chose to read it, in a few words, where its kind leaves a choice."""
+        return ""
 
     def checked(self, column: Column) -> Column:
         """The column in the form that `to_numbers` and `to_codes` take. Raises InputError if it has none."""

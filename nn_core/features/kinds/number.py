@@ -1,13 +1,18 @@
 """Columns of numbers and of booleans, and telling a column of ids from one of quantities."""
 
 import re
+from bisect import bisect_left
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Column, Kind, kind_of
+from nn_core.data.columns import Column, Kind, Label, kind_of
+from nn_core.errors import InputError, quoted
 from nn_core.features.kinds.base import Feature, Unusable, without_variation
+
+LARGEST_CODE = 2**53 - 1  # up to which a float64 tells every whole number from the next
 
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|key|uuid|no|row)$|[a-z](Id|ID)$|^Unnamed: ")
 # These also name measurements, so they mark an id only in a column that counts the rows.
@@ -16,11 +21,21 @@ _DISTINCT = 0.98  # of an id's values, since a few rows may be there twice
 
 
 class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
-    """A quantity, which fills one number slot."""
+    """A quantity, which fills one number slot; or a code, such as a store's number; or both.
+
+    Its code is 0 for a value that is not among `codes`. One for each of those follows, then one for missing.
+    """
 
     kind: ClassVar[Kind] = Kind.NUMBER
-    has_unit: ClassVar[bool] = True
     takes_cells: ClassVar[bool] = True
+
+    codes: tuple[int, ...] = ()  # the values that it tells apart as labels, in rising order
+    is_quantity: bool = True
+
+    def __post_init__(self) -> None:
+        in_range = all(abs(code) <= LARGEST_CODE for code in self.codes)
+        if not (in_range and (self.codes or self.is_quantity) and (np.diff(self._codes) > 0).all()):
+            raise InputError(f"the codes of column {quoted(self.name)} must be whole numbers in rising order")
 
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
@@ -30,6 +45,43 @@ class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
         if not forced and _is_id(name, values):
             return Unusable("an id: a different whole number in each row")
         return cls(name)
+
+    @property
+    def has_unit(self) -> bool:
+        return self.is_quantity
+
+    @property
+    def use(self) -> str:
+        role = "a quantity and a code" if self.is_quantity else "a code"
+        return f"used as {role}, with {len(self.codes):,} values" if self.codes else ""
+
+    @property
+    def numbers(self) -> int:
+        return self.width if self.is_quantity else 0
+
+    @property
+    def code_sizes(self) -> tuple[int, ...]:
+        return (len(self.codes) + 2,) if self.codes else ()
+
+    def to_codes(self, column: Column) -> tuple[NDArray[Any], int]:
+        values = self.to_numbers(column).astype(np.float64)
+        places = np.searchsorted(self._codes, values)
+        codes = np.where(self._codes.take(places, mode="clip") == values, places + 1, 0)
+        codes[np.isnan(values)] = len(self.codes) + 1
+        # A new value of a quantity is nothing to warn of.
+        return codes, 0 if self.is_quantity else int(np.count_nonzero(codes == 0))
+
+    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[int, ...], bool]:
+        if cell is None or cell != cell:
+            return (len(self.codes) + 1,), False
+        place = bisect_left(self.codes, value := float(cell))
+        if self.codes[place : place + 1] == (value,):
+            return (place + 1,), False
+        return (0,), not self.is_quantity
+
+    @cached_property
+    def _codes(self) -> NDArray[np.float64]:
+        return np.array(self.codes, np.float64)
 
 
 class BooleanFeature(Feature, frozen=True, tag=Kind.BOOLEAN.value):

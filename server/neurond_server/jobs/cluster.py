@@ -38,9 +38,9 @@ class Cluster:
         return [partial(self._train, rank) for rank in range(min(free, _other_cpus(), _MOST_EXECUTORS))]
 
     def _train(self, rank: int, member: MemberPlan, index: int, monitor: Monitor) -> tuple[Floats, Floats]:
-        rows = [each.rows for each in member.split]
-        examples = [self._put(each.examples) for each in member.split]
-        task = self._task.remote(replace(member, split=()), index, rows, *examples)  # type: ignore[arg-type]
+        rows = [each.rows for each in member.inputs]
+        examples = [self._put(each.examples) for each in member.inputs]
+        task = self._task.remote(replace(member, split=(), cross_fitting=None), index, rows, *examples)  # type: ignore[arg-type]
         while not ray.wait([task], timeout=_POLL_SECONDS)[0]:
             if monitor.cancelled or rank >= _other_cpus():
                 ray.cancel(task)

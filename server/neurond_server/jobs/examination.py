@@ -16,9 +16,9 @@ from neurond_server.models.gate import LostColumns, Paired, Rescaling, Trial
 from neurond_server.models.profile import ColumnProfile, Halves, Performance, Profile
 from nn_core import Dataset, InputError, Model, Result
 from nn_core.data.columns import Column, Table
+from nn_core.data.known_rows import FALSE_MATCHES
 from nn_core.evaluation.comparison import Difference, Estimate, losses_on
 from nn_core.evaluation.evaluate import truth_of
-from nn_core.evaluation.known_rows import FALSE_MATCHES
 from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
 from nn_core.evaluation.scores import Answered, constant_guess, is_regression, row_losses
 from nn_core.features.kinds import Feature

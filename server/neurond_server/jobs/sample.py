@@ -15,7 +15,7 @@ from neurond_server.tables import Reader, Source
 from nn_core import Dataset, InputError
 from nn_core.data.columns import Column, Kind, Table, row_count
 from nn_core.data.hashing import row_hashes
-from nn_core.evaluation.known_rows import KnownRows
+from nn_core.data.known_rows import KnownRows
 from nn_core.kernels.layout import Indices
 
 _MOST_CELLS = 500_000  # in each part of a sample

@@ -126,6 +126,7 @@ def column_uses(schema: Schema, features: Sequence[Feature], settings: Settings)
     inputs = [each.name for each in features]
     # The reader gives text as a category, and training finds out which it is.
     with_terms = {each.name: each.kind for each in features if each.terms}
+    uses = {each.name: each.use for each in features}
     special = {settings.weight_column: "weight", settings.group_column: "group", settings.time_column: "time"}
     roles = special | {"": "unused"} | dict.fromkeys(schema.sources(inputs), "input")
     return [
@@ -133,7 +134,9 @@ def column_uses(schema: Schema, features: Sequence[Feature], settings: Settings)
             name=field.name,
             kind=with_terms.get(field.name, field.kind),
             role="target" if field.label else roles.get(field.name, "unused"),
-            reason=_with_terms(field.reason) if field.name in with_terms else field.reason,
+            reason=_with_terms(field.reason)
+            if field.name in with_terms
+            else "; ".join(filter(None, [field.reason, uses.get(field.name)])),
             width=field.width,
         )
         for field in schema.fields

@@ -11,8 +11,8 @@ from neurond.protocol import wire
 from neurond.v1.training_pb2 import Training
 from nn_core.data.columns import Categories, Column
 from nn_core.data.hashing import row_hashes
+from nn_core.data.known_rows import KnownRows
 from nn_core.evaluation.comparison import Estimate
-from nn_core.evaluation.known_rows import KnownRows
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"

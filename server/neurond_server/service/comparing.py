@@ -17,9 +17,9 @@ from neurond_server.service.calls import Call
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
 from nn_core.data.hashing import row_hashes
+from nn_core.data.known_rows import share_known
 from nn_core.evaluation.comparison import Difference, losses_on
 from nn_core.evaluation.evaluate import evaluate_batches
-from nn_core.evaluation.known_rows import share_known
 from nn_core.model.outputs import Doubles
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nn_core.data.hashing import row_hashes
+from nn_core.data.known_rows import KnownRows, share_known
 from nn_core.evaluation.comparison import Difference, Estimate
-from nn_core.evaluation.known_rows import KnownRows, share_known
 
 
 @pytest.mark.parametrize("count", [300, 20_000, 1_000_000])

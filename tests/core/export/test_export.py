@@ -20,7 +20,7 @@ from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.model.outputs import OutputHead, Residuals
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.network import Network
-from support.core import BRIEF, sales, seasons, symptoms
+from support.core import BRIEF, pair_table, sales, seasons, symptoms
 
 ROWS = 60
 WORDS = [*" " * 4, *"好吃!,'😀", "late ", "Refund ", "été ", "нет ", "नमस्ते", "42", "a", "x" * 30, "wide "]
@@ -310,3 +310,18 @@ def test_what_cannot_be_exported_is_refused_by_name(monkeypatch):
     monkeypatch.delitem(members.ACTIVATIONS, "tanh")
     with pytest.raises(InputError, match="the activation 'tanh'"):
         to_onnx(nn_core.create("1,1:tanh"))
+
+
+@pytest.mark.parametrize("matrix", [False, True])
+def test_codes_and_their_statistics(matrix):
+    (inputs, y), (fresh, _) = pair_table(3000), pair_table(200, seed=1, odd=True)
+    for table in (inputs, fresh) if matrix else ():
+        table["item"] = table["item"].view(np.int32)
+    model = nn_core.train(inputs, y, epochs=3, hidden=[16]).model
+    assert model.statistics and not model.encoder.features[0].is_quantity
+    if matrix:
+        answer = Exported(model, matrix=True).run({"inputs": np.column_stack(list(fresh.values()))})
+        np.testing.assert_allclose(answer["values"], model.predict(fresh), atol=1e-4)
+    else:
+        unknown = assert_agrees(model, as_table(fresh))["unknown"]
+        assert unknown.tolist() == (fresh["item"] == "z")[:, None].tolist()

@@ -6,7 +6,7 @@ import pytest
 from nn_core import Dataset, create, train
 from nn_core.api import train_on
 from nn_core.training.progress import Monitor
-from support.core import BITS, BRIEF, XOR, blobs, customers, fit, reviews, same_weights
+from support.core import BITS, BRIEF, XOR, blobs, customers, fit, pair_table, reviews, same_weights
 
 EVERYTHING = {"epochs": 12, "dropout": 0.2, "schedule": "cosine", "averaging": 1.0, "batch_size": 7}
 RUNS = {
@@ -15,6 +15,7 @@ RUNS = {
     "restarted": (Dataset(BITS, XOR), "2,1", {"epochs": 3, "target_error": 0.01, "report_rows": 4}),
     "automatic": (Dataset(*customers()), None, BRIEF),
     "text": (Dataset({"review": reviews()[0]}, reviews()[1]), None, BRIEF),
+    "coded": (Dataset(*pair_table(2000)), None, {"epochs": 4, "hidden": [8]}),
 }
 
 

@@ -144,6 +144,6 @@ def test_a_warm_start_gives_families_that_look_alike_their_own_folds():
     single = train(data, members=4, **SMALL).model
     assert single.folds == 2
     double = replace(single, members=single.members[:2] * 2, blend=(0.25,) * 4)
-    members = plan_warm_start(double, Problem.continuing(double, data, None).data, {}).members
+    members = plan_warm_start(double, Problem.continuing(double, data, None).data, {}, None).members
     held_out = [member.split[1].rows.tolist() for member in members]
     assert held_out[:2] == held_out[2:] and members[0].family == members[1].family != members[2].family

@@ -35,6 +35,14 @@ def cycle(rows, levels, text="level"):
     return [f"{text} {row % levels}" for row in range(rows)]
 
 
+def coded(rows):
+    """Six columns of whole numbers, on all of which the target depends."""
+    random = np.random.default_rng(0)
+    codes = random.integers(300, size=(6, rows))
+    y = np.take_along_axis(random.normal(size=(6, 300)), codes, axis=1).sum(axis=0)
+    return table(rows, y=y, **{f"code{index}": each for index, each in enumerate(codes)})
+
+
 SHAPES = {
     "numbers.parquet": (lambda: table(150_000, 20), {}),
     "classes.parquet": (lambda: table(15_000, y=cycle(15_000, 5000)), {"members": 2, "hidden": [32]}),
@@ -42,6 +50,7 @@ SHAPES = {
     "words.parquet": (lambda: table(30_000, review=reviews(30_000, words=40)[0]), {}),
     "levels.parquet": (lambda: table(120_000, a=cycle(120_000, 60_000), b=cycle(120_000, 40_000)), {}),
     "layers.parquet": (lambda: table(300), {"members": 2, "hidden": [1200, 1200]}),
+    "codes.parquet": (lambda: coded(80_000), {}),
 }
 
 

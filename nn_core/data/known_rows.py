@@ -37,11 +37,18 @@ class KnownRows(msgspec.Struct, frozen=True):
     def of(cls, columns: tuple[str, ...], hashes: Hashes) -> Self:
         distinct = np.unique(hashes)
         covered = min(_ALL, max(1, _ALL * _MOST_ROWS // len(distinct)))
-        distinct = distinct[distinct % _ALL < covered]
-        flags = np.zeros(8 * max(1, round(len(distinct) * _BITS_PER_ROW / 8)), bool)
+        size = max(1, round(np.count_nonzero(distinct % _ALL < covered) * _BITS_PER_ROW / 8))
+        return cls(columns, bytes(size), covered).adding(distinct)
+
+    def adding(self, hashes: Hashes) -> Self:
+        """The filter with more rows. It does not grow, so more of the other rows match too."""
+        flags, hashes = (
+            np.unpackbits(np.frombuffer(self.bits, np.uint8)),
+            hashes[hashes % _ALL < self.covered],
+        )
         for probe in _PROBES:
-            flags[_positions(distinct, probe, len(flags))] = True
-        return cls(columns, np.packbits(flags).tobytes(), covered)
+            flags[_positions(hashes, probe, len(flags))] = 1
+        return msgspec.structs.replace(self, bits=np.packbits(flags).tobytes())
 
     def sort(self, hashes: Hashes) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which rows were probably among the training rows, and which certainly were not."""
