@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Options, against, heading, note, row
-from benchmarks.processes import neurond_server
 from benchmarks.tables import Problem, chosen_problems
 from neurond import Client
 
 MOST_ROWS = 2000  # in the first export
+TEST_ROWS = 2000
 MATERIAL = 1.1  # a broken export's model has at least this times the live one's loss on clean test rows
 DRIFT_WEEKS = 3
 
@@ -31,7 +31,7 @@ class Exports:
 
     @classmethod
     def of(cls, problem: Problem, *, dated: bool) -> "Exports":
-        table = pd.read_csv(problem.path("train"), keep_default_na=False, na_values=[""])
+        table = _read(problem, "train")
         count, shuffled = min(MOST_ROWS, len(table) // 2), table.sample(frac=1, random_state=0)
         if not dated:
             return cls(problem, shuffled[: 2 * count], shuffled[count : 2 * count], count)
@@ -136,6 +136,10 @@ BREAKAGES: dict[str, Callable[[Export], pd.DataFrame]] = {
 }
 
 
+def _read(problem: Problem, part: str) -> pd.DataFrame:
+    return pd.read_csv(problem.path(part), keep_default_na=False, na_values=[""])
+
+
 def _spread(column: pd.Series) -> float:
     """The standard deviation of a normal distribution with the same quartiles."""
     return float(column.quantile(0.75) - column.quantile(0.25)) / 1.35
@@ -148,7 +152,7 @@ def _numbers(table: pd.DataFrame, ranked: list[str]) -> list[str]:
 def retrain(client: Client, exports: Exports, file: Path) -> Iterator[tuple[str, bool, float | None]]:
     """For each export: its kind, whether it was held back, and for a broken one its test loss over live's."""
     problem, name = exports.problem, exports.problem.folder.name
-    test = client.upload(problem.path("test"))
+    test = client.upload(_read(problem, "test")[:TEST_ROWS].to_csv(index=False).encode())
 
     def train(table: pd.DataFrame) -> tuple[int, bool]:
         table.to_csv(file, index=False)
@@ -175,7 +179,7 @@ def run(options: Options) -> None:
     index = json.loads((problems[0].folder.parent / "index.json").read_text())
     tried, held = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     heading("Table", "Rows", "Materially broken, but went live", "Ordinary, but held back")
-    with neurond_server(options.scratch) as address, Client(address) as client:
+    with Client(home=options.scratch / "home") as client:
         for problem in problems:
             exports = Exports.of(problem, dated=index[problem.folder.name].get("kind") == "time")
             missed, refused = [], []

@@ -55,7 +55,7 @@ _OTHER_PERIOD = _Margin(2 / 3, 1.5, 0.3)  # rows of one period err together, whi
 
 class LostColumns(NamedTuple):
     names: list[str]
-    how: str  # such as "is now blank"
+    how: str  # such as "has gone blank"
     reliance: float  # the share of the variance in the old version's answers that came from them
 
 
