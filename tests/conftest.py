@@ -151,3 +151,8 @@ def caller(tight):
 def wire(tight):
     with plain_channel(tight.address) as channel:
         yield channel
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A file's bytes may hold the time, and parallel workers must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None
