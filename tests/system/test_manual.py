@@ -1,8 +1,11 @@
-"""The commands that open docs/deployment.md, with local processes standing in for the container."""
+"""Commands of the manual that need other programs. Local processes stand in for the container."""
 
 import re
 import subprocess
 import sys
+
+import psycopg
+import pytest
 
 from support.operations import ROOT
 from support.servers import Daemon, clean_environment
@@ -30,3 +33,20 @@ def test_from_docker_run_to_neurond_train(tmp_path):
             ["bash", "-ec", DOCKER + script], cwd=tmp_path, env=environment, text=True
         )
     assert output.count("Gentoo") > 100
+
+
+@pytest.mark.slow
+def test_the_pipe_from_psql(new_shared, shared_server, remote):
+    command = re.search(r"`(psql .*)`", (ROOT / "docs/data.md").read_text())[1]
+    database = new_shared().database
+    with psycopg.connect(database) as connection:
+        connection.execute(
+            "create table sales as select date '2024-01-01' + n * 37 % 60 as day, n % 7 * 1.5 as price,"
+            " n % 5 * interval '9 hours' as wait, n * n % 41 + n % 7 * 10.5 as units"
+            " from generate_series(1, 60) n"
+        )
+    settings = psycopg.conninfo.conninfo_to_dict(database)
+    variables = {f"PG{key.upper()}".replace("DBNAME", "DATABASE"): value for key, value in settings.items()}
+    environment = clean_environment(PYTHON=sys.executable, NEUROND_SERVER=shared_server.address, **variables)
+    subprocess.run(["bash", "-eo", "pipefail", "-c", DOCKER + command], env=environment, check=True)
+    assert len(remote.predict("sales", [{"day": "2024-03-01", "price": 3, "wait": "1 day 03:00:00"}])) == 1

@@ -54,6 +54,7 @@ def read_training_data(
             remembered=remembered,
             unsplit=[settings.weight_column, settings.group_column] if automatic else None,
             on_remarks=remarks.extend,
+            stands_alone=sources.keys().isdisjoint(["targets", "weights"]),
         )
     settings = _respelled(settings, schema, asked)
     if remembered:  # callers who send values by position rely on the earlier order

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import raw
+from neurond_server.tables.parsing.splits import fits_split
 from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Batch, Block, Cells
 from neurond_server.tables.schema import Field, Schema, closest, match
@@ -68,13 +69,22 @@ def refuse_misspelt_keys(columns: Batch, schema: Schema, wanted: Sequence[Field]
     gaps = {name: _gaps(columns[name]) for name in spare[:_MOST_SPARE]}
     if not (partial := [name for name in gaps if gaps[name].any() and not gaps[name].all()]):
         return
-    for name in match([field.name for field in wanted], columns).values():
-        absent = _gaps(columns[name])
+    pairs = match([field.name for field in wanted], columns)
+    for field, name in ((field, pairs[field.name]) for field in wanted if field.name in pairs):
+        if (absent := _gaps(columns[name])).all():
+            continue
         stand_ins = [other for other in partial if (absent | gaps[other]).all()]
-        if not absent.all() and (typo := closest(name, stand_ins)):
+        # However it is spelt, a key is meant for a column if it fills its rare gaps with its kind of value.
+        rare = absent.sum() <= max(1, len(absent) // 10)
+        exact = (other for other in stand_ins if rare and (absent != gaps[other]).all())
+        fitting = (
+            other for other in exact if fits_split(field, raw.values(columns[other])[np.argmax(absent)])
+        )
+        if typo := closest(name, stand_ins) or next(fitting, None):
             row = first_row + int(np.argmin(gaps[typo])) + 1
             raise InputError(
-                f"row {row} has the key {quoted(typo)} and no value for {quoted(name)}; correct the key"
+                f"row {row} has the key {quoted(typo)} and no value for {quoted(name)}; correct the key, "
+                "or remove it"
             )
 
 

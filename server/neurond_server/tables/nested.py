@@ -1,7 +1,6 @@
 """Turns a column of objects into one column for each key: {"age": 31} under `user` becomes `user.age`."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,16 +24,16 @@ def expand_all(blocks: Iterator[Block], whole: Collection[str]) -> Iterator[Bloc
     for block in blocks:
         columns: dict[str, Cells] = {}
         for name, cells in block.columns.items():
-            leaves = None
+            leaves = {name: cells}
             if name in expanded or (fold(name) not in skipped and _holds_objects(cells)):
-                with suppress(_TooManyKeysError):
+                try:
                     leaves = _leaves(name, cells, keys := expanded.get(name) or Keys())
                     expanded[name] = keys
-                if name not in expanded:
+                except _TooManyKeysError:
+                    if name in expanded:
+                        raise
                     skipped.add(fold(name))
-                elif leaves is None:
-                    raise InputError(f"the objects in column {quoted(name)} have over {_MOST_KEYS:,} keys")
-            columns |= {name: cells} if leaves is None else leaves
+            columns |= leaves
         yield replace(block, columns=columns) if expanded else block
 
 
@@ -49,12 +48,7 @@ def expand_wanted(block: Block, wanted: Collection[str]) -> Block:
         names = [name for name in dotted if name not in paired and fold(name).startswith(f"{fold(parent)}.")]
         if not names or parent in paired.values():
             continue
-        try:
-            leaves = _leaves(parent, cells, Keys())
-        except _TooManyKeysError:
-            raise InputError(
-                f"the objects in column {quoted(parent)} have over {_MOST_KEYS:,} keys"
-            ) from None
+        leaves = _leaves(parent, cells, Keys())
         found = match(wanted, leaves)
         spare = [leaf for leaf in leaves if leaf not in found.values()]
         for name in (name for name in names if name not in found):
@@ -68,7 +62,7 @@ def expand_wanted(block: Block, wanted: Collection[str]) -> Block:
     return replace(block, columns={**added, **block.columns}) if added else block
 
 
-class _TooManyKeysError(Exception):
+class _TooManyKeysError(InputError):
     pass
 
 
@@ -85,7 +79,7 @@ def _leaves(name: str, cells: Cells, keys: Keys) -> dict[str, Cells]:
     rows = keys.respell([dict(_walk(name, _opened(cell))) for cell in raw.values(cells)])
     names = dict.fromkeys(key for row in rows for key in row)
     if len(names) > _MOST_KEYS:
-        raise _TooManyKeysError
+        raise _TooManyKeysError(f"the objects in column {quoted(name)} have over {_MOST_KEYS:,} keys")
     return {leaf: [row.get(leaf) for row in rows] for leaf in names}
 
 

@@ -1,7 +1,6 @@
 """Columns whose cells have no kind yet, in each of the forms they arrive in."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -118,7 +117,7 @@ def distinct(cells: Cells) -> Categories:
         codes = np.where(cells.codes < 0, -1, np.searchsorted(used, cells.codes))
         return Categories(codes.astype(np.int32), [cells.levels[code] for code in used.tolist()])
     if isinstance(cells, pa.Array):
-        coded = cells.dictionary_encode()
+        coded = cells.dictionary_encode()  # which does nothing to an array that is coded already
         return Categories(np.asarray(coded.indices.fill_null(-1)), coded.dictionary.to_pylist())
     return Categories.of(json.dumps(cell) if isinstance(cell, list) else cell for cell in values(cells))
 
@@ -155,17 +154,3 @@ def characters(text: pa.StringArray) -> tuple[NDArray[np.int32], bytes]:
 def byte_values(text: pa.StringArray) -> NDArray[np.uint8]:
     """The bytes of all the cells, end to end and not copied."""
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)
-
-
-def refuse_totals(first_column: Cells, first_row: int) -> None:
-    """A frame's last row often sums the others, and would pass for a huge outlier."""
-    if isinstance(first_column, np.ndarray) or len(first_column) < 3:
-        return
-    word = str(values(first_column[-1:])[0]).strip()
-    # Among a few rows, a lone "average" may well be a rating.
-    pattern = r"((grand |sub)?totals?|sum" + "|average|avg|mean" * (len(first_column) >= 20) + "):?"
-    if re.fullmatch(pattern, word, re.IGNORECASE) and texts(first_column).count(word) < 2:
-        raise InputError(
-            f"row {first_row + len(first_column)} starts with {quoted(word)} and looks like a totals row; "
-            "remove it, or move it up if it is data"
-        )

@@ -10,8 +10,9 @@ from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.binding import Bound, bind, refuse_misspelt_keys
 from neurond_server.tables.formats.detect import read_blocks
 from neurond_server.tables.nested import expand_wanted
-from neurond_server.tables.parsing.convert import REFUSALS, convert, convert_lone
+from neurond_server.tables.parsing.convert import convert, convert_lone
 from neurond_server.tables.parsing.evidence import Evidence
+from neurond_server.tables.parsing.parser import REFUSALS
 from neurond_server.tables.parsing.splits import read_columns
 from neurond_server.tables.raw import Batch, Block
 from neurond_server.tables.remarks import Remark
@@ -153,12 +154,8 @@ class Reader:
     def _bind(self, block: Block, keep: Collection[str], evidence: Evidence, first_row: int) -> Bound:
         if not block.laid_out:
             refuse_misspelt_keys(block.columns, self._schema, self._fields, first_row)
-        for name in (
-            match([field.name for field in self._fields], block.unreadable).values()
-            if block.unreadable
-            else ()
-        ):
-            raise InputError(block.unreadable[name])
+        if block.unreadable and (needed := match([field.name for field in self._fields], block.unreadable)):
+            raise InputError(block.unreadable[min(needed.values())])
         bound = bind(block, self._schema, self._fields, keep, first_row)
         for parts in bound.values():
             for field, cells in parts:

@@ -1,6 +1,5 @@
 """Read a whole training table, and work out its schema."""
 
-import math
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
@@ -12,6 +11,8 @@ from msgspec.structs import replace
 from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.formats.detect import read_blocks
+from neurond_server.tables.formats.non_data import without_non_data
+from neurond_server.tables.formats.sums import refuse_sum, refuse_total_label
 from neurond_server.tables.gather import Gatherer
 from neurond_server.tables.nested import expand_all
 from neurond_server.tables.parsing.convert import PARSERS
@@ -27,7 +28,6 @@ from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categorie
 from nn_core.errors import InputError, quoted
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
-_ENOUGH_TO_SUM = 10  # rows, among fewer of which the last may be the sum by chance
 
 
 def read_table(
@@ -38,12 +38,14 @@ def read_table(
     remembered: Schema | None = None,
     unsplit: Collection[str] | None = (),
     on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
+    stands_alone: bool = False,
 ) -> tuple[Schema, dict[str, Column]]:
     """Infer each column's kind and read the table.
 
     `kinds` overrides inference and `labels` names the targets, both as the user typed them. Columns of the
     `remembered` schema keep their spelling, and their kind where their cells allow. The columns named in
     `unsplit`, or all if it is None, give the model one column each, so words among numbers are an error.
+    If it `stands_alone`, no other table is paired with it row by row, so a frame's totals can be left out.
     """
     remembered = remembered or Schema(())
     known = [*kinds, *labels, *(field.name for field in remembered.fields)]
@@ -51,7 +53,9 @@ def read_table(
     whole = [*kinds, *(field.name for field in remembered.fields if not field.empty)]
 
     def blocks() -> Iterator[Block]:
-        return expand_all(_unpacked(read_blocks(source, known, remembered), labels), whole)
+        read = read_blocks(source, known, remembered)
+        read = without_non_data(read) if stands_alone and callable(source) else read
+        return expand_all(_unpacked(read, labels), whole)
 
     first_pass = blocks()
     first = next(first_pass, Block({}))
@@ -63,7 +67,7 @@ def read_table(
     if spoiled := table.restart_spoiled():
         table.gather(blocks(), only=spoiled)
     pa.default_memory_pool().release_unused()  # training is about to need it
-    schema, columns = table.finish(is_file=not callable(source))
+    schema, columns = table.finish(may_have_totals=callable(source) and not stands_alone)
     footprint.note_table(columns)
     return schema, columns
 
@@ -159,13 +163,13 @@ class _Table:
             self._gatherers[name] = Gatherer(self._gatherers[name].field, self._evidence, eager=False)
         return spoiled
 
-    def finish(self, is_file: bool) -> tuple[Schema, dict[str, Column]]:
+    def finish(self, may_have_totals: bool) -> tuple[Schema, dict[str, Column]]:
         fields = {name: gatherer.field for name, gatherer in self._gatherers.items()}
         gathered = {
             name: self._gatherers[name].column() for name in fields if fields[name].kind is not Kind.IGNORED
         }
-        if not is_file:  # a file's totals have been passed over, but rows in memory may have targets apart
-            raw.refuse_totals(next(iter(gathered.values()), []), 0)
+        if may_have_totals:
+            refuse_total_label(next(iter(gathered.values()), []))
         for name, cells in gathered.items():
             fields[name] = self._choose(name, cells)
             self._evidence.observe(fields[name], cells)
@@ -178,11 +182,9 @@ class _Table:
                 raise InputError(f"two columns would both be named {quoted(min(clash))}; rename one")
             columns |= outputs
             if name in self._labels:
-                _refuse_sum(fields[name], columns[fields[name].name])
-        encoding, sheet = (
-            self._options.encoding or self._remembered.encoding,
-            self._options.sheet or self._remembered.sheet,
-        )
+                refuse_sum(name, columns[fields[name].name])
+        encoding = self._options.encoding or self._remembered.encoding
+        sheet = self._options.sheet or self._remembered.sheet
         return Schema(tuple(fields.values()), self._separator, encoding, sheet), columns
 
     def _note_size(self, rows: int, coming: int, block: int) -> None:
@@ -297,21 +299,6 @@ def _inherited(field: Field, before: Field, cells: Column, keeps_kind: bool) -> 
     else:
         return field
     return kept if all(fits_split(kept, cell) for cell in sample) else field
-
-
-def _refuse_sum(field: Field, column: Column) -> None:
-    """A totals row need not say so."""
-    if isinstance(column, Categories) or field.kind is not Kind.NUMBER or len(column) < _ENOUGH_TO_SUM:
-        return
-    above, last = column[:-1].astype(float), float(column[-1])
-    with np.errstate(over="ignore"):
-        if abs(last) > 2 * np.fmax.reduce(np.abs(above)) and math.isclose(
-            last, np.nansum(above), rel_tol=1e-3
-        ):
-            raise InputError(
-                f"row {len(column):,} holds the sum of column {quoted(field.name)} and looks like a "
-                "totals row; remove it, or move it up if it is data"
-            )
 
 
 def _carries_over(before: Field, now: Field) -> bool:

@@ -66,11 +66,15 @@ def test_other_rows_are_passed_over_and_named_wherever_they_stand(extras, units,
 
 
 @pytest.mark.parametrize(
-    "label", [lambda r: [f"{r} Total", ""], lambda r: [r, "Subtotal"], lambda r: ["", ""]]
+    "label", [("{} Total", ""), ("{}", "Subtotal"), ("", ""), ("{} 集計", "all"), ("Mezisoučet", "")]
 )
 def test_subtotals_are_passed_over(label):
     groups = [ROWS[start : start + 10] for start in (0, 10, 20)]
-    rows = [row for group in groups for row in (*group, [*label(group[0][0]), *sums(group)])]
+    rows = [
+        row
+        for group in groups
+        for row in (*group, [*(each.format(group[0][0]) for each in label), *sums(group)])
+    ]
     assert table(text_of([HEADER, *rows, ["Total", "", *sums(ROWS)]])) == CLEAN
 
 
@@ -79,6 +83,26 @@ def test_titles_rules_statistics_and_padded_notes_are_passed_over():
     footer = [["Max", "", 22, max(prices)], ["Count", "", 30, 30], ["Figures are provisional", "", "", ""]]
     rows = [title, HEADER, ["", "", "-", "-"], *ROWS[:9], title, HEADER, *ROWS[9:], *footer]
     assert table(text_of(rows)) == CLEAN
+
+
+def test_the_foot_of_a_table_in_another_language():
+    means = [round(each / 30, 1) for each in sums(ROWS)]
+    foot = [["Jumlah", "", *sums(ROWS)], ["Média", "", *means], ["Zdroj: ČSÚ", "", "", ""], ["※速報値"]]
+    assert table(text_of([["User", "bob"], [], HEADER, *ROWS, *foot])) == CLEAN
+
+
+def test_a_total_is_found_beside_rows_with_gaps():
+    rows = [[*row[:1], "" if place % 7 == 3 else row[1], *row[2:]] for place, row in enumerate(ROWS)]
+    assert table(text_of([HEADER, *rows, ["Jumlah", "", *sums(rows)]])) == table(text_of([HEADER, *rows]))
+
+
+@pytest.mark.parametrize("label", [["Total", None], ["NNSSEE", "s0s1s2"]])
+def test_a_frame_loses_its_total_unless_its_rows_are_paired_with_others(label):
+    frame = dict(zip(HEADER, map(list, zip(*ROWS, [*label, *sums(ROWS)], strict=True)), strict=True))
+    read, said = remarks_on(frame, labels=["price"], stands_alone=True)
+    assert read == CLEAN and "totals: row 31" in said
+    with pytest.raises(InputError, match=r"row 31 .* totals row"):
+        train(frame, labels=["price"])
 
 
 def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
@@ -115,6 +139,35 @@ def test_a_header_of_two_rows():
     ]
     grouped = "shop,Sales,,Costs,\n,Q1,Q2,Q1,Q2\n" + "a,1,2,3,4\nb,5,6,7,8\n"
     assert list(table(grouped)) == ["shop", "Sales Q1", "Sales Q2", "Costs Q1", "Costs Q2"]
+
+
+def test_a_grouped_frame_names_its_index_in_a_third_row():
+    read = table(pd.DataFrame(ROWS, columns=HEADER).groupby(HEADER[:2]).agg(["min", "max"]).to_csv())
+    assert list(read) == ["region", "shop", "size min", "size max", "price min", "price max"]
+    assert len(read["shop"]) == 12
+
+
+def test_rows_are_found_in_the_reply_of_an_api():
+    rows = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    for reply in (
+        {"links": [{"a": 1}], "data": rows},
+        {"result": {"items": rows}},
+        {"columns": HEADER, "rows": ROWS},
+    ):
+        assert table(json.dumps(reply), labels=["price"]) == CLEAN
+
+
+def test_a_json_array_under_a_comment_is_not_taken_for_csv():
+    with pytest.raises(InputError, match="line 1 is not valid JSON"):
+        train('// rows\n[{"a": 1, "b": 2},\n{"a": 3, "b": 4}]')
+
+
+def test_a_key_that_stands_in_for_a_column_is_refused_however_it_is_spelt():
+    reader, ages = reader_for("age,plan\n31,a\n40,b\n"), {"age": [31, None, 50], "plan": list("aba")}
+    with pytest.raises(InputError, match="row 2 has the key 'years' and no value for 'age'"):
+        reader.read(ages | {"years": [None, 40, None]})
+    for extra in ([None, "declined to say", None], [7, 40, None], [7, None, None]):
+        assert streamed(reader, ages | {"note": extra}) == ages
 
 
 NESTED = [
@@ -211,17 +264,43 @@ def test_xls():
 
 
 @pytest.mark.parametrize(
+    "words",
+    [
+        "Zürich Köln Gießen",
+        "São ações não põe Maranhão",
+        "España Muñoz ¿qué? 1º 2ª",
+        "crème où cœur Noël «oui» ÉTÉ",
+        "città però più così",
+        "Tromsø Ærø Næstved Jyväskylä",
+        "Reykjavík Þórður Garðabær",
+        "m³ °C µg/m³ £10k €€€ ¥100",
+    ],
+)
+def test_western_words_need_no_encoding(words):
+    cells = words.split() * 20
+    assert table(text_of([["x", "word"], *enumerate(cells)]).encode("cp1252"))["word"] == cells
+
+
+@pytest.mark.parametrize(
     ("encoding", "words"),
-    [("gbk", "北京 上海"), ("cp949", "서울 부산"), ("cp1251", "Москва Омск"), ("cp1250", "Łódź Poznań")],
+    [
+        ("gbk", "北京 上海"),
+        ("big5", "男 女"),
+        ("cp949", "서울 부산"),
+        ("cp1251", "Москва Омск"),
+        ("cp1250", "Kraków Łódź Poznań"),
+        ("cp1250", "Praha Plzeň Třebíč"),
+        ("cp1250", "Győr Pécs"),
+        ("cp1250", "Iaşi Bacău"),
+        ("cp1254", "İzmir Muğla"),
+        ("mac_roman", "Müller café"),
+    ],
 )
 def test_a_code_page_is_asked_for_and_then_remembered(encoding, words):
     cities = words.split() * 20
     data = text_of([["x", "city"], *enumerate(cities)]).encode(encoding)
-    try:
-        said = remarks_on(data)[1]
-    except InputError as error:
-        said = str(error)
-    assert "--encoding" in said
+    with pytest.raises(InputError, match="--encoding"):
+        train(data)
     reader = reader_for(data, options=ReadOptions(encoding=encoding))
     assert streamed(reader, data)["city"] == streamed(reader, data.decode(encoding))["city"] == cities
 

@@ -28,7 +28,8 @@ def answer(training, cell, name="x"):
 AMOUNTS = {
     "{}kg": 1, "{} sq ft": 1, "{}°C": 1, "Rs. {}": 1, "{}원": 1, "CAD {}": 1, "R$ {}": 1, "{} zł": 1,
     "{} l/100km": 1, "{} m²": 1, "{} m": 1, "{}%": 0.01, "{}M": 1e6, "${}m": 1e6, "{}k €": 1e3, "{}万円": 1e4,
-    "${}/hr": 1, "₹{} lakh": 1e5, "{} Mio. EUR": 1e6,
+    "${}/hr": 1, "₹{} lakh": 1e5, "{} Mio. EUR": 1e6, "{} Kč": 1, "${} CR": 1, "%{}": 0.01,
+    "{} млн ₽": 1e6,
 }  # fmt: skip
 
 
@@ -115,6 +116,23 @@ def test_dates_read_as_the_iso_dates(days, write):
         (["2 kg", "500 g", "3kg", "0", "null kg"], [2, 0.5, 3, 0, None]),
         (["59:30", "1:02:03", "3:45"], [3570, 3723, 225]),
         (["5'11\"", "6 ft 0 in", "1.7 m"], [1.8034, 1.8288, 1.7]),
+        (["kr 28,-", "kr 30.\N{EN DASH}", "kr 1 200/-", "kr 5,50"], [28, 30, 1200, 5.5]),
+        (["2½ in", "5 1/4 in", "1 ft"], [2.5, 5.25, 12]),
+        (["1h30", "2h", "45min", "36h15"], [5400, 7200, 2700, 130_500]),
+        (["1y 6m", "2 years 6 months"], [1.5 * 31_557_600, 2.5 * 31_557_600]),
+        (
+            ["FY2028", "FY2010-11", "Q2 FY24", "FY25 Q3"],
+            ["2028-01-01", "2011-01-01", "2024-04-01", "2025-07-01"],
+        ),
+        (
+            ["T2 2024", "2024年第3季度", "Mrz 24", "KW 5 2024"],
+            ["2024-04-01", "2024-07-01", "2024-03-01", "2024-01-29"],
+        ),
+        (
+            ["2024-03-13 6 PM", "13/03/2024 18h00", "13.3.2024 18.00", "2024年3月13日 18時"],
+            ["2024-03-13T18:00"] * 4,
+        ),
+        (["6 PM", "12am", "6:30 p. m."], ["18:00:00", "0:00:00", "18:30:00"]),
         (["1", "***", "...", "2"], [1, None, None, 2]),
     ],
 )
@@ -145,6 +163,23 @@ def test_integers_are_dates_only_by_name_or_on_request():
     schema, _ = train({"salary": days, "sales_to_date": days, "user_id": [1_700_000_000, 1_700_000_500]})
     assert {field.kind for field in schema.fields} == {Kind.NUMBER}
     assert table({"x": days}, kinds={"x": Kind.DATE})["x"] == ["2024-01-15", "2024-04-18"]
+
+
+def test_numbers_that_are_dates_by_their_name():
+    assert table({"day": [45_306, 45_400]})["day"] == ["2024-01-15", "2024-04-18"]
+    assert table({"day": [1, 31]})["day"] == [1, 31]
+    assert table({"time": [1.2, 2.2]})["time"] == [1.2, 2.2]
+    for form in ("{:02}.2020", "2020.{:02}"):
+        text = column_file(map(form.format, range(1, 13)), ";").replace("x", "Monat", 1)
+        months = [f"2020-{month:02}-01" for month in range(1, 13)]
+        assert table(text)["Monat"] == streamed(reader_for(text), text)["Monat"] == months
+
+
+def test_a_column_of_bounds_keeps_its_numbers():
+    text = column_file([f'"{thousands},000+"' for thousands in range(1, 30)], ",")
+    for read in (table(text), streamed(reader_for(text), text)):
+        assert (read["x"], set(read["x (word)"])) == (list(range(1000, 30_000, 1000)), {"+"})
+    assert table({"x": ["1+", "5+", "10+"]})["x"] == ["1+", "5+", "10+"]
 
 
 PERCENTS = [f"{each}.5%" for each in range(5, 30)]

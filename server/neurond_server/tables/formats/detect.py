@@ -2,8 +2,6 @@
 
 import gzip
 import io
-import math
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,21 +13,16 @@ from neurond_server.tables import limits
 from neurond_server.tables.formats import binary
 from neurond_server.tables.formats.archives import read_archive
 from neurond_server.tables.formats.delimited import read_delimited
+from neurond_server.tables.formats.encodings import NAME_ENCODING, find_encoding
 from neurond_server.tables.formats.non_data import without_non_data
 from neurond_server.tables.formats.records import JSON_START, read_json
 from neurond_server.tables.formats.sheets import WORKBOOK_PART, read_workbook
 from neurond_server.tables.raw import Block
-from neurond_server.tables.remarks import Remark
 from neurond_server.tables.schema import Schema
 from neurond_server.tables.source import File, Hints, Source, options_of
 from nn_core.errors import InputError, quoted
 
 _FORMATS = "send CSV, Parquet, JSON, JSON Lines, xlsx, xls, .npy or .npz"
-_NAME_ENCODING = "name its encoding, as in --encoding gbk or --encoding cp1251, or save it as UTF-8"
-_ASSUMED = "The file was read as Windows-1252; if these words are garbled, name its encoding with --encoding"
-_UNICODE = ("utf_8", "utf_16", "utf_32")
-_WESTERN = "cp1252"
-_MOST_CHAOS = 0.4  # charset_normalizer's measure of garbled text; Western tables score under 0.3
 _HEAD_BYTES = 1 << 20
 
 
@@ -49,7 +42,7 @@ def _read_file(path: Path, hints: Hints, in_archive: bool = True) -> Iterator[Bl
     except (InputError, ServiceError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeError:
-        raise InputError(f"the file holds text that is not valid in its encoding; {_NAME_ENCODING}") from None
+        raise InputError(f"the file holds text that is not valid in its encoding; {NAME_ENCODING}") from None
     except RecursionError:
         raise InputError("the file's JSON is nested too deeply to be a table") from None
     except BaseException as error:  # each library has its own errors, and a Rust panic is no Exception
@@ -81,43 +74,22 @@ def _read_text(path: Path, zipped: bool, hints: Hints) -> Iterator[Block]:
     limits.check_bytes(path.stat().st_size)
     with _LimitedGzip(path) if zipped else path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-        encoding = hints.options.encoding or _encoding_of(head, hints.earlier.encoding or _WESTERN)
+        end = len(head)
+        while end > _HEAD_BYTES // 2 and head[end - 1] > 127:  # do not cut a character in two
+            end -= 2
+        asked = hints.options.encoding
+        encoding, remarks = (asked, ()) if asked else find_encoding(head[:end], hints.earlier.encoding)
         file.seek(0)
         with io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding) as text:
             start = text.read(_HEAD_BYTES // 16)
             if sum(character < "\t" for character in start[:4096]) > 1 + len(start[:4096]) / 50:
                 raise InputError(f"the file is neither text nor a known format; {_FORMATS}")
             text.seek(0)
-            assumed = encoding == _WESTERN and not (hints.options.encoding or hints.earlier.encoding)
-            words = (
-                re.findall(r"\w{0,12}[^\x00-\x7f][^\s,;\"]{0,12}", head.decode(encoding, "replace"))
-                if assumed
-                else []
-            )
-            remarks = tuple(Remark(_ASSUMED, quoted(word)) for word in list(dict.fromkeys(words))[:5])
             for block in (
                 read_json(text, hints) if JSON_START.match(start) else read_delimited(text, hints.names)
             ):
                 yield replace(block, remarks=(*remarks, *block.remarks))
                 remarks = ()
-
-
-def _encoding_of(head: bytes, code_page: str) -> str:
-    """Unicode, or else the one code page. Other code pages are never guessed, since guesses go wrong."""
-    from charset_normalizer import from_bytes
-
-    end = len(head)
-    while end > _HEAD_BYTES // 2 and head[end - 1] > 127:  # do not cut a character in two
-        end -= 2
-    # Tables are not prose, so how messy one looks must not rule out Unicode.
-    options = [*_UNICODE, code_page]
-    matches = from_bytes(head[:end], cp_isolation=options, threshold=math.inf, preemptive_behaviour=False)
-    best = min(matches, key=lambda match: match.encoding not in _UNICODE, default=None)
-    if best is None or (best.encoding == _WESTERN and best.chaos > _MOST_CHAOS):
-        raise InputError(
-            f"the file is neither text in UTF-8 or Windows-1252 nor a known format; {_NAME_ENCODING}"
-        )
-    return best.encoding
 
 
 class _LimitedGzip(gzip.GzipFile):

@@ -4,15 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, pairwise
 from typing import Any
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import limits
+from neurond_server.tables.formats.labels import NOTE, NOTE_MARK, TOTAL
 from neurond_server.tables.parsing import cells as rules
 from neurond_server.tables.parsing import units
 from neurond_server.tables.parsing.amounts import any_amount
-from neurond_server.tables.parsing.convert import PARSERS
+from neurond_server.tables.parsing.convert import INFERRED, PARSERS
 from neurond_server.tables.raw import Batch, Block
 from neurond_server.tables.remarks import Remark
 from neurond_server.tables.schema import Field, Notation
@@ -22,22 +23,10 @@ from nn_core.errors import InputError, quoted
 SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 200
 _MOST_TITLE_ROWS = 30
+_MOST_UNITS_ROWS = 2
 # The kinds that inference tries before a category. A cell that fits one is unlikely to be a name.
-_VALUE_FIELDS = [Field("", kind) for kind in takewhile(lambda kind: kind is not Kind.CATEGORY, PARSERS)]
+_VALUE_FIELDS = [Field("", kind) for kind in INFERRED]
 
-# How a note or a total starts. Python and RE2 both read these patterns.
-NOTE = (
-    r"\s*(?:[#*†‡]+ |\*+[A-Za-z]|©|\(\d+ \w+ ?\w*\)$|[(\[]?\w[)\]] |page \d|copyright "
-    r"|end of (?:report|file|data)"
-    r"|(?:generated|exported|printed|downloaded|last updated)(?: on | at | by | from |:)"
-    r"|(?:(?:data )?sources?|(?:foot)?notes?|quelle|hinweis|fuente|fonte|nota|bron|источник|注|出典|资料来源)"
-    " ?[0-9]? ?[:\uff1a])"
-)
-TOTAL = (
-    "(?:grand |sub[- ]?|overall )?totals?|sum|summe|gesamt|insgesamt|gesamtergebnis|zwischensumme|totale"
-    "|totaal|total général|total general|suma|razem|итого|всего|合計|合计|总计|総計|小計|小计|합계|총계"
-)
-NOTE_MARK = "\x01"  # starts the first cell of a row that was too short or long to be data
 _ABOVE, _UNITS = "Passed over above the header", "Passed over as a row of units"
 
 Row = Sequence[str]
@@ -89,7 +78,12 @@ class Layout:
         cells = [str(cell).strip() for cell in row if not is_blank(cell)]
         first = cells[0] if cells else ""
         announced = re.match(rf"{NOTE}|(?:{TOTAL})\W*$|[-=_+*]{{3}}[-=_+*\s]*$", first, re.IGNORECASE)
-        words = len(first.split()) + first.count(":") + 2 * (len(cells) == 1) + 2 * self.starts_with_values
+        words = (
+            len(first.split())
+            + len(re.findall("[:\uff1a]", first))
+            + 2 * (len(cells) == 1)
+            + 2 * self.starts_with_values
+        )
         prose = is_word(first) and words >= 4 and (self.starts_with_values or all(map(is_word, cells)))
         return (
             NOTE_MARK + ", ".join(cells) if announced or prose or list(row) in map(list, self.header) else ""
@@ -153,11 +147,23 @@ def _with_header(rows: list[Row], places: list[int], top: int, known: Collection
         found = [len(wanted.intersection(map(fold, each.values()))) for each in (joined, names)]
         first, last, names = upper, upper + 1, joined if found[0] >= found[1] else names
     remarks = _remarks(_ABOVE, rows[:first])
-    if last < len(rows) - 2 and _is_units_row(rows[last + 1], rows[last + 2 :]):
+    if last > first and last < len(rows) - 2 and (index_names := _index_names(rows[first : last + 2])):
+        last, names = last + 1, names | index_names
+    for _ in range(_MOST_UNITS_ROWS):
+        if last >= len(rows) - 2 or not _is_units_row(rows[last + 1], rows[last + 2 :]):
+            break
         last += 1
         remarks += _remarks(_UNITS, [rows[last]])
     layout = Layout(places[last] + 1, names, True, tuple(rows[: last + 1]), remarks)
     return replace(layout, starts_with_values=holds_values(_column(rows[last + 1 :], min(names, default=0))))
+
+
+def _index_names(rows: list[Row]) -> dict[int, str]:
+    """pandas names a grouped frame's index in a third header row, below the gaps of the other two."""
+    *header, row = rows
+    names = {index: cell.strip() for index, cell in enumerate(row) if not is_blank(cell)}
+    fits = all(is_word(name) and not any(_at(each, i) for each in header) for i, name in names.items())
+    return names if fits else {}
 
 
 def _upper_row(rows: list[Row], top: int) -> int | None:
@@ -177,7 +183,7 @@ def _is_two_row_header(upper: Row, lower: Row, below: list[Row]) -> bool:
         all(names)
         and len(set(names)) == len(names)
         and _only_titles(lower, below)
-        and "" in map(str.strip, upper)
+        and _filled(upper) < len(indices)
     ):
         return False  # the lower row names every column by itself
     if any(
@@ -220,7 +226,7 @@ def _is_units_row(row: Row, below: list[Row]) -> bool:
 
 def _is_unit(cell: str) -> bool:
     marked = re.fullmatch(r"[(\[].*[)\]]|%|.*[°µ²³].*|\w+/[a-zA-Z]+\d?", cell)
-    return bool(marked or units.common_unit([cell]) or units.is_currency(cell))
+    return bool(marked or units.common_unit([cell]) or units.is_currency(units.split_multiplier(cell)[1]))
 
 
 def _at(row: Row, index: int) -> str:

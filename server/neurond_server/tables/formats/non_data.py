@@ -1,11 +1,8 @@
 """Finds the rows among a file's data that are not data: repeated headers, notes and totals."""
 
-import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +11,11 @@ from numpy.typing import NDArray
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import raw
-from neurond_server.tables.formats.header import NOTE, NOTE_MARK, TOTAL, holds_values, is_blank, is_word
-from neurond_server.tables.parsing.amounts import read_amount
+from neurond_server.tables.formats.header import holds_values, is_blank, is_word
+from neurond_server.tables.formats.labels import LABEL, NOTE, NOTE_MARK, STATISTIC, STATISTICS, TOTAL
+from neurond_server.tables.formats.sums import ENOUGH_TO_SUM, Sums, numbers_of
 from neurond_server.tables.raw import Block, Cells
 from neurond_server.tables.remarks import Remark
-from neurond_server.tables.schema import Notation
 from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
 
@@ -26,24 +23,12 @@ _HEADERS, _NOTES, _TOTALS = (f"Passed over as {what}" for what in ("a repeated h
 _KEPT = "Kept as data, since it does not add up the other rows; delete it if it is a total"
 _KEPT_LONE = "Kept as data, though only its first cell is filled; delete it if it is a note"
 
-# The labels of rows that sum up a table in other ways, and what each computes.
-_STATISTICS: dict[str, Callable[..., Any]] = {
-    "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|平均": np.nanmean,
-    "median": np.nanmedian,
-    "min|minimum": np.nanmin,
-    "max|maximum": np.nanmax,
-    "std|stdev|std dev|sd|standard deviation": np.nanstd,
-    "count": lambda data, axis: np.isfinite(data).sum(axis),
-}
-_STATISTIC = "|".join(_STATISTICS)
-_LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{_STATISTIC}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$"
 _FOOTER_ROWS = 10  # a statistic stands in the first row or among the last
 _LABEL_COLUMNS = 3  # a total's label stands in one of the first
 _FEW_LEVELS = 1000
 _JUDGED_COLUMNS = 40
 _JUDGED_ROWS = 50  # of those that share a label
 _SMALL_FILE = 20_000  # rows, up to which a total with no label is looked for
-_ENOUGH_TO_SUM = 8  # numbers, among fewer of which one may be the sum of the others by chance
 
 
 def without_non_data(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -107,9 +92,7 @@ class _Rows:
     def with_codes(self) -> Block:
         """The block, with the text columns that judging has dictionary-coded, which saves doing so again."""
         coded = {
-            id(self._columns[index]): Categories(
-                np.asarray(each.indices.fill_null(-1)), each.dictionary.to_pylist()
-            )
+            id(self._columns[index]): raw.distinct(each)
             for index, each in self._encoded.items()
             if isinstance(self._columns[index], pa.Array)
             and not self._valued[index]
@@ -190,9 +173,9 @@ class _Rows:
                 is_note = is_word(first) and (
                     " " in first or ":" in first if self._valued[0] else follows_note
                 )
-                is_note |= (
-                    len(first.split()) >= 3 and bool(lone[row:].all()) and self._is_longest(first, lone)
-                )
+                if lone[row:].all():  # below the table, where "Zdroj: ČSÚ" or a sentence is no row's name
+                    is_note |= bool(re.match(r"[^\W\d]+ ?(: |\uff1a)", first)) and len(self._columns) > 2
+                    is_note |= len(first.split()) >= 3 and self._is_longest(first, lone)
             if is_note:
                 self._verdicts[row] = _NOTES
             elif " " in first and lone[row] and is_word(first) and lone.sum() <= 5:
@@ -207,45 +190,66 @@ class _Rows:
         # Rows are judged together if they have the same label, or the same word beside their own names.
         groups: dict[tuple[int, str, bool], list[int]] = {}
         for index in range(min(_LABEL_COLUMNS, len(self._columns))):
-            rows = self._matching(index, _LABEL.replace(r"\W", r"[^\pL\pN]"))
+            rows = self._matching(index, LABEL)
             for row, text in zip(rows, self._text(index).take(rows).to_pylist() if rows else (), strict=True):
                 label = fold(text).strip(" :*.-=")
-                exact = bool(re.fullmatch(f"{TOTAL}|{_STATISTIC}|all|overall", label))
+                exact = bool(re.fullmatch(f"{TOTAL}|{STATISTIC}|all|overall", label))
                 groups.setdefault((index, label if exact else "total", exact), []).append(row)
         # A rating of "Average" is a value like any other.
         groups = {
-            key: rows
-            for key, rows in groups.items()
-            if len(rows) == 1 or not re.fullmatch(_STATISTIC, key[1])
+            key: rows for key, rows in groups.items() if len(rows) == 1 or not re.fullmatch(STATISTIC, key[1])
         }
         labelled = {row for rows in groups.values() for row in rows}
-        unlabelled: list[int] = []
-        if self._first_row == 0 and _ENOUGH_TO_SUM < self._count <= _SMALL_FILE and self._block.laid_out:
-            body = [row for row in range(self._count) if row not in self._verdicts] or [0]
-            blank = np.flatnonzero(self._blank(0)).tolist()
-            suspects = {body[0], body[-1], *(blank if len(blank) <= _JUDGED_ROWS else ())}
-            unlabelled = sorted(suspects - labelled - set(self._verdicts))
+        unlabelled, gapped = self._suspects(labelled)
         if not (groups or unlabelled):
             return
         numbers = [
-            self._numbers(cells) for cells, valued in zip(self._columns, self._valued, strict=False) if valued
+            numbers_of(cells, self._block.separator)
+            for cells, valued in zip(self._columns, self._valued, strict=False)
+            if valued
         ]
         matrix = np.column_stack(numbers) if numbers else np.empty((self._count, 0))
+        self._judge_unlabelled(matrix, unlabelled, gapped, labelled)
         for (index, label, exact), rows in groups.items():
-            sums = _Sums(matrix, [*self._verdicts, *labelled, *unlabelled[1:-1]])
-            self._judge_group(sums, index, label, exact, rows)
-        for row in unlabelled:
-            others = [other for other in unlabelled if other != row and self._blank(0)[other]]
-            if _Sums(matrix, [*self._verdicts, *labelled, *others, row]).adds_up(row, beyond_chance=True):
+            first_blank = (row for row in gapped if self._blank(0)[row])
+            self._judge_group(
+                Sums(matrix, [*self._verdicts, *labelled, *first_blank]), index, label, exact, rows
+            )
+
+    def _judge_unlabelled(
+        self, matrix: NDArray[np.float64], rows: list[int], gapped: list[int], labelled: set[int]
+    ) -> None:
+        # A sum stands out in some column, which spares nearly every file the arithmetic.
+        sizes = np.nan_to_num(np.abs(matrix), posinf=0)
+        usual = np.median(sizes[:: self._count // 200 + 1], axis=0)
+        large = [row for row in rows if (sizes[row] > 3 * usual).any()]
+        for row in [*large[1:], *large[:1], *large[-1:]]:  # a grand total shows once its subtotals have
+            apart = [*self._verdicts, *labelled, row]
+            # The other rows with gaps may be data, or subtotals that end its run.
+            choices = (apart, [*apart, *set(large).intersection(gapped)])
+            if any(Sums(matrix, each).adds_up(row, beyond_chance=True) for each in choices):
                 self._verdicts[row] = _TOTALS
 
-    def _judge_group(self, sums: "_Sums", index: int, label: str, exact: bool, rows: list[int]) -> None:
+    def _suspects(self, labelled: set[int]) -> tuple[list[int], list[int]]:
+        """The rows that may be totals under any label or none, and those of them that lack a usual text."""
+        if self._first_row or not ENOUGH_TO_SUM < self._count <= _SMALL_FILE:
+            return [], []
+        gapped: set[int] = set()
+        for index in range(min(_LABEL_COLUMNS, len(self._columns))):
+            if index == 0 or not self._valued[index]:
+                blank = np.flatnonzero(self._blank(index)).tolist()
+                gapped.update(blank if len(blank) <= _JUDGED_ROWS else ())
+        body = [row for row in range(self._count) if row not in self._verdicts]
+        judged = labelled | set(self._verdicts)
+        return sorted({*body[:1], *body[-3:], *gapped} - judged), sorted(gapped - judged)
+
+    def _judge_group(self, sums: Sums, index: int, label: str, exact: bool, rows: list[int]) -> None:
         says_total = bool(re.fullmatch(TOTAL, label))
         judged = rows[:_JUDGED_ROWS]
         if says_total or label in ("all", "overall"):
             proven = [row for row in judged if sums.adds_up(row, beyond_chance=not exact and len(rows) == 1)]
         else:
-            compute = next(each for words, each in _STATISTICS.items() if re.fullmatch(words, label))
+            compute = next(each for words, each in STATISTICS.items() if re.fullmatch(words, label))
             at_edges = (row for row in judged if not 0 < row < self._count - _FOOTER_ROWS)
             proven = [row for row in at_edges if sums.holds(row, compute)]
         stands_apart = index == 0 and self._valued[0] and (says_total or len(rows) == 1)
@@ -268,25 +272,6 @@ class _Rows:
         texts = [index for index in full if not self._valued[index]] or full
         return bool(texts) and all(self._blank(index)[row] for index in texts)
 
-    def _numbers(self, cells: Cells) -> NDArray[np.float64]:
-        if isinstance(cells, np.ndarray):
-            return cells.astype(float) if cells.dtype.kind in "fiu" else np.full(len(cells), np.nan)
-        marks = (
-            (Notation.COMMA, Notation.POINT)
-            if self._block.separator == ";"
-            else (Notation.POINT, Notation.COMMA)
-        )
-        if isinstance(cells, pa.Array):
-            with suppress(pa.ArrowInvalid):
-                return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
-        coded = raw.distinct(cells)
-
-        def value(cell: Any) -> float:
-            amount = read_amount(str(cell).strip(), marks[0]) or read_amount(str(cell).strip(), marks[1])
-            return amount.value if amount else math.nan
-
-        return np.array([*map(value, coded.levels), math.nan])[coded.codes]
-
     def _refuse_other_headers(self) -> None:
         """Words are allowed among numbers, so the header of a second table could pass for a row."""
         valued = [index for index in range(len(self._columns)) if self._valued[index]]
@@ -298,46 +283,3 @@ class _Rows:
                     f"{self.name(row)} has a word in every column of numbers, and looks like the header of "
                     "another table; put each table in a file of its own"
                 )
-
-
-class _Sums:
-    """Compares a row's numbers with those of the data rows: all of them, or the run above or below it."""
-
-    def __init__(self, numbers: NDArray[np.float64], apart: Sequence[int]) -> None:
-        self._numbers = np.where(np.isfinite(numbers) & (np.abs(numbers) < 1e150), numbers, np.nan)
-        self._apart = np.unique([-1, *apart, len(numbers)])
-        self._data = np.nan_to_num(self._numbers)
-        self._data[self._apart[1:-1]] = 0
-        self._total = self._data.sum(axis=0)
-
-    def adds_up(self, row: int, beyond_chance: bool) -> bool:
-        place = int(np.searchsorted(self._apart, row))
-        own = np.nan_to_num(self._numbers[row])
-        above, below = (
-            self._data[self._apart[place - 1] + 1 : row],
-            self._data[row + 1 : self._apart[place + 1]],
-        )
-        for run in (above, below, self._data):
-            total = self._total if run is self._data else run.sum(axis=0)
-            equal = (own != 0) & np.isclose(own, total, rtol=2e-3, atol=0)
-            if len(run) < 2 or not equal.any():
-                continue
-            many = np.count_nonzero(run, axis=0) >= _ENOUGH_TO_SUM
-            certain = (equal & many & (np.abs(own) > 2 * np.abs(run).max(axis=0))).any()
-            most = 2 * equal.sum() >= np.count_nonzero(own)
-            if (certain and most) if beyond_chance else (certain or most):
-                return True
-        return False
-
-    def outweighs(self, row: int) -> bool:
-        """Whether it is at least the sum of a column, as the total of a file of many blocks is."""
-        many = np.count_nonzero(self._data, axis=0) >= _ENOUGH_TO_SUM
-        return bool((many & (self._numbers[row] >= np.abs(self._data).sum(axis=0))).any())
-
-    def holds(self, row: int, statistic: Callable[..., Any]) -> bool:
-        data = np.delete(self._numbers, self._apart[1:-1], axis=0)
-        filled = ~np.isnan(self._numbers[row]) & ~np.isnan(data).all(axis=0)
-        if len(data) < _ENOUGH_TO_SUM or not filled.any():
-            return False
-        own, data = self._numbers[row, filled], data[:, filled]
-        return bool((np.abs(own - statistic(data, axis=0)) <= 0.1 * np.nanstd(data, axis=0)).all())

@@ -61,22 +61,34 @@ def _rows_of(document: Any, hints: Hints) -> Iterable[Any]:
     if isinstance(document, list):
         return document
     # An API's reply wraps its rows, as in {"data": [{...}, {...}]}.
-    tables = [
-        value
-        for value in document.values()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-    ]
     names = {fold(name.partition(".")[0]) for name in hints.names}
-    if len(tables) == 1 and not any(document[key] is tables[0] for key in document if fold(key) in names):
-        return tables[0]
+    tables = {key: value for key, value in document.items() if _are_objects(value)}
+    if len(tables) == 1 and names.isdisjoint(map(fold, tables)):
+        return list(*tables.values())
+    if names.isdisjoint(map(fold, document)) and len(found := list(_tables_naming(document, names))) == 1:
+        return found[0]
     return _frame_rows(document, hints) or [document]
+
+
+def _are_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _tables_naming(value: Any, names: set[str]) -> Iterator[list[Any]]:
+    """The lists of objects, at any depth of a document, that have one of these keys."""
+    if isinstance(value, dict):
+        for inner in value.values():
+            yield from _tables_naming(inner, names)
+    elif _are_objects(value) and names.intersection(map(fold, value[0])):
+        yield value
 
 
 def _frame_rows(document: dict[str, Any], hints: Hints) -> list[Any] | None:
     """The rows of a data frame that was saved by columns, by index or "split". None for a single row."""
     parts = list(document.values())
-    if {"columns", "data"} <= document.keys() <= {"columns", "data", "index"}:
-        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    if document.keys() - {"index"} in ({"columns", "data"}, {"columns", "rows"}):
+        rows = document["data" if "data" in document else "rows"]
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in rows]
     if all(isinstance(part, list) for part in parts) and len(set(map(len, parts))) == 1:
         takes_lists = any(
             each.kind is Kind.VECTOR or each.split in LIST_SPLITS for each in hints.earlier.fields

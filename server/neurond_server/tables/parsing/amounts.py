@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import NamedTuple
 
 from neurond_server.tables.parsing import units
@@ -30,6 +31,18 @@ _ISO_DURATION = re.compile(
     r"P(?=T?\d)(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
 )
 _PART = re.compile(r"""(\d+(?:\.\d+)?) ?([^\W\d]+\.?|['"])(?:,? (?:and )?)?""")
+# The last part may go without its unit, as in 1h30 and 5'11.
+_NEXT_UNITS = {"h": "min", "'": "in", "ft": "in"}
+# Other ways to write an amount, and the way that the patterns above read.
+_RESPELLINGS = (
+    (re.compile(r"(?<=\d)[.,/]-{1,2}(?=$| )"), ""),  # a dash for no cents, as in kr 28,-
+    (re.compile(r"^([-+]?)% ?([\d.,]+)$"), r"\1\2%"),  # as in Turkish
+)
+_FRACTION = re.compile(r"(?:(\d{1,9}) ?)?([¼-¾⅐-⅞])|(\d{1,9}) ([1-9]\d?)/(2|3|4|8|16|32)(?![\d/])")
+# A bound or a footnote's mark beside a number: <0.5, 10+, 10+ years, 12.5*, 7 (p).
+_QUALIFIED = re.compile(
+    r"([<>≤≥~≈]=?|ca\.|approx\.) ?(.+)|(.+?) ?([+*†]{1,3}|\([a-z]\)|\[\w{1,2}\])|(.+\d)(\+)( .+)"
+)
 _LONGEST = 400  # characters: a float written out in full
 
 
@@ -50,7 +63,9 @@ def read_amount(text: str, notation: Notation) -> Amount | None:
     text = text if text.isascii() else text.translate(_TYPOGRAPHY)
     if text.lower().lstrip("+-") in ("inf", "infinity"):
         return Amount(math.inf)
-    return _simple(text, notation) or _duration(text) or _compound(text)
+    for pattern, replacement in _RESPELLINGS if "-" in text or "%" in text else ():
+        text = pattern.sub(replacement, text)
+    return _fraction(text) or _simple(text, notation) or _duration(text) or _compound(text)
 
 
 def any_amount(cell: object) -> Amount | None:
@@ -58,6 +73,25 @@ def any_amount(cell: object) -> Amount | None:
     if not isinstance(cell, str):
         return Amount(cell) if isinstance(cell, int | float) else None
     return read_amount(cell.strip(), Notation.POINT) or read_amount(cell.strip(), Notation.COMMA)
+
+
+def unqualified(text: str) -> tuple[str, str]:
+    """A qualifier and the amount beside it: "<0.5" gives "<" and "0.5". Other text has no qualifier."""
+    if len(text) < 100 and (parts := _QUALIFIED.fullmatch(text)):
+        amount = parts[2] or parts[3] or parts[5] + parts[7]
+        if any_amount(amount):
+            return parts[1] or parts[4] or parts[6], amount
+    return "", text
+
+
+def _fraction(text: str) -> Amount | None:
+    """As in "2½" or "5 1/2 in"."""
+    if not (parts := _FRACTION.match(text)) or not (
+        rest := _simple(f"0{text[parts.end() :]}", Notation.POINT)
+    ):
+        return None
+    share = unicodedata.numeric(parts[2]) if parts[2] else int(parts[4]) / int(parts[5])
+    return None if rest.value or share >= 1 else rest._replace(value=int(parts[1] or parts[3] or 0) + share)
 
 
 def _simple(text: str, notation: Notation) -> Amount | None:
@@ -92,9 +126,14 @@ def _duration(text: str) -> Amount | None:
 
 def _compound(text: str) -> Amount | None:
     """Several amounts of one measure, as in "43h 8m" or "5 ft 11 in"."""
-    if not text[:1].isdecimal() or _PART.sub("", text):
+    if not text[:1].isdecimal() or not (parts := _PART.findall(text)):
         return None
-    parts = _PART.findall(text)
+    if rest := _PART.sub("", text):
+        if not (rest.isdecimal() and text.endswith(rest) and int(rest) < 60 and parts[-1][1] in _NEXT_UNITS):
+            return None
+        parts.append((rest, _NEXT_UNITS[parts[-1][1]]))
+    if units.ratio(parts[0][1], "year") == 1:
+        parts = [(count, "month" if unit.lower() == "m" else unit) for count, unit in parts]
     if len(parts) < 2 or not (base := units.common_unit([unit for _, unit in parts])):
         return None
     return Amount(sum(float(count) * (units.ratio(unit, base) or 0) for count, unit in parts), suffix=base)

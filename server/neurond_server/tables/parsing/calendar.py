@@ -3,22 +3,18 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from neurond_server.tables.parsing.times import CLOCK, time
+from neurond_server.tables.parsing.times import CLOCK, EPOCH, MICROSECOND, time
 from neurond_server.tables.parsing.zones import zone_named
 from neurond_server.tables.schema import Notation
 
-EPOCH = datetime(1970, 1, 1)
-MICROSECOND = timedelta(microseconds=1)
-
 _LANGUAGES = "de fr es pt it nl sv da nb fi pl cs hu ro tr el ru uk id ar he hi"  # of month and day names
 _MONTHS = "january february march april may june july august september october november december"
-_ENGLISH = {name[:end]: month for month, name in enumerate(_MONTHS.split(), 1) for end in (3, 9)} | {
-    "sept": 9
-}
+_MONTH_NUMBERS = {name[:end]: month for month, name in enumerate(_MONTHS.split(), 1) for end in (3, 9)}
+_MONTH_NUMBERS |= {"sept": 9, "mrz": 3}
 _WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _FILLERS = {"st", "nd", "rd", "th", "er", "of", "de", "del", "\u0433", "года", *"年月日년월일"}
 _TOKEN = re.compile(r"\d+|[^\d\s,./'-]+")
@@ -32,27 +28,35 @@ _TIME_OF_DAY = re.compile(
 # Other ways to write a time of day, and the way that the pattern above reads.
 _RESPELLINGS = (
     (re.compile(r"(\d\d?)[時时시] ?(\d\d)[分분](?: ?(\d\d)[秒초])?"), r"\1:\2:\3"),
+    (re.compile(r"(\d\d?)[時时시]$"), r"\1:00"),
     (re.compile(r":$"), ""),
     (re.compile(r"(?:午後|下午|오후) ?([\d:]+)"), r" \1 pm"),
     (re.compile(r"(?:午前|上午|오전) ?([\d:]+)"), r" \1 am"),
     (re.compile(r"[\u200e\u200f]|\([月火水木金土日월화수목금토일]\)"), ""),
 )
+_POINTED_CLOCK = re.compile(r"(?<=\d{4} )(?:klo |kl\. )?(\d\d?)\.(\d\d)$")  # 31.1.2024 18.30
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}  # of Japan, each with the year before its first
 _ERA = re.compile(rf"^({'|'.join(_ERAS)})(元|\d\d?)(?=年)")
-# A month, quarter or half-year stands for its first day.
+# A period stands for its first day, and a fiscal year for the calendar year in which it ends.
 _PERIODS = [
     re.compile(pattern)
     for pattern in (
-        r"(?P<year>\d{4})(?:[-/]|[-/ ]?(?P<length>[mqh]))(?P<count>\d\d?)",
+        r"fy ?'?(?:(?:\d\d){1,2}[-/])?(?P<year>\d{4}|\d\d)(?:[- ]?(?P<length>[qh])(?P<count>\d))?",
+        r"(?P<year>\d{4})(?:[-/]|[-/ ]?(?P<length>[mqhtsw]))(?P<count>\d\d?)",
+        r"(?P<year>\d{4})(?:[-/ ]|[年년] ?第?)(?P<count>\d)(?P<length>q|季度|四半期|분기)",
+        r"(?P<length>[tsw]|kw|cw|wk|week) ?(?P<count>\d\d?)(?:[-/]|,? )(?P<year>\d{4})",
+        r"(?P<count>\d)(?P<length>t)[- ]?(?P<year>\d{4})",
         r"(?P<year>\d{4}) ?[年년] ?(?P<count>\d\d?) ?[月월]",
         r"(?P<count>\d\d?)[-/](?P<year>\d{4})",
-        r"(?P<length>[qh])(?P<count>\d)(?:[-/ ']+|(?=\d{4}))(?P<year>\d{4}|\d\d)",
+        r"(?P<length>[qh])(?P<count>\d)(?:[-/ ']*fy ?|[-/ ']+|(?=\d{4}))(?P<year>\d{4}|\d\d)",
         r"(?P<count>\d)(?P<length>q)[- ]?(?P<year>\d{4}|\d\d)",
-        r"(?P<name>[a-z]{3,9}|\w{3,12}(?=[-.]| \d{4}| de))\.?(?:[-/ ']+| de |(?=\d{4}))(?P<year>\d{4}|\d\d)",
+        r"(?P<name>[^\W\d]{3,12})\.?(?:[-/ ']+| de |(?=\d{4}))(?P<year>\d{4}|\d\d)",
         r"(?P<year>\d{4})[-/ ](?P<name>[^\W\d]{3,12})",
     )
 ]
-_PERIOD_MONTHS = {"m": 1, "q": 3, "h": 6}
+_PERIOD_MONTHS = {"m": 1, "h": 6, "s": 6} | dict.fromkeys(
+    ["q", "t", "季度", "四半期", "분기"], 3
+)  # others are weeks
 _LONGEST = 100  # characters
 
 
@@ -83,7 +87,7 @@ def read_moment(text: str, order: Notation, century: int) -> Moment | None:
         for pattern, replacement in _RESPELLINGS:
             text = pattern.sub(replacement, text)
         text = _ERA.sub(lambda era: str(_ERAS[era[1]] + int(era[2].replace("元", "1"))), text)
-    parts = _TIME_OF_DAY.search(text)
+    parts = _TIME_OF_DAY.search(text) or _TIME_OF_DAY.search(text := _POINTED_CLOCK.sub(r"\1:\2", text))
     day = parts and _read_day(text[: parts.start()] + text[parts.end() :], order, century)
     if not (parts and day):
         return _read_day(text, order, century) or _read_period(text.casefold(), century)
@@ -132,10 +136,18 @@ def _read_period(text: str, century: int) -> Moment | None:
             parts = match.groupdict()
             if len(parts["year"]) == 4 and not 1800 <= int(parts["year"]) < 2200:
                 return None
-            length = _PERIOD_MONTHS[parts.get("length") or "m"]
-            month = parts.get("name") or str(max((int(parts["count"]) - 1) * length + 1, 0))
+            count, length = int(parts.get("count") or 1), _PERIOD_MONTHS.get(parts.get("length") or "m")
+            if length is None:
+                return _week(int(parts["year"]), count)
+            month = parts.get("name") or str(max((count - 1) * length + 1, 0))
             day = _day(parts["year"], month, "1", century)
             return day and day._replace(period=True)
+    return None
+
+
+def _week(year: int, week: int) -> Moment | None:
+    with suppress(ValueError):
+        return Moment((datetime.fromisocalendar(year, week, 1) - EPOCH) // MICROSECOND)
     return None
 
 
@@ -145,7 +157,7 @@ def _day(year: str, month: str, day: str, century: int) -> Moment | None:
     if month.isdecimal():
         number = int(month) if len(month) <= 2 else 0
     else:
-        number = _ENGLISH.get(month) or _foreign_names()[0].get(month, 0)
+        number = _MONTH_NUMBERS.get(month) or _foreign_names()[0].get(month, 0)
     full_year = int(year) if len(year) == 4 else century + (int(year) - century) % 100
     try:
         clock = (datetime(full_year, number, int(day)) - EPOCH) // MICROSECOND

@@ -9,10 +9,8 @@ from nn_core.data.vocabulary import MISSING_WORDS
 
 T = TypeVar("T")
 
-
-_PLACEHOLDER_MARKS = (
-    "*.-_?#:…\N{EN DASH}\N{EM DASH}"  # a cell of nothing else, such as *** or ..., is missing
-)
+# A cell of nothing else, such as *** or ..., is missing.
+_PLACEHOLDER_MARKS = "*.-_?#:…\N{EN DASH}\N{EM DASH}"
 
 
 class AmbiguousError(ValueError):

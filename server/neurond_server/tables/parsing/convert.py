@@ -32,7 +32,7 @@ PARSERS: dict[Kind, Parser] = {
     Kind.TEXT: CategoryParser(),  # only if asked for. Otherwise training tells it from a category
     Kind.BOOLEAN: BooleanParser(),
 }
-__all__ = ["PARSERS", "REFUSALS", "convert", "convert_lone", "parse_cells"]
+INFERRED = list(PARSERS)[: list(PARSERS).index(Kind.CATEGORY)]
 
 
 def convert(cells: Cells, field: Field, notation: Notation | None = None, first_row: int = 0) -> Column:

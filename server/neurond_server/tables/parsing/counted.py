@@ -1,33 +1,35 @@
 """Dates that are written as numbers: 20240131, seconds since 1970, and a spreadsheet's serial days."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from statistics import median
 
-from neurond_server.tables.parsing.calendar import EPOCH, MICROSECOND
+from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND
 
-_DAY = 86_400_000_000
-_YEAR = 365.2425 * _DAY
+_YEAR = 365.2425 * DAY
 _STAMPS = ("yyyymm", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
 SERIAL_DAYS = "serial days"
 # The microseconds in one step, the microseconds of zero, and the size that the numbers stay below.
 STEPS = {
-    SERIAL_DAYS: (_DAY, -25_569 * _DAY, 3e6),
+    SERIAL_DAYS: (DAY, -25_569 * DAY, 3e6),
     "epoch seconds": (1e6, 0, 3e11),
     "epoch milliseconds": (1e3, 0, 3e14),
     "epoch microseconds": (1, 0, 3e17),
     "epoch nanoseconds": (1e-3, 0, 1e19),
 }
-FORMS = (*_STAMPS, *STEPS)
+# Months that pass for decimal fractions, with the places after the point and the month's place beside it.
+_POINTED = {"yyyy.mm": (2, 1), "mm.yyyy": (4, 0)}
+_FORMS = (*_STAMPS, *_POINTED, *STEPS)
 
 BIRTH_NAME = re.compile(r"birth|born|\bdob\b|geb|naci|naiss")
 _DATE_NAME = re.compile(
     r"(?<!to )(?<!up)(?<!candi)(?<!man)date\b|datum|fecha|\bdob\b|birthday|日付|日期|날짜|дата"
 )
 _TIME_NAME = re.compile(
-    r"time\b|stamp|month\b|period\b|\b(ts|dt|epoch|unix|utc|day|when"
+    r"time\b|stamp|stempel|month\b|monat\b|period[eo]?\b|月|时间|日時|\b(ts|dt|epoch|unix|utc|day|when|data|mes|mois"
     r"|created|updated|modified|y+m+d*)\b| (at|on)$"
 )
 
@@ -44,6 +46,12 @@ def read_count(number: float, form: str) -> int:
         if not abs(number) < limit:
             raise ValueError
         return round((number * step + origin) / 1000) * 1000 if form == SERIAL_DAYS else round(number * step)
+    if form in _POINTED:
+        places, month_index = _POINTED[form]
+        parts = f"{number:.{places}f}".split(".")
+        if round(number, places) != number:
+            raise ValueError
+        return (datetime(int(parts[1 - month_index]), int(parts[month_index]), 1) - EPOCH) // MICROSECOND
     digits = str(int(number))
     if number % 1 or len(digits) != len(form):
         raise ValueError
@@ -57,12 +65,13 @@ def find_form(name: str, numbers: Sequence[float], asked: bool) -> str:
     words, numbers = name_words(name), [number for number in numbers if number]  # 0 stands for no date
     dated = bool(_DATE_NAME.search(words))
     timed = dated or bool(_TIME_NAME.search(words))
-    for form in FORMS if numbers else ():
+    for form in _FORMS if numbers else ():
         with suppress(ValueError, OverflowError):
             years = [1970 + read_count(number, form) / _YEAR for number in numbers]
             if form not in STEPS:
-                # Twenty different numbers of eight digits are not all dates by chance.
-                named = asked or timed or (form != "yyyymm" and len(set(numbers)) >= 20)
+                # Twenty different numbers of eight digits are not all dates by chance, but 1.2 is 01.2000.
+                least = 6 if timed and form in _POINTED else 0 if timed else 20 if "dd" in form else math.inf
+                named = asked or len(set(numbers)) >= least
                 if named and min(years) >= 1800 and 1900 <= median(years) <= 2100:
                     return form
             elif asked and median(years) < 2200:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from neurond_server.tables import raw
 from neurond_server.tables.parsing import counted
-from neurond_server.tables.parsing.calendar import EPOCH, MICROSECOND, Moment, read_moment, starts_like_iso
+from neurond_server.tables.parsing.calendar import Moment, read_moment, starts_like_iso
 from neurond_server.tables.parsing.cells import CellError, is_missing, only_reading
 from neurond_server.tables.parsing.parser import Parser, Sample
-from neurond_server.tables.parsing.times import NO_MOMENT
+from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND, NO_MOMENT
 from neurond_server.tables.parsing.zones import ANYWHERE, local_time, possible_zones
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import DEFAULT_CENTURY, Field, Notation
@@ -25,7 +25,6 @@ from nn_core.data.columns import Column
 _PERIODS = "periods"  # the unit of a column that holds months, quarters or years
 _NO_CLOCK = (ANYWHERE, "UTC")  # the zones of a column of whole days, for which no zone matters
 _ORDERS_ON_REQUEST = (Notation.ALWAYS_MONTH_FIRST, Notation.YEAR_FIRST)
-_DAY = 86_400_000_000
 _FARTHEST = 30 * 365 * 86_400  # seconds from training's dates; a count beyond that is in another unit
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _ZERO_DATE = re.compile(r"0[0 :./-]*")
@@ -103,12 +102,12 @@ class DateParser(Parser):
     def remember(self, field: Field, column: Column) -> Field:
         clocks = np.asarray(column).view(np.int64)
         # Dates such as 9999-12-31 and 0001-01-01 stand for "never".
-        real = clocks[(clocks > -170 * 365 * _DAY) & (clocks < 230 * 365 * _DAY)]
+        real = clocks[(clocks > -170 * 365 * DAY) & (clocks < 230 * 365 * DAY)]
         if not len(real):
             return replace(field, zones=field.zones or _NO_CLOCK)
         first, last = int(real.min()), int(real.max())
         spare = 99 - (_year(last) - _year(first))
-        zones = _NO_CLOCK if field.zones == () and not (real % _DAY).any() else field.zones
+        zones = _NO_CLOCK if field.zones == () and not (real % DAY).any() else field.zones
         century = _year(first) - spare // 2 if spare >= 0 else 0
         return replace(field, span=(first / 1e6, last / 1e6), zones=zones, century=century)
 

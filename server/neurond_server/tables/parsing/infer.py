@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from neurond_server.tables import raw
 from neurond_server.tables.parsing import counted
 from neurond_server.tables.parsing.booleans import BOOLEAN_WORDS
 from neurond_server.tables.parsing.cells import is_code, is_missing
-from neurond_server.tables.parsing.convert import PARSERS
+from neurond_server.tables.parsing.convert import INFERRED, PARSERS
 from neurond_server.tables.parsing.parser import Sample
-from neurond_server.tables.parsing.splits import can_be_word, fit_lists, word_of
+from neurond_server.tables.parsing.splits import can_be_word, fit_lists, is_qualified, word_of
 from neurond_server.tables.schema import Field, Notation, Split
 from nn_core.data.columns import Categories, Column, Kind, Label
 
@@ -79,6 +78,7 @@ def with_words(field: Field, cells: Column) -> Field | None:
     strays = [level for level in cells.levels if not PARSERS[field.kind].fits(level, field)]
     words = dict.fromkeys(word_of(level, field)[0] for level in strays if can_be_word(level, field))
     has_values = len(strays) < sum(not is_missing(level) for level in cells.levels)
+    has_values = has_values or any(is_qualified(level, field) for level in strays)
     # Among a target's few values, a word is more likely a mistyped class.
     if not (words and has_values) or len(words) > _MOST_WORDS or (field.label and len(cells.levels) <= _MANY):
         return None
@@ -101,10 +101,7 @@ def _array_kind(array: NDArray[Any]) -> tuple[Kind, str]:
         return Kind.VECTOR, ""
     if has_long_integers(array):
         return Kind.CATEGORY, "codes"
-    if (
-        array.dtype.kind == "m"
-        and ((array < np.timedelta64(0, "D")) | (array >= np.timedelta64(1, "D"))).any()
-    ):
+    if array.dtype.kind == "m" and ((days := array / np.timedelta64(1, "D")) < 0).any() | (days >= 1).any():
         return Kind.NUMBER, ""
     return next(kind for kind, parser in PARSERS.items() if array.dtype.kind in parser.arrays), ""
 
@@ -124,15 +121,11 @@ def _from_levels(
         return category("codes")
     if field.label and _are_labels(sample, from_text):
         return category("labels")
-    if (
-        field.name
-        and not field.label
-        and (lists := fit_lists(field, ((k, v) for k, v in sample.items() if k != "{}")))
-    ):
+    if field.name and not field.label and (lists := fit_lists(field, sample)):
         return lists
     glimpse = list(sample)[:: len(sample) // _GLIMPSE + 1]
     best: tuple[int, Field, dict[Label, int]] | None = None
-    for kind in takewhile(lambda kind: kind is not Kind.CATEGORY, PARSERS):
+    for kind in INFERRED:
         start = replace(field, notation=date_order or field.notation) if kind is Kind.DATE else field
         if not any(_resembles(kind, cell, date_order) for cell in glimpse):
             continue
@@ -161,7 +154,7 @@ def _resembles(kind: Kind, cell: Label, date_order: Notation | None) -> bool:
 
 def _are_few(field: Field, strays: Sample, sample: Sample) -> bool:
     """Whether the cells that do not fit a field leave it a column of that kind."""
-    rows, fitting = sum(strays.values()), len(sample) - len(strays)
+    rows, fitting = sum(strays.values()), len(sample) - sum(not is_qualified(cell, field) for cell in strays)
     share = rows / sum(sample.values())
     # Many numbers beside a few words are measurements, while 1, 2, 3 and "4+" are levels.
     words = {word_of(cell, field)[0] for cell in strays}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from neurond_server.tables import raw
 from neurond_server.tables.parsing import units
-from neurond_server.tables.parsing.amounts import Amount, any_amount, read_amount
+from neurond_server.tables.parsing.amounts import Amount, any_amount, read_amount, unqualified
 from neurond_server.tables.parsing.cells import AmbiguousError, CellError, is_missing, only_reading
 from neurond_server.tables.parsing.parser import Parser, Sample, cell_error
 from neurond_server.tables.raw import Cells
@@ -66,10 +66,14 @@ class NumberParser(Parser):
         return list(cells.filter(pc.match_substring_regex(cells, "[.,]"))[:1000].to_pylist())
 
     def reading(self, text: str, notation: Notation) -> object:
-        return read_amount(text, notation)
+        return read_amount(text, notation) or read_amount(unqualified(text)[1], notation)
 
     def fit(self, field: Field, sample: Sample) -> Field:
-        amounts = [(amount, rows) for cell, rows in sample.items() if (amount := any_amount(cell))]
+        read = (
+            (any_amount(cell) or any_amount(unqualified(str(cell).strip())[1]), sample[cell])
+            for cell in sample
+        )
+        amounts = [(amount, rows) for amount, rows in read if amount]
         marks = {(amount.currency, amount.suffix) for amount, _ in amounts}
         # "5m" is five million beside "20k" or "$", and five metres alone or beside "2km".
         measures = any(
@@ -225,7 +229,7 @@ def _rescaled(cells: Cells, field: Field, notation: Notation | None) -> NDArray[
 
 
 def _cast_numbers(text: pa.StringArray, notation: Notation | None) -> NDArray[Any] | None:
-    """Let Arrow read undecorated numbers. Anything else is left to the cell"""
+    """Let Arrow read undecorated numbers. Anything else is left to be read cell by cell."""
     if notation is None and b"." in raw.characters(text)[1]:
         return None
     if notation is Notation.COMMA:

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from neurond.protocol.keys import fold
 from neurond_server.tables import limits, raw
-from neurond_server.tables.parsing.amounts import any_amount, read_amount
+from neurond_server.tables.parsing.amounts import any_amount, read_amount, unqualified
 from neurond_server.tables.parsing.cells import CellError, is_missing, only_reading
 from neurond_server.tables.parsing.convert import PARSERS, convert, parse_cells
 from neurond_server.tables.parsing.lists import structure
-from neurond_server.tables.parsing.parser import REFUSALS
+from neurond_server.tables.parsing.parser import REFUSALS, Sample
 from neurond_server.tables.parsing.vectors import vector
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import LIST_SPLITS, SUMMARIES, Field, Notation, Split
@@ -26,8 +26,6 @@ from nn_core.errors import listed
 
 _MOST_TAGS = 100
 _LONGEST_TAG = 60
-# A bound or a footnote's mark beside a number: <0.5, 10+, 12.5*, 7 (p).
-_QUALIFIED = re.compile(r"([<>≤≥~≈]=?) ?(.+)|(.+?) ?([+*†]{1,3}|\([a-z]\)|\[\w{1,2}\])")
 _DIGIT = re.compile(r"\d")
 
 
@@ -54,13 +52,22 @@ def word_of(cell: object, field: Field) -> tuple[str, str]:
     """The word in a cell that does not fit its field, and the text of the number beside it, if any."""
     text = unicodedata.normalize("NFC", str(cell).strip())
     if field.kind is Kind.NUMBER and not field.label and len(text) < 100:
-        if (parts := _QUALIFIED.fullmatch(text)) and any_amount(parts[2] or parts[3]):
-            return parts[1] or parts[4], parts[2] or parts[3]
-        if "+ " in text and any_amount(number := text.replace("+ ", " ")):  # 10+ years
-            return "+", number
+        if (qualified := unqualified(text))[0]:
+            return qualified
         if (amount := any_amount(text)) and amount.unit():
             return amount.unit(), text
     return text, ""
+
+
+def is_qualified(cell: object, field: Field) -> bool:
+    """Whether it is a number of the field with a qualifier, such as 28,000+."""
+    qualifier, number = unqualified(str(cell).strip())
+    return (
+        bool(qualifier)
+        and field.kind is Kind.NUMBER
+        and not field.label
+        and PARSERS[field.kind].fits(number, field)
+    )
 
 
 def can_be_word(cell: object, field: Field) -> bool:
@@ -95,10 +102,12 @@ def _split_words(cells: Cells, field: Field, notation: Notation | None, first_ro
 # Lists
 
 
-def fit_lists(field: Field, levels: Iterable[tuple[object, int]]) -> Field | None:
-    """How to read a column of lists that are not one vector's rows. `levels` come with their row counts."""
+def fit_lists(field: Field, sample: Sample) -> Field | None:
+    """How to read a column of lists that are not one vector's rows."""
     lists = []
-    for level, rows in levels:
+    for level, rows in sample.items():
+        if level == "{}":  # an empty object, or PostgreSQL's empty array
+            continue
         if not isinstance(items := structure(level), list):
             return None
         lists.append((items, rows))

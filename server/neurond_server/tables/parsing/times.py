@@ -1,6 +1,7 @@
 """Times of day, as microseconds since midnight."""
 
 import re
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,15 @@ from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column
 
+EPOCH = datetime(1970, 1, 1)
+MICROSECOND = timedelta(microseconds=1)
+DAY = 86_400_000_000  # microseconds
 NO_MOMENT = -(2**63)  # NaT, as NumPy stores it
-CLOCK = r"(\d\d?)(?::|\.(?=\d\d\.))(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+# 18:30, 18h30, 18.30.00, 6:30 p.m. or 6 PM
+CLOCK = (
+    r"(\d\d?)(?:(?:[:h]|\.(?=\d\d\.))(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.? ?m))"
+    r" ?(?:([ap])(?:\. ?)?m\.?)?"
+)
 _TIME = re.compile(CLOCK, re.IGNORECASE)
 
 
@@ -34,7 +42,7 @@ def time(cell: Any) -> int:
         return NO_MOMENT
     if not (clock := _TIME.fullmatch(str(cell).strip())):
         raise ValueError
-    hour, minute, second = int(clock[1]), int(clock[2]), float((clock[3] or "0").replace(",", "."))
+    hour, minute, second = int(clock[1]), int(clock[2] or 0), float((clock[3] or "0").replace(",", "."))
     if hour > (12 if clock[4] else 23) or minute > 59 or second >= 61:
         raise ValueError
     if clock[4]:

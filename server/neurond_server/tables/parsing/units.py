@@ -11,12 +11,12 @@ MINUTES_AND_SECONDS = "m:ss"  # seconds, in a column where 59:30 stands beside 1
 _DAY = 86_400
 # Each unit's spellings, and its size in the first unit of its table. "m" is a metre before it is a minute.
 _SIZES: tuple[dict[str, float], ...] = (
-    {"m meter metre": 1, "km kilometer kilometre": 1e3, "cm": 0.01, "mm": 1e-3}
+    {"m meter metre м": 1, "km kilometer kilometre км": 1e3, "cm см": 0.01, "mm мм": 1e-3}
     | {'in inch inches "': 0.0254, "ft foot feet '": 0.3048, "yd yard": 0.9144, "mi mile": 1609.344},
     {"s sec second 秒 m:ss": 1, "ms msec": 1e-3, "µs us": 1e-6, "ns": 1e-9, "min minute m 分": 60}
     | {"h hr hour std 時間 小时": 3600, "d day": _DAY, "w wk week": 7 * _DAY}
     | {"mo mon month": 365.25 * _DAY / 12, "y yr year": 365.25 * _DAY},
-    {"kg kilogram kilo": 1, "g gram": 1e-3, "mg": 1e-6, "t tonne": 1e3}
+    {"kg kilogram kilo кг": 1, "g gram \u0433": 1e-3, "mg": 1e-6, "t tonne": 1e3}
     | {"lb pound": 0.45359237, "oz ounce": 0.45359237 / 16},
     {"m2 sqm sqmeter sqmetre": 1, "km2 sqkm": 1e6, "ha hectare": 1e4, "acre": 4046.8564224}
     | {"ft2 sqft sf sqfeet squarefeet": 0.3048**2, "yd2 sqyd sqyard": 0.9144**2},
@@ -37,17 +37,18 @@ _CURRENCIES = (
 # Letters that stand before an amount of money. ISO codes such as CAD come from Babel.
 _LOCAL_CURRENCIES = "rs rp rm r kr fr zł kč ft lei ksh tk s/ rmb chf"
 _MULTIPLIERS = {
-    "k thousand tsd 千 천": 1e3,
+    "k thousand tsd тыс ribu 千 천": 1e3,
     "万 萬 만": 1e4,
     "lakh lakhs lac lacs": 1e5,
-    "m mn mio mil million millions": 1e6,
+    "m mn mio mln million millions millionen millones milhões milioni млн juta": 1e6,
     "cr crore crores": 1e7,
     "億 亿 억": 1e8,
-    "b bn mrd billion billions": 1e9,
+    "b bn mrd mld billion billions млрд": 1e9,
     "tn trillion": 1e12,
 }
 _FACTORS = {word: factor for words, factor in _MULTIPLIERS.items() for word in words.split()}
-_MULTIPLIER = re.compile(r"([a-z]+|[^\x00-\x7f])\.?(?: |(?![a-z/²³\d]))(.*)", re.IGNORECASE)
+# A whole word, so that Kč is no thousand. CR is a credit, and Cr a crore.
+_MULTIPLIER = re.compile(r"(?!(?-i:CR))([a-zà-ӿ]++|[^\x00-\x7f])\.?(?: |(?![a-z/²³\d]))(.*)", re.IGNORECASE)
 _SAME_CURRENCY = {word: words.split()[0] for words in _CURRENCIES for word in words.split()}
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from neurond_server.tables.parsing.cells import CellError
+from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND
 
 ANYWHERE = "*"  # among a field's zones: its rows came from many places, so each keeps its own clock
 
@@ -17,9 +18,7 @@ _ABBREVIATIONS = {
     "MST PDT": -7, "PST AKDT": -8, "AKST": -9, "HST": -10,
 }  # fmt: skip
 _HOURS = {name: hours for names, hours in _ABBREVIATIONS.items() for name in names.split()}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-_WEEK = timedelta(weeks=1) // _MICROSECOND
+_WEEK = 7 * DAY
 
 
 @lru_cache(maxsize=1024)
@@ -40,8 +39,10 @@ def offset_at(name: str, instant: int) -> int | None:
     """A zone's offset from UTC at an instant, both in microseconds."""
     instant = max(min(instant, 400_000 * _WEEK), -100_000 * _WEEK)  # Python's dates end at the year 9999
     zone = zone_named(name)
-    offset = (_EPOCH + instant * _MICROSECOND).astimezone(zone).utcoffset() if zone else None
-    return None if offset is None else offset // _MICROSECOND
+    offset = (
+        (EPOCH.replace(tzinfo=UTC) + instant * MICROSECOND).astimezone(zone).utcoffset() if zone else None
+    )
+    return None if offset is None else offset // MICROSECOND
 
 
 def possible_zones(offsets: Sequence[tuple[int, int]]) -> tuple[str, ...]:
