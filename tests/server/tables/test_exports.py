@@ -105,6 +105,11 @@ def test_a_frame_loses_its_total_unless_its_rows_are_paired_with_others(label):
         train(frame, labels=["price"])
 
 
+def test_batches_may_order_their_keys_differently():
+    batches = [{"n": [1, 2] * 5, "sex": ["f", "m"] * 5}, {"sex": ["f", "Total"] * 5, "n": [1, 2] * 5}]
+    assert len(table(batches, stands_alone=True)["n"]) == 20
+
+
 def test_a_total_is_found_in_a_file_of_many_blocks(small_chunks):
     assert table(text_of([HEADER, *ROWS, ["Total", "", *sums(ROWS)]])) == CLEAN
 

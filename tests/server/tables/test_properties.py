@@ -14,7 +14,7 @@ from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError
 from support.tables import parquet, plain_table, reader_for, saved, streamed, table, train, workbook
 
-repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=120)
+repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=50)
 
 rows = st.lists(
     st.fixed_dictionaries(

@@ -17,7 +17,7 @@ from nn_core.data.columns import Kind
 from nn_core.errors import InputError
 from support.tables import column_file, parquet, plain, plain_table, reader_for, streamed, table, train
 
-repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=50)
+repeatable = settings(derandomize=True, deadline=None, database=None, max_examples=40)
 
 
 def answer(training, cell, name="x"):

@@ -30,7 +30,7 @@ STATISTICS: dict[str, Callable[..., Any]] = {
     "count": lambda data, axis: np.isfinite(data).sum(axis),
 }
 STATISTIC = "|".join(STATISTICS)
-# A cell that may label such a row. Only RE2 reads this one.
-LABEL = rf"(?i)^\W*(?:(?:{TOTAL}|{STATISTIC}|all|overall)\W*$|(?:{TOTAL})[\s:(])|\s(?:{TOTAL})\W*$".replace(
-    r"\W", r"[^\pL\pN]"
-)
+# A cell that may label such a row. Only RE2 reads this one, and Unicode classes would be slow to compile.
+_MARKS = "[[:punct:]\\s\xa0\u3000\uff1a]*"
+LABEL = rf"(?i)^{_MARKS}(?:(?:{TOTAL}|{STATISTIC}|all|overall){_MARKS}$|(?:{TOTAL})[\s:(])"
+LABEL += rf"|\s(?:{TOTAL}){_MARKS}$"

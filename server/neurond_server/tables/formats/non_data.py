@@ -14,7 +14,7 @@ from neurond_server.tables import raw
 from neurond_server.tables.formats.header import holds_values, is_blank, is_word
 from neurond_server.tables.formats.labels import LABEL, NOTE, NOTE_MARK, STATISTIC, STATISTICS, TOTAL
 from neurond_server.tables.formats.sums import ENOUGH_TO_SUM, Sums, numbers_of
-from neurond_server.tables.raw import Block, Cells
+from neurond_server.tables.raw import Batch, Block, Cells
 from neurond_server.tables.remarks import Remark
 from nn_core.data.columns import Categories
 from nn_core.errors import InputError, quoted
@@ -33,17 +33,16 @@ _SMALL_FILE = 20_000  # rows, up to which a total with no label is looked for
 
 def without_non_data(blocks: Iterator[Block]) -> Iterator[Block]:
     """Take such rows out of a file's blocks, and name each of them in a remark."""
-    first_row, valued, full = 0, list[bool](), list[bool]()
+    first_row, valued, full = 0, dict[str, bool](), dict[str, bool]()
     for block in blocks:
         if not (count := raw.count_rows(block.columns)):
             yield block
             continue
-        columns = [cells for cells in block.columns.values() if getattr(cells, "ndim", 1) == 1]
-        columns = columns[:_JUDGED_COLUMNS]
-        for cells in columns[len(valued) :]:
-            sample = raw.texts(cells[:: count // 20 + 1])
-            valued.append(holds_values(sample))
-            full.append(sample.count("") < 0.35 * len(sample))
+        names = [name for name, cells in block.columns.items() if getattr(cells, "ndim", 1) == 1]
+        columns = {name: block.columns[name] for name in names[:_JUDGED_COLUMNS]}
+        for name in columns.keys() - valued.keys():
+            sample = raw.texts(columns[name][:: count // 20 + 1])
+            valued[name], full[name] = holds_values(sample), sample.count("") < 0.35 * len(sample)
         rows = _Rows(block, columns, valued, full, first_row)
         if columns and (verdicts := rows.judge()):
             remarks = (Remark(verdicts[row], rows.name(row)) for row in sorted(verdicts))
@@ -67,10 +66,10 @@ class _Rows:
     """One block under judgement. `valued` columns hold numbers or dates, and `full` ones have few gaps."""
 
     def __init__(
-        self, block: Block, columns: list[Cells], valued: list[bool], full: list[bool], first_row: int
+        self, block: Block, columns: Batch, valued: dict[str, bool], full: dict[str, bool], first_row: int
     ) -> None:
-        self._full = full
-        self._block, self._columns, self._valued, self._first_row = block, columns, valued, first_row
+        self._block, self._columns, self._first_row = block, list(columns.values()), first_row
+        self._valued, self._full = [valued[name] for name in columns], [full[name] for name in columns]
         self._count = raw.count_rows(block.columns)
         self._verdicts: dict[int, str] = {}
         self._texts: dict[int, pa.StringArray] = {}
@@ -275,7 +274,7 @@ class _Rows:
     def _refuse_other_headers(self) -> None:
         """Words are allowed among numbers, so the header of a second table could pass for a row."""
         valued = [index for index in range(len(self._columns)) if self._valued[index]]
-        rows = self._matching(valued[0], r"^\PN*\pL\PN*$") if len(valued) > 1 else []
+        rows = self._matching(valued[0], r"^\D*[^[:punct:]\d\s]\D*$") if len(valued) > 1 else []
         for row in rows if len(rows) <= 3 else ():
             words = [self._cells(row)[index] for index in valued]
             if all(map(is_word, words)) and len(set(words)) == len(words) and not any(map(is_blank, words)):
