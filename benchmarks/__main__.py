@@ -21,6 +21,7 @@ SUITES = (
     "retraining",
     "vectors",
     "scale",
+    "text",
     "exports",
 )
 
@@ -36,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--mlserver", type=Path, help="serving: a venv with mlserver-sklearn and this one's scikit-learn")
     add("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="vectors: its folder")
     add("--embeddings", type=Path, help="vectors: the file that benchmarks.make_embeddings writes")
-    add("--epochs", type=int, help="scale: train for this many, in place of the recipe's choice")
+    add("--epochs", type=int, help="scale, text: train for this many, in place of the recipe's choice")
     return parser.parse_intermixed_args()
 
 

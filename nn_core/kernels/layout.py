@@ -39,8 +39,11 @@ CATEGORY, BAG = -1, -2
 # and then indices of bags.
 # `gates` is an offset into the parameters, or -1 where a row goes straight to the first layer.
 # `ungated`, `positions`, `errors` and `row_scores` (each row's loss, and whether it was right) are slots
-# of the workspace. `slots` is the total width of all slots.
-INPUTS = record_type("columns numbers gates ungated positions errors row_scores slots table_size spare_size")
+# of the workspace. `slots` is the total width of all slots. The slot `bag_sums` is `bag_width` wide: whole
+# cache lines, in which a bag's terms are added up.
+INPUTS = record_type(
+    "columns numbers gates ungated positions errors row_scores slots table_size spare_size bag_sums bag_width"
+)
 
 
 class Bags(NamedTuple):

@@ -89,6 +89,22 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     return _FLOATS(base, types.int64), emit
 
 
+@intrinsic
+def prefetch(_: Any, base: Any, offset: Any) -> Any:
+    """Start fetching an array's element, or the float `offset` past a pointer, into the cache."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        start = arguments[0]
+        if isinstance(base, types.Array):
+            start = context.make_array(base)(context, builder, start).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(8).as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, soon, as data
+
+    return types.void(base, types.int64), emit
+
+
 def _multiply_add(lanes: int) -> Callable[..., None]:
     """Build out = addend + scale * values, on `lanes` floats."""
 

@@ -12,10 +12,11 @@ from nn_core.kernels.jit import inlined, kernel
 from nn_core.kernels.layout import BAG, LINE, Bags, Floats, Indices, Layout, Workspace, slot
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
-from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, quad_multiply_add
+from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, prefetch, quad_multiply_add
 
 SWEEPS = 16  # in an epoch. Each applies the decay and the moving average to the whole of a table
 MEMORY = np.float32(0.99)  # of a table's mean squared error, from pass to pass
+_AHEAD = 24  # terms, which take about as long to add as a row takes to arrive from memory
 _TINY = np.float32(1e-30)
 
 
@@ -55,18 +56,23 @@ def embed_bags(
         table, weights = at(parameters, embedding.table - embedding.first * size), at(bags.weights, 0)
         for row in range(len(rows)):
             bag = int(at(x, rows[row] * inputs.columns)[embedding.column])
-            into = at(slot(work, inputs.ungated, width), row * width + embedding.place)
+            sums, end = slot(work, inputs.bag_sums, inputs.bag_width), bags.starts[bag + 1]
             for i in range(size):
-                into[i] = ZERO
+                sums[i] = ZERO
             squares, toss = _TINY, _first_toss(embedding, seed, work.first_row + row, bags.starts[bag])
-            for entry in range(bags.starts[bag], bags.starts[bag + 1]):
+            for entry in range(bags.starts[bag], end):
+                if dropout == ZERO:
+                    coming = np.int64(bags.terms[np.uint64(min(entry + _AHEAD, end - 1))]) * size
+                    for place in range(coming, coming + size, LINE):
+                        prefetch(table, place)
                 term = np.int64(bags.terms[np.uint64(entry)])
                 squares += weights[term] * weights[term]
                 if not (dropout > ZERO and coin_toss(dropout, toss, entry)):
-                    _add_scaled(into, weights[term], at(table, term * size), size)
+                    _add_scaled(sums, weights[term], at(table, term * size), size)
             scale = ONE / (np.sqrt(squares) * (ONE - dropout))
+            into = at(slot(work, inputs.ungated, width), row * width + embedding.place)
             for i in range(size):
-                into[i] *= scale
+                into[i] = scale * sums[i]
             slot(work, inputs.positions, 2 * count)[2 * (row * count + index) + 1] = scale
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nn_core.kernels.jit import entry_point, inlined, kernel
 from nn_core.kernels.layout import Indices
+from nn_core.kernels.simd import prefetch
 
 Int32s: TypeAlias = NDArray[np.int32]
 
@@ -76,10 +77,14 @@ def _write_keys(characters: NDArray[np.uint32], alphabet: Int32s, scratch: Indic
 
 
 @inlined
+def _first_slot(table: Indices, key: int) -> int:
+    return int(np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(36)) & (len(table) - 1))
+
+
+@inlined
 def _slot_of(table: Indices, key: int) -> int:
     """Where a key is, or would go. A slot holds a key above an index, and there are 2^n slots."""
-    mask = len(table) - 1
-    place = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(36)) & mask
+    mask, place = len(table) - 1, _first_slot(table, key)
     while table[place] != EMPTY and table[place] >> INDEX_BITS != key:
         place = (place + 1) & mask
     return int(place)
@@ -132,7 +137,10 @@ def find_terms(
     for i in range(len(seen)):
         seen[i] = 0
     for text, end in enumerate(texts.ends):
-        for i in range(_write_keys(texts.characters[start:end], alphabet, scratch)):
+        count = _write_keys(texts.characters[start:end], alphabet, scratch)
+        for i in range(count):
+            prefetch(table, _first_slot(table, scratch[i]))
+        for i in range(count):
             entry = table[_slot_of(table, scratch[i])]
             index = entry & ((1 << INDEX_BITS) - 1)
             if entry != EMPTY and not seen[index >> 6] >> (index & 63) & 1:

@@ -198,12 +198,14 @@ def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
 
     staged = widths[0] if architecture.gated else 0
     stage = slots.take(staged), slots.take(2 * len(embeddings)), slots.take(staged), slots.take(2)
+    widest = max((each.width for each in architecture.embeddings if each.bag), default=0)
+    bag_sums = slots.take(widest), widest + -widest % LINE
     sizes = architecture.columns, architecture.inputs, offsets.get("gates", -1)
     arrays = [
         math.prod(shape) for name, shape in architecture.shapes.items() if name not in ("levels", "terms")
     ]
     spare = max(*arrays, BLOCK * max(widths))
-    inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE)
+    inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE, *bag_sums)
     return Layout(
         np.array([inputs], INPUTS), np.array(embeddings, EMBEDDING), knots.ravel(), np.array(layers, LAYER)
     )
