@@ -19,6 +19,7 @@ _SHORTEST_WORD = 3  # letters. Shorter runs recur among ids by chance
 _WORDY_SHARE = 0.3  # of the texts, which hold a word that recurs
 _PROSE_WORDS = 10  # in a text, on average
 _RARE_ROWS, _RARE_SHARE = 20, 0.02
+_UNTIDY_LEVELS = 50  # with fewer, a category is a tidy list
 
 
 class TextFeature(Feature, frozen=True, tag=Kind.TEXT.value):
@@ -73,7 +74,9 @@ def is_prose(words: float) -> bool:
 def has_rare_levels(column: Categories) -> bool:
     """Whether enough rows have a level too rare to learn alone, for its spelling to be worth reading."""
     rows = np.bincount(column.codes + 1)[1:]
-    return bool(rows[rows < _RARE_ROWS].sum() >= _RARE_SHARE * rows.sum())
+    return bool(
+        np.count_nonzero(rows) >= _UNTIDY_LEVELS and rows[rows < _RARE_ROWS].sum() >= _RARE_SHARE * rows.sum()
+    )
 
 
 def _words(cells: list[str]) -> list[list[str]]:
