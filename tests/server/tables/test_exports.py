@@ -131,6 +131,10 @@ def test_a_real_row_is_kept(row, named, place):
     assert (f"row {place + 1} ('{row[0]}" in said) == named == bool(said)
 
 
+def test_a_lone_word_below_the_table_is_named():
+    assert "row 31 ('Confidential')" in remarks_on(text_of([HEADER, *ROWS, ["Confidential", "", "", ""]]))[1]
+
+
 def test_a_header_of_two_rows():
     owns = [[100 + row, "Car" * (row % 2), "Bike" * (row % 3 > 0), "", "Van", "F"] for row in range(9)]
     header = [["id", "Owns", "", "", "", "Sex"], ["", "Car", "Bike", "Boat", "Van", "Response"]]

@@ -157,6 +157,7 @@ class _Rows:
                 break
         # Where many rows have only a first cell, as in a list of texts to classify, that shows nothing.
         rare = len(self._columns) > 1 and (lone.sum() <= self._count / 2 or self._valued[0])
+        foot = max(self._count - 3, _FOOTER_ROWS) if len(self._columns) > 2 else self._count
         starts = self._matching(0, f"(?i)^(?:{NOTE_MARK}|{NOTE})")
         for row in sorted({*starts, *(np.flatnonzero(lone).tolist() if rare else ())} - set(self._verdicts)):
             first, *others = self._cells(row)
@@ -177,7 +178,7 @@ class _Rows:
                     is_note |= len(first.split()) >= 3 and self._is_longest(first, lone)
             if is_note:
                 self._verdicts[row] = _NOTES
-            elif " " in first and lone[row] and is_word(first) and lone.sum() <= 5:
+            elif lone[row] and is_word(first) and lone.sum() <= 5 and (" " in first or row >= foot):
                 self._verdicts[row] = _KEPT_LONE
 
     def _is_longest(self, text: str, lone: NDArray[np.bool_]) -> bool:
