@@ -121,7 +121,7 @@ class CrossFitting:
         rows = len(data.truth) + (len(data.validation.truth) if data.validation else 0)
         width = statistics.inputs + len(data.examples.x[0]) - statistics.numbers
         counting = _COUNTING_ROW_BYTES + _COUNTING_SIGNAL_BYTES * len(statistics.signals)
-        return rows * (4 * width * folds + counting) + 5 * min(_TABLE_BYTES, 2 * width * rows)
+        return rows * (4 * width * folds + counting) + 3 * min(_TABLE_BYTES, 2 * width * rows)
 
     def _examples(self, subset: Subset, x: Floats) -> Examples:
         """The examples with the rows `x`. One that an earlier table did not count reads its fuller cells."""

@@ -26,4 +26,5 @@ class LoadedVersion:
         # Look-up tables are built on first use, and take several times the room of their labels.
         lookups = self.model.encoder.vocabularies, self.model.head.vocabulary
         terms = [each.prepare() for each in self.model.encoder.terms.values()]
-        self.size = size_of(self, *lookups, terms) + _OVERHEAD_BYTES
+        cells = self.model.statistics.padded if self.model.statistics else ()
+        self.size = size_of(self, *lookups, terms, *cells) + _OVERHEAD_BYTES
