@@ -18,6 +18,8 @@ _TRIAL_COLUMNS = {
     "weight_decay": "decay",
     "dropout": "dropout",
     "sparsity": "sparsity",
+    "text_width": "text width",
+    "text_dropout": "text dropout",
 }
 
 
