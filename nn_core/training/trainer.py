@@ -195,7 +195,7 @@ class Trainer:
         return float(self.run.correct.sum() / max(1, min(self.rows, len(self.run.correct))))
 
     def progress(self) -> Progress:
-        state = self.state
+        state = self.state.copy()  # the loop may be resetting its sums on another thread
         loss, accuracy = state["loss"], state["accuracy"]
         if state["weight_sum"] and (not self.epochs or state["position"] >= 4 * BLOCK):
             loss, accuracy = state["loss_sum"] / state["weight_sum"], state["right_sum"] / state["weight_sum"]
