@@ -21,6 +21,7 @@ from nn_core.automl.leaks import deciding_columns
 from nn_core.automl.quantiles import with_quantiles
 from nn_core.automl.recipe import MemberPlan, Plan
 from nn_core.automl.trend import find_trend, improved, with_trend
+from nn_core.automl.validation_copies import without_validation_copies
 from nn_core.automl.wild_targets import wild_rows
 from nn_core.data.columns import row_count
 from nn_core.errors import InputError, listed, quoted
@@ -106,8 +107,9 @@ class Problem:
             head, times = data.head, data.times
             del data  # before its rows are encoded again
             data = replace(Prepared.of(source, coded, head, wild), times=times)
+        data, on_copies = without_validation_copies(data, coded)
         cross_fitting = CrossFitting(data, statistics) if statistics else None
-        return cls(coded, data, ignored, remarks, cross_fitting=cross_fitting)
+        return cls(coded, data, ignored, remarks + on_copies, cross_fitting=cross_fitting)
 
     @classmethod
     def continuing(cls, start: Model, source: Dataset, task: Task | None) -> Self:
@@ -123,7 +125,8 @@ class Problem:
         if source.validation:  # which replaces what it knows of its errors
             head = msgspec.structs.replace(head, residuals=None, quantiles=())
         data = replace(_with_signs(Prepared.of(source, start.encoder, head, wild)), times=None)
-        remarks += _column_warnings(start.encoder, data)
+        data, on_copies = without_validation_copies(data, start.encoder)
+        remarks += [*_column_warnings(start.encoder, data), *on_copies]
         if not data.validation:
             remarks.append(
                 "A warm start may know the rows that it scores. For held-out scores, give validation rows."

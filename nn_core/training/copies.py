@@ -34,7 +34,10 @@ def first_copies(examples: Examples, rows: Indices, numbers: int) -> Indices:
 
     is_mixed = (np.bincount(inputs[first_equals]) > 1)[inputs]
     recurs = is_mixed | (counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(rows)))[inputs]
-    if is_mixed.mean() >= _MIXED_SHARE or _fills_its_grid(examples.x, rows[firsts], numbers):
+    has_texts = len(examples.bags.starts) > 0  # which, unlike codes, come from no fixed list
+    if is_mixed.mean() >= _MIXED_SHARE or (
+        not has_texts and _fills_its_grid(examples.x, rows[firsts], numbers)
+    ):
         recurs[:] = True
     # Separate cases do not also agree on a target that varies for their inputs, and that no other row has.
     is_measured = len(np.unique(targets)) > max(_MOST_VALUES, len(first_equals) / 2)

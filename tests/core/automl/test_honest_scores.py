@@ -22,6 +22,12 @@ def test_copies_cannot_make_noise_look_learned():
     assert train(np.tile(X[:200], (3, 1)), np.tile(NOISE[:200], 3), members=2).scores.r2 < 0.1
 
 
+def test_copies_of_a_text_cannot_make_noise_look_learned():
+    texts = np.tile([f"note{row} about item{row}" for row in range(200)], 3)
+    data = Dataset({"text": texts}, np.tile(NOISE[:200], 3), texts=frozenset({"text"}))
+    assert train(data, **SMALL).scores.r2 < 0.1
+
+
 def test_inputs_that_simply_recur_are_learned():
     bits = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (25, 1))
     assert train(bits, bits[:, 0] ^ bits[:, 1], members=2).scores.accuracy == 1
@@ -105,3 +111,25 @@ def test_the_standard_error_is_that_of_the_rows_mean_loss():
 def test_a_warm_start_refuses_another_shape():
     with pytest.raises(InputError, match=r"^hidden"):
         train(X, NOISE, model=train(X, NOISE, **BRIEF).model, hidden=(8,))
+
+
+def test_validation_rows_that_copy_training_rows_are_not_scored():
+    result = train(Dataset(X[:300], NOISE[:300], validation=Dataset(X[200:], NOISE[200:])), **SMALL)
+    assert result.scored_rows.tolist() == list(range(100, 400))
+    assert "Left out 100 validation rows" in result.remarks[-1]
+    bits = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (25, 1))
+    recurring = train(Dataset(bits, bits[:, 0], validation=Dataset(bits[:8], bits[:8, 0])), **SMALL)
+    assert (recurring.scores.rows, recurring.remarks) == (8, ())
+
+
+def test_validation_texts_are_copies_by_their_words():
+    texts = np.array([f"the w{row % 29} was w{row % 31} and so on" for row in range(600)])
+    tables = [({"text": texts[part]}, np.arange(600)[part] % 2) for part in (slice(300), slice(250, None))]
+    result = train(Dataset(*tables[0], validation=Dataset(*tables[1]), texts=frozenset({"text"})), **SMALL)
+    assert result.scored_rows.tolist() == list(range(50, 350))
+
+
+def test_a_validation_tables_weights_count():
+    wrong = X[300:, 0] < 0
+    validation = Dataset(X[300:], X[300:, 0] + 5 * wrong, weights=np.where(wrong, 1e-9, 1))
+    assert train(Dataset(X[:300], X[:300, 0], validation=validation), **SMALL).scores.rmse < 0.3
