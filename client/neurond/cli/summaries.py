@@ -17,6 +17,7 @@ from neurond.results import (
     Version,
 )
 from neurond.results.text import METRICS, STOPS, cell, counted, table
+from neurond.results.versions import scored_alike
 
 _MOST_COLUMNS = 60
 _MOST_CLASSES = 100
@@ -58,7 +59,7 @@ def versions(found: list[Version]) -> list[str]:
     """Scores are shown only where they are for the same rows as the live version's, or else the newest's."""
     scored = [each for each in found if _headline(each)]
     anchor = min(scored, key=lambda each: "live" not in each.aliases, default=None)
-    apart = [each.number for each in scored if anchor and not _same_rows(each, anchor)]
+    apart = [each.number for each in scored if anchor and not scored_alike(each, anchor)]
     rows = [
         (
             each.number,
@@ -77,11 +78,6 @@ def versions(found: list[Version]) -> list[str]:
         command = f"neurond compare {anchor.network}@{apart[0]} {anchor.network}@{anchor.number} FILE"
         lines += ["", f"Scores from different rows do not compare. To score two on the same rows: {command}"]
     return lines
-
-
-def _same_rows(one: Version, other: Version) -> bool:
-    ids = [each.lineage.scored_rows_id if each.lineage else "" for each in (one, other)]
-    return one is other or ids[0] == ids[1] != ""
 
 
 def _difference(found: Comparison) -> str:

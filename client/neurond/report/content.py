@@ -56,7 +56,7 @@ def gather(
     return Content(version, versions, evaluation, compared, history, plane)
 
 
-def same_target(one: Version, other: Version) -> bool:
+def _same_target(one: Version, other: Version) -> bool:
     """Whether they predict the same thing, so that their scores compare."""
     targets = [each.training.settings.get("target") if each.training else None for each in (one, other)]
     return one.task == other.task and targets[0] == targets[1]
@@ -64,7 +64,7 @@ def same_target(one: Version, other: Version) -> bool:
 
 def _versions_to_compare(version: Version, versions: list[Version]) -> list[Version]:
     """The live version, then those with other aliases, then the newest."""
-    others = [each for each in versions if each.number != version.number and same_target(each, version)]
+    others = [each for each in versions if each.number != version.number and _same_target(each, version)]
     return sorted(others, key=lambda each: ("live" not in each.aliases, not each.aliases))[:_MOST_COMPARED]
 
 

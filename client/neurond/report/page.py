@@ -13,9 +13,10 @@ from markupsafe import Markup
 
 from neurond.protocol.labels import label_text
 from neurond.report import canvas, charts, plane, regions
-from neurond.report.content import Content, same_target
+from neurond.report.content import Content
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
 from neurond.results.text import METRICS, STOPS, cell, counted, printable
+from neurond.results.versions import scored_alike
 
 _MOST_CONFUSED = 30  # classes, above which a matrix gives way to a list of mistakes
 _MINUS = "\N{MINUS SIGN}"
@@ -90,7 +91,7 @@ def calibration_gap(bins: Sequence[CalibrationBin]) -> float:
 
 def losses(versions: Sequence[Version], like: Version) -> dict[int, float]:
     scored = {
-        each.number: each.training.scores for each in versions if each.training and same_target(each, like)
+        each.number: each.training.scores for each in versions if each.training and scored_alike(each, like)
     }
     return {key: each.log_loss or each.rmse or 0 for key, each in scored.items() if each}
 
@@ -123,6 +124,7 @@ _TEMPLATES.globals |= {
     "METRICS": METRICS,
     "STOPS": STOPS,
     "MOST_CONFUSED": _MOST_CONFUSED,
+    "scored_alike": scored_alike,
     "tally": Counter,
     "worth_a_file": plane.worth_a_file,
 }

@@ -112,6 +112,12 @@ class Version(Result):
         return super()._row() | {"aliases": ", ".join(self.aliases)} | outcome
 
 
+def scored_alike(one: Version, other: Version) -> bool:
+    """Whether two versions of a network were scored on the same rows in training."""
+    ids = [each.lineage.scored_rows_id if each.lineage else "" for each in (one, other)]
+    return one.number == other.number or ids[0] == ids[1] != ""
+
+
 @dataclass(frozen=True, repr=False)
 class Publication(Result):
     """A version that was just added, and the alias that moved to it. If it was held back, why."""

@@ -194,6 +194,7 @@ def test_versions_are_compared_on_the_same_rows(remote, binary, name, tmp_path):
     assert (second[0], first[0]) == ("2 live", "1")
     assert figure(second[2]) == pytest.approx(remote.evaluate(name, rows).log_loss, abs=1e-4)
     assert [row[5] for row in cells(page, "all-versions")] == ["train", "load", "load"]
+    assert [row[2] == "\N{EN DASH}" for row in cells(page, "all-versions")] == [True, True, False]
     piped = page_of(remote.report(name, io.BytesIO(as_csv(rows_of(rows)))))
     assert "400 rows given" in words(piped) and not piped.find(id="rivals")
 
