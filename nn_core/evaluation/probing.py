@@ -1,7 +1,8 @@
 """Experiments on an automatic model: with some columns varied, with other units, or a fold at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -13,24 +14,28 @@ from nn_core.features.terms import joined_bags
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.model import Model
 
-_VARIED_ROWS = 500
+_VARIED_ROWS = 2000
 _TYPICAL_TERMS = 50
 _TYPICAL_SPREAD = 0.75  # of a number once it is scaled and clipped
 _OTHER_SPREAD = 1.4  # a factor
 
 
-def reliance(model: Model, x: Floats, columns: Collection[str], bags: Bags = NO_BAGS) -> float:
+def reliance(
+    model: Model, x: Floats, columns: Collection[str], bags: Bags = NO_BAGS, typical: Collection[str] = ()
+) -> float:
     """The share of the variance in a model's answers that comes from these columns.
 
-    This is Sobol's total effect, by Jansen's estimator. The columns are given plausible values of their own,
-    so it works on rows in which they are blank.
+    This is Sobol's total effect, by Jansen's estimator. Those that hold `typical` values are shuffled.
+    The others are given plausible values, so it works on rows in which they are blank.
     """
     encoder, rng = model.encoder, np.random.default_rng(0)
     x = x[rng.integers(len(x), size=max(2, min(_VARIED_ROWS, BLOCK_CELLS // model.outputs)))]
     indicators = range(sum(each.numbers for each in encoder.numeric), encoder.numbers)
-    slots = [slot for slot, owner in enumerate(encoder.owners()) if owner in columns]
+    shuffled = [slot for slot, owner in enumerate(encoder.owners()) if owner in columns and owner in typical]
+    slots = [slot for slot, owner in enumerate(encoder.owners()) if owner in columns and owner not in typical]
     answers = []
     for _ in range(2):
+        x[:, shuffled] = rng.permutation(x[:, shuffled])
         for slot in slots:
             if (place := slot - encoder.numbers - len(encoder.code_sizes)) >= 0:
                 sizes = [len(each) for each in encoder.terms.values()]
@@ -89,16 +94,27 @@ def with_scales(model: Model, scales: dict[str, tuple[float, float]]) -> Model:
 
 def fold_models(model: Model) -> list[Model]:
     """A model for each fold, of that fold's members alone. Held-out rows are answered by such a part."""
-    if model.folds < 2 or len(model.members) % model.folds:
+    if model.folds < 2:
         return [model]
-    parts = [slice(fold, None, model.folds) for fold in range(model.folds)]
-    return [
-        replace(
-            model,
-            members=model.members[part],
-            blend=tuple(share / sum(model.blend[part]) for share in model.blend[part]),
-            temperatures=model.temperatures[part],
-            folds=1,
+    families, parts = list(_families(model)), []
+    for fold in range(model.folds):
+        chosen = [family[fold % len(family)] for family in families]
+        parts.append(
+            replace(
+                model,
+                members=tuple(model.members[index] for index in chosen),
+                blend=tuple(model.blend[family[0]] * len(family) for family in families),
+                temperatures=tuple(model.temperatures[index] for index in chosen if model.temperatures),
+                folds=1,
+            )
         )
-        for part in parts
-    ]
+    return parts
+
+
+def _families(model: Model) -> Iterator[list[int]]:
+    """The indices of each family's members. They are alike and adjacent, and may be fewer than the folds."""
+    designs = [(member.kind, member.architecture, *rest) for member, *rest in model.weighted_members]
+    for _, run in groupby(range(len(designs)), designs.__getitem__):
+        alike = list(run)
+        for start in range(0, len(alike), model.folds):
+            yield alike[start : start + model.folds]

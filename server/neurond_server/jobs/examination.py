@@ -15,9 +15,10 @@ from neurond_server.models.artifact import Artifact
 from neurond_server.models.gate import LostColumns, Paired, Rescaling, Trial
 from neurond_server.models.profile import ColumnProfile, Halves, Performance, Profile
 from nn_core import Dataset, InputError, Model, Result
-from nn_core.data.columns import Column, Table
+from nn_core.data.columns import Column, Table, row_count
 from nn_core.data.known_rows import FALSE_MATCHES
 from nn_core.evaluation.comparison import Difference, Estimate, losses_on
+from nn_core.evaluation.distributions import Correlations, swapped_pairs
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
 from nn_core.evaluation.scores import Answered, constant_guess, is_regression, row_losses
@@ -33,6 +34,7 @@ _NEWLY_UNKNOWN = 0.9
 _MOST_RESCALED = 6  # columns that are tried one at a time
 _RESCALED_ROWS = 2000
 _FENCE = 3  # how far a target may lie beyond the middle 98%, in multiples of their range
+_SHUFFLED = "no longer goes with the others, as if it were shuffled"
 
 Mask = NDArray[np.bool_]
 
@@ -141,10 +143,7 @@ def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAsid
         scored_on=_scored_on(result, data, settings),
         held_out=scored.performance(result.scored_rows, result.row_losses) if result.held_out else None,
         fit=bench.performance(model, sample.even),
-        columns={
-            each.name: ColumnProfile.of(sample.inputs[each.name][sample.even])
-            for each in model.encoder.features
-        },
+        columns=_column_profiles(model, _take(bench.inputs, np.flatnonzero(sample.even)))[0],
         # A warm start also knows the rows of every training before it, which are not at hand.
         known_rows=None if result.continued else aside.known_rows,
     )
@@ -152,11 +151,12 @@ def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAsid
 
 def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAside) -> Trial:
     trial, sample, model = Trial(has_copies=aside.has_copies), aside.training, old.model
+    trial.overlap = sample.overlap
     with suppress(InputError):  # it cannot read this table, which the check of compatibility will say
         bench = _Bench.of(model, sample, data)
         recognises = bool(sample.known.any() or sample.new.any())
         fresh = sample.new if recognises else sample.even
-        trial.lost_columns = list(_lost_columns(old, bench))
+        trial.lost_columns = list(_lost_columns(old, bench, dated=result.later_rows))
         trial.on_new_rows = bench.performance(model, fresh)
         trial.on_known_rows = bench.performance(model, known := sample.known & sample.even)
         expected = np.count_nonzero(sample.new & sample.even) * FALSE_MATCHES / (1 - FALSE_MATCHES)
@@ -216,22 +216,53 @@ def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
     )
 
 
-def _lost_columns(old: Artifact, bench: _Bench) -> Iterator[LostColumns]:
+def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[LostColumns]:
     model, sample = old.model, bench.sample
+    before = old.profile.columns if old.profile else {}
+    inputs = _take(model.encoder.bind(bench.inputs), np.flatnonzero(sample.even))
+    now, correlations = _column_profiles(model, inputs)
+    quantiles = [{name: each.quantiles for name, each in side.items()} for side in (before, now)]
+    rows = min(row_count(inputs), old.profile.rows if old.profile else 0) or 1
+    swapped = {name for pair in swapped_pairs(quantiles[0], quantiles[1], rows) for name in pair}
     lost: dict[str, list[str]] = {}
     for feature in model.encoder.features:
-        before = old.profile.columns.get(feature.name) if old.profile else None
-        column = feature.checked(bench.inputs[feature.name])
-        if how := _how_lost(feature, column, before, sample) if feature.name in sample.inputs else "is gone":
-            lost.setdefault(how, []).append(feature.name)
+        name = feature.name
+        column = feature.checked(bench.inputs[name])
+        how = (
+            _how_lost(feature, column, before.get(name), now[name], sample)
+            if name in sample.inputs
+            else "is gone"
+        )
+        if not how and name in swapped:
+            how = "seems to have changed places with another"
+        # Columns may go together in one season and not in the next.
+        if not (how or dated) and name in before and correlations.has_lost(name, before[name].ties):
+            how = _SHUFFLED
+        if how:
+            lost.setdefault(how, []).append(name)
+    rng = np.random.default_rng(0)
     for how, names in lost.items():
-        x, _, bags = model.encoder.encode(_take(bench.inputs, np.flatnonzero(sample.even)))
-        yield LostColumns(names, how, reliance(model, x, names, bags))
+        drawn = {
+            name: rng.choice(own, row_count(inputs)) for name in names if (own := quantiles[0].get(name))
+        }
+        x, _, bags = model.encoder.encode({**inputs, **drawn})
+        yield LostColumns(names, how, reliance(model, x, names, bags, names if how == _SHUFFLED else drawn))
 
 
-def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sample: Sample) -> str:
+def _column_profiles(model: Model, inputs: Table) -> tuple[dict[str, ColumnProfile], Correlations]:
+    correlations = Correlations(model.encoder, model.encoder.encode(inputs).x)
+    profiles = {
+        each.name: ColumnProfile.of(each, inputs[each.name], correlations.ties(each.name))
+        for each in model.encoder.features
+    }
+    return profiles, correlations
+
+
+def _how_lost(
+    feature: Feature, column: Column, before: ColumnProfile | None, now: ColumnProfile, sample: Sample
+) -> str:
     """With no profile from `before`, all that is known is that the column varied."""
-    now, cells = ColumnProfile.of(column[sample.even]), np.count_nonzero(sample.even)
+    cells = np.count_nonzero(sample.even)
     if now.missing == 1:
         return "has gone blank"
     if before and cells >= _ENOUGH_ROWS:

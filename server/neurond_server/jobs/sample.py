@@ -15,7 +15,7 @@ from neurond_server.tables import Reader, Source
 from nn_core import Dataset, InputError
 from nn_core.data.columns import Column, Kind, Table, row_count
 from nn_core.data.hashing import row_hashes
-from nn_core.data.known_rows import KnownRows
+from nn_core.data.known_rows import KnownRows, share_known
 from nn_core.kernels.layout import Indices
 
 _MOST_CELLS = 500_000  # in each part of a sample
@@ -33,21 +33,27 @@ class Sample:
     even: NDArray[np.bool_]
     known: NDArray[np.bool_]  # probably, to the old version
     new: NDArray[np.bool_]  # certainly. If the old version cannot tell, no row is either
+    overlap: float  # the share of the whole table that the old version learned; 0 if that cannot be told
 
     @classmethod
     def of(cls, table: Table, names: Iterable[str], known_rows: KnownRows | None) -> Self:
         count, rng = row_count(table), np.random.default_rng(0)
         inputs = {name: table[name] for name in names if name in table}
         known = new = np.zeros(count, bool)
+        overlap = 0.0
         if known_rows and set(known_rows.columns) <= table.keys():
-            known, new = known_rows.sort(row_hashes({name: table[name] for name in known_rows.columns}))
+            hashes = row_hashes({name: table[name] for name in known_rows.columns})
+            known, new = known_rows.sort(hashes)
+            firsts = np.unique(hashes, return_index=True)[1]
+            if 2 * len(firsts) > count:  # where inputs mostly recur, other cases look known as well
+                overlap = share_known(int(known[firsts].sum()), int(new[firsts].sum()))
         width = sum(np.size(each[:1]) if isinstance(each, np.ndarray) else 1 for each in inputs.values())
         most = max(_FEWEST_ROWS, _MOST_CELLS // max(width, 1))
         even = rng.choice(count, min(count, most, _MOST_ROWS), replace=False)
         more = rng.permutation(np.flatnonzero(new))[: min(most, _MOST_NEW_ROWS)]
         rows = np.union1d(even, more)
         sampled = {name: column[rows] for name, column in inputs.items()}
-        return cls(rows, sampled, np.isin(rows, even), known[rows], new[rows])
+        return cls(rows, sampled, np.isin(rows, even), known[rows], new[rows], overlap)
 
 
 @dataclass(frozen=True)

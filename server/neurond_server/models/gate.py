@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neurond.results.text import cell
-from neurond.v1.training_pb2 import Training
+from neurond.v1.resources_pb2 import Version
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.messages import weighting
 from neurond_server.models.profile import GROUPS, LATER, Halves, Performance, Profile
@@ -26,7 +26,10 @@ _SHARE_SIGMAS = 4.0  # for the share of one class among many
 _UNCONFIRMED = 1.6  # times as many, for a fall in the scores that nothing else shows
 _FEWEST_ROWS = 20  # below which a standard error is itself too noisy
 _ROWS_LEFT = 0.5
-_JUMP = 2.0  # the factor by which a class's odds must change
+_JUMP = 2.0  # the factor by which odds must change, for a number's halves and for classes in dated rows
+_CLASS_JUMP, _SAME_ROWS_JUMP = 1.5, 1.25  # for classes otherwise: in other rows, and in the same ones
+_LEAST_APART = 0.1  # the same rows count as this far apart, since a few labels may have been corrected
+_LEAST_LEAD = 0.005  # over a constant guess
 _NOTABLE = 0.2  # of an even share: among many classes, rarer ones come and go
 _MATTERS = 0.05  # of the variance in a version's answers
 _RESCALED = 10  # a column is on another scale if its typical value and its spread both change by this factor
@@ -87,6 +90,7 @@ class Trial:
     rescaling: Rescaling | None = None
     halves: Halves | None = None  # by the old version's median
     same_scored_rows: bool = False  # whether both versions' held-out scores are for the same rows
+    overlap: float = 0.0  # the share of the table that the old version learned
     has_copies: bool = False  # whether many rows are repeated
 
 
@@ -135,14 +139,14 @@ class _Gate:
             for label, count in self.before.class_counts.items()
             if (index := labels.find(label)) >= 0
         }
-        if jump := _largest_jump(shared, _JUMP):
+        if jump := self._class_jump(shared):
             yield f"the classes' shares have jumped: {quoted(jump.name)} {jump}"
 
     def yeses_jumped(self) -> Iterator[str]:
         before, after = self.before, self.after
         for name in filter(after.yes_counts.__contains__, before.yes_counts):
             yes = before.yes_counts[name], after.yes_counts[name]
-            if jump := _largest_jump({"yes": yes, "no": (before.rows - yes[0], after.rows - yes[1])}, _JUMP):
+            if jump := self._class_jump({"yes": yes, "no": (before.rows - yes[0], after.rows - yes[1])}):
                 yield f"the share of yeses has jumped: in {quoted(name)}, {jump.name} {jump}"
                 return
 
@@ -155,7 +159,7 @@ class _Gate:
 
     def columns_lost(self) -> Iterator[str]:
         for lost in self.trial.lost_columns:
-            if lost.reliance >= _MATTERS and (self._has_skill or not self.before.held_out):
+            if lost.reliance >= _MATTERS:
                 yield (
                     f"a column that mattered {lost.how}: {listed(lost.names)} gave "
                     f"{min(lost.reliance, 1):.0%} of the variance in {self.name}'s answers"
@@ -164,9 +168,11 @@ class _Gate:
     def data_changed(self) -> Iterator[str]:
         """The old version no longer fits the data, although it may be possible to learn from."""
         record, now, rescaled = self.before.held_out, self.trial.on_new_rows, self.trial.rescaling
-        if not (record and self._has_skill):
+        if not record:
             return
-        margin = _OTHER_PERIOD if LATER in (self.before.scored_on, self.after.scored_on) else _NEW_ROWS
+        if not self._has_skill:  # its loss on new rows then says nothing of them
+            now = None
+        margin = _OTHER_PERIOD if self._is_dated else _NEW_ROWS
         if now and self._rose(record, now, margin) and (self._records_compare or now.loss > now.constant):
             how = "worse than a constant guess" if now.loss > now.constant else "far worse than before"
             yield f"{self.name} does {how} on this data: its {self._change(record, now)}"
@@ -198,6 +204,19 @@ class _Gate:
                     yield f"it is worse than {self.name} on the same held-out rows: the {change}"
             elif self._learned_less(record, now):
                 yield f"far less can be learned from this data: the held-out {self._change(record, now)}"
+
+    def _class_jump(self, counts: dict[str, tuple[int, int]]) -> "_Jump | None":
+        """The rows that both tables hold add neither noise nor drift to a change in shares."""
+        if self._is_dated:
+            return _largest_jump(counts, _JUMP)
+        before, after = self.before.rows, self.after.rows
+        apart = 1 - 2 * min(self.trial.overlap * after, before) / max(before + after, 1)
+        factor = _SAME_ROWS_JUMP + apart * (_CLASS_JUMP - _SAME_ROWS_JUMP)
+        return _largest_jump(counts, factor, noise=math.sqrt(max(apart, _LEAST_APART)))
+
+    @property
+    def _is_dated(self) -> bool:
+        return LATER in (self.before.scored_on, self.after.scored_on)
 
     @property
     def _has_skill(self) -> bool:
@@ -239,9 +258,8 @@ class _Gate:
                 rise.value, rise.error * math.sqrt(max(0.2, 1 - now.rows * (1 - mixed) / fit.rows))
             )
         margin = _OTHER_ROWS if self.before.scored_on == LATER else _LEARNED_ROWS
-        changed = (
-            now.rows >= _FEWEST_ROWS and now.loss > fit.loss and margin.passed(rise, record.relative.value)
-        )
+        before = (record if self._has_skill else fit).relative.value
+        changed = now.rows >= _FEWEST_ROWS and now.loss > fit.loss and margin.passed(rise, before)
         return self._change(fit, now) if changed else ""
 
     def _loses(self, paired: Paired) -> bool:
@@ -275,7 +293,7 @@ class _Jump(NamedTuple):
         return f"was {self.before:.1%} of the rows, and is {self.now:.1%}"
 
 
-def _largest_jump(counts: dict[str, tuple[int, int]], factor: float) -> _Jump | None:
+def _largest_jump(counts: dict[str, tuple[int, int]], factor: float, noise: float = 1.0) -> _Jump | None:
     """Of counts before and now, the one whose odds have changed most, if by `factor` and beyond noise."""
     table = np.array(list(counts.values()))
     if len(table) < 2 or not table.sum(axis=0).all():
@@ -285,7 +303,7 @@ def _largest_jump(counts: dict[str, tuple[int, int]], factor: float) -> _Jump | 
     error, shares = np.sqrt((1 / own + 1 / others).sum(axis=1)), table / table.sum(axis=0)
     notable = (shares.max(axis=1) >= _NOTABLE / len(table)) | (len(table) == 2)
     sigmas = _SIGMAS if len(table) == 2 else _SHARE_SIGMAS
-    jumped = notable & (change >= math.log(factor)) & (change > sigmas * error)
+    jumped = notable & (change >= math.log(factor)) & (change > sigmas * noise * error)
     index = int(np.argmax(change * jumped))
     return _Jump(list(counts)[index], *shares[index]) if jumped.any() else None
 
@@ -320,10 +338,20 @@ def _magnitudes(model: Model) -> dict[str, tuple[float, float]]:
     return {name: (abs(centre), spread) for name, (centre, spread) in found.items()}
 
 
-def beats_guessing(training: Training) -> bool:
+def fell_to_guessing(old: Version, new: Version) -> bool:
+    """Whether the old version clearly beat a constant guess, and the new one does not."""
+    scored = new.training.HasField("scores")
+    return scored and _beats_guessing(old, sigmas=2) and not _beats_guessing(new, sigmas=0)
+
+
+def _beats_guessing(version: Version, sigmas: float) -> bool:
+    training = version.training
     scores, guess = training.scores, training.baseline
     loss, guess_loss = scores.log_loss + scores.rmse, guess.log_loss + guess.rmse  # one of each is unset
-    # Keeping the best epoch makes held-out scores a little optimistic, and more so on few rows.
-    margin = min(0.2, 0.005 + 4 / max(scores.rows, 1)) if training.held_out else 0.005
+    if version.automatic and (errors := scores.standard_errors):
+        error = errors.get("log_loss", 0) + errors.get("rmse", 0)
+        return loss + sigmas * error < (1 - _LEAST_LEAD) * guess_loss
+    # Plain networks and older versions are scored on the rows that chose their best epoch, which flatters.
+    margin = min(0.2, _LEAST_LEAD + 4 / max(scores.rows, 1)) if training.held_out else _LEAST_LEAD
     # A plain network's outputs need not be probabilities, so its accuracy counts as well.
     return loss < (1 - margin) * guess_loss or scores.accuracy > guess.accuracy + 2 * margin

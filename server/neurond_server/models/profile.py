@@ -13,6 +13,8 @@ from nn_core.data.columns import Categories, Column
 from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import KnownRows
 from nn_core.evaluation.comparison import Estimate
+from nn_core.evaluation.distributions import Ties, quantiles_of
+from nn_core.features.kinds import Feature
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
@@ -50,15 +52,21 @@ class Performance(msgspec.Struct, frozen=True):
 
 
 class ColumnProfile(msgspec.Struct, frozen=True, array_like=True):
-    """Shares of a column's cells."""
+    """How a column's cells are distributed."""
 
-    missing: float
-    commonest: float  # that hold its commonest value, or are missing if that is commoner
+    missing: float  # as a share of them
+    commonest: float  # the share that hold its commonest value, or are missing if that is commoner
+    quantiles: tuple[float, ...] = ()  # of a quantity
+    ties: Ties = {}
 
     @classmethod
-    def of(cls, column: Column) -> Self:
+    def of(cls, feature: Feature, column: Column, ties: Ties) -> Self:
         commonest = np.unique(row_hashes({"": column}), return_counts=True)[1].max() / len(column)
-        return cls(round(float(missing_cells(column).mean()), 4), round(float(commonest), 4))
+        missing = float(missing_cells(column).mean())
+        numbers = feature.to_numbers(feature.checked(column)) if feature.has_unit else ()
+        return cls(
+            round(missing, 4), round(float(commonest), 4), quantiles_of(np.array(numbers, float)), ties
+        )
 
 
 class Halves(msgspec.Struct, frozen=True):

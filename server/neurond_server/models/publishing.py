@@ -13,7 +13,7 @@ from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.names import LIVE, check_alias
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.compatibility import objections
-from neurond_server.models.gate import Trial, beats_guessing, reasons_to_hold
+from neurond_server.models.gate import Trial, fell_to_guessing, reasons_to_hold
 from neurond_server.models.scores import comparison_message
 from neurond_server.store import Catalogue, NetworkRecord, Store, StoredVersion
 from neurond_server.store.history import Cause
@@ -125,18 +125,14 @@ class Draft:
         return publication
 
     def _objections(self, network: NetworkRecord, alias: str, incumbent: Version) -> Iterator[str]:
-        networks, training = self.catalogue.networks, self._version.training
+        networks = self.catalogue.networks
 
         def earlier() -> Iterator[Version]:
             for number in networks.rollback_path(network, alias, _EARLIER_VERSIONS):
                 yield networks.version(network, number).message
 
         yield from objections(incumbent, self._version, earlier)
-        if (
-            training.HasField("scores")
-            and beats_guessing(incumbent.training)
-            and not beats_guessing(training)
-        ):
+        if fell_to_guessing(incumbent, self._version):
             yield "it does no better than a constant guess"
 
     def _cause(self, promotion: Promotion, incumbent: StoredVersion | None) -> Cause:

@@ -140,3 +140,72 @@ def test_a_damaged_profile_is_refused(remote, name, model_file, tmp_path):
     )
     with pytest.raises(InvalidInputError, match="notes are damaged"):
         remote.load(name, path)
+
+
+def rare(seed=0, count=2000):
+    """One row in forty is positive, which is too few for a loss to show much."""
+    random = np.random.default_rng(seed)
+    size, own, other = random.normal(size=(3, count))
+    y = 1 * (size + random.normal(size=count) > 2.8)
+    return {"size": np.exp(size), "depth": 3 + size + own, "other": other, "y": y}
+
+
+def test_breakages_are_found_with_few_labels(remote, name):
+    table, fresh = rare(), rare(1)
+    remote.train(name, table, target="y", **SMALL)
+    for why, broken in {
+        "has gone blank: 'size'": table | {"size": table["size"] * np.nan},
+        "as if it were shuffled: 'size'": fresh | {"size": shuffled(fresh["size"])},
+        "changed places": fresh | {"size": fresh["depth"], "depth": fresh["size"]},
+        "shares have jumped": table | {"y": table["y"] * (np.arange(2000) % 3 > 0)},
+    }.items():
+        assert why in remote.train(name, broken).held_back
+    corrected = table | {"y": table["y"] * (np.arange(2000) > 150)}
+    assert [remote.train(name, each).held_back for each in (corrected, fresh)] == ["", ""]
+
+
+def test_a_version_with_no_skill_still_guards_its_data_but_blocks_no_good_export(remote, name):
+    def noise(seed):
+        return loans(200, seed) | {"y": np.random.default_rng(seed + 50).normal(size=200)}
+
+    remote.train(name, noise(0), target="y", **SMALL)
+    assert "has gone blank" in remote.train(name, noise(0) | {"debt": np.full(200, np.nan)}).held_back
+    assert [remote.train(name, noise(seed)).held_back for seed in range(1, 5)] == [""] * 4
+
+
+def reviews(random):
+    good, fillers = random.integers(2, size=800), [a + b + "ing" for a in "bcdfg" for b in "aeiou"]
+    words = zip(np.array(["dreadful", "splendid"])[good], random.choice(fillers, (800, 5)), strict=True)
+    texts = np.array([" ".join([word, *others]) for word, others in words])
+    return {"key": texts, "y": good ^ (random.random(800) < 0.1)}
+
+
+def amounts(random):
+    key = random.normal(size=800)
+    return {"key": key, "y": np.exp(key + 0.3 * random.normal(size=800)) * (random.random(800) < 0.9)}
+
+
+def stores(random):
+    store = random.integers(200, size=2000)
+    sales = np.random.default_rng(7).normal(size=200)[store] + 0.3 * random.normal(size=2000)
+    return {"key": np.char.add("store ", store.astype(str)), "y": sales}
+
+
+def tags(random):
+    key = random.normal(size=800)
+    return {"key": key, "y": key + 0.3 * random.normal(size=800) > 0, "z": key > 0.7}
+
+
+@pytest.mark.parametrize("make", [reviews, amounts, stores, tags])
+def test_every_kind_of_model_is_judged(remote, name, make):
+    def export(seed):
+        table = make(random := np.random.default_rng(seed))
+        return table | {"noise": random.random(len(table["y"]))}
+
+    first, second = export(0), export(1)
+    targets = [each for each in ("y", "z") if each in first]
+    remote.train(name, first, target=targets, members=5, hidden=[16], epochs=10)
+    assert "is gone: 'key'" in remote.train(name, {k: v for k, v in second.items() if k != "key"}).held_back
+    assert "on this data" in remote.train(name, second | {"key": shuffled(second["key"])}).held_back
+    result = remote.train(name, second)
+    assert result.live and result.details.comparison.rows > 20
