@@ -126,10 +126,10 @@ BREAKAGES: dict[str, Callable[[Export], pd.DataFrame]] = {
     "The key column shuffled": lambda e: e.shuffled(e.key, 1),
     "Two columns swapped": Export.swapped,
     "A column in other units": Export.in_other_units,
-    # The gate's thresholds were set without these.
+    # The gate's thresholds were set without those marked *.
     "* Targets shifted by a row": lambda e: e.having(e.y, np.roll(e.y, 1)),
     "* The key column constant": lambda e: e.having(e.key, e.key.dropna().iloc[0]),
-    "* A third of the targets set to one value": lambda e: e.having(e.y, e.y.mask(e.some(1 / 3), e.y.min())),
+    "A third of the targets set to one value": lambda e: e.having(e.y, e.y.mask(e.some(1 / 3), e.y.min())),
     "* Only the new rows inverted": lambda e: e.having(
         e.y, e.y.where(e.y.index < len(e.y) * 10 // 11, e.inverted())
     ),

@@ -18,7 +18,7 @@ from nn_core.training.result import Result
 from nn_core.training.settings import Budget
 from nn_core.tuning.archive import KEPT, members_before
 from nn_core.tuning.search import Search
-from nn_core.tuning.selection import select, select_without_each_part
+from nn_core.tuning.selection import default_unless_beaten, select, select_without_each_part
 from nn_core.tuning.trials import ExecutorLostError, TrialExecutor, Trials, train_locally
 
 __all__ = ["Budget", "ExecutorLostError", "TrialExecutor", "train_locally", "tune", "tune_on"]
@@ -70,10 +70,13 @@ def tune_on(
     finished_trials = search.archive.finished_trials
     best, held_out = finished_trials[0].plan, HeldOut(finished_trials[0].blend.families)
     blended, numbers = select(finished_trials, held_out, trials.most_parameters)
+    scoring = select_without_each_part(finished_trials, held_out, trials.most_parameters)
+    if problem.data.validation is None and problem.data.times is None:  # else no member learns a scored row
+        scoring = default_unless_beaten(finished_trials, held_out, scoring)
     result = problem.conclude(
         held_out,
         blended,
-        select_without_each_part(finished_trials, held_out, trials.most_parameters),
+        scoring,
         stop=stop,
         goal_reached=None,
         progress=replace(search.progress(), fraction=1.0),

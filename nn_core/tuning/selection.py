@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nn_core.automl.blending import Blend, HeldOut, HeldOutScorer
+from nn_core.evaluation.comparison import Estimate
+from nn_core.evaluation.scores import Answered, row_losses
 from nn_core.tuning.trials import FinishedTrial
 
 _PICKS = 12
 _MOST_FAMILIES = 4
+_SIGMAS = 2.5  # standard errors of a gain
 _SURELY_KEPT = 2  # of the trials that are best without a part. Whether others were kept depends on that part.
 
 
@@ -34,6 +37,25 @@ def select_without_each_part(
         }
         found.append(_mixed(blends, scorer, most_parameters)[0])
     return found
+
+
+def default_unless_beaten(
+    trials: Sequence[FinishedTrial], held_out: HeldOut, selected: list[Blend]
+) -> list[Blend]:
+    """The blends to score each part by: `selected` if they gain beyond noise, else the default recipe's.
+
+    The members that chose a part's blend have learned from that part. So a trial that fits a chance pattern
+    of the whole table still wins, and on few rows that flatters it. Nothing chose the default recipe.
+    """
+    data, rows = held_out.data, held_out.rows
+    if not selected:
+        return selected
+    default = next(each.blend for each in trials if each.trial.number == 1)
+    usual = [scorer.blend(default.families) for scorer in held_out.scorers_without]
+    answers = (held_out.cross_fitted(blends, default)(slice(None)) for blends in (selected, usual))
+    ours, theirs = (row_losses(data.head, Answered(each, data.truth[rows])) for each in answers)
+    gain = Estimate.mean(theirs - ours, data.weights_of(rows))
+    return selected if gain.value > _SIGMAS * gain.error else usual
 
 
 def _mixed(

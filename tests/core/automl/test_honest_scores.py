@@ -49,6 +49,18 @@ def test_choices_do_not_flatter_sixty_rows():
     assert 0.95 < np.mean(ratios) < 1.2
 
 
+@pytest.mark.slow
+def test_tuning_does_not_flatter_sixty_rows(monkeypatch):
+    monkeypatch.setenv("NEUROND_THREADS", "1")  # so that trials come in one order
+    ratios = []
+    for rng in map(np.random.default_rng, range(24)):
+        x, y = rng.normal(size=(3060, 5)), rng.normal(size=3060)
+        y[:60] /= np.sqrt(np.mean(y[:60] ** 2))  # as noisy as the rest
+        result = tune(x[:60], y[:60], trials=8, epochs=20)
+        ratios.append(result.scores.rmse / evaluate(result.model, x[60:], y[60:]).rmse)
+    assert 0.97 < np.mean(ratios) < 1.1
+
+
 def test_date_order_is_found_overall_and_within_groups_but_not_by_chance():
     shop, rng = np.arange(600) % 200, np.random.default_rng(0)
     interleaved = DAYS[rng.integers(500, size=200)[shop] + np.arange(600) // 200]
