@@ -1,6 +1,7 @@
 """Test loss and CPU time on tables with text, codes and amounts, through the service, beside peers."""
 
 import json
+import math
 from contextlib import suppress
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
     ratio: float  # of the loss, to the best peer's
     cpu_seconds: float
     catboost: Peer | None
+    honesty: float  # the loss that the training reported, over the test loss
 
 
 def recorded_peers(problem: Problem) -> list[Peer]:
@@ -54,17 +56,18 @@ def measure(client: Client, problem: Problem) -> Outcome:
     best = min(peers, key=lambda peer: peer.loss)
     catboost = next((peer for peer in peers if peer.name.startswith("catboost")), None)
     try:
-        client.train(name, problem.path("train"), target=problem.target, task=problem.task)
+        said = client.train(name, problem.path("train"), target=problem.target, task=problem.task).scores
         seconds = cpu_seconds() - started
         scores = client.evaluate(name, problem.path("test"))
     except NeurondError as error:
-        row(name, f"refused: {error}", best.name, number(best.loss), REFUSED, "", "", "")
-        return Outcome(REFUSED, 0.0, None)
+        row(name, f"refused: {error}", best.name, number(best.loss), REFUSED, "", "", "", "")
+        return Outcome(REFUSED, 0.0, None, math.nan)
     loss = scores.log_loss or scores.rmse or 0.0
     losses = number(loss), best.name, number(best.loss), f"{loss / best.loss:.3f}"
     times = f"{seconds:.1f}", f"{catboost.cpu_seconds:.1f}" if catboost else ""
-    row(name, *losses, number(scores.mae) if scores.mae else "", *times)
-    return Outcome(loss / best.loss, seconds, catboost)
+    honesty = (said.log_loss or said.rmse or 0.0) / loss
+    row(name, *losses, number(scores.mae) if scores.mae else "", f"{honesty:.2f}", *times)
+    return Outcome(loss / best.loss, seconds, catboost, honesty)
 
 
 def summarise(outcomes: list[Outcome]) -> None:
@@ -72,6 +75,8 @@ def summarise(outcomes: list[Outcome]) -> None:
     heading(f"Over {len(outcomes)} tables", "Figure", "Target")
     row("Loss over the best peer's, geometric mean", *against(geometric_mean(ratios), most=0.92))
     row("The worst", *against(max(ratios), most=1.05))
+    honesty = geometric_mean(each.honesty for each in outcomes if not math.isnan(each.honesty))
+    row("Reported loss over test loss, geometric mean", *against(honesty, least=0.95, most=1.05))
     if times := [(each.cpu_seconds, each.catboost.cpu_seconds) for each in outcomes if each.catboost]:
         ours, theirs = map(sum, zip(*times, strict=True))
         label = f"CPU time over CatBoost's, on {len(times)} tables: {ours:.0f} s and {theirs:.0f} s"
@@ -80,7 +85,7 @@ def summarise(outcomes: list[Outcome]) -> None:
 
 def run(options: Options) -> None:
     problems = chosen_problems(options)
-    heading("Table", "Loss", "Best peer", "Its loss", "Ratio", "MAE", "CPU seconds", "CatBoost's")
+    heading("Table", "Loss", "Best peer", "Its loss", "Ratio", "MAE", "Reported", "CPU seconds", "CatBoost's")
     with neurond_server(options.scratch) as address, Client(address) as client:
         # A worker starts, and loads its kernels, once for all the tables.
         client.train("warm-up", [{"x": x, "y": x % 7 / 7} for x in range(100)], target="y")

@@ -33,7 +33,8 @@ def first_copies(examples: Examples, rows: Indices, numbers: int) -> Indices:
     _, first_equals, equals = np.unique(inputs * len(rows) + targets, return_index=True, return_inverse=True)
 
     is_mixed = (np.bincount(inputs[first_equals]) > 1)[inputs]
-    recurs = is_mixed | (counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(rows)))[inputs]
+    is_common = (counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(rows)))[inputs]
+    recurs = is_mixed | is_common
     has_texts = len(examples.bags.starts) > 0  # which, unlike codes, come from no fixed list
     if is_mixed.mean() >= _MIXED_SHARE or (
         not has_texts and _fills_its_grid(examples.x, rows[firsts], numbers)
@@ -42,21 +43,12 @@ def first_copies(examples: Examples, rows: Indices, numbers: int) -> Indices:
     # Separate cases do not also agree on a target that varies for their inputs, and that no other row has.
     is_measured = len(np.unique(targets)) > max(_MOST_VALUES, len(first_equals) / 2)
     is_unique = (np.bincount(targets[first_equals]) == 1)[targets]
-    return np.where(recurs & ~(is_mixed & is_unique & is_measured), own, first_equals[equals])
-
-
-def possible_copies(x: Floats, rows: Indices, copies: Indices) -> Indices:
-    """`copies`, as `first_copies` gave them, but such that a row's place says nothing of its target.
-
-    Where most equal inputs were taken for copies, the rest were spared only because their targets differ.
-    """
-    _, firsts, inputs, counts = np.unique(
-        _hashes(x, rows), return_index=True, return_inverse=True, return_counts=True
-    )
-    own = np.arange(len(rows))
+    copies = np.where(recurs & ~(is_mixed & is_unique & is_measured), own, first_equals[equals])
     if np.count_nonzero(copies != own) <= _MIXED_SHARE * (len(rows) - len(firsts)):
         return copies
-    return np.where((counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(rows)))[inputs], own, firsts[inputs])
+    # Many equal inputs are copies. To part the others because their targets differ would let a row's fold
+    # give its target away.
+    return np.where(is_common, own, firsts[inputs])
 
 
 def _hashes(matrix: Floats, rows: Indices) -> NDArray[np.uint64]:

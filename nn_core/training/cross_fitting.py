@@ -19,7 +19,6 @@ from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.outputs import Doubles
 from nn_core.networks.network import read_only
-from nn_core.training.copies import possible_copies
 from nn_core.training.dataset import Prepared
 from nn_core.training.trainer import Subset
 
@@ -61,10 +60,7 @@ def parts_of(data: Prepared) -> Indices:
         times = data.times[data.rows]
         parts[data.rows] = np.searchsorted(np.sort(times), times) * _PARTS // len(times)
     else:
-        if data.source.groups is None:
-            clusters = possible_copies(data.examples.x, data.rows, data.copies)
-        else:
-            clusters = data.clusters(data.rows)
+        clusters = data.clusters(data.rows)
         parts[data.rows] = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _PARTS
     return parts
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics
 
 from nn_core import Dataset, InputError, create, evaluate, train
+from nn_core.automl.automatic import Problem
 from nn_core.automl.date_order import ordering_column
 from nn_core.automl.wild_targets import wild_rows
 from nn_core.data.columns import as_table
@@ -26,6 +27,13 @@ def test_copies_of_a_text_cannot_make_noise_look_learned():
     texts = np.tile([f"note{row} about item{row}" for row in range(200)], 3)
     data = Dataset({"text": texts}, np.tile(NOISE[:200], 3), texts=frozenset({"text"}))
     assert train(data, **SMALL).scores.r2 < 0.1
+
+
+def test_a_rows_fold_says_nothing_of_its_target():
+    x = np.repeat(np.random.default_rng(0).normal(size=(400, 3)), 2, axis=0)
+    data = Problem.of(Dataset(x, np.arange(800) % 20 == 0), None, {}).data  # a tenth of the pairs disagree
+    for training, held_out in data.folds(3, 0.2, 0):
+        assert not set(training.rows // 2) & set(held_out.rows // 2)
 
 
 def test_inputs_that_simply_recur_are_learned():
