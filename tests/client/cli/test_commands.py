@@ -31,7 +31,7 @@ def test_train_tells_its_story_on_stderr_and_its_result_on_stdout(run, name, sha
     assert "300 rows; the task is classification" in err
     assert "epoch 2," in err
     assert err.endswith(f"Next: neurond classify {name} customers.csv\n")
-    assert re.search(r"held-out rows +model +constant guess\naccuracy", out)
+    assert re.search(r"held-out rows +model +constant guess +standard error\naccuracy", out)
     assert out.endswith(f"{name}@1 is live.\n")
 
 
@@ -204,7 +204,7 @@ def test_labels_cannot_steer_a_terminal_or_a_spreadsheet(run, name):
         ("train {new} line.csv --target y --rate -1", "--learning-rate: must be"),
         ("train {new} line.csv --target y --time-limit soon", "--time-limit: write a time"),
         ("train {new} line.csv --target y --column x", "--column: write NAME=VALUE"),
-        ("train {new} line.csv --target y --column x=text", "--column or --ignore: 'x' cannot be 'text'"),
+        ("train {new} line.csv --target y --column x=prose", "--column or --ignore: 'x' cannot be 'prose'"),
         ("train {new} line.csv --target y --ignore w", "--column or --ignore: there is no column 'w'"),
         ("train {new} line.csv --target y --weight-column w", "--weight-column: there is no column"),
         ("train {new} line.csv --target y --validation or.csv", "--validation: there is no column 'x'"),

@@ -163,7 +163,7 @@ def test_a_target_with_a_huge_offset(remote, train):
 
 def test_a_trend_goes_on_a_little_outside_the_training_range(remote, train):
     x = line()["x"]
-    name = train({"x": x, "y": 3 * x}, **QUICK).network
+    name = train({"x": x, "y": 3 * x - 15}, **QUICK).network  # a target that is never negative stops at 0
     below, low, high, above = remote.predict(name, {"x": [-1, 0, 10, 11]}).ravel()
     assert_allclose([low - below, above - high], 3, atol=2)
 

@@ -146,7 +146,11 @@ def request_for(method, chance):
     request = GetMessageClass(method.input_type)()
     if "network" in method.input_type.fields_by_name and chance.random() < 0.7:
         request.network = chance.choice(list(CASES))
-    if "inputs" in method.input_type.fields_by_name and request.network and chance.random() < 0.5:
+    if (
+        "inputs" in method.input_type.fields_by_name
+        and getattr(request, "network", "")
+        and chance.random() < 0.5
+    ):
         alter(rows := copy.deepcopy(CASES[request.network]["rows"]), chance)
         ParseDict({"rows": rows}, request.inputs)
     fill(request, chance)

@@ -201,8 +201,9 @@ def test_the_proto_the_client_the_core_and_the_cli_agree_on_settings():
     assert set(Settings.__annotations__) == set(fields)
     assert set(fields) - set(inspect.signature(train).parameters) == {"columns", "class_weights"}  # singular
     samples = {"target": ["y"], "columns": {"a": "date"}, "class_weights": {"a": 1}, "hidden": [1]}
+    samples |= {"members": 1, "text_width": 1}
     everything = {name: samples.get(name, field.default_value) for name, field in fields.items()}
-    for_the_core = split_options(core_options(training_pb2.Settings(**everything | {"members": 1})))[1]
+    for_the_core = split_options(core_options(training_pb2.Settings(**everything)))[1]
     assert set(for_the_core) == {
         field.name for field in dataclasses.fields(nn_core.training.settings.Settings)
     }
