@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nn_core.automl.recipe import MemberPlan
+from nn_core.automl.members import Trained
+from nn_core.automl.plans import MemberPlan
 from nn_core.evaluation.scores import row_blocks
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
-from nn_core.model.members import MEMBER_TYPES, Member
+from nn_core.model.members import Member
 from nn_core.model.outputs import Doubles, Task
+from nn_core.networks.log_link import LogLinkNetwork
 from nn_core.networks.network import Network
 from nn_core.training.dataset import Prepared
 
@@ -22,13 +24,6 @@ _PRIOR_ROWS = 10  # the strength, in rows, of the preference for even weights an
 _CALIBRATED_CELLS = 200_000
 _PARTS = 5
 _CROSS_FITTED_CELLS = 100_000  # of answers. Among more, a few weights and temperatures cannot flatter.
-
-
-class Trained(NamedTuple):
-    """A member's trained network, and `LeaveOneOutAnswers.answers` if its plan asked for them."""
-
-    network: Network
-    answers: Floats
 
 
 class _Scored(NamedTuple):
@@ -119,13 +114,9 @@ def families_of(plans: Sequence[MemberPlan], trained: Sequence[Trained], data: P
     families: dict[int, Family] = {}
     for plan, (network, answers) in zip(plans, trained, strict=True):
         family = families.setdefault(plan.family, Family([], [], data))
-        training, held_out = plan.inputs
-        member: Member
-        if plan.link:
-            member = linked = plan.link.member(network, training)
-            answers = linked.amounts(answers).astype(np.float32) if len(answers) else answers
-        else:
-            member = MEMBER_TYPES[plan.kind].from_training(network, *training)
+        member, held_out = plan.member(network), plan.inputs[1]
+        if isinstance(member, LogLinkNetwork) and len(answers):
+            answers = member.amounts(answers).astype(np.float32)
         if not isinstance(member, Network):  # it does not answer as the network did
             answers = answers[:0]
         if plan.later_rows is not None:

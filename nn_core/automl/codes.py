@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.automl.defaults import usual_settings
 from nn_core.data.columns import Kind, kind_of
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
@@ -28,7 +29,6 @@ from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import read_only
 from nn_core.training.cross_fitting import LEAST_ROWS, Tally, out_of_part, parts_of
 from nn_core.training.dataset import Prepared
-from nn_core.training.settings import Settings
 from nn_core.training.trainer import Subset, Trainer
 
 _FEW_LEVELS = 20  # below which a column's order cannot be told from chance
@@ -40,9 +40,7 @@ _MOST_COLUMNS, _MOST_PAIRS = 64, 48  # that are tested
 _MOST_KEYS, _MOST_VALUES = 48, 1 << 26  # the latter in all the rows of a fold
 _SMOOTHINGS = (0.5, 4.0, 32.0)
 _LEAST_SCALE = 0.05
-_ORDER_EVIDENCE = (
-    2.0  # in standard errors, that neighbouring values are alike, which makes a code a quantity too
-)
+_ORDER_EVIDENCE = 2.0  # standard errors, that neighbouring values are alike: the code is a quantity too
 _UNORDERED_GAIN = 0.1
 _COMMONEST_SHARE = 0.5  # of the rows, above which one value leaves the others too rare to show an order
 
@@ -196,11 +194,8 @@ def _pilot_answers(encoder: Encoder, data: Prepared, rows: Indices, targets: Dou
     bins = fine_embeddings(x[:, :numbers], most_stretches=1)
     layers = (*_PILOT_LAYERS, Layer(targets.shape[1], "linear"))
     network = Initialiser().draw(Architecture(numbers, layers, (*levels, *bins), gated=True))
-    settings = Settings(
-        learning_rate=0.01,
-        beta2=0.95,
-        schedule="cosine",
-        weight_decay=0.05,
+    settings = usual_settings(
+        warmup=0.0,
         batch_size=min(_PILOT_BATCH, len(rows) // 50),
         max_rows=min(_PILOT_EPOCHS * len(rows), _PILOT_ROWS),
     )

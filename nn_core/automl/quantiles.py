@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from nn_core.automl.defaults import batch_size_for, usual_settings
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.datetime import DateFeature
 from nn_core.kernels.layout import Floats, Indices
@@ -25,7 +26,6 @@ from nn_core.networks.binning import coarse_embeddings
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
 from nn_core.training.dataset import Prepared
-from nn_core.training.settings import Settings
 from nn_core.training.trainer import Subset, Trainer
 
 _LEAST_ROWS, _MOST_ROWS = 150, 30_000
@@ -133,16 +133,12 @@ def _trained(shape: Architecture, training: Subset, held_out: Subset, seed: int,
     network.arrays["levels"][:] = network.arrays[f"weights{last}"][:] = 0
     levels = (np.arange(_KNOTS) + 0.5) / _KNOTS
     network.arrays[f"biases{last}"][:] = np.quantile(training.examples.y[training.rows, 0], levels)
-    batch = max(16, min(128, rows // 128 * 8))
+    batch = batch_size_for(rows, 16)
     epochs = max(12, math.ceil(600 * batch / rows))
-    settings = Settings(
+    settings = usual_settings(
         loss="pinball",
         learning_rate=0.005,
-        beta2=0.95,
-        schedule="cosine",
-        warmup=0.05,
         batch_size=batch,
-        weight_decay=0.05,
         sparsity=0.2 / math.sqrt(rows),
         averaging=1.0,
         epochs=epochs,

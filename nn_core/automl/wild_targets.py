@@ -6,13 +6,38 @@ import numpy as np
 
 from nn_core.data.columns import Categories, Table
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import Doubles
+from nn_core.model.outputs import Doubles, Task
+from nn_core.model.targets import target_values
+from nn_core.training.dataset import Dataset
 
+_NAMED_ROWS = 5
 _MOST_SHARE = 0.01  # of the rows. More than that are a part of the data.
 _TAIL_ROWS, _LEAST_TAIL_ROWS = 50, 15  # the next farthest, which show how long the tail is
 _LEAST_GAP = math.log(10)
 _SURPRISE = 8  # a tail of that length would leave such a gap once in e^8 tables
 _EXPLAINED_ROWS = 3  # with fewer, any column would single them out by chance
+
+
+def wild_targets(source: Dataset, task: Task) -> tuple[list[Indices], list[str]]:
+    """The rows to leave out, of the dataset and then of any validation rows, and remarks that name them."""
+    found, remarks = [], []
+    for data, noun in ((source, "row"), (source.validation, "validation row")):
+        if data and task is Task.REGRESSION:
+            values = weighed_targets(data)
+            found.append(rows := wild_rows(values, data.inputs))
+            named = [f"{noun} {row + 1:,} ({max(values[row], key=abs):g})" for row in rows[:_NAMED_ROWS]]
+            more = f" and {len(rows) - len(named):,} more" if len(rows) > len(named) else ""
+            if named:
+                remarks.append(f"Left out for a target far beyond all others: {', '.join(named)}{more}.")
+    return found, remarks
+
+
+def weighed_targets(source: Dataset) -> Doubles:
+    """The targets as numbers, with NaN for the rows that have no weight."""
+    values = target_values(source.targets)
+    if source.weights is not None:  # a row is often given no weight because its target is absurd
+        values[source.weights == 0] = np.nan
+    return values
 
 
 def wild_rows(targets: Doubles, inputs: Table) -> Indices:

@@ -6,9 +6,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from nn_core.api import as_task
-from nn_core.automl import recipe
-from nn_core.automl.automatic import Problem
 from nn_core.automl.blending import HeldOut
+from nn_core.automl.conclusion import conclude
+from nn_core.automl.members import train_members
+from nn_core.automl.plans import Plan
+from nn_core.automl.problem import Problem
 from nn_core.model.model import Model
 from nn_core.model.outputs import Task
 from nn_core.resources import available_cores
@@ -61,9 +63,10 @@ def tune_on(
     def report(progress: Progress) -> None:
         monitor.report(replace(progress, fraction=min(1.0, progress.seconds / budget.time_limit)))
 
-    cores = available_cores()
-    budget = _limit_to_memory(budget, problem.outline(plan).memory, cores)
-    trained, how = problem.train(plan, monitor, report)
+    cores, outline = available_cores(), problem.outline(plan)
+    budget = _limit_to_memory(budget, outline.memory, cores)
+    monitor.begin(outline)
+    trained, how = train_members(plan, monitor, report)
     trials = Trials(problem, fixed, plan, how["progress"].seconds * min(cores, len(plan.members)), budget)
     search = Search(trials, trained, how["progress"], monitor)
     stop = search.run([*[train_locally] * cores, *remote_executors])
@@ -73,7 +76,8 @@ def tune_on(
     scoring = select_without_each_part(finished_trials, held_out, trials.most_parameters)
     if problem.data.validation is None and problem.data.times is None:  # else no member learns a scored row
         scoring = default_unless_beaten(finished_trials, held_out, scoring)
-    result = problem.conclude(
+    result = conclude(
+        problem,
         held_out,
         blended,
         scoring,
@@ -103,7 +107,7 @@ def _remarks(model: Model, numbers: Sequence[int]) -> list[str]:
     ]
 
 
-def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | None) -> recipe.Plan:
+def _default_plan(problem: Problem, options: Mapping[str, Any], members: int | None) -> Plan:
     """The default recipe, on more folds than usual where its own hold out too few rows."""
     if members:
         return problem.plan({**options, "members": members})

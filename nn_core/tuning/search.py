@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from nn_core.automl.blending import Trained
-from nn_core.automl.recipe import Plan
+from nn_core.automl.members import Trained
+from nn_core.automl.plans import Plan
 from nn_core.errors import DivergedError
 from nn_core.training.progress import Leaderboard, Monitor, Progress, Stop, Trial
 from nn_core.tuning import space

@@ -5,7 +5,8 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from nn_core.automl.recipe import Plan, patience_for
+from nn_core.automl.defaults import patience_for
+from nn_core.automl.plans import Plan
 from nn_core.networks.log_link import LOG_LINKS
 
 Point = dict[str, Any]

@@ -6,7 +6,7 @@ import msgspec
 import optuna
 from optuna.trial import TrialState
 
-from nn_core.automl.recipe import Plan
+from nn_core.automl.plans import Plan
 from nn_core.training.progress import Trial
 from nn_core.tuning import space
 from nn_core.tuning.space import Point

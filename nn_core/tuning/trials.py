@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from nn_core.automl.automatic import Problem, outcome_of, trainer_for
-from nn_core.automl.blending import Blend, HeldOut, Trained, families_of
-from nn_core.automl.recipe import MemberPlan, Plan
+from nn_core.automl.blending import Blend, HeldOut, families_of
+from nn_core.automl.members import Trained, outcome_of, trainer_for
+from nn_core.automl.plans import MemberPlan, Plan
+from nn_core.automl.problem import Problem
 from nn_core.errors import InputError
 from nn_core.evaluation.scores import answered, loss_of
 from nn_core.kernels.layout import Floats

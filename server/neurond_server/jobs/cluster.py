@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from nn_core import DivergedError
-from nn_core.automl.recipe import MemberPlan
+from nn_core.automl.plans import MemberPlan
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.resources import available_cores

@@ -8,8 +8,9 @@ import pytest
 
 from nn_core import Dataset, InputError, Settings, Stop, create, evaluate, train
 from nn_core.api import train_on
-from nn_core.automl.blending import HeldOut, Trained, families_of
-from nn_core.automl.recipe import MemberPlan
+from nn_core.automl.blending import HeldOut, families_of
+from nn_core.automl.members import Trained
+from nn_core.automl.plans import MemberPlan
 from nn_core.features.selection import choose_features
 from nn_core.model.outputs import OutputHead, Task
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings

@@ -8,7 +8,7 @@ import pytest
 
 import nn_core
 from nn_core import Dataset, InputError, ModelFileError, Task
-from nn_core.automl.automatic import Problem
+from nn_core.automl.problem import Problem
 from nn_core.data.columns import as_table
 from nn_core.features.kinds.number import NumberFeature
 from nn_core.features.statistics import CODE_SPAN, Key, Signals, Statistics

@@ -5,8 +5,8 @@ import pytest
 from sklearn import metrics
 
 from nn_core import Dataset, InputError, create, evaluate, train
-from nn_core.automl.automatic import Problem
 from nn_core.automl.date_order import ordering_column
+from nn_core.automl.problem import Problem
 from nn_core.automl.wild_targets import wild_rows
 from nn_core.data.columns import as_table
 from nn_core.features.selection import choose_features

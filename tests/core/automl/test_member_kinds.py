@@ -3,7 +3,7 @@
 import numpy as np
 
 from nn_core import load, save, train
-from nn_core.automl import recipe
+from nn_core.automl import designs
 from nn_core.model.members import MEMBER_TYPES
 from nn_core.networks.architecture import Architecture, Layer
 from nn_core.networks.network import Network
@@ -40,9 +40,9 @@ class NearestCentroid:
 
 
 def test_a_member_fitted_from_its_rows_is_blended_stored_and_warm_started(monkeypatch, tmp_path):
-    family = recipe._Family(Architecture(2, (Layer(3, "softmax"),)), kind="centroid")
+    family = designs.Design(Architecture(2, (Layer(3, "softmax"),)), kind="centroid")
     monkeypatch.setitem(MEMBER_TYPES, "centroid", NearestCentroid)
-    monkeypatch.setattr(recipe, "_families", lambda *_: [family])
+    monkeypatch.setattr(designs, "_usual_designs", lambda *_: [family])
     classes = np.arange(300) % 3
     x = np.array([[0, 0], [5, 0], [0, 5]])[classes] + np.random.default_rng(0).normal(0, 0.5, (300, 2))
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from nn_core import Dataset, DivergedError, InputError, Stop, train
-from nn_core.automl.automatic import Problem
+from nn_core.automl.problem import Problem
 from nn_core.automl.recipe import plan_warm_start
 from nn_core.model import file as modelfile
 from nn_core.training.progress import Monitor
