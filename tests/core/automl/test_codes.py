@@ -8,6 +8,7 @@ import pytest
 
 import nn_core
 from nn_core import Dataset, InputError, ModelFileError, Task
+from nn_core.automl.members import train_members
 from nn_core.automl.problem import Problem
 from nn_core.data.columns import as_table
 from nn_core.features.kinds.number import NumberFeature
@@ -98,7 +99,7 @@ def test_on_noise_members_learn_nothing_from_statistics():
     problem = noise_problem()
     plan = problem.plan(QUICK)
     plan = replace(plan, members=[each for each in plan.members if each.cross_fitting])
-    trained, how = problem.train(plan, Monitor(), lambda _: None)
+    trained, how = train_members(plan, Monitor(), lambda _: None)
     assert how["progress"].loss > 0.45, "half the variance of a standardised target"
     for member, (_, answers) in zip(plan.members, trained, strict=True):
         training, held_out = member.inputs
