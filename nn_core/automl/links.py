@@ -37,6 +37,15 @@ class Link:
         largest = np.maximum(multiples.max(axis=0), 1)
         return cls(loss, np.divide(head.centres, head.spreads), np.array(shifts), largest)
 
+    def keeping(self, earlier: LogLinkNetwork) -> Self:
+        """The link for a warm start, whose rows may lack the zeros and the large amounts of earlier ones."""
+        ceilings, offsets, origins = earlier.link
+        shifts, gains = -origins / self.means - 1, offsets - np.log(self.means)
+        largest = np.exp(ceilings + gains.clip(min=0)) - shifts
+        return replace(
+            self, shifts=np.maximum(self.shifts, shifts), largest=np.maximum(self.largest, largest)
+        )
+
     def split(self, split: Sequence[Subset]) -> tuple[Subset, Subset]:
         """Training and held-out rows, with the targets that the network learns."""
         training, held_out = split

@@ -19,7 +19,7 @@ from nn_core.features.encoder import Encoder
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.outputs import Task
-from nn_core.networks.log_link import LOG_LINKS
+from nn_core.networks.log_link import LOG_LINKS, LogLinkNetwork
 from nn_core.resources import available_cores
 from nn_core.training.cross_fitting import CrossFitting
 from nn_core.training.dataset import Prepared
@@ -111,8 +111,9 @@ def plan_warm_start(
     for index, (shape, kind) in enumerate(designs):
         twin, fold = divmod(designs[:index].count((shape, kind)), folds)  # tuned families may look alike
         family, split = designs.index((shape, kind)) + twin * len(shapes), splits[fold]
-        link = Link.of(kind, data) if kind in LOG_LINKS else None
-        reads = cross_fitting if start.reads_statistics(start.members[index]) else None
+        earlier = start.members[index]
+        link = Link.of(kind, data).keeping(earlier) if isinstance(earlier, LogLinkNetwork) else None
+        reads = cross_fitting if start.reads_statistics(earlier) else None
         clusters = _clusters(data, split[1])
         members.append(
             MemberPlan(shape, settings, split, family, kind, clusters, link=link, cross_fitting=reads)

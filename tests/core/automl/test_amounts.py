@@ -74,6 +74,16 @@ def test_a_loss_that_does_not_fit_is_refused(targets, settings, complaint):
         train(np.arange(40.0)[:, None], targets * 20, **settings)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "log"])
+def test_a_warm_start_on_small_amounts_still_predicts_large_ones(loss):
+    x = np.random.default_rng(0).normal(size=(2000, 1))
+    y = np.exp(x[:, 0]) * (x[:, 0] > -1)
+    before = train(x, y, loss=loss, **SMALL).model
+    middling = (y > 0.5) & (y < 1.5)
+    after = train(x[middling], y[middling], model=before, epochs=1).model
+    assert after.predict([[1.0], [2.0]]).ravel() == pytest.approx(np.exp([1, 2]), rel=0.2)
+
+
 def test_a_warm_start_that_meets_negative_targets_may_predict_them():
     x = np.random.default_rng(0).normal(size=(300, 1))
     first = train(x, np.maximum(x[:, 0], 0), loss="squared_error", **BRIEF).model
