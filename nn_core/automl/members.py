@@ -28,13 +28,22 @@ class Trained(NamedTuple):
 
 
 def train_members(
-    plan: Plan, monitor: Monitor, report: Callable[[Progress], None], start: Model | None = None
+    plan: Plan,
+    monitor: Monitor,
+    report: Callable[[Progress], None],
+    start: Model | None = None,
+    spent: float = 0.0,
 ) -> tuple[list[Trained], dict[str, Any]]:
-    """Train every member of the plan. Also returns the fields of a Result that say how that went."""
+    """Train every member of the plan. Also returns the fields of a Result that say how that went.
+
+    The seconds `spent` on preparing count against any time limit, but leave the members half of it.
+    """
     trainers = [
         trainer_for(member, index, monitor, start.members[index] if start else None)
         for index, member in enumerate(plan.members)
     ]
+    for trainer in trainers:
+        trainer.time_limit = max(trainer.time_limit - spent, trainer.time_limit / 2)
     progress = run_together(trainers, report)
     stops = [each.stop for each in trainers if each.stop]
     return list(map(outcome_of, trainers)), {

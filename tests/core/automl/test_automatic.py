@@ -1,6 +1,7 @@
 """The automatic path: what it makes of odd tables, and how it bins and blends."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from nn_core import Dataset, InputError, Settings, Stop, create, evaluate, train
 from nn_core.api import train_on
+from nn_core.automl import automatic, members
 from nn_core.automl.blending import HeldOut, families_of
 from nn_core.automl.members import Trained
 from nn_core.automl.plans import MemberPlan
@@ -149,3 +151,17 @@ def test_calibration_corrects_timid_and_bold_members(slope):
     y = (rng.logistic(size=len(x)) < 2 * x).astype(int)
     _, (temperature,) = blended(OutputHead(Task.CLASSIFICATION, classes=(0, 1)), x, y, "1,2:softmax", [slope])
     assert slope / temperature == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize(("spent", "left"), [(100, 900), (2000, 500)])
+def test_preparing_counts_against_the_time_limit(spent, left, monkeypatch):
+    limits, run_together = set(), members.run_together
+
+    def noting_limits(trainers, report):
+        limits.update(each.time_limit for each in trainers)
+        return run_together(trainers, report)
+
+    monkeypatch.setattr(members, "run_together", noting_limits)
+    monkeypatch.setattr(automatic, "time", SimpleNamespace(perf_counter=iter([0, spent]).__next__))
+    train(*blobs(), time_limit=1000, epochs=1)
+    assert limits == {left}
