@@ -58,17 +58,16 @@ def plan(
     choices = {"hidden": (384, 192) if wide else (96, 96, 96), "embeddings": not wide} | choices
     choices = sparse_inputs.default_choices(encoder, data) | choices
     settings = _checked(member_settings(encoder, data).overridden(options), data)
-    designs, spared = base_designs(encoder, data, choices), 0
+    designs = base_designs(encoder, data, choices)
     if settings.loss in LOG_LINKS:
         designs = [replace(design, link=Link.of(settings.loss, data)) for design in designs]
     elif "loss" not in options and are_amounts(data):
         losses = losses or ranked_losses(designs[1].architecture, settings, data)
-        designs, spared = with_links(designs, losses, data), len(losses) > 1
+        designs = with_links(designs, losses, data)
     if cross_fitting and choices.setdefault("statistics", True):
         shape = with_statistics(designs[0].architecture, cross_fitting.statistics)
         designs.append(replace(designs[0], architecture=shape, cross_fitting=cross_fitting))
-    folds = folds or usual_folds(data) - spared  # a further family takes the place of a fold
-    folds = _affordable_folds(designs, settings, data, folds)
+    folds = _affordable_folds(designs, settings, data, folds or usual_folds(data))
     count = choices.setdefault("members", len(designs) * folds)
     splits = data.folds(math.ceil(count / len(designs)), settings.validation_fraction, settings.seed)
     members = [
