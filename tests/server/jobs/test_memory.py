@@ -87,7 +87,7 @@ def warm(tmp_path_factory):
     options = "--workers", 1, "--threads", 2, "--checkpoint-seconds", 0  # a checkpoint takes memory too
     with Daemon(folder / "store", *options) as daemon, Client(daemon.address) as client:
         for name in ("small.csv", "small.parquet"):
-            train(daemon, client, "small", path := saved(table(100, kind=cycle(100, 5)), folder / name))
+            train(daemon, client, "small", path := saved(table(100, kind=cycle(100, 20)), folder / name))
             client.evaluate("small", path)
         yield daemon, client
 
