@@ -326,3 +326,15 @@ def test_the_files_of_an_archive_must_agree():
     assert table(archive("Y;x\n4;3\n")) == {"x": [1, 3], "y": [2, 4]}
     with pytest.raises(InputError, match=r"in 'b\.csv', its columns differ .* 'y', 'z'"):
         train(archive("x,z\n3,4\n"))
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("currency", [" €", "€", " EUR"])
+def test_an_amount_with_three_digits_after_a_point_is_not_guessed(separator, currency):
+    text = "car,price\n" + "".join(f"{row},{row + 5}.500{currency}\n" for row in range(30))
+    text = text.replace(",", separator)
+    with pytest.raises(InputError, match="--decimal-mark"):
+        table(text)
+    assert table(f"{text}30{separator}7.25{currency}\n")["price"][0] == 5.5
+    assert table(f"{text}30{separator}1.250.000{currency}\n")["price"][0] == 5500
+    assert table(text.replace(currency, " kg"))["price"][0] == 5.5

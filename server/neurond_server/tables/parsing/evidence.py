@@ -1,12 +1,16 @@
 """Decide whether a source writes decimal commas or points, and the day or the month first."""
 
+import re
+
 from neurond_server.tables.parsing.convert import PARSERS
+from neurond_server.tables.parsing.units import is_currency
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import LIST_SPLITS, Field, Notation
 from neurond_server.tables.source import ReadOptions
 from nn_core.data.columns import Kind
 
 _MOST_WORDS = 1000
+_POINT_THEN_UNIT = re.compile(r"\.\d{3}\s*([^\d\s]+)\s*$")
 
 
 class Evidence:
@@ -76,6 +80,9 @@ class Evidence:
         continental = self._separator == ";"
         if field.kind is Kind.DATE:
             return Notation.DAY_FIRST if continental or self._shown[Notation.COMMA] else field.notation
+        # Money seldom has three decimals, and countries that put the currency last often group by points.
+        if (amount := _POINT_THEN_UNIT.search(cell)) and is_currency(amount[1]):
+            return field.notation
         if self._separator == ",":
             return Notation.POINT
         if "," in cell:
