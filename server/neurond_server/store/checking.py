@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from neurond.v1.resources_pb2 import Damage, StoreCheck
 from neurond_server.common.errors import DamagedError, GoneError
-from neurond_server.store import schema
 from neurond_server.store.store import Store
 
 _MOST_NAMED = 1000
@@ -29,7 +28,7 @@ def check_store(store: Store, *, reclaim: bool) -> Iterator[StoreCheck]:
 
     present = store.blobs.storage.sizes()  # first, since a blob is on record before it is stored
     with store.database.read() as session:
-        known = session.referenced_blobs() | set(session.column(schema.blobs.c.name))
+        known = session.known_blobs()
     unused = sorted(present.keys() - known)
     if reclaim:
         if problems:

@@ -8,13 +8,10 @@ blob that it knows, and goes on under a new name. No catalogue deletes a claimed
 
 import uuid
 
-import sqlalchemy as sql
-
 from neurond_server.common.errors import DamagedError, log
 from neurond_server.store import schema
 from neurond_server.store.database import Database
 from neurond_server.store.storage import Folder, Storage
-from neurond_server.store.transaction import Session
 
 _CLAIM = ".claim"
 _STAMP_SECONDS = 3600  # for which a stamp may be on its way to the note, and so must stay on record
@@ -29,20 +26,22 @@ def lost_catalogue(folder: Folder, problem: str) -> DamagedError:
 
 
 class Ownership:
+    """One catalogue's stamps, and the claims that it and its copies have left."""
+
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database, self._storage = database, storage
 
     def confirm(self) -> tuple[str, str]:
         """Leave a claim if this catalogue turns out to be a copy. Returns its name, and the stamp found."""
         with self._database.read() as session:
-            owner = _owner(session)
+            (owner,) = session.column(schema.overall.c.owner)
         if (note := self._storage.read_note(owner)) is None:
             return owner, ""
         stamp, _, location = note.partition(" ")
         with self._database.read() as session:  # only now, since a stamp is on record before it is left
             if session.one(schema.stamps, stamp=stamp) and location == self._database.location(session):
                 return owner, stamp
-            known = session.referenced_blobs() | set(session.column(schema.blobs.c.name))
+            known = session.known_blobs()
         self._claim(owner, known)
         return self.confirm()
 
@@ -79,7 +78,3 @@ class Ownership:
             )
         with self._database.write() as session:
             session.update(schema.overall, schema.overall.c.owner == former, owner=owner)
-
-
-def _owner(session: Session) -> str:
-    return str(session.all(sql.select(schema.overall.c.owner))[0][0])

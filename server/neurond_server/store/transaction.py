@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sql
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from neurond_server.store.schema import metadata
+from neurond_server.store.schema import blobs, metadata
 from nn_core.errors import InputError
 
 Row: TypeAlias = Any  # a result row, whose fields depend on the query
@@ -33,6 +33,10 @@ class Session:
         """Every blob that some row refers to."""
         holders = [sql.select(table.c.blob) for table in metadata.sorted_tables if "blob" in table.c]
         return set(self.connection.scalars(sql.union(*holders)))
+
+    def known_blobs(self) -> set[str]:
+        """Those that rows refer to, and those on record that are about to be adopted or deleted."""
+        return self.referenced_blobs() | set(self.column(blobs.c.name))
 
     def pairs(self, query: sql.Select[Any]) -> dict[Any, Any]:
         return {row[0]: row[1] for row in self.all(query)}
