@@ -1,6 +1,7 @@
 """Predicting, classifying and evaluating."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Classifications, Predictions
@@ -14,6 +15,7 @@ from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
+from neurond_server.store import Store
 from neurond_server.tables import Reader, Remark, Source, read_labels, sentences
 from nn_core import InputError
 from nn_core.data.columns import Table, row_count
@@ -45,15 +47,8 @@ class Answers(Services):
         first, requests = peek(requests)
         loaded = self.cache.get(first.network)
         remarks: list[Remark] = []
-        with (
-            blaming("inputs"),
-            Spool(self.store, "inputs") as inputs,
-            Spool(self.store, "targets") as targets,
-        ):
-            for request in requests:
-                inputs.add(request.inputs)
-                targets.add(request.targets)
-            batches = labelled_batches(loaded, inputs.source() or list, targets.source(), remarks.extend)
+        with spooled(self.store, requests) as (inputs, targets):
+            batches = labelled_batches(loaded, inputs, targets, remarks.extend)
             scores = evaluate_batches(loaded.model, batches, importance=first.importance)
         return pb.EvaluateResponse(
             version=loaded.number, scores=scores_message(scores), remarks=sentences(remarks)
@@ -79,6 +74,18 @@ class Answers(Services):
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
             return predictor.answer_source(source)
+
+
+@contextmanager
+def spooled(
+    store: Store, requests: Iterable[pb.EvaluateRequest | pb.CompareRequest]
+) -> Iterator[tuple[Source, Source | None]]:
+    """A stream's inputs, and its targets if they came apart, gathered so that they can be read again."""
+    with blaming("inputs"), Spool(store, "inputs") as inputs, Spool(store, "targets") as targets:
+        for request in requests:
+            inputs.add(request.inputs)
+            targets.add(request.targets)
+        yield inputs.source() or list, targets.source()
 
 
 def labelled_batches(

@@ -7,11 +7,9 @@ import numpy as np
 
 from neurond.protocol.keys import fold
 from neurond.v1 import service_pb2 as pb
-from neurond_server.common.errors import blaming
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import comparison_message, scores_message
-from neurond_server.rows.sources import Spool
-from neurond_server.service.answers import labelled_batches
+from neurond_server.service.answers import labelled_batches, spooled
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
 from nn_core import InputError, Scores, Task
@@ -36,16 +34,9 @@ class Comparing(Services):
         versions = [self.cache.get(name) for name in names]
         if _subject(versions[0]) != _subject(versions[1]):
             raise InputError(f"{names[0]} and {names[1]} predict different things; evaluate each alone")
-        with (
-            blaming("inputs"),
-            Spool(self.store, "inputs") as inputs,
-            Spool(self.store, "targets") as targets,
-        ):
-            for request in requests:
-                inputs.add(request.inputs)
-                targets.add(request.targets)
+        with spooled(self.store, requests) as (inputs, targets):
             first, second = (
-                _score(name, version, labelled_batches(version, inputs.source() or list, targets.source()))
+                _score(name, version, labelled_batches(version, inputs, targets))
                 for name, version in zip(names, versions, strict=True)
             )
         if len(first.losses) != len(second.losses):
