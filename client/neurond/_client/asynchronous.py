@@ -116,6 +116,10 @@ class AsyncClient(Bridge[Client]):
     load = long(Client.load)
     export = long(Client.export)
 
+    create_token = short(Client.create_token)
+    list_tokens = short(Client.list_tokens)
+    revoke_token = short(Client.revoke_token)
+
     check = long(Client.check)
     backup = long(Client.backup)
     restore = long(Client.restore)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
+from google.protobuf.message_factory import GetMessageClass
 from numpy.typing import ArrayLike, NDArray
 
 from neurond._client.base import ClientBase, PathLike
-from neurond._client.messages import convert
+from neurond._client.messages import convert, fields_of
 from neurond._inputs.requests import build, file_name, levels_of
 from neurond._inputs.tables import FileBytes
 from neurond.errors import invalid
@@ -23,10 +24,12 @@ from neurond.results import (
     Job,
     Listing,
     Network,
+    NewToken,
     Publication,
     Result,
     StoreCheck,
     StoreContents,
+    Token,
     Version,
 )
 from neurond.v1 import resources_pb2
@@ -34,6 +37,8 @@ from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 
 Item = TypeVar("Item", bound=Result)
+
+_METHODS = pb.DESCRIPTOR.services_by_name["NetworkService"].methods_by_name
 
 
 class ManagementMethods(ClientBase):
@@ -183,6 +188,22 @@ class ManagementMethods(ClientBase):
     def delete_dataset(self, dataset_id: str) -> None:
         self._request("DeleteDataset", id=dataset_id)
 
+    def create_token(self, name: str, *, role: str, networks: str) -> NewToken:
+        """Make a named token. Keep its `.secret`, which cannot be had again.
+
+        `role` is "predict", "read", "train" or "admin". `networks` is a pattern such as "credit-*,fraud".
+        """
+        reply = self._request("CreateToken", name=name, role=role, networks=networks)
+        return NewToken(**fields_of(reply.token), secret=reply.secret)
+
+    def list_tokens(self) -> Listing[Token]:
+        """The named tokens, revoked ones too."""
+        return self._list("Tokens", Token)
+
+    def revoke_token(self, name: str) -> Token:
+        """Revoke a named token for good, and end its open streams."""
+        return convert(self._request("RevokeToken", name=name).token, Token)
+
     def check(self, *, reclaim: bool = False) -> StoreCheck:
         """Verify the whole store: see `.damaged`.
 
@@ -237,7 +258,8 @@ class ManagementMethods(ClientBase):
 
     def _request(self, method: str, **fields: Any) -> Any:
         """Call the unary RPC of this name, with a request that has these fields."""
-        return self._call(getattr(self._stub, method), build(getattr(pb, f"{method}Request"), **fields))
+        request_type = GetMessageClass(_METHODS[method].input_type)
+        return self._call(getattr(self._stub, method), build(request_type, **fields))
 
     def _list(self, things: str, kind: type[Item], **fields: Any) -> Listing[Item]:
         found, token = Listing[Item](), ""

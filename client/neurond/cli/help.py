@@ -12,6 +12,7 @@ COMMANDS_BY_HEADING = {
     "Model files": ("save", "load", "export"),
     "Training jobs": ("jobs", "watch", "cancel"),
     "Run a server": ("serve", "token", "health"),
+    "Named tokens, for teams": ("grant", "tokens", "revoke"),
     "Look after the store": ("check", "backup", "restore", "share"),
     "Plain networks, whose layers you choose": ("demo", "create", "learn", "weights", "reset"),
 }

@@ -105,10 +105,18 @@ def compared(found: CompareResult, first: str, second: str) -> list[str]:
 
 def history(name: str, found: History) -> list[str]:
     rows = [
-        (move.create_time, move.alias, move.previous or None, move.version or None, move.action, move.author)
+        (
+            move.create_time,
+            move.alias,
+            move.previous or None,
+            move.version or None,
+            move.action,
+            move.token_name or None,
+            move.author,
+        )
         for move in found.moves
     ]
-    lines = table(("when", "alias", "from", "to", "by", "who"), rows)
+    lines = table(("when", "alias", "from", "to", "by", "token", "who"), rows)
     width, reasons = max(map(len, lines)), ["why", *(move.reason for move in found.moves)]
     # A table would cut a long note short.
     lines = [f"{line:{width}}  {reason}".rstrip() for line, reason in zip(lines, reasons, strict=True)] + [""]
@@ -230,6 +238,7 @@ def _lineage(found: Lineage) -> list[str]:
     facts = {
         "From": source,
         "Asked for by": found.author,
+        "With the token": found.token_name,
         "Release": f"neurond {found.release}",
         "Note": found.note,
     }

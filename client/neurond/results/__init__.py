@@ -20,6 +20,7 @@ from neurond.results.scores import (
 )
 from neurond.results.store import Damage, StoreCheck, StoreContents
 from neurond.results.tabular import Listing, Result
+from neurond.results.tokens import NewToken, Token
 from neurond.results.versions import (
     AliasMove,
     ColumnUse,
@@ -56,6 +57,7 @@ __all__ = [
     "Listing",
     "Mistake",
     "Network",
+    "NewToken",
     "Predictions",
     "Progress",
     "Publication",
@@ -66,6 +68,7 @@ __all__ = [
     "StoreCheck",
     "StoreContents",
     "TargetFit",
+    "Token",
     "TrainResult",
     "Training",
     "Trial",

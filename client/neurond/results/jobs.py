@@ -25,6 +25,7 @@ class Dataset(Result):
     id: str
     size_bytes: int
     use_time: datetime
+    networks: str  # the pattern of the token that uploaded it
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +66,7 @@ class Job(Result):
     progress: Progress | None
     publication: Publication | None
     failure: Failure | None
+    token_name: str
 
     def _row(self) -> dict[str, Any]:
         return super()._row() | {

@@ -79,6 +79,7 @@ class Lineage(Result):
     rows: int
     release: str
     author: str
+    token_name: str
     note: str
     validation_sha256: str
     scored_rows_id: str = field(repr=False)  # equal where two versions' training scores are comparable
@@ -139,6 +140,7 @@ class AliasMove(Result):
     previous: int
     action: str
     author: str
+    token_name: str
     reason: str
     create_time: datetime
 

@@ -234,6 +234,7 @@ class Lineage(google.protobuf.message.Message):
     NOTE_FIELD_NUMBER: builtins.int
     VALIDATION_SHA256_FIELD_NUMBER: builtins.int
     SCORED_ROWS_ID_FIELD_NUMBER: builtins.int
+    TOKEN_NAME_FIELD_NUMBER: builtins.int
     file: builtins.str
     """The name of the table that it was trained on, or of the model file that was loaded, as the
     caller gave it. Empty for rows that came from no file.
@@ -252,6 +253,8 @@ class Lineage(google.protobuf.message.Message):
     """The SHA-256 of the validation table, if one was given."""
     scored_rows_id: builtins.str
     """Equal for two versions whose training scores are for the same rows and targets. Empty if unknown."""
+    token_name: builtins.str
+    """The name of the token that asked for it. Empty if none was needed, as in local mode."""
     def __init__(
         self,
         *,
@@ -263,8 +266,9 @@ class Lineage(google.protobuf.message.Message):
         note: builtins.str = ...,
         validation_sha256: builtins.str = ...,
         scored_rows_id: builtins.str = ...,
+        token_name: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["author", b"author", "file", b"file", "note", b"note", "release", b"release", "rows", b"rows", "scored_rows_id", b"scored_rows_id", "sha256", b"sha256", "validation_sha256", b"validation_sha256"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "file", b"file", "note", b"note", "release", b"release", "rows", b"rows", "scored_rows_id", b"scored_rows_id", "sha256", b"sha256", "token_name", b"token_name", "validation_sha256", b"validation_sha256"]) -> None: ...
 
 global___Lineage = Lineage
 
@@ -329,6 +333,7 @@ class AliasMove(google.protobuf.message.Message):
     AUTHOR_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
+    TOKEN_NAME_FIELD_NUMBER: builtins.int
     alias: builtins.str
     """The alias."""
     version: builtins.int
@@ -343,6 +348,8 @@ class AliasMove(google.protobuf.message.Message):
     """Who asked, in their own words."""
     reason: builtins.str
     """Why it moved: what the gate found, and the author's note."""
+    token_name: builtins.str
+    """The name of the token that asked. Empty if none was needed, as in local mode."""
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When."""
@@ -357,9 +364,10 @@ class AliasMove(google.protobuf.message.Message):
         author: builtins.str = ...,
         reason: builtins.str = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        token_name: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "alias", b"alias", "author", b"author", "create_time", b"create_time", "previous", b"previous", "reason", b"reason", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "alias", b"alias", "author", b"author", "create_time", b"create_time", "previous", b"previous", "reason", b"reason", "token_name", b"token_name", "version", b"version"]) -> None: ...
 
 global___AliasMove = AliasMove
 
@@ -507,10 +515,13 @@ class Dataset(google.protobuf.message.Message):
     ID_FIELD_NUMBER: builtins.int
     SIZE_BYTES_FIELD_NUMBER: builtins.int
     USE_TIME_FIELD_NUMBER: builtins.int
+    NETWORKS_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """Made from the content, so uploading the same rows again gives the same id."""
+    """Made from the content and `networks`, so uploading the same rows again gives the same id."""
     size_bytes: builtins.int
     """Its size in the store."""
+    networks: builtins.str
+    """The pattern of the token that uploaded it. Only tokens whose patterns cover this one can find it."""
     @property
     def use_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it was last uploaded or trained on."""
@@ -521,9 +532,10 @@ class Dataset(google.protobuf.message.Message):
         id: builtins.str = ...,
         size_bytes: builtins.int = ...,
         use_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        networks: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["use_time", b"use_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "size_bytes", b"size_bytes", "use_time", b"use_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "networks", b"networks", "size_bytes", b"size_bytes", "use_time", b"use_time"]) -> None: ...
 
 global___Dataset = Dataset
 
@@ -540,12 +552,15 @@ class Job(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     PUBLICATION_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
+    TOKEN_NAME_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Names the job to GetJob, WatchJob and CancelJob."""
     network: builtins.str
     """The network being trained."""
     state: global___JobState.ValueType
     """Where it stands."""
+    token_name: builtins.str
+    """The name of the token that started it. Empty if none was needed, as in local mode."""
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it was accepted."""
@@ -572,9 +587,10 @@ class Job(google.protobuf.message.Message):
         progress: neurond.v1.training_pb2.Progress | None = ...,
         publication: global___Publication | None = ...,
         failure: global___Failure | None = ...,
+        token_name: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "failure", b"failure", "progress", b"progress", "publication", b"publication"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "failure", b"failure", "id", b"id", "network", b"network", "progress", b"progress", "publication", b"publication", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "failure", b"failure", "id", b"id", "network", b"network", "progress", b"progress", "publication", b"publication", "state", b"state", "token_name", b"token_name"]) -> None: ...
 
 global___Job = Job
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from neurond.v1 import service_pb2 as neurond_dot_v1_dot_service__pb2
+from neurond.v1 import tokens_pb2 as neurond_dot_v1_dot_tokens__pb2
 
 GRPC_GENERATED_VERSION = '1.68.1'
 GRPC_VERSION = grpc.__version__
@@ -204,6 +205,21 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/Compare',
                 request_serializer=neurond_dot_v1_dot_service__pb2.CompareRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.CompareResponse.FromString,
+                _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/neurond.v1.NetworkService/CreateToken',
+                request_serializer=neurond_dot_v1_dot_tokens__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_tokens__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
+        self.ListTokens = channel.unary_unary(
+                '/neurond.v1.NetworkService/ListTokens',
+                request_serializer=neurond_dot_v1_dot_tokens__pb2.ListTokensRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_tokens__pb2.ListTokensResponse.FromString,
+                _registered_method=True)
+        self.RevokeToken = channel.unary_unary(
+                '/neurond.v1.NetworkService/RevokeToken',
+                request_serializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.FromString,
                 _registered_method=True)
         self.CheckStore = channel.unary_stream(
                 '/neurond.v1.NetworkService/CheckStore',
@@ -480,6 +496,30 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateToken(self, request, context):
+        """Named tokens.
+
+        Makes a token, and gives its secret this once. Fails with ALREADY_EXISTS if a token has ever had
+        the name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTokens(self, request, context):
+        """Lists by name the tokens whose patterns lie within the caller's, revoked ones too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
+        """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckStore(self, request, context):
         """The store as a whole.
 
@@ -672,6 +712,21 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.Compare,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.CompareRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.CompareResponse.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=neurond_dot_v1_dot_tokens__pb2.CreateTokenRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_tokens__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'ListTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=neurond_dot_v1_dot_tokens__pb2.ListTokensRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_tokens__pb2.ListTokensResponse.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.SerializeToString,
             ),
             'CheckStore': grpc.unary_stream_rpc_method_handler(
                     servicer.CheckStore,
@@ -1586,6 +1641,87 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/Compare',
             neurond_dot_v1_dot_service__pb2.CompareRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.CompareResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/CreateToken',
+            neurond_dot_v1_dot_tokens__pb2.CreateTokenRequest.SerializeToString,
+            neurond_dot_v1_dot_tokens__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/ListTokens',
+            neurond_dot_v1_dot_tokens__pb2.ListTokensRequest.SerializeToString,
+            neurond_dot_v1_dot_tokens__pb2.ListTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/RevokeToken',
+            neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.SerializeToString,
+            neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,6 +8,7 @@ import collections.abc
 import grpc
 import grpc.aio
 import neurond.v1.service_pb2
+import neurond.v1.tokens_pb2
 import typing
 
 _T = typing.TypeVar("_T")
@@ -253,6 +254,28 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.CompareResponse,
     ]
     """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
+
+    CreateToken: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.CreateTokenRequest,
+        neurond.v1.tokens_pb2.CreateTokenResponse,
+    ]
+    """Named tokens.
+
+    Makes a token, and gives its secret this once. Fails with ALREADY_EXISTS if a token has ever had
+    the name.
+    """
+
+    ListTokens: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.ListTokensRequest,
+        neurond.v1.tokens_pb2.ListTokensResponse,
+    ]
+    """Lists by name the tokens whose patterns lie within the caller's, revoked ones too."""
+
+    RevokeToken: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.RevokeTokenRequest,
+        neurond.v1.tokens_pb2.RevokeTokenResponse,
+    ]
+    """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
 
     CheckStore: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -514,6 +537,28 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.CompareResponse,
     ]
     """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
+
+    CreateToken: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.CreateTokenRequest,
+        neurond.v1.tokens_pb2.CreateTokenResponse,
+    ]
+    """Named tokens.
+
+    Makes a token, and gives its secret this once. Fails with ALREADY_EXISTS if a token has ever had
+    the name.
+    """
+
+    ListTokens: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.ListTokensRequest,
+        neurond.v1.tokens_pb2.ListTokensResponse,
+    ]
+    """Lists by name the tokens whose patterns lie within the caller's, revoked ones too."""
+
+    RevokeToken: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.tokens_pb2.RevokeTokenRequest,
+        neurond.v1.tokens_pb2.RevokeTokenResponse,
+    ]
+    """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
 
     CheckStore: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -841,6 +886,34 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.CompareResponse, collections.abc.Awaitable[neurond.v1.service_pb2.CompareResponse]]:
         """Scores two versions on the same rows, and gives the difference with its uncertainty, storing nothing."""
+
+    @abc.abstractmethod
+    def CreateToken(
+        self,
+        request: neurond.v1.tokens_pb2.CreateTokenRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.tokens_pb2.CreateTokenResponse, collections.abc.Awaitable[neurond.v1.tokens_pb2.CreateTokenResponse]]:
+        """Named tokens.
+
+        Makes a token, and gives its secret this once. Fails with ALREADY_EXISTS if a token has ever had
+        the name.
+        """
+
+    @abc.abstractmethod
+    def ListTokens(
+        self,
+        request: neurond.v1.tokens_pb2.ListTokensRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.tokens_pb2.ListTokensResponse, collections.abc.Awaitable[neurond.v1.tokens_pb2.ListTokensResponse]]:
+        """Lists by name the tokens whose patterns lie within the caller's, revoked ones too."""
+
+    @abc.abstractmethod
+    def RevokeToken(
+        self,
+        request: neurond.v1.tokens_pb2.RevokeTokenRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.tokens_pb2.RevokeTokenResponse, collections.abc.Awaitable[neurond.v1.tokens_pb2.RevokeTokenResponse]]:
+        """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
 
     @abc.abstractmethod
     def CheckStore(

@@ -15,7 +15,7 @@ from neurond.errors import InvalidInputError
 from neurond.protocol.addresses import is_loopback, split_address
 from neurond.protocol.server_options import ServerOptions
 from neurond.protocol.server_records import recorded
-from neurond_server.app.metrics import Metrics
+from neurond_server.app.metrics import serve_metrics
 from neurond_server.app.server import Server
 from neurond_server.app.tls import server_credentials
 from neurond_server.common import extras, logs
@@ -42,10 +42,8 @@ def serve(options: ServerOptions) -> None:
     threads = options.threads or (1 if options.ray else own_threads)  # any node has room for one
     # Arrow reads the second, and would otherwise count the host's cores.
     os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(own_threads)
-    tokens, metrics = _tokens(options), Metrics() if options.metrics else None
-    server = Server(
-        replace(options, threads=threads), tokens=tokens, observe=metrics.observe if metrics else None
-    )
+    tokens = _tokens(options)
+    server = Server(replace(options, threads=threads), tokens=tokens)
     credentials = server_credentials(options)
     listening = _bind("listen", options.listen, lambda address: _listen(server, address, credentials))
     fields = {
@@ -57,8 +55,8 @@ def serve(options: ServerOptions) -> None:
     }
     if options.health:
         fields["health"] = _bind("health", options.health, server.grpc.listen_for_probes)
-    if metrics and options.metrics:
-        fields["metrics"] = _bind("metrics", options.metrics, lambda address: metrics.serve(address, server))
+    if options.metrics:
+        fields["metrics"] = _bind("metrics", options.metrics, lambda address: serve_metrics(address, server))
     with ExitStack() as record:  # it goes before the port does
         try:
             record.enter_context(recorded(options.home, listening, tokens._asdict() if tokens else {}))

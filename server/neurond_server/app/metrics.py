@@ -1,61 +1,92 @@
-"""Prometheus metrics."""
+"""Prometheus metrics. Calls keep plain counts, which become metrics only when they are scraped."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
+from typing import TypeAlias
 
 import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from neurond.protocol.addresses import split_address
 from neurond_server.app.server import Server
 from neurond_server.common.errors import ServiceError
+from neurond_server.service.call_counts import BUCKET_SECONDS, ROWS, SECONDS, Totals
+from neurond_server.service.permissions import RULES
 from neurond_server.store.jobs import Jobs
 from neurond_server.transports.grpc.status import CODE_NAMES
 
-_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 10, 100)
+_Tallies: TypeAlias = Mapping[str, Counter[str | int]]
+
+_BOUNDS = [floatToGoString(bound) for bound in (*BUCKET_SECONDS, math.inf)]  # type: ignore[no-untyped-call]
 
 
-class Metrics:
-    def __init__(self) -> None:
-        self._registry = registry = prometheus.CollectorRegistry()
-        prometheus.ProcessCollector(registry=registry)
-        self._calls = prometheus.Counter(
-            "neurond_calls", "Calls ended.", ["method", "code"], registry=registry
-        )
-        self._seconds = prometheus.Histogram(
-            "neurond_call_seconds", "How long calls took.", ["method"], buckets=_SECONDS, registry=registry
-        )
-
-    def observe(self, method: str, code: str, seconds: float) -> None:
-        self._calls.labels(method, code).inc()
-        self._seconds.labels(method).observe(seconds)
-
-    def serve(self, address: str, server: Server) -> int:
-        """Answer scrapes from a thread, and return the port."""
-        for method in sorted(server.grpc.methods):  # an alert on a rise would miss a series' first event
-            self._seconds.labels(method)
-            for code in sorted(CODE_NAMES):
-                self._calls.labels(method, code)
-        for name, (meaning, read) in _gauges(server).items():
-            prometheus.Gauge(f"neurond_{name}", meaning, registry=self._registry).set_function(read)
-        host, port = split_address(address)
-        return prometheus.start_http_server(port, host.strip("[]"), registry=self._registry)[0].server_port
+def serve_metrics(address: str, server: Server) -> int:
+    """Answer scrapes from a thread, and return the port."""
+    registry = prometheus.CollectorRegistry()
+    prometheus.ProcessCollector(registry=registry)
+    registry.register(_ServerCollector(server))
+    host, port = split_address(address)
+    return prometheus.start_http_server(port, host.strip("[]"), registry=registry)[0].server_port
 
 
-def _gauges(server: Server) -> dict[str, tuple[str, Callable[[], float]]]:
-    def jobs(count: Callable[[Jobs], int]) -> Callable[[], float]:
-        def read() -> float:
-            with suppress(ServiceError), server.store.read() as catalogue:
-                return count(catalogue.jobs)
-            return math.nan  # the other metrics matter most when the store is away
+class _ServerCollector(Collector):
+    def __init__(self, server: Server) -> None:
+        self._server = server
 
-        return read
+    def collect(self) -> Iterator[Metric]:
+        yield from _call_metrics(self._server.counts.totals())
+        yield from _gauges(self._server)
 
-    return {
+
+def _call_metrics(totals: Totals) -> Iterator[Metric]:
+    methods, networks = (
+        {method: Counter[str | int]() for method in RULES} | totals.by_method,
+        totals.by_network,
+    )
+    yield _statuses("neurond_calls", "Calls ended.", "method", methods)
+    yield _durations("neurond_call_seconds", "How long calls took.", "method", methods)
+    yield _statuses("neurond_prediction_calls", "Prediction calls ended.", "network", networks)
+    yield _durations("neurond_prediction_seconds", "How long unary predictions took.", "network", networks)
+    rows = CounterMetricFamily("neurond_predicted_rows", "Rows answered.", labels=["network"])
+    for network, tally in networks.items():
+        rows.add_metric([network], tally[ROWS])
+    yield rows
+
+
+def _statuses(name: str, meaning: str, label: str, tallies: _Tallies) -> Metric:
+    family = CounterMetricFamily(name, meaning, labels=[label, "code"])
+    for value, tally in tallies.items():
+        for code in sorted(CODE_NAMES):  # zeros too, or an alert on a rise would miss a series' first event
+            family.add_metric([value, code], tally[code])
+    return family
+
+
+def _durations(name: str, meaning: str, label: str, tallies: _Tallies) -> Metric:
+    family = HistogramMetricFamily(name, meaning, labels=[label])
+    for value, tally in tallies.items():
+        counts = accumulate(tally[bucket] for bucket in range(len(_BOUNDS)))
+        family.add_metric([value], list(zip(_BOUNDS, counts, strict=True)), tally[SECONDS])
+    return family
+
+
+def _gauges(server: Server) -> Iterator[Metric]:
+    def jobs(count: Callable[[Jobs], int]) -> float:
+        with suppress(ServiceError), server.store.read() as catalogue:
+            return count(catalogue.jobs)
+        return math.nan  # the other metrics matter most when the store is away
+
+    gauges = {
         "jobs_queued": ("Jobs waiting in the store.", jobs(Jobs.queued)),
         "jobs_running": ("Jobs that workers are running.", jobs(Jobs.running)),
         "jobs_failed": ("Failed jobs on record.", jobs(Jobs.failed)),
-        "open_streams": ("Streaming calls under way.", lambda: server.policy.open_streams),
-        "cache_bytes": ("The size of the loaded models.", lambda: server.cache.size),
-        "cache_loads": ("Models loaded from the store since the start.", lambda: server.cache.loads),
+        "open_streams": ("Streaming calls under way.", len(server.policy.streams)),
+        "cache_bytes": ("The size of the loaded models.", server.cache.size),
+        "cache_loads": ("Models loaded from the store since the start.", server.cache.loads),
     }
+    for name, (meaning, value) in gauges.items():
+        yield GaugeMetricFamily(f"neurond_{name}", meaning, value)

@@ -10,8 +10,9 @@ from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.cache import VersionCache
 from neurond_server.service import NetworkService
-from neurond_server.service.access import Tokens
-from neurond_server.service.calls import CallPolicy, Observer
+from neurond_server.service.access import Keyring, Tokens
+from neurond_server.service.call_counts import CallCounts
+from neurond_server.service.policy import CallPolicy
 from neurond_server.store import Store
 from neurond_server.transports.grpc.server import GrpcTransport
 
@@ -24,14 +25,7 @@ class Server:
     Its owner binds addresses, as with `server.grpc.listen`, and then calls `start`.
     """
 
-    def __init__(
-        self,
-        options: ServerOptions,
-        *,
-        local: bool = False,
-        tokens: Tokens | None = None,
-        observe: Observer | None = None,
-    ) -> None:
+    def __init__(self, options: ServerOptions, *, local: bool = False, tokens: Tokens | None = None) -> None:
         self.store = store = Store.from_options(options)
         store.check()
         self.cache, self._feed = VersionCache(store), Feed(store)
@@ -40,13 +34,20 @@ class Server:
         self._ready, self._stopping = False, threading.Event()
         self._tasks: list[threading.Thread] = []
 
-        self.policy = CallPolicy(tokens, observe)
-        service = NetworkService(store, self.cache, self.supervisor, self._feed)
+        self._keyring, self.counts, self._has_metrics = (
+            Keyring(store, tokens),
+            CallCounts(),
+            bool(options.metrics),
+        )
+        self.policy = CallPolicy(store, self._keyring, self.counts)
+        service = NetworkService(store, self.cache, self.supervisor, self._feed, self._keyring, self.counts)
         self.grpc = GrpcTransport(service, self.policy)
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
 
-            self.grpc.add_service(SERVICE, InferenceService(store, self.cache, lambda: self._ready))
+            self.grpc.add_service(
+                SERVICE, InferenceService(store, self.cache, self.counts, lambda: self._ready)
+            )
             self.grpc.add_reflection()
 
     def start(self) -> None:
@@ -54,6 +55,9 @@ class Server:
         self.supervisor.start()
         self._every(0.2, self.cache.refresh)
         self._every(0.2, self._feed.poll)
+        self._every(0.2, self._keyring.refresh)
+        if self._has_metrics:
+            self._every(1.0, lambda: self.counts.follow(self.store))
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 

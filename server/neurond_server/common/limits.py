@@ -27,6 +27,7 @@ class Limits:
     queued_jobs: int = 100
     streams: int = 256
     cache_mib: int = 1024
+    metric_networks: int = 100
 
     def configure(self, values: Mapping[str, int]) -> None:
         for name, value in values.items():

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from neurond.protocol.server_options import ServerOptions
-from neurond_server.common.errors import log
+from neurond_server.common.errors import ServiceError, log
 from neurond_server.common.limits import LIMITS, Limits
 from neurond_server.common.logs import tolerating
 from neurond_server.jobs.runner import Runner, Setup
+from neurond_server.models.publishing import log_publication
 from neurond_server.store import Lease, LeaseLostError, Store
 
 _POLL_SECONDS = 0.5  # for jobs that other processes queue
@@ -134,11 +135,11 @@ class Supervisor:
         return True
 
     def _supervise(self, lease: Lease, runner: Runner) -> None:
-        fields = {"job": lease.job_id, "worker": runner.process.pid}
+        fields: dict[str, object] = {"job": lease.job_id, "worker": runner.process.pid}
         log.info("job started", extra={"fields": fields})
         done = runner.run(lease, self._on_news, lambda text: log.warning(text, extra={"fields": fields}))
         if done:
-            log.info("job ended", extra={"fields": fields | {"estimated_mib": runner.estimated_mib}})
+            self._log_end(lease.job_id, fields | {"estimated_mib": runner.estimated_mib})
         with self._lock:
             if reusable := done and not self._stopping:
                 self._idle.append(runner)
@@ -150,6 +151,15 @@ class Supervisor:
                 del self._busy[lease]
         self.wake()
         self._on_news()
+
+    def _log_end(self, job_id: str, fields: dict[str, object]) -> None:
+        """The server logs a job's version, since a worker's own log may be on another machine."""
+        with contextlib.suppress(ServiceError), self._store.read() as catalogue:  # deleted, or out of reach
+            job = catalogue.jobs.get(job_id)
+            fields |= {"network": job.network, "token": job.token_name}
+            if job.HasField("publication"):
+                log_publication(job.publication)
+        log.info("job ended", extra={"fields": fields})
 
     def _give_up(self, lease: Lease, how: str) -> None:
         with contextlib.suppress(LeaseLostError), self._store.write() as catalogue:

@@ -26,6 +26,7 @@ from neurond_server.models.publishing import Incumbent, Promotion, drafting
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.sources import dataset_source
 from neurond_server.store import TABLES, Lease, Store
+from neurond_server.store.datasets import content_id
 from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
 from nn_core.api import as_task, train_on
@@ -64,7 +65,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
             assignment = catalogue.jobs.assignment(lease)
             request, promotion = assignment.request, Promotion.of(assignment.request)
             stored = promotion.incumbent(catalogue, assignment.network)
-            lineage = lineage_of(request)
+            lineage = lineage_of(request, assignment.token_name)
             lineage.sha256 = catalogue.datasets.checksum(request.inputs.dataset)
             lineage.validation_sha256 = catalogue.datasets.checksum(request.validation_inputs.dataset)
         start = find_start(store, assignment)
@@ -162,7 +163,8 @@ def _check_limits(outline: Outline, size: int) -> None:
 def _scored_rows_id(request: TrainRequest, settings: Settings, result: Result) -> str:
     """A digest of which rows were scored, with which targets and weights."""
     validated = request.HasField("validation_inputs")
-    tables = [getattr(request, name).dataset for name in TABLES if name.startswith("validation") == validated]
+    names = [name for name in TABLES if name.startswith("validation") == validated]
+    tables = [content_id(getattr(request, name).dataset) for name in names]
     meaning = result.model.head.task, result.model.head.targets, result.held_out, weighting(settings)
     return hashlib.sha256(
         repr((tables, meaning)).encode() + np.sort(result.scored_rows).tobytes()

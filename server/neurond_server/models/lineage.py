@@ -8,10 +8,10 @@ from nn_core import InputError
 _LONGEST = {"author": 200, "note": 1000, "file_name": 1000}
 
 
-def lineage_of(request: Message) -> Lineage:
+def lineage_of(request: Message, token_name: str) -> Lineage:
     """A field that this kind of request lacks is left empty."""
     texts = {name: getattr(request, name, "") for name in _LONGEST}
     for name, text in texts.items():
         if len(text) > _LONGEST[name]:
             raise InputError(f"must be at most {_LONGEST[name]:,} characters, not {len(text):,}", name)
-    return Lineage(author=texts["author"], note=texts["note"], file=texts["file_name"])
+    return Lineage(author=texts["author"], note=texts["note"], file=texts["file_name"], token_name=token_name)

@@ -16,7 +16,7 @@ class LoadedVersion:
 
     def __init__(self, artifact: Artifact, stored: StoredVersion) -> None:
         self.artifact, self.model = artifact, artifact.model
-        self.number, self.blob = stored.message.number, stored.blob
+        self.network, self.number, self.blob = stored.message.network, stored.message.number, stored.blob
         self.reader = Reader(artifact.schema, artifact.inputs)
         self.last_used = time.monotonic()
         self.output_names = [wire.label_text(name) for name in self.model.output_names]

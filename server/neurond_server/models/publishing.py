@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from neurond.v1.resources_pb2 import Comparison, Lineage, Publication, Version
 from neurond.v1.service_pb2 import LoadRequest, TrainRequest
-from neurond_server.common.errors import DamagedError, GoneError
+from neurond_server.common.errors import DamagedError, GoneError, log
 from neurond_server.common.names import LIVE, check_alias
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.compatibility import objections
@@ -82,6 +82,7 @@ class Draft:
     catalogue: Catalogue
     _version: Version
     _blob: str
+    publication: Publication | None = None  # once it is published
 
     def publish(
         self,
@@ -122,6 +123,7 @@ class Draft:
             command = f"neurond promote {network.name}@{added.number}"
             command += "" if alias == LIVE else f" --alias {alias}"
             publication.held_back = f"{added.held_back}. To serve it anyway: {command}"
+        self.publication = publication
         return publication
 
     def _objections(self, network: NetworkRecord, alias: str, incumbent: Version) -> Iterator[str]:
@@ -145,7 +147,8 @@ class Draft:
                 else "the first version"
             )
         lineage = self._version.lineage
-        return Cause(self._version.origin, lineage.author, "; ".join(filter(None, [why, lineage.note])))
+        reason = "; ".join(filter(None, [why, lineage.note]))
+        return Cause(self._version.origin, lineage.author, reason, lineage.token_name)
 
 
 @contextmanager
@@ -160,6 +163,13 @@ def drafting(
     blob = store.blobs.put([data], f"model-{network}")
     with store.write(adopting=blob) as catalogue:
         yield Draft(catalogue, version, blob)
+
+
+def log_publication(publication: Publication) -> None:
+    version = publication.version
+    fields = {"network": version.network, "version": version.number, "origin": version.origin}
+    fields |= {"alias": publication.alias, "token": version.lineage.token_name}
+    log.info("published", extra={"fields": fields})
 
 
 @cache

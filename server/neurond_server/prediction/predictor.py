@@ -27,8 +27,12 @@ class Answer(NamedTuple):
 class Predictor:
     """Answers the rows of one call with one version."""
 
-    def __init__(self, version: LoadedVersion, levels: int = 0) -> None:
-        """`levels` is how many quantiles the reply will hold for each value."""
+    def __init__(self, version: LoadedVersion, on_rows: Callable[[str, int], None], levels: int = 0) -> None:
+        """`on_rows` is told the network's name and how many rows it has answered.
+
+        `levels` is how many quantiles the reply will hold for each value.
+        """
+        self._on_rows = on_rows
         self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
         self._remarks: list[Remark] = []
@@ -77,7 +81,9 @@ class Predictor:
 
     def run(self, rows: Encoded, first_row: int = 0) -> Doubles:
         """The model's outputs for encoded rows. Errors count rows from `first_row`."""
-        return self.version.model.answer(rows.x, first_row, None, rows.bags)
+        outputs = self.version.model.answer(rows.x, first_row, None, rows.bags)
+        self._on_rows(self.version.network, len(outputs))
+        return outputs
 
     def check_row_count(self, rows: int) -> None:
         """Raise if this many rows are too many to hold, or to answer in one reply."""

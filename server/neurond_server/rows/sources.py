@@ -19,6 +19,7 @@ from neurond.v1.data_pb2 import Column, Table
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.common.patterns import EVERYTHING, NamePattern
 from neurond_server.store import Store
 from neurond_server.store.datasets import dataset_id
 from neurond_server.store.scratch import ScratchFile
@@ -163,7 +164,9 @@ def _source(path: Path, is_file: bool, field: str, options: ReadOptions) -> Sour
     return File(path, options) if is_file else batches
 
 
-def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
+def store_dataset(
+    store: Store, tables: Iterable[Table], field: str, networks: NamePattern = EVERYTHING
+) -> Dataset:
     pieces, digest = Pieces(field), hashlib.sha256()
 
     def chunks() -> Iterator[bytes]:
@@ -174,10 +177,12 @@ def store_dataset(store: Store, tables: Iterable[Table], field: str) -> Dataset:
             raise InputError("there are no rows; send at least one", field)
 
     blob = store.blobs.put(chunks(), "dataset")
-    key, is_file = dataset_id(digest, pieces.form), pieces.form == "file"
+    key, is_file = dataset_id(digest, pieces.form, networks), pieces.form == "file"
     damaged = _damaged_blob(store, key)
     with store.write(adopting=blob) as catalogue:
-        return catalogue.datasets.add(key, blob, pieces.size, is_file=is_file, replacing=damaged)
+        return catalogue.datasets.add(
+            key, blob, pieces.size, is_file=is_file, replacing=damaged, networks=networks
+        )
 
 
 def _damaged_blob(store: Store, key: str) -> str:

@@ -1,55 +1,87 @@
-"""Tokens, and which of them may call each RPC."""
+"""Tokens: the server's own two, the named ones in its store, and the caller that each stands for."""
 
-import hmac
+import hashlib
 import secrets
-from enum import StrEnum
-from functools import cache
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock
-from google.protobuf.message import Message
 
 from neurond.protocol.files import replacing
-from neurond.v1.data_pb2 import Table
+from neurond.v1.tokens_pb2 import Token
 from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.patterns import EVERYTHING, NamePattern, pattern_of
+from neurond_server.service.permissions import TOKEN_ROLES, Role
+from neurond_server.store import Store
 from nn_core.errors import InputError
 
-# These need no token: they say no more than a health check does, and probes carry none.
-PUBLIC_METHODS = {"ServerLive", "ServerReady"}
-UNARY_PREDICTIONS = {"Predict", "Classify", "ModelInfer"}
-# All that the predict-only token may call. Every other RPC needs the admin token.
-PREDICT_METHODS = {
-    *PUBLIC_METHODS,
-    *UNARY_PREDICTIONS,
-    "PredictStream",
-    "ModelReady",
-    "ModelMetadata",
-    "ServerMetadata",
-    "ServerReflectionInfo",
-}
-
-
-class Caller(StrEnum):
-    """Who is calling, as their token shows."""
-
-    ADMIN = "admin"
-    PREDICT = "predict"
-    ANONYMOUS = "anonymous"
+_PREFIX = "neurond_"  # of a named token's secret
 
 
 class Tokens(NamedTuple):
+    """The secrets of the server's own tokens. Each field is also its token's name and role."""
+
     admin: str
     predict: str
 
+
+@dataclass(eq=False, slots=True)
+class Caller:
+    """The holder of a token. All its calls share one of these, so they all see it revoked."""
+
+    name: str  # the token's, or empty if none was asked for
+    role: Role
+    networks: NamePattern = EVERYTHING
+    revoked: bool = False
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its token is one of the store's."""
+        return self.name not in ("", *Tokens._fields)
+
+    def check_unrevoked(self) -> None:
+        if self.revoked:
+            raise ServiceError(
+                Reason.NO_TOKEN, f"the token {self.name!r} has been revoked; ask an admin for a new one"
+            )
+
+
+ANONYMOUS, _OWNER = Caller("", Role.NONE), Caller("", Role.ADMIN)
+
+
+class Keyring:
+    """Finds a token's caller in memory. `refresh` follows the store.
+
+    With no `own` tokens it asks for none, and every caller may do anything.
+    """
+
+    def __init__(self, store: Store, own: Tokens | None) -> None:
+        self._store = store
+        self._own: dict[bytes, Caller] = {}
+        for name, secret in own._asdict().items() if own else ():  # in local mode the two are the same
+            self._own.setdefault(digest_of(secret), Caller(name, TOKEN_ROLES[name]))
+        self._named: dict[bytes, Caller] = {}
+        self._refreshing, self._change_count, self._read_at = threading.Lock(), -1, 0
+        self.on_revoke: Callable[[Caller], None] = lambda _: None
+
     def identify(self, authorization: str) -> Caller:
-        """The caller that an authorization header stands for. Raises unless it holds one of the tokens."""
-        scheme, _, token = authorization.partition(" ")
-        given = token.strip().encode() if scheme.lower() == "bearer" else b""
-        if given and hmac.compare_digest(given, self.admin.encode()):
-            return Caller.ADMIN
-        if given and hmac.compare_digest(given, self.predict.encode()):
-            return Caller.PREDICT
+        """The caller that an authorization header stands for. Raises unless it holds a valid token."""
+        if not self._own:
+            return _OWNER
+        scheme, _, secret = authorization.partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        digest = digest_of(secret)  # how long the look-up of a hash takes says nothing about a secret
+        caller = self._own.get(digest) or self._named.get(digest)
+        if not caller and secret.startswith(_PREFIX):  # another server may have made it a moment ago
+            self.refresh()
+            caller = self._named.get(digest)
+        if caller:
+            caller.check_unrevoked()
+            return caller
         problem = "the token is wrong" if authorization else "this server needs a token"
         remedy = (
             "set NEUROND_TOKEN, or the authorization header, to what `neurond token` prints where the "
@@ -57,29 +89,40 @@ class Tokens(NamedTuple):
         )
         raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
 
+    def refresh(self) -> None:
+        """Catch up with the store. Threads that wait together share one reading of it."""
+        asked_at = time.perf_counter_ns()
+        with self._refreshing:
+            if self._read_at > asked_at or not self._own:
+                return
+            began = time.perf_counter_ns()
+            with self._store.read() as catalogue:
+                if (count := catalogue.networks.change_count()) != self._change_count:
+                    self._replace(catalogue.tokens.by_digest())
+            self._change_count, self._read_at = count, began
 
-def check_method(caller: Caller, method: str) -> None:
-    """Raise unless the caller may call this RPC."""
-    if method not in PREDICT_METHODS and caller is not Caller.ADMIN:
-        raise ServiceError(Reason.NOT_ALLOWED, "this token only predicts; use the admin token")
+    def _replace(self, stored: dict[bytes, Token]) -> None:
+        valid = {digest: caller for digest, caller in self._named.items() if not caller.revoked}
+        named = {}
+        for digest, token in stored.items():
+            revoked = token.HasField("revoke_time")
+            kept = None if revoked else valid.pop(digest, None)
+            named[digest] = kept or Caller(
+                token.name, TOKEN_ROLES[token.role], pattern_of(token.networks), revoked
+            )
+        self._named = named
+        for caller in valid.values():
+            caller.revoked = True
+            self.on_revoke(caller)
 
 
-def check_request(caller: Caller, request: Message) -> None:
-    """Raise unless the caller may use all that a request names.
-
-    Only the admin may name a stored dataset, since kept columns, errors and even answers reveal its rows.
-    """
-    if caller is Caller.ADMIN:
-        return
-    for field in _table_fields(request.DESCRIPTOR):
-        if getattr(request, field).dataset:
-            problem = "this token cannot read stored datasets; send the rows, or use the admin token"
-            raise ServiceError(Reason.NOT_ALLOWED, f"{field}: {problem}", field)
+def new_secret() -> str:
+    return _PREFIX + secrets.token_hex(24)
 
 
-@cache
-def _table_fields(message_type: Any) -> list[str]:
-    return [field.name for field in message_type.fields if field.message_type == Table.DESCRIPTOR]
+def digest_of(secret: str) -> bytes:
+    """A named token's secret is 192 random bits, so a slow or salted hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
 
 
 def kept_token(home: Path, role: str) -> str:

@@ -40,7 +40,7 @@ class Answers(Services):
         loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
         with blaming("inputs"):
-            predictor = Predictor(loaded, len(first.predict.quantiles))
+            predictor = Predictor(loaded, self.counts.add_rows, len(first.predict.quantiles))
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
@@ -60,7 +60,7 @@ class Answers(Services):
         reply: Predictions | Classifications,
         levels: int = 0,
     ) -> None:
-        predictor = Predictor(self.cache.get(request.network), levels)
+        predictor = Predictor(self.cache.get(request.network), self.counts.add_rows, levels)
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
         if remarks := predictor.take_remarks():

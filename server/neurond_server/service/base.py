@@ -11,7 +11,9 @@ from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.cache import VersionCache
-from neurond_server.models.publishing import Draft, drafting
+from neurond_server.models.publishing import Draft, drafting, log_publication
+from neurond_server.service.access import Keyring
+from neurond_server.service.call_counts import CallCounts
 from neurond_server.store import Catalogue, NetworkRecord, Store
 from neurond_server.store.store import Reply
 from nn_core import InputError
@@ -25,6 +27,8 @@ class Services:
     cache: VersionCache
     supervisor: Supervisor
     feed: Feed
+    keyring: Keyring
+    counts: CallCounts
 
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
@@ -41,6 +45,8 @@ class Services:
     def publishing(self, artifact: Artifact, network: str, origin: str, lineage: Lineage) -> Iterator[Draft]:
         with drafting(self.store, artifact, network, origin, lineage) as draft:
             yield draft
+        if draft.publication:
+            log_publication(draft.publication)
         self.cache.refresh()
 
     def plain_network(self, name: str) -> tuple[NetworkRecord, Artifact, int]:

@@ -10,17 +10,23 @@ from neurond_server.store import Catalogue
 
 
 class Datasets(Services):
-    def UploadDataset(self, requests: Iterator[pb.UploadDatasetRequest], _: Call) -> pb.UploadDatasetResponse:
+    def UploadDataset(
+        self, requests: Iterator[pb.UploadDatasetRequest], call: Call
+    ) -> pb.UploadDatasetResponse:
         tables = (request.table for request in requests)
-        return pb.UploadDatasetResponse(dataset=store_dataset(self.store, tables, "table"))
+        dataset = store_dataset(self.store, tables, "table", call.caller.networks)
+        call.subjects["dataset"] = dataset.id
+        return pb.UploadDatasetResponse(dataset=dataset)
 
     def GetDataset(self, request: pb.GetDatasetRequest, _: Call) -> pb.GetDatasetResponse:
         with self.store.read() as catalogue:
             return pb.GetDatasetResponse(dataset=catalogue.datasets.get(request.id).message)
 
-    def ListDatasets(self, request: pb.ListDatasetsRequest, _: Call) -> pb.ListDatasetsResponse:
+    def ListDatasets(self, request: pb.ListDatasetsRequest, call: Call) -> pb.ListDatasetsResponse:
         with self.store.read() as catalogue:
-            datasets, token = catalogue.datasets.page(request.page_size, request.page_token)
+            datasets, token = catalogue.datasets.page(
+                request.page_size, request.page_token, call.caller.networks
+            )
         return pb.ListDatasetsResponse(datasets=datasets, next_page_token=token)
 
     def DeleteDataset(self, request: pb.DeleteDatasetRequest, _: Call) -> pb.DeleteDatasetResponse:

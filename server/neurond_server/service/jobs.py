@@ -27,9 +27,8 @@ class Jobs(Services):
             table: Table = getattr(request, name)
             read_options(table)  # refuse wrong ones now, and not in the job
             if form_of(table, name) not in ("", "dataset"):
-                table.CopyFrom(
-                    Table(dataset=store_dataset(self.store, [table], name).id, options=table.options)
-                )
+                stored = store_dataset(self.store, [table], name, call.caller.networks)
+                table.CopyFrom(Table(dataset=stored.id, options=table.options))
 
         def act() -> Job:
             LIMITS.check(
@@ -38,10 +37,12 @@ class Jobs(Services):
             for dataset in filter(None, (getattr(request, name).dataset for name in TABLES)):
                 catalogue.datasets.use(dataset)
             network = catalogue.networks.get_or_create(request.network)
-            return catalogue.jobs.create(network, request, self.supervisor.local_owner)
+            return catalogue.jobs.create(network, request, self.supervisor.local_owner, call.caller.name)
 
         with self.store.write() as catalogue:
             job_id = catalogue.once(request.request_id, request.network, Job, act).id
+        call.subjects["job"] = job_id
+        call.log("job accepted")
         self.supervisor.wake()
         yield pb.TrainResponse(job_id=job_id)
         for event in self._events(job_id, 0, call):
@@ -72,9 +73,11 @@ class Jobs(Services):
             job = catalogue.jobs.get(request.job_id)
         return pb.GetJobResponse(job=self._acknowledged(job))
 
-    def ListJobs(self, request: pb.ListJobsRequest, _: Call) -> pb.ListJobsResponse:
+    def ListJobs(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
         with self.store.read() as catalogue:
-            jobs, token = catalogue.jobs.page(request.network, request.page_size, request.page_token)
+            jobs, token = catalogue.jobs.page(
+                request.network, request.page_size, request.page_token, call.caller.networks
+            )
         self.cache.refresh()
         return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
 
@@ -103,7 +106,7 @@ def _check(request: pb.TrainRequest) -> None:
     """Refuse at once whatever can be seen to be wrong without reading the rows."""
     check_name(request.network)
     Promotion.of(request)
-    lineage_of(request)
+    lineage_of(request, token_name="")
     if not form_of(request.inputs, "inputs"):
         raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
     if request.fresh and request.warm_start:

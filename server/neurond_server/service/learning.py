@@ -14,6 +14,7 @@ from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import set_fields
 from neurond_server.prediction.replies import fill_predictions
 from neurond_server.rows.sources import form_of, open_table
+from neurond_server.service.access import Caller
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
@@ -24,9 +25,9 @@ from nn_core.training.online import NEED_AN_END
 
 
 class Learning(Services):
-    def Learn(self, requests: Iterator[pb.LearnRequest], _: Call) -> Iterator[pb.LearnResponse]:
+    def Learn(self, requests: Iterator[pb.LearnRequest], call: Call) -> Iterator[pb.LearnResponse]:
         first, requests = peek(requests)
-        stream = _LearningStream(self, first)
+        stream = _LearningStream(self, first, call.caller)
         try:
             for request in requests:
                 reply = pb.LearnResponse()
@@ -57,8 +58,8 @@ def _classes(first: pb.LearnRequest) -> list[Label]:
 class _LearningStream:
     """The state of one Learn call: its learner, its schema and the network that it publishes to."""
 
-    def __init__(self, services: Services, first: pb.LearnRequest) -> None:
-        self._services, self._lineage = services, lineage_of(first)
+    def __init__(self, services: Services, first: pb.LearnRequest, caller: Caller) -> None:
+        self._services, self._caller, self._lineage = services, caller, lineage_of(first, caller.name)
         self._network, self._base, _ = services.plain_network(first.network)
         self._overrides = self._base.training.overrides if self._base.training else Settings()
         # A batch size that suited a whole table says nothing about a stream.
@@ -92,7 +93,7 @@ class _LearningStream:
         return reply
 
     def publish(self, *, interim: bool) -> Publication | None:
-        if not self.learner.rows:
+        if not self.learner.rows or self._caller.revoked:
             return None
         overrides = self._overrides if self._base.training else self._settings
         training = Training(

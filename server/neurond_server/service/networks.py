@@ -20,7 +20,7 @@ from nn_core.networks.initializers import Initialiser
 
 
 class Networks(Services):
-    def CreateNetwork(self, request: pb.CreateNetworkRequest, _: Call) -> pb.CreateNetworkResponse:
+    def CreateNetwork(self, request: pb.CreateNetworkRequest, call: Call) -> pb.CreateNetworkResponse:
         check_name(request.name, "name")
         if not request.layers and (request.weights or request.HasField("init") or request.HasField("radius")):
             raise InputError("are needed where weights, init or radius are given", "layers")
@@ -40,7 +40,9 @@ class Networks(Services):
             return catalogue.once(request.request_id, request.name, pb.CreateNetworkResponse, act)
 
         if artifact and given:
-            with self.publishing(artifact, request.name, "create", lineage_of(request)) as draft:
+            with self.publishing(
+                artifact, request.name, "create", lineage_of(request, call.caller.name)
+            ) as draft:
                 return create(draft.catalogue, draft)
         with self.store.write() as catalogue:
             return create(catalogue, None)
@@ -51,9 +53,11 @@ class Networks(Services):
                 network=catalogue.networks.describe(catalogue.networks.get(request.network))
             )
 
-    def ListNetworks(self, request: pb.ListNetworksRequest, _: Call) -> pb.ListNetworksResponse:
+    def ListNetworks(self, request: pb.ListNetworksRequest, call: Call) -> pb.ListNetworksResponse:
         with self.store.read() as catalogue:
-            networks, token = catalogue.networks.page(request.page_size, request.page_token)
+            networks, token = catalogue.networks.page(
+                request.page_size, request.page_token, call.caller.networks
+            )
         return pb.ListNetworksResponse(networks=networks, next_page_token=token)
 
     def DeleteNetwork(self, request: pb.DeleteNetworkRequest, _: Call) -> pb.DeleteNetworkResponse:
@@ -80,7 +84,7 @@ class Networks(Services):
         )
         return pb.GetWeightsResponse(version=version, layers=weights_messages(model))
 
-    def ResetNetwork(self, request: pb.ResetNetworkRequest, _: Call) -> pb.ResetNetworkResponse:
+    def ResetNetwork(self, request: pb.ResetNetworkRequest, call: Call) -> pb.ResetNetworkResponse:
         network, artifact, _version = self.plain_network(request.network)
         seed = request.seed if request.HasField("seed") else secrets.randbits(31)
         artifact = replace(artifact, model=nn_core.reset(artifact.model, seed))
@@ -90,5 +94,5 @@ class Networks(Services):
         def act() -> pb.ResetNetworkResponse:
             return pb.ResetNetworkResponse(publication=draft.publish(network))
 
-        with self.publishing(artifact, network.name, "reset", lineage_of(request)) as draft:
+        with self.publishing(artifact, network.name, "reset", lineage_of(request, call.caller.name)) as draft:
             return draft.catalogue.once(request.request_id, request.network, pb.ResetNetworkResponse, act)

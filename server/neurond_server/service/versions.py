@@ -60,7 +60,7 @@ class Versions(Services):
 
         return self.change(request.request_id, request.network, pb.PruneVersionsResponse, act)
 
-    def SetAlias(self, request: pb.SetAliasRequest, _: Call) -> pb.SetAliasResponse:
+    def SetAlias(self, request: pb.SetAliasRequest, call: Call) -> pb.SetAliasResponse:
         (name, version), alias = Reference.parse(request.network), check_alias(request.alias)
         if alias == LIVE and "@" not in request.network:
             raise InputError(f"say which version, as in {name}@2", "network")
@@ -69,16 +69,18 @@ class Versions(Services):
             networks = catalogue.networks
             network = networks.get(name)
             number = networks.version(network, version).message.number
-            networks.move_alias(network, alias, number, _cause("promote", request))
+            networks.move_alias(network, alias, number, _cause("promote", request, call))
             return pb.SetAliasResponse(network=networks.describe(network))
 
         self._refuse_damaged(lambda networks: networks.version(networks.get(name), version))
         return self.change(request.request_id, name, pb.SetAliasResponse, act)
 
-    def RollbackAlias(self, request: pb.RollbackAliasRequest, _: Call) -> pb.RollbackAliasResponse:
+    def RollbackAlias(self, request: pb.RollbackAliasRequest, call: Call) -> pb.RollbackAliasResponse:
         def act(catalogue: Catalogue) -> pb.RollbackAliasResponse:
             network = catalogue.networks.get(request.network)
-            catalogue.networks.roll_back(network, check_alias(request.alias), _cause("rollback", request))
+            catalogue.networks.roll_back(
+                network, check_alias(request.alias), _cause("rollback", request, call)
+            )
             return pb.RollbackAliasResponse(network=catalogue.networks.describe(network))
 
         self._refuse_damaged(
@@ -86,13 +88,13 @@ class Versions(Services):
         )
         return self.change(request.request_id, request.network, pb.RollbackAliasResponse, act)
 
-    def DeleteAlias(self, request: pb.DeleteAliasRequest, _: Call) -> pb.DeleteAliasResponse:
+    def DeleteAlias(self, request: pb.DeleteAliasRequest, call: Call) -> pb.DeleteAliasResponse:
         if check_alias(request.alias) == LIVE:
             raise InputError("live cannot be removed; point it at another version", "alias")
 
         def act(catalogue: Catalogue) -> None:
             network = catalogue.networks.get(request.network)
-            catalogue.networks.delete_alias(network, request.alias, _cause("remove", request))
+            catalogue.networks.delete_alias(network, request.alias, _cause("remove", request, call))
 
         return self.change(request.request_id, request.network, pb.DeleteAliasResponse, act)
 
@@ -114,10 +116,14 @@ class Versions(Services):
             while chunk := file.read(wire.CHUNK_BYTES):
                 yield pb.SaveResponse(version=version.number, chunk=chunk)
 
-    def Load(self, requests: Iterator[pb.LoadRequest], _: Call) -> pb.LoadResponse:
+    def Load(self, requests: Iterator[pb.LoadRequest], call: Call) -> pb.LoadResponse:
         first, requests = peek(requests)
         check_name(first.network)
-        promotion, lineage, digest = Promotion.of(first), lineage_of(first), hashlib.sha256()
+        promotion, lineage, digest = (
+            Promotion.of(first),
+            lineage_of(first, call.caller.name),
+            hashlib.sha256(),
+        )
         with tempfile.NamedTemporaryFile(dir=self.store.blobs.folder) as file:
             for request in requests:
                 file.write(request.chunk)
@@ -175,6 +181,6 @@ class Versions(Services):
                 raise
 
 
-def _cause(action: str, request: Message) -> Cause:
-    lineage = lineage_of(request)
-    return Cause(action, lineage.author, lineage.note)
+def _cause(action: str, request: Message, call: Call) -> Cause:
+    lineage = lineage_of(request, call.caller.name)
+    return Cause(action, lineage.author, lineage.note, lineage.token_name)

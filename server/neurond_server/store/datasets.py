@@ -1,4 +1,4 @@
-"""Uploaded rows."""
+"""Uploaded rows. Each dataset belongs to the pattern of networks of the token that uploaded it."""
 
 import hashlib
 from collections.abc import Collection
@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.patterns import EVERYTHING, NamePattern, pattern_of
 from neurond_server.store.schema import blobs, datasets
 from neurond_server.store.transaction import Row, Session, timestamp
 from nn_core.errors import quoted
@@ -19,11 +20,20 @@ class StoredDataset(NamedTuple):
     is_file: bool
 
 
-def dataset_id(content: "hashlib._Hash", form: str) -> str:
-    """The same rows always get the same id. `content` is the SHA-256 of their blob."""
+def dataset_id(content: "hashlib._Hash", form: str, networks: NamePattern) -> str:
+    """The same rows always get the same id under one pattern. `content` is the SHA-256 of their blob.
+
+    Teams never share a dataset, so that none can tell what another has uploaded, or delete it.
+    """
     whole = content.copy()
     whole.update(form.encode())
-    return whole.hexdigest()[:32]
+    team = "" if networks.is_everything else "-" + hashlib.sha256(networks.text.encode()).hexdigest()[:16]
+    return whole.hexdigest()[:32] + team
+
+
+def content_id(dataset_id: str) -> str:
+    """The part of an id that is the same for the same rows, whoever uploaded them."""
+    return dataset_id.partition("-")[0]
 
 
 class Datasets:
@@ -39,11 +49,22 @@ class Datasets:
         row = self._session.one(blobs, name=self.blob_of(dataset_id) or "")
         return row.checksum if row else ""
 
-    def add(self, dataset_id: str, blob: str, size: int, *, is_file: bool, replacing: str = "") -> Dataset:
+    def add(
+        self,
+        dataset_id: str,
+        blob: str,
+        size: int,
+        *,
+        is_file: bool,
+        replacing: str = "",
+        networks: NamePattern = EVERYTHING,
+    ) -> Dataset:
         """Rows that are stored already keep their blob, unless it is the damaged one in `replacing`."""
         self._session.delete(datasets, datasets.c.id == dataset_id, datasets.c.blob == replacing)
         if not self._session.one(datasets, id=dataset_id):
-            self._session.insert(datasets, id=dataset_id, blob=blob, is_file=is_file, size=size, used=0)
+            self._session.insert(
+                datasets, id=dataset_id, blob=blob, is_file=is_file, size=size, used=0, networks=networks.text
+            )
         return self.use(dataset_id)
 
     def use(self, dataset_id: str) -> Dataset:
@@ -51,15 +72,16 @@ class Datasets:
         self._session.update(datasets, datasets.c.id == dataset_id, used=self._session.now())
         return self.get(dataset_id).message
 
-    def get(self, dataset_id: str) -> StoredDataset:
-        if row := self._session.one(datasets, id=dataset_id):
+    def get(self, dataset_id: str, within: NamePattern = EVERYTHING) -> StoredDataset:
+        if (row := self._session.one(datasets, id=dataset_id)) and within.covers(pattern_of(row.networks)):
             return StoredDataset(_message(row), row.blob, row.is_file)
         raise ServiceError(
             Reason.NOT_FOUND, f"there is no dataset {quoted(dataset_id)}; upload it again", "dataset"
         )
 
-    def page(self, size: int, token: str) -> tuple[list[Dataset], str]:
-        rows, token = self._session.page(sql.select(datasets), datasets.c.id, size, token)
+    def page(self, size: int, token: str, within: NamePattern) -> tuple[list[Dataset], str]:
+        query = sql.select(datasets).where(self._session.covered(datasets.c.networks, within))
+        rows, token = self._session.page(query, datasets.c.id, size, token)
         return [_message(row) for row in rows], token
 
     def delete(self, dataset_id: str, needed: Collection[str]) -> None:
@@ -77,4 +99,4 @@ class Datasets:
 
 
 def _message(row: Row) -> Dataset:
-    return Dataset(id=row.id, size_bytes=row.size, use_time=timestamp(row.used))
+    return Dataset(id=row.id, size_bytes=row.size, use_time=timestamp(row.used), networks=row.networks)

@@ -16,6 +16,7 @@ class Cause(NamedTuple):
     action: str
     author: str = ""
     reason: str = ""
+    token_name: str = ""
 
 
 class History:

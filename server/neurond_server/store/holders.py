@@ -9,8 +9,9 @@ import safetensors
 
 import nn_core
 from neurond_server.common.errors import DamagedError
+from neurond_server.common.patterns import EVERYTHING
 from neurond_server.store import schema
-from neurond_server.store.datasets import dataset_id
+from neurond_server.store.datasets import content_id, dataset_id
 from neurond_server.store.transaction import Session
 
 
@@ -35,7 +36,9 @@ def holder_of(session: Session, blob: str) -> Holder | None:
         return Holder(f"{network}@{version.number}", remedy, _is_model)
     if dataset := session.one(schema.datasets, blob=blob):
         remedy = "Upload or train on the same rows again, which repairs it"
-        return Holder(f"dataset {dataset.id}", remedy, lambda path: dataset.id in _possible_ids(path))
+        return Holder(
+            f"dataset {dataset.id}", remedy, lambda path: content_id(dataset.id) in _possible_ids(path)
+        )
     if checkpoint := session.one(schema.checkpoints, blob=blob):
         remedy = "If the job is interrupted before its next checkpoint, it will start again"
         return Holder(f"a checkpoint of job {checkpoint.job_id}", remedy, _is_safetensors)
@@ -52,7 +55,7 @@ def _is_model(path: Path) -> bool:
 def _possible_ids(path: Path) -> list[str]:
     with path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256")
-    return [dataset_id(content, form) for form in ("file", "rows", "columns")]
+    return [dataset_id(content, form, EVERYTHING) for form in ("file", "rows", "columns")]
 
 
 def _is_safetensors(path: Path) -> bool:

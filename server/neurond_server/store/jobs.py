@@ -11,9 +11,10 @@ from neurond.v1 import resources_pb2 as pb
 from neurond.v1.service_pb2 import TrainRequest
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE
+from neurond_server.common.patterns import EVERYTHING, NamePattern
 from neurond_server.store.networks import NetworkRecord, Networks, brief
 from neurond_server.store.schema import checkpoints, job_events, jobs
-from neurond_server.store.transaction import Row, Session, timestamp
+from neurond_server.store.transaction import Row, Session, matching, timestamp
 from nn_core.errors import quoted
 
 LEASE_SECONDS = WorkerOptions.lease_seconds
@@ -39,6 +40,7 @@ class Assignment(NamedTuple):
     request: TrainRequest
     network: NetworkRecord
     base_version: int
+    token_name: str
 
 
 def is_over(job: pb.Job) -> bool:
@@ -49,9 +51,11 @@ class Jobs:
     def __init__(self, session: Session, networks: Networks, lease_seconds: float) -> None:
         self._session, self._networks, self._lease_seconds = session, networks, lease_seconds
 
-    def create(self, network: NetworkRecord, request: TrainRequest, local_owner: str) -> pb.Job:
+    def create(
+        self, network: NetworkRecord, request: TrainRequest, local_owner: str, token_name: str = ""
+    ) -> pb.Job:
         now, job_id = self._session.now(), secrets.token_hex(6)
-        message = pb.Job(id=job_id, network=network.name, create_time=timestamp(now))
+        message = pb.Job(id=job_id, network=network.name, create_time=timestamp(now), token_name=token_name)
         self._session.insert(
             jobs,
             id=job_id,
@@ -69,11 +73,14 @@ class Jobs:
         )
         return self.get(job_id)
 
-    def get(self, job_id: str) -> pb.Job:
-        return _message(self._row(job_id))
+    def get(self, job_id: str, within: NamePattern = EVERYTHING) -> pb.Job:
+        return _message(self._row(job_id, within))
 
-    def page(self, network: str, size: int, token: str) -> tuple[list[pb.Job], str]:
+    def page(
+        self, network: str, size: int, token: str, within: NamePattern = EVERYTHING
+    ) -> tuple[list[pb.Job], str]:
         query = sql.select(jobs).filter_by(network=network) if network else sql.select(jobs)
+        query = query.where(matching(jobs.c.network, within))
         rows, token = self._session.page(query, jobs.c.created, size, token, descending=True)
         found = [_message(row) for row in rows]
         for job in found:
@@ -201,7 +208,9 @@ class Jobs:
         """What the job is to do, with its network's count of alias moves from when the job was accepted."""
         row = self._held(lease)
         network = self._networks.get(row.network)._replace(live_moves=row.live_moves)
-        return Assignment(TrainRequest.FromString(row.request), network, row.base_version)
+        return Assignment(
+            TrainRequest.FromString(row.request), network, row.base_version, _message(row).token_name
+        )
 
     def note_life(self, lease: Lease) -> None:
         self._session.update(jobs, jobs.c.id == self._held(lease).id, heard=self._session.now())
@@ -234,8 +243,8 @@ class Jobs:
     def fail(self, lease: Lease, failure: pb.Failure) -> None:
         self._end(self._held(lease), pb.Job(state=pb.JOB_STATE_FAILED, failure=failure))
 
-    def _row(self, job_id: str) -> Row:
-        if row := self._session.one(jobs, id=job_id):
+    def _row(self, job_id: str, within: NamePattern = EVERYTHING) -> Row:
+        if (row := self._session.one(jobs, id=job_id)) and within.matches(row.network):
             return row
         raise ServiceError(
             Reason.NOT_FOUND, f"there is no job {quoted(job_id)}; `neurond jobs` lists them", "job_id"

@@ -11,9 +11,10 @@ from neurond.v1.resources_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Networ
 from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_name
+from neurond_server.common.patterns import EVERYTHING, NamePattern
 from neurond_server.store.history import Cause, History
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
-from neurond_server.store.transaction import Row, Session, timestamp
+from neurond_server.store.transaction import Row, Session, matching, timestamp
 from nn_core.networks.architecture import Architecture
 
 _INTERIM_KEPT = 3
@@ -89,14 +90,18 @@ class Networks:
             name=network.name, layers=layers, aliases=aliases, version_count=count, create_time=created
         )
 
-    def page(self, size: int, token: str) -> tuple[list[Network], str]:
-        rows, token = self._session.page(sql.select(networks), networks.c.name, size, token)
+    def names(self) -> set[str]:
+        return set(self._session.column(networks.c.name))
+
+    def page(self, size: int, token: str, within: NamePattern = EVERYTHING) -> tuple[list[Network], str]:
+        query = sql.select(networks).where(matching(networks.c.name, within))
+        rows, token = self._session.page(query, networks.c.name, size, token)
         return [self.describe(_record(row)) for row in rows], token
 
     def delete(self, network: NetworkRecord) -> None:
         self._session.delete(versions, versions.c.network_id == network.id)
         self._session.delete(networks, networks.c.id == network.id)
-        self._changed()
+        self._session.count_change()
 
     def forget_if_unused(self, network_id: str) -> None:
         """Remove a network that Train created and never filled, so that a typo leaves nothing behind."""
@@ -243,17 +248,14 @@ class Networks:
         self._session.delete(
             alias_moves, alias_moves.c.network_id == network.id, alias_moves.c.version.in_(doomed)
         )
-        self._changed()
+        self._session.count_change()
         return doomed
 
     def _moved(self, network: NetworkRecord, alias: str, previous: int, cause: Cause) -> None:
         self.history.add(network.id, alias, previous, self.aliases(network).get(alias, 0), cause)
         if alias == LIVE:
             self._session.update(networks, networks.c.id == network.id, live_moves=networks.c.live_moves + 1)
-        self._changed()
-
-    def _changed(self) -> None:
-        self._session.update(overall, changes=overall.c.changes + 1)
+        self._session.count_change()
 
 
 def brief(version: Version) -> Version:

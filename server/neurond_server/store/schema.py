@@ -15,7 +15,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "4"
+REVISION = "5"
 
 metadata = MetaData()
 
@@ -41,7 +41,7 @@ def _job_key() -> Column[str]:
 overall = Table(
     "overall",
     metadata,
-    Column("changes", BigInteger, nullable=False),  # to what any name answers with; servers poll it
+    Column("changes", BigInteger, nullable=False),  # to aliases, versions and tokens; servers poll it
     Column("dataset_hours", Double, nullable=False),
     Column("identity", _Text, nullable=False),  # a shared store's folder in its bucket
     Column("owner", _Text, nullable=False),  # this catalogue's name among its copies; see ownership.py
@@ -121,6 +121,7 @@ alias_history = Table(
     Column("author", _Text, nullable=False),
     Column("reason", _Text, nullable=False),
     Column("created", Double, nullable=False),
+    Column("token_name", _Text, nullable=False, server_default=""),
 )
 
 datasets = Table(
@@ -131,6 +132,19 @@ datasets = Table(
     Column("is_file", Boolean, nullable=False),  # otherwise a run of Table messages
     Column("size", BigInteger, nullable=False),
     Column("used", Double, nullable=False),
+    Column("networks", _Text, nullable=False, server_default="*"),  # the pattern of the uploader's token
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", _Text, primary_key=True),
+    Column("digest", LargeBinary, nullable=False),  # the SHA-256 of its secret
+    Column("role", _Text, nullable=False),
+    Column("networks", _Text, nullable=False),  # a pattern of names
+    Column("creator", _Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
 )
 
 jobs = Table(

@@ -23,6 +23,7 @@ from neurond_server.store.ownership import lost_catalogue
 from neurond_server.store.reserve import using_reserve
 from neurond_server.store.sqlite import Sqlite
 from neurond_server.store.storage import Folder, Storage
+from neurond_server.store.tokens import Tokens
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
 
@@ -49,6 +50,7 @@ class Catalogue:
         self._session = session
         self.networks = Networks(session)
         self.datasets = Datasets(session)
+        self.tokens = Tokens(session)
         self.jobs = Jobs(session, self.networks, lease_seconds)
 
     def dataset_hours(self, hours: float | None) -> float:
@@ -59,11 +61,9 @@ class Catalogue:
 
     def once(self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[], Reply]) -> Reply:
         """Run `act` and save its reply. If the request id was seen before, return the saved reply instead."""
-        if len(request_id) > 100:
-            raise InputError(f"must be at most 100 characters, not {len(request_id):,}", "request_id")
-        if not request_id:
+        if not check_request_id(request_id):
             return act()
-        key = f"{reply_type.__name__} {subject} {request_id}"
+        key = _receipt_key(request_id, subject, reply_type.__name__)
         if receipt := self._session.one(schema.receipts, key=key):
             return reply_type.FromString(receipt.reply)
         reply = act()
@@ -71,6 +71,11 @@ class Catalogue:
             schema.receipts, key=key, reply=reply.SerializeToString(), created=self._session.now()
         )
         return reply
+
+    def has_reply(self, request_id: str, subject: str, reply_name: str) -> bool:
+        """Whether `once` would return a saved reply."""
+        key = _receipt_key(request_id, subject, reply_name)
+        return bool(request_id and self._session.one(schema.receipts, key=key))
 
     def expire_receipts(self) -> None:
         self._session.delete(
@@ -80,6 +85,16 @@ class Catalogue:
     def blobs(self) -> set[str]:
         """Every blob that some row refers to."""
         return self._session.referenced_blobs()
+
+
+def check_request_id(request_id: str) -> str:
+    if len(request_id) > 100:
+        raise InputError(f"must be at most 100 characters, not {len(request_id):,}", "request_id")
+    return request_id
+
+
+def _receipt_key(request_id: str, subject: str, reply_name: str) -> str:
+    return f"{reply_name} {subject} {request_id}"
 
 
 class Store:

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import sqlalchemy as sql
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from neurond_server.store.schema import blobs, metadata
+from neurond_server.common.patterns import NamePattern, pattern_of
+from neurond_server.store.schema import blobs, metadata, overall
 from nn_core.errors import InputError
 
 Row: TypeAlias = Any  # a result row, whose fields depend on the query
@@ -59,6 +60,15 @@ class Session:
             self.dropped_blobs += self.column(table.c.blob, *conditions)
         self.connection.execute(sql.delete(table).where(*conditions))
 
+    def count_change(self) -> None:
+        """Tell every server that what it holds in memory may be out of date."""
+        self.update(overall, changes=overall.c.changes + 1)
+
+    def covered(self, patterns: sql.Column[str], within: NamePattern) -> sql.ColumnElement[bool]:
+        """The condition that a column holds a pattern which `within` covers."""
+        found = self.connection.scalars(sql.select(patterns).distinct())
+        return patterns.in_([text for text in found if within.covers(pattern_of(text))])
+
     def page(
         self, query: sql.Select[Any], key: sql.Column[Any], size: int, token: str, *, descending: bool = False
     ) -> tuple[Sequence[Row], str]:
@@ -76,6 +86,11 @@ class Session:
             query = query.where(key < after if descending else key > after)
         rows = self.all(query.order_by(key.desc() if descending else key).limit(size + 1))
         return rows[:size], str(rows[size - 1]._mapping[key]) if len(rows) > size else ""
+
+
+def matching(names: sql.Column[str], within: NamePattern) -> sql.ColumnElement[bool]:
+    """The condition that a column holds a name which matches. SQLite's LIKE would ignore letter case."""
+    return sql.true() if within.is_everything else names.regexp_match(within.regex)
 
 
 def timestamp(seconds: float) -> Timestamp:

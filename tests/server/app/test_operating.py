@@ -91,7 +91,7 @@ def test_metrics_count_calls_and_their_latency(tight, caller):
     with pytest.raises(NotFoundError):
         caller.predict("absent", X[:1])
     assert before['neurond_calls_total{code="UNAVAILABLE",method="Classify"}'] == 0
-    rise = {name: value - before[name] for name, value in metrics(tight).items()}
+    rise = {name: value - before.get(name, 0) for name, value in metrics(tight).items()}
     assert rise['neurond_calls_total{code="OK",method="Predict"}'] == 1
     assert rise['neurond_calls_total{code="NOT_FOUND",method="Predict"}'] == 1
     assert rise['neurond_call_seconds_count{method="Predict"}'] == 2

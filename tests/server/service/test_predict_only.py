@@ -68,13 +68,13 @@ def test_idle_streams_leave_the_admin_as_many_again(server, admin, stub, tmp_pat
     released = threading.Event()
     try:
         idle = [stub.PredictStream(iter(released.wait, True), metadata=PREDICT_ONLY) for _ in range(STREAMS)]
-        wait_for(lambda: server.policy.open_streams == STREAMS)
+        wait_for(lambda: len(server.policy.streams) == STREAMS)
         with pytest.raises(grpc.RpcError, match=f"streams={STREAMS}"):
             next(stub.PredictStream(iter([]), metadata=PREDICT_ONLY))
 
         as_admin = [("authorization", f"Bearer {TOKENS.admin}")]
         idle += [stub.PredictStream(iter(released.wait, True), metadata=as_admin) for _ in range(STREAMS - 4)]
-        wait_for(lambda: server.policy.open_streams == len(idle))
+        wait_for(lambda: len(server.policy.streams) == len(idle))
         assert admin.upload(X).id
         admin.save("net", tmp_path / "model")
         assert (tmp_path / "model").stat().st_size and not any(call.done() for call in idle)

@@ -1,6 +1,5 @@
 """Adapts a service's methods to gRPC: bytes to messages, errors to statuses."""
 
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, NoReturn
@@ -11,8 +10,9 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from neurond_server.common.errors import as_failure
-from neurond_server.service.access import PUBLIC_METHODS, UNARY_PREDICTIONS, check_request
-from neurond_server.service.calls import Call, CallPolicy
+from neurond_server.service.calls import Call
+from neurond_server.service.permissions import PUBLIC_METHODS, UNARY_PREDICTIONS
+from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.grpc.pending import PendingRequests
 from neurond_server.transports.grpc.status import as_status
 from nn_core import InputError
@@ -34,17 +34,15 @@ class Handlers:
                 request = request_type.FromString(data)
             except DecodeError:
                 raise InputError(f"the request is not a valid {method.input_type.name}") from None
-            check_request(call.caller, request)
+            policy.check(call, request)
             return request
 
-        def invoke(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            call = Call(
-                policy.authorize(name, _authorization(context)), context.is_active, context.add_callback
-            )
+        def invoke(requests: Iterator[bytes], context: grpc.ServicerContext, call: Call) -> Any:
+            policy.authorize(call, _authorization(context))
             if name in PUBLIC_METHODS:  # its request has no fields, so a stranger's is never waited for
                 return handle(request_type(), call)
             if takes_stream or gives_stream:
-                policy.count_stream(call)
+                policy.streams.add(call)
             if takes_stream:
                 return handle((parse(data, call) for data in _until_complete(requests)), call)
             if (request := next(requests, None) if gives_stream else receive(requests, context)) is None:
@@ -52,25 +50,25 @@ class Handlers:
             return handle(parse(request, call), call)
 
         def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-            started = time.perf_counter()
+            call = Call(name, context.is_active, context.add_callback, context.cancel)
             try:
-                data: bytes = invoke(requests, context).SerializeToString()
+                data: bytes = invoke(requests, context, call).SerializeToString()
             except Exception as error:
-                self._fail(name, error, context, started)
-            self._record(name, "OK", context, started)
+                self._fail(call, error, context)
+            self._policy.record(call, "OK", context.peer)
             return data
 
         def replies(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-            started = time.perf_counter()
+            call = Call(name, context.is_active, context.add_callback, context.cancel)
             try:
-                for message in invoke(requests, context):
+                for message in invoke(requests, context, call):
                     yield message.SerializeToString()
             except GeneratorExit:
-                self._record(name, "CANCELLED", context, started)
+                self._policy.record(call, "CANCELLED", context.peer)
                 raise
             except Exception as error:
-                self._fail(name, error, context, started)
-            self._record(name, "OK" if context.is_active() else "CANCELLED", context, started)
+                self._fail(call, error, context)
+            self._policy.record(call, "OK" if context.is_active() else "CANCELLED", context.peer)
 
         # gRPC would wait for a single request, and hold all of it, before anyone had seen the token.
         # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
@@ -80,16 +78,13 @@ class Handlers:
             reply.experimental_thread_pool = self._prediction_pool  # type: ignore[attr-defined]
         return grpc.stream_unary_rpc_method_handler(reply)
 
-    def _fail(self, name: str, error: Exception, context: grpc.ServicerContext, started: float) -> NoReturn:
+    def _fail(self, call: Call, error: Exception, context: grpc.ServicerContext) -> NoReturn:
         if isinstance(error, grpc.RpcError):  # the caller left while it was sending
-            self._record(name, "CANCELLED", context, started)
+            self._policy.record(call, "CANCELLED", context.peer)
             context.abort(grpc.StatusCode.CANCELLED, "the call was cancelled")
         status = as_status(as_failure(error))
-        self._record(name, status.code.name, context, started)
+        self._policy.record(call, status.code.name, context.peer)
         context.abort_with_status(status)
-
-    def _record(self, name: str, code: str, context: grpc.ServicerContext, started: float) -> None:
-        self._policy.record(name, code, time.perf_counter() - started, context.peer)
 
 
 def _authorization(context: grpc.ServicerContext) -> str:

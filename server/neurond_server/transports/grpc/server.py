@@ -10,7 +10,8 @@ from grpc_health.v1 import health, health_pb2
 from neurond.v1 import service_pb2
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.service import NetworkService
-from neurond_server.service.calls import CallPolicy
+from neurond_server.service.policy import CallPolicy
+from neurond_server.service.streams import most_streams
 from neurond_server.transports.grpc.handlers import Handlers
 from neurond_server.transports.grpc.health import HEALTH, add_health
 from neurond_server.transports.grpc.pending import PendingRequests
@@ -23,7 +24,7 @@ _SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 class GrpcTransport:
     def __init__(self, service: NetworkService, policy: CallPolicy) -> None:
         self._policy, self._pending = policy, PendingRequests()
-        self._pool = ThreadPoolExecutor(2 * LIMITS.streams + _SPARE_THREADS, "call")  # two tokens' streams
+        self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "call")
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending, self._prediction_pool)
@@ -31,7 +32,6 @@ class GrpcTransport:
         self._probes: grpc.Server | None = None
         self._health = health.HealthServicer()
         self._services: list[Any] = []
-        self.methods: set[str] = set()
         self.add_service(_SERVICE, service)
         add_health(self._server, self._health, self._pending)
         self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
@@ -89,12 +89,11 @@ class GrpcTransport:
             method.name: self._handlers.wrap(method, getattr(service, method.name))
             for method in descriptor.methods
         }
-        self.methods |= handlers.keys()
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
 
     def _cancel_stalled(self) -> None:
         """Stalled calls may hold the threads that one token's streams leave free, and half the spare ones."""
-        room = max(LIMITS.streams - self._policy.open_streams, 0) + _SPARE_THREADS // 2
+        room = max(LIMITS.streams - len(self._policy.streams), 0) + _SPARE_THREADS // 2
         self._pending.cancel_stalled(room)
 
     def _set_health(self, status: Any) -> None:

@@ -10,6 +10,7 @@ from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Predictor
+from neurond_server.service.call_counts import CallCounts
 from neurond_server.service.calls import Call
 from neurond_server.store import Store
 from neurond_server.transports.open_inference import inference_pb2 as pb
@@ -22,6 +23,7 @@ _NAME = "neurond"
 class InferenceService:
     store: Store
     cache: VersionCache
+    counts: CallCounts
     is_ready: Callable[[], bool]
 
     def ServerLive(self, *_: object) -> pb.ServerLiveResponse:
@@ -59,7 +61,7 @@ class InferenceService:
         reply = pb.ModelInferResponse(
             model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
-        predictor = Predictor(loaded, len(outputs.levels(request)))
+        predictor = Predictor(loaded, self.counts.add_rows, len(outputs.levels(request)))
         with blaming("inputs"):
             outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply

@@ -1,0 +1,77 @@
+"""Counts of calls, rows and durations, for metrics. They only ever add up, so processes can sum theirs."""
+
+import threading
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from typing import NamedTuple, TypeAlias
+
+from neurond_server.common.limits import LIMITS
+from neurond_server.service.permissions import PREDICTIONS, UNARY_PREDICTIONS
+from neurond_server.store import Store
+
+BUCKET_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 10, 100)
+OTHER = "other"  # stands for the networks beyond the limit, and for names that are no network's
+
+ROWS, SECONDS = "rows", "seconds"
+# Counts by a status's name, by the index of a duration's bucket, and under ROWS and SECONDS.
+Tally: TypeAlias = defaultdict[str | int, float]
+
+
+class Totals(NamedTuple):
+    """The tallies at one moment. `Counter.update` adds another process's to one."""
+
+    by_method: dict[str, Counter[str | int]]
+    by_network: dict[str, Counter[str | int]]  # of predictions alone; a stream's duration is left out
+
+
+class CallCounts:
+    """Only a network that exists gets a tally of its own: the first `LIMITS.metric_networks` to be asked."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_method: defaultdict[str, Tally] = defaultdict(_tally)
+        self._by_network, self._existing = {OTHER: _tally()}, set[str]()
+
+    def add_call(self, method: str, code: str, seconds: float, network: str | None) -> None:
+        bucket = bisect_left(BUCKET_SECONDS, seconds)
+        with self._lock:
+            tally = self._by_method[method]
+            tally[code] += 1
+            tally[bucket] += 1
+            tally[SECONDS] += seconds
+            if network and method in PREDICTIONS:
+                tally = self._by_network.get(network) or self._admit(network, network in self._existing)
+                tally[code] += 1
+                if method in UNARY_PREDICTIONS:
+                    tally[bucket] += 1
+                    tally[SECONDS] += seconds
+
+    def add_rows(self, network: str, rows: int) -> None:
+        """Count rows that a network has answered."""
+        with self._lock:
+            (self._by_network.get(network) or self._admit(network, exists=True))[ROWS] += rows
+
+    def follow(self, store: Store) -> None:
+        """Learn which networks exist, and drop the tallies of deleted ones."""
+        with self._lock:
+            counted = self._by_network.keys() - {OTHER}  # first, or one made meanwhile would seem deleted
+        with store.read() as catalogue:
+            existing = catalogue.networks.names()
+        with self._lock:
+            self._existing = existing
+            for network in counted - existing:
+                self._by_network.pop(network, None)
+
+    def totals(self) -> Totals:
+        with self._lock:
+            kinds = self._by_method, self._by_network
+            return Totals(*({label: Counter(tally) for label, tally in each.items()} for each in kinds))
+
+    def _admit(self, network: str, exists: bool) -> Tally:
+        if exists and len(self._by_network) <= LIMITS.metric_networks:
+            return self._by_network.setdefault(network, _tally())
+        return self._by_network[OTHER]
+
+
+def _tally() -> Tally:
+    return defaultdict(float)
