@@ -12,6 +12,7 @@ from nn_core.automl.problem import Problem
 from nn_core.automl.quantiles import with_quantiles
 from nn_core.automl.trend import find_trend, improved, with_trend
 from nn_core.errors import quoted
+from nn_core.evaluation.profiling import with_profile
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, Task
@@ -35,8 +36,9 @@ def conclude(
             model = replace(
                 model, head=with_quantiles(model.head, problem.encoder, problem.scored, rows, answers, seed)
             )
+    examples = problem.data.examples
     return Result(
-        model=model,
+        model=with_profile(model, examples.x, examples.bags, problem.data.rows, answer, len(rows)),
         continued=problem.warm,
         ignored=problem.ignored,
         remarks=(*remarks_on(problem.data), *problem.remarks, *_remarks_on(model)),

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import TypeAlias
 
 import numpy as np
 
 from nn_core.features.encoder import Encoder
+from nn_core.features.profile import Ties
 from nn_core.kernels.layout import Floats
 from nn_core.model.outputs import Doubles
 
-Ties: TypeAlias = dict[str, float]  # a column's rank correlations with some others, by their names
-
-_QUANTILES = 32
+QUANTILES = 32
 _MOVED = 0.15  # the least distance between two distributions that counts
 _MOST_MOVED = 50  # columns that are tried in pairs
 _MOST_COLUMNS = 500  # that are correlated
@@ -25,7 +23,7 @@ _SIGMAS = 5
 def quantiles_of(values: Doubles) -> tuple[float, ...]:
     """Values that each stand for an equal share of those that are not missing."""
     ordered = np.sort(values[np.isfinite(values)])
-    places = (2 * np.arange(_QUANTILES) + 1) * len(ordered) // (2 * _QUANTILES)
+    places = (2 * np.arange(QUANTILES) + 1) * len(ordered) // (2 * QUANTILES)
     return tuple(ordered[places].tolist()) if len(ordered) else ()
 
 

@@ -218,7 +218,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def encode_row(self, cells: Mapping[str, Any]) -> Encoded:
         """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
         assert self.scaling
-        codes, unknown = [0] * self.numbers, {}
+        codes, unknown = [0.0] * self.numbers, {}
         for feature in self.coded:
             own, is_unknown = feature.cell_to_codes(cells[feature.name])
             codes += own

@@ -36,6 +36,14 @@ def is_cached() -> bool:
 
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls: it releases the GIL and is cached on disk."""
-    dispatcher: Any = _compiler(nogil=True)(function)
+    return _cached(function, _compiler(nogil=True)(function))
+
+
+def brief_entry_point(function: Function) -> Function:
+    """An entry point that keeps the GIL, since getting that back would take longer than its usual work."""
+    return _cached(function, _compiler()(function))
+
+
+def _cached(function: Function, dispatcher: Any) -> Function:
     dispatcher._cache = cache.KernelCache(f"{function.__module__}.{function.__name__}")
     return cast(Function, dispatcher)

@@ -20,6 +20,7 @@ from nn_core.features.statistics import Statistics
 from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.model import Model
 from nn_core.model.outputs import OutputHead
+from nn_core.model.profile import DataProfile
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network
@@ -51,6 +52,7 @@ class _Description(msgspec.Struct, omit_defaults=True):
     member_kinds: tuple[str, ...] = ()  # format 1 has none, and holds only MLPs
     temperatures: tuple[float, ...] = ()  # format 1 has none: they are folded into the last layers
     statistics: Statistics | None = None
+    profile: DataProfile | None = None
 
 
 class _JsonArray(msgspec.Struct):
@@ -210,6 +212,7 @@ def _take_apart(model: Model) -> tuple[dict[str, Any], _Arrays]:
         member_kinds=tuple(member.kind for member in model.members),
         temperatures=model.temperatures,
         statistics=model.statistics,
+        profile=model.profile,
     )
     return msgspec.json.decode(msgspec.json.encode(description, enc_hook=set_aside)), arrays
 
@@ -244,4 +247,5 @@ def _put_together(fields: dict[str, Any], arrays: _Arrays) -> Model:
         found.folds,
         found.temperatures,
         statistics=found.statistics,
+        profile=found.profile,
     )

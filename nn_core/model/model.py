@@ -16,6 +16,7 @@ from nn_core.features.statistics import Statistics
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.members import Member
 from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
+from nn_core.model.profile import DataProfile
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
@@ -43,6 +44,7 @@ class Model:
     folds: int = 0  # the members in each of an automatic network's families
     temperatures: tuple[float, ...] = ()  # what each member's logits are divided by; empty means 1 for all
     statistics: Statistics | None = None  # of the target, by code, if any member reads them
+    profile: DataProfile | None = None  # of the rows that it was last trained on
 
     def __post_init__(self) -> None:
         if not self.members or not self._parts_fit():
@@ -176,6 +178,8 @@ class Model:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
         encoder, head, outputs = self.encoder, self.head, self.outputs
         code_sizes = encoder.code_sizes
+        if self.profile and not self.profile.fits(encoder, head):
+            return False
         if self.statistics and not (self.automatic and self.statistics.fits(encoder.numbers, code_sizes)):
             return False
         for member in self.members:

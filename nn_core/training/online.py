@@ -54,7 +54,8 @@ class Learner:
             return self._start
         self._trainer.check_weights()
         network, optimizer = self._trainer.network.copy(), self._trainer.optimizer_state()
-        return replace(self._start, members=(network,), optimizer=optimizer)
+        # A profile would not cover the rows that it has learned since.
+        return replace(self._start, members=(network,), optimizer=optimizer, profile=None)
 
     def learn(self, inputs: Any, targets: Any) -> Doubles:
         """Return each row's outputs from before its update."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from nn_core.data.columns import Categories, Table, kind_of
 from nn_core.errors import InputError, listed, quoted
+from nn_core.evaluation.profiling import with_profile
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import FEATURE_TYPES
 from nn_core.model.intervals import Residuals
@@ -44,7 +45,9 @@ def reset(model: Model, seed: int) -> Model:
         )
     initialiser = Initialiser(model.initialiser.scheme, model.initialiser.radius, seed)
     network = initialiser.draw(model.architecture)
-    return replace(model, members=(network,), initialiser=initialiser, untouched=True, optimizer=None)
+    return replace(
+        model, members=(network,), initialiser=initialiser, untouched=True, optimizer=None, profile=None
+    )
 
 
 def prepare(model: Model, data: Dataset, task: Task | None) -> tuple[Encoder, Prepared]:
@@ -152,7 +155,7 @@ def train_plain(
         )
     progress = replace(best.progress(), seconds=reporter.seconds, attempt=trainer.attempt + 1)
     return Result(
-        model=trained,
+        model=with_profile(trained, data.examples.x, data.examples.bags, data.rows, answer, len(rows)),
         stop=trainer.stop,
         goal_reached=trainer.reached_goal if settings.has_goal else None,
         continued=not model.untouched,

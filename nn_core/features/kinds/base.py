@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from nn_core.data.columns import Categories, Column, Kind, Label, kind_of
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, quoted
+from nn_core.features.profile import ColumnProfile
 from nn_core.features.terms import Terms
+from nn_core.kernels import readings
 
 
 class Unusable(NamedTuple):
@@ -27,6 +29,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
 
     kind: ClassVar[Kind]
     takes_cells: ClassVar[bool] = False  # whether `Encoder.encode_row` can take its value as a Python scalar
+    follows_clock: ClassVar[bool] = False  # whether rows that arrive together are bound to have like values
 
     name: str
     width: int = 1  # values in a cell
@@ -73,7 +76,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
         """Its codes as (rows, code slots), and how many cells hold a value that training never saw."""
         return np.empty((len(column), 0)), 0
 
-    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[int, ...], bool]:
+    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[float, ...], bool]:
         """`to_codes` for a single cell."""
         return (), False
 
@@ -86,6 +89,40 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     def known_values(self) -> tuple[str, ...]:
         """The texts from training that it stores."""
         return ()
+
+    @property
+    def reading(self) -> int:
+        """What its profile counts: one of the sorts in `kernels/readings.py`."""
+        if self.numbers:
+            return readings.SIZE if self.width > 1 else readings.NUMBER
+        return readings.CODE if self.code_sizes else readings.TERMS
+
+    @property
+    def reading_codes(self) -> int:
+        """How many codes its reading may be, or 0 if that is a quantity."""
+        return self.code_sizes[0] if self.reading == readings.CODE else 0
+
+    @property
+    def missing_code(self) -> int:
+        """The code of a missing value, or -1 if it has none."""
+        return -1
+
+    def code_text(self, code: int) -> str:
+        """The value that a code stands for."""
+        return str(code)
+
+    def reading_text(self, reading: float) -> str:
+        """A quantity from its profile, as a person would write it."""
+        return f"{reading:,.0f}" if 1000 <= abs(reading) < 1e15 else f"{reading:.4g}"
+
+    def moves_on(self, readings: NDArray[np.float64], rows: int) -> bool:
+        """Whether later values are bound to be higher, judging by a sample, in order, of `rows` rows."""
+        return False
+
+    def assumed_profile(self, has_indicator: bool) -> ColumnProfile:
+        """Empty bins, for a model with no profile. `missing` is 0 only if training surely saw none."""
+        gappy = has_indicator or self.missing_code >= 0 or self.reading == readings.TERMS
+        return ColumnProfile((0, 0) if self.reading_codes else (0,), int(gappy))
 
     def _with_right_width(self, column: NDArray[Any]) -> NDArray[Any]:
         width = column.shape[1] if column.ndim == 2 else 1

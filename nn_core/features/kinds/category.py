@@ -53,19 +53,30 @@ class CategoryFeature(Feature, frozen=True, tag=Kind.CATEGORY.value):
     def to_codes(self, column: Column) -> tuple[NDArray[Any], int]:
         column = as_categories(column)
         found = [*map(self.vocabulary.find, column.levels), MISSING]
-        codes = np.array(list(map(self.code, found)), np.float32).take(column.codes)
+        codes = np.array(list(map(self._slot_value, found)), np.float32).take(column.codes)
         unknown = int((np.array(found)[column.codes] == UNKNOWN).sum()) if UNKNOWN in found else 0
         return codes[:, None], unknown
 
-    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[int, ...], bool]:
+    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[float, ...], bool]:
         index = MISSING if cell is None else self.vocabulary.find(cell)
-        return (self.code(index),), index == UNKNOWN
+        return (self._slot_value(index),), index == UNKNOWN
 
     def code(self, index: int) -> int:
         """The code for an index into the levels. A missing value is unknown if training saw none."""
         if index == MISSING and self.levels[-1] == "":
             return len(self.levels)
         return max(index + 1, 0)
+
+    def _slot_value(self, index: int) -> float:
+        """The code, or -0.0 for a missing value that has none, which the encoder does for numbers too."""
+        return self.code(index) or (-0.0 if index == MISSING else 0.0)
+
+    @property
+    def missing_code(self) -> int:
+        return self.code(MISSING) or -1
+
+    def code_text(self, code: int) -> str:
+        return self.levels[code - 1]
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -15,6 +15,8 @@ _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
 class TemporalFeature(Feature, frozen=True):
     """Fills number slots with its seconds, and then a phase, a sine and a cosine for each cycle."""
 
+    follows_clock: ClassVar[bool] = True
+
     periods: tuple[float, ...] = ()  # of its cycles, in seconds
 
     def checked(self, column: Column) -> Column:
@@ -50,6 +52,12 @@ class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
         step, span = np.diff(distinct).min(initial=np.inf), distinct[-1] - distinct[0]
         return cls(name, periods=tuple(period for period in _PERIODS if 2 * step < period <= span))
 
+    def reading_text(self, reading: float) -> str:
+        return str(np.datetime64(int(np.clip(reading, -1e15, 1e15) // _DAY), "D"))
+
+    def moves_on(self, readings: NDArray[np.float64], rows: int) -> bool:
+        return True
+
 
 class TimeFeature(TemporalFeature, frozen=True, tag=Kind.TIME.value):
     """A time of day, which has the daily cycle."""
@@ -59,6 +67,9 @@ class TimeFeature(TemporalFeature, frozen=True, tag=Kind.TIME.value):
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
         return without_variation(_seconds(column)) or cls(name, periods=(_DAY,))
+
+    def reading_text(self, reading: float) -> str:
+        return "{:02}:{:02}".format(*divmod(int(np.clip(reading, 0, _DAY)) // 60, 60))
 
 
 def _seconds(column: Column) -> NDArray[np.float64]:

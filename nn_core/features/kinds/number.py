@@ -18,6 +18,7 @@ _ID_NAME = re.compile(r"(^|[\W_])(?i:id|index|key|uuid|no|row)$|[a-z](Id|ID)$|^U
 # These also name measurements, so they mark an id only in a column that counts the rows.
 _COUNTER_NAME = re.compile(r"(id|idx|no|nr|num|number|serial|seq|obs|record|rownames|#)\W*$", re.IGNORECASE)
 _DISTINCT = 0.98  # of an id's values, since a few rows may be there twice
+_EVEN, _ORDERED = 0.99, 0.9  # correlations
 
 
 class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
@@ -79,6 +80,25 @@ class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
             return (place + 1,), False
         return (0,), not self.is_quantity
 
+    @property
+    def missing_code(self) -> int:
+        return -1 if self.is_quantity else len(self.codes) + 1
+
+    def code_text(self, code: int) -> str:
+        return str(self.codes[code - 1]) if code <= len(self.codes) else ""
+
+    def moves_on(self, readings: NDArray[np.float64], rows: int) -> bool:
+        """A counter's values are evenly spaced, and either follow the rows' order or number the rows."""
+        distinct = np.unique(readings)
+        if len(distinct) < 3 or not _follows_order(distinct, _EVEN):
+            return False
+        numbers_rows = (
+            len(distinct) > _DISTINCT * len(readings)
+            and rows / 2 < distinct[-1] - distinct[0] < 2 * rows
+            and np.median(np.abs(distinct - distinct.round())) < 0.1
+        )
+        return bool(numbers_rows) or _follows_order(distinct.searchsorted(readings), _ORDERED)
+
     @cached_property
     def _codes(self) -> NDArray[np.float64]:
         return np.array(self.codes, np.float64)
@@ -96,6 +116,11 @@ def counts_rows(column: Column | None) -> bool:
     if not isinstance(column, np.ndarray) or kind_of(column) is not Kind.NUMBER or column[0] not in (0, 1):
         return False
     return len(column) > 2 and np.array_equal(column, int(column[0]) + np.arange(len(column)))
+
+
+def _follows_order(values: NDArray[Any], least: float) -> bool:
+    """Whether the values rise or fall in a line, with at least this correlation."""
+    return bool(abs(np.corrcoef(values / np.abs(values).max(), np.arange(len(values)))[0, 1]) >= least)
 
 
 def _is_id(name: str, values: NDArray[Any]) -> bool:

@@ -13,16 +13,18 @@ from neurond_server.jobs.sample import Sample, SetAside
 from neurond_server.models import profile
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.gate import LostColumns, Paired, Rescaling, Trial
-from neurond_server.models.profile import ColumnProfile, Halves, Performance, Profile
+from neurond_server.models.profile import Halves, Performance, Profile
 from nn_core import Dataset, InputError, Model, Result
 from nn_core.data.columns import Column, Table, row_count
+from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import FALSE_MATCHES
 from nn_core.evaluation.comparison import Difference, Estimate, losses_on
-from nn_core.evaluation.distributions import Correlations, swapped_pairs
+from nn_core.evaluation.distributions import QUANTILES, Correlations, quantiles_of, swapped_pairs
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
 from nn_core.evaluation.scores import Answered, constant_guess, is_regression, row_losses
 from nn_core.features.kinds import Feature
+from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.layout import Indices
 from nn_core.model.outputs import Doubles, OutputHead
 from nn_core.model.targets import in_trained_order
@@ -143,7 +145,6 @@ def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAsid
         scored_on=_scored_on(result, data, settings),
         held_out=scored.performance(result.scored_rows, result.row_losses) if result.held_out else None,
         fit=bench.performance(model, sample.even),
-        columns=_column_profiles(model, _take(bench.inputs, np.flatnonzero(sample.even)))[0],
         # A warm start also knows the rows of every training before it, which are not at hand.
         known_rows=None if result.continued else aside.known_rows,
     )
@@ -218,21 +219,21 @@ def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
 
 def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[LostColumns]:
     model, sample = old.model, bench.sample
-    before = old.profile.columns if old.profile else {}
+    before = model.profile.columns if model.profile else {}
     inputs = _take(model.encoder.bind(bench.inputs), np.flatnonzero(sample.even))
-    now, correlations = _column_profiles(model, inputs)
-    quantiles = [{name: each.quantiles for name, each in side.items()} for side in (before, now)]
+    correlations = Correlations(model.encoder, model.encoder.encode(inputs).x)
+    quantities = [each for each in model.encoder.features if each.has_unit and each.name in before]
+    earlier = {each.name: before[each.name].quantiles(QUANTILES) for each in quantities}
+    now = {
+        each.name: quantiles_of(np.array(each.to_numbers(inputs[each.name]), float)) for each in quantities
+    }
     rows = min(row_count(inputs), old.profile.rows if old.profile else 0) or 1
-    swapped = {name for pair in swapped_pairs(quantiles[0], quantiles[1], rows) for name in pair}
+    swapped = {name for pair in swapped_pairs(earlier, now, rows) for name in pair}
     lost: dict[str, list[str]] = {}
     for feature in model.encoder.features:
         name = feature.name
         column = feature.checked(bench.inputs[name])
-        how = (
-            _how_lost(feature, column, before.get(name), now[name], sample)
-            if name in sample.inputs
-            else "is gone"
-        )
+        how = _how_lost(feature, column, before.get(name), sample) if name in sample.inputs else "is gone"
         if not how and name in swapped:
             how = "seems to have changed places with another"
         # Columns may go together in one season and not in the next.
@@ -242,37 +243,26 @@ def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[Lost
             lost.setdefault(how, []).append(name)
     rng = np.random.default_rng(0)
     for how, names in lost.items():
-        drawn = {
-            name: rng.choice(own, row_count(inputs)) for name in names if (own := quantiles[0].get(name))
-        }
+        drawn = {name: rng.choice(own, row_count(inputs)) for name in names if (own := earlier.get(name))}
         x, _, bags = model.encoder.encode({**inputs, **drawn})
         yield LostColumns(names, how, reliance(model, x, names, bags, names if how == _SHUFFLED else drawn))
 
 
-def _column_profiles(model: Model, inputs: Table) -> tuple[dict[str, ColumnProfile], Correlations]:
-    correlations = Correlations(model.encoder, model.encoder.encode(inputs).x)
-    profiles = {
-        each.name: ColumnProfile.of(each, inputs[each.name], correlations.ties(each.name))
-        for each in model.encoder.features
-    }
-    return profiles, correlations
-
-
-def _how_lost(
-    feature: Feature, column: Column, before: ColumnProfile | None, now: ColumnProfile, sample: Sample
-) -> str:
+def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sample: Sample) -> str:
     """With no profile from `before`, all that is known is that the column varied."""
     cells = np.count_nonzero(sample.even)
-    if now.missing == 1:
+    missing = profile.missing_cells(column[sample.even]).mean()
+    if missing == 1:
         return "has gone blank"
     if before and cells >= _ENOUGH_ROWS:
-        if now.missing > before.missing + _NEWLY_BLANK:
+        if missing > before.missing_share + _NEWLY_BLANK:
             return "has gone blank in many rows"
         new = profile.missing_cells(column[sample.new]) if sample.new.any() else np.empty(0)
-        if len(new) >= _ENOUGH_ROWS and new.mean() > before.missing + 2 * _NEWLY_BLANK:
+        if len(new) >= _ENOUGH_ROWS and new.mean() > before.missing_share + 2 * _NEWLY_BLANK:
             return "is blank in the new rows"
-    varied = 1 - before.commonest if before else 0.0
-    if 1 - now.commonest <= 0.1 * varied and cells >= _ENOUGH_ROWS:
+    varied = 1 - max(*before.counts, before.missing) / max(before.rows, 1) if before else 0.0
+    commonest = np.unique(row_hashes({"": column[sample.even]}), return_counts=True)[1].max() / cells
+    if 1 - commonest <= 0.1 * varied and cells >= _ENOUGH_ROWS:
         return "now holds one value"
     if feature.code_sizes and feature.to_codes(column[sample.even])[1] >= _NEWLY_UNKNOWN * cells:
         return "holds only values that are new"

@@ -226,7 +226,7 @@ class _Gate:
     @property
     def _records_compare(self) -> bool:
         """Whether rows were held out alike. Before profiles, copied rows flattered scores."""
-        flattered = self.trial.has_copies and not self.before.columns
+        flattered = self.trial.has_copies and not self.before.fit
         return self.before.scored_on == self.after.scored_on and not flattered
 
     def _rose(self, before: Performance, now: Performance, margin: _Margin, noise: float = 1.0) -> bool:

@@ -1,4 +1,7 @@
-"""What an automatic version remembers of its training table, so that the gate can judge the next one."""
+"""What an automatic version remembers of its targets and its scores, so that the gate can judge the next.
+
+What it remembers of its columns is the model's own `DataProfile`.
+"""
 
 import math
 from typing import Annotated, Self
@@ -10,11 +13,8 @@ from numpy.typing import NDArray
 from neurond.protocol import wire
 from neurond.v1.training_pb2 import Training
 from nn_core.data.columns import Categories, Column
-from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import KnownRows
 from nn_core.evaluation.comparison import Estimate
-from nn_core.evaluation.distributions import Ties, quantiles_of
-from nn_core.features.kinds import Feature
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
@@ -51,24 +51,6 @@ class Performance(msgspec.Struct, frozen=True):
         return Estimate(self.loss / self.constant if self.constant else 1.0, self.error)
 
 
-class ColumnProfile(msgspec.Struct, frozen=True, array_like=True):
-    """How a column's cells are distributed."""
-
-    missing: float  # as a share of them
-    commonest: float  # the share that hold its commonest value, or are missing if that is commoner
-    quantiles: tuple[float, ...] = ()  # of a quantity
-    ties: Ties = {}
-
-    @classmethod
-    def of(cls, feature: Feature, column: Column, ties: Ties) -> Self:
-        commonest = np.unique(row_hashes({"": column}), return_counts=True)[1].max() / len(column)
-        missing = float(missing_cells(column).mean())
-        numbers = feature.to_numbers(feature.checked(column)) if feature.has_unit else ()
-        return cls(
-            round(missing, 4), round(float(commonest), 4), quantiles_of(np.array(numbers, float)), ties
-        )
-
-
 class Halves(msgspec.Struct, frozen=True):
     """How many rows have a first target above some median, and how many do not."""
 
@@ -90,7 +72,6 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
     scored_on: str = RANDOM  # how rows were held out
     held_out: Performance | None = None
     fit: Performance | None = None  # on a sample of the rows that it learned
-    columns: dict[str, ColumnProfile] = {}
     known_rows: KnownRows | None = None
 
     @classmethod

@@ -1,0 +1,64 @@
+"""What a model remembers of its training rows: how each column and its own answers were distributed."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from nn_core.features.encoder import Encoder
+from nn_core.features.profile import ColumnProfile
+from nn_core.model.outputs import Doubles, OutputHead, Task
+
+# Not quantiles, which would tell apart probabilities such as 0.0001 and 0.001.
+_PROBABILITY_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+class DataProfile(msgspec.Struct, frozen=True):
+    columns: dict[str, ColumnProfile]  # in the order of the encoder's features
+    answers: ColumnProfile  # of `answer_readings`, on held-out rows if there were any
+
+    @classmethod
+    def assumed(cls, encoder: Encoder, head: OutputHead) -> Self:
+        """Bins with no counts, for a model that has no profile. They tell only what was never missing."""
+        owners, scaling = encoder.owners(), encoder.scaling
+        gappy = {owners[slot] for slot in scaling.with_missing} if scaling else set()
+        columns = {each.name: each.assumed_profile(each.name in gappy) for each in encoder.features}
+        return cls(columns, answer_profile(head, np.empty(0)))
+
+    def fits(self, encoder: Encoder, head: OutputHead) -> bool:
+        return (
+            list(self.columns) == [each.name for each in encoder.features]
+            and all(self.columns[each.name].fits(each.reading_codes) for each in encoder.features)
+            and self.answers.fits(answer_codes(head))
+        )
+
+
+def answer_codes(head: OutputHead) -> int:
+    """How many codes an answer's reading may be, or 0 if it is a quantity."""
+    return len(head.classes) + 1 if len(head.classes) > 2 else 0
+
+
+def answer_readings(head: OutputHead, outputs: Doubles) -> Doubles:
+    """One number for each row's answer.
+
+    That is the likeliest of many classes, counted from 1; the probability of the second of two;
+    the expected number of yeses among several targets; or else the first output.
+    """
+    if answer_codes(head):
+        return np.asarray(outputs.argmax(axis=1) + 1.0)
+    if head.task is Task.MULTILABEL:
+        return np.asarray(outputs.sum(axis=1))
+    if head.classes:
+        return (outputs[:, -1] + 1) / 2 if head.signed else outputs[:, -1]
+    return outputs[:, 0]
+
+
+def answer_profile(head: OutputHead, readings: Doubles) -> ColumnProfile:
+    if size := answer_codes(head):
+        totals = np.bincount(readings.astype(int), minlength=size)
+        return ColumnProfile.of_codes(readings, totals + 3)  # no class is new, or too rare to be known
+    if not head.classes:
+        ends = (float(readings.min()), float(readings.max())) if len(readings) else (0.0, 0.0)
+        return ColumnProfile.of_quantities(readings, *ends)
+    counts = np.bincount(np.digitize(readings, _PROBABILITY_EDGES), minlength=len(_PROBABILITY_EDGES) + 1)
+    return ColumnProfile(tuple(counts.tolist()), edges=_PROBABILITY_EDGES)
