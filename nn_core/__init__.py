@@ -9,6 +9,7 @@ from nn_core.api import train
 from nn_core.errors import DivergedError, InputError, ModelFileError
 from nn_core.evaluation.evaluate import evaluate
 from nn_core.evaluation.scores import Scores
+from nn_core.evaluation.thresholds import choose_threshold, without_threshold
 from nn_core.model.file import load, save
 from nn_core.model.model import Model, create
 from nn_core.model.outputs import Classification, Task
@@ -33,10 +34,12 @@ __all__ = [
     "Settings",
     "Stop",
     "Task",
+    "choose_threshold",
     "create",
     "evaluate",
     "load",
     "reset",
     "save",
     "train",
+    "without_threshold",
 ]

@@ -1,6 +1,7 @@
 """`train`, the entry point for training both plain and automatic networks."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from nn_core.automl.automatic import train_automatic
 from nn_core.automl.recipe import split_options
 from nn_core.errors import InputError, listed, quoted
+from nn_core.evaluation.thresholds import without_threshold
+from nn_core.evaluation.tradeoff import at_threshold
 from nn_core.features.encoder import Scaling
 from nn_core.model.model import Model, create
 from nn_core.model.outputs import Task
@@ -30,15 +33,24 @@ def train(
     """Train `model` further, or with none given, fit an automatic network. See `Settings`.
 
     `inputs` is an array, a mapping of columns, a list of mappings or a data frame; or a `Dataset`,
-    which holds its own targets. `on_progress` cancels the training by returning False.
+    which holds its own targets. `on_progress` cancels the training by returning False. A `model` with a
+    threshold keeps its goal, and gets a new threshold for it.
     """
     data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
-    return train_on(data, model, as_task(task), settings, Monitor(on_progress))
+    result = train_on(data, model, as_task(task), settings, Monitor(on_progress))
+    if not (model and (decision := model.head.decision)):
+        return result
+    if decided := result.model_for(decision.goal, model.head.classes[decision.positive]):
+        return replace(result, model=decided, scores=at_threshold(result.scores, decided.head))
+    return replace(
+        result, remarks=(*result.remarks, "Dropped the threshold, which needs rows of both classes.")
+    )
 
 
 def train_on(
     data: Dataset, model: Model | None, task: Task | None, settings: Mapping[str, Any], monitor: Monitor
 ) -> Result:
+    model = model and without_threshold(model)  # which was for its old weights
     if model is None or model.automatic:
         return train_automatic(model, data, task, settings, monitor)
     return train_plain(model, data, task, settings, monitor)

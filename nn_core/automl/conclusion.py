@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from nn_core.automl.blending import Blend, HeldOut
@@ -36,13 +37,15 @@ def conclude(
             model = replace(
                 model, head=with_quantiles(model.head, problem.encoder, problem.scored, rows, answers, seed)
             )
+    scored = score_with_baseline(problem.data, rows, answer, held_out.clusters if is_held_out else None)
+    model = replace(model, head=msgspec.structs.replace(model.head, curves=scored["curves"]))
     examples = problem.data.examples
     return Result(
         model=with_profile(model, examples.x, examples.bags, problem.data.rows, answer, len(rows)),
         continued=problem.warm,
         ignored=problem.ignored,
         remarks=(*remarks_on(problem.data), *problem.remarks, *_remarks_on(model)),
-        **score_with_baseline(problem.data, rows, answer, held_out.clusters if is_held_out else None),
+        **scored,
         **how,
     )
 

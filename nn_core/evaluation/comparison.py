@@ -13,7 +13,7 @@ from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles
 from nn_core.model.targets import in_trained_order
 
-_NORMAL_95 = 1.959964
+NORMAL_95 = 1.959964
 
 
 class Estimate(NamedTuple):
@@ -66,7 +66,7 @@ class Difference(NamedTuple):
     @property
     def uncertainty(self) -> float:
         """Half the width of a 95% interval, with Student's t by the first terms of Fisher's expansion."""
-        z, freedom = _NORMAL_95, max(self.rows - 1, 1)
+        z, freedom = NORMAL_95, max(self.rows - 1, 1)
         t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
         return t * self.error
 

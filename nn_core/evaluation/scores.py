@@ -238,7 +238,7 @@ class _Classification:
             log_loss=self._loss / self._weight,
             auc=self._auc.result(),
             classes=tuple(
-                ClassScore(label, int(rows), _share(hit, picked), _share(hit, actual))
+                ClassScore(label, int(rows), share_of(hit, picked), share_of(hit, actual))
                 for label, rows, (actual, picked, hit) in zip(
                     self._classes, self._counts, self._totals.T, strict=True
                 )
@@ -300,5 +300,5 @@ def _log_losses(scores: Doubles, truth: NDArray[Any]) -> Doubles:
     return np.asarray(-np.log(np.where(truth >= 0, chances, _FLOOR)))
 
 
-def _share(part: float, whole: float) -> float | None:
+def share_of(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

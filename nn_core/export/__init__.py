@@ -138,9 +138,11 @@ def _metadata(
         | ({"levels": list(filter(None, each.known_values))} if each.known_values else {})
         for each in features
     ]
+    classes, decision = class_names(model), model.head.decision
     entries = {
         "columns": columns,
-        "classes": class_names(model),
+        "classes": classes,
+        "decision": decision and {"positive": classes[decision.positive], "threshold": decision.threshold},
         "targets": model.head.outputs,
         "interval": coverage,
         "quantiles": list(quantiles),

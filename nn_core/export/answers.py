@@ -8,6 +8,7 @@ import numpy as np
 from nn_core.data.vocabulary import label_text
 from nn_core.export.graph import Graph, text
 from nn_core.export.quantiles import Slots, quantiles
+from nn_core.model.decision import EVEN, Decision
 from nn_core.model.model import Model
 from nn_core.model.outputs import NO_CLASS, Task
 from nn_core.model.trend import Trend, unclipped
@@ -42,7 +43,7 @@ def give_answers(
     if classes := class_names(model):
         signed = model.head.signed and width == [1]
         scores = graph.op("Div", graph.op("Add", values, 1.0), 2.0) if signed else values
-        _give_classes(graph, scores, classes, lone=width == [1])
+        _give_classes(graph, scores, classes, model.head.decision, lone=width == [1])
     if not (classes and model.automatic):
         graph.give("values", values, np.float64, width, "What Predict answers.")
     ends = [(1 - coverage) / 2, (1 + coverage) / 2] if coverage else []
@@ -88,16 +89,22 @@ def _blended(graph: Graph, model: Model, outputs: Sequence[str]) -> str:
     return op("Add", op("Mul", shares, 1.0 - head.floor), head.floor / len(head.classes))
 
 
-def _give_classes(graph: Graph, outputs: str, classes: list[str], *, lone: bool) -> None:
+def _give_classes(
+    graph: Graph, outputs: str, classes: list[str], decision: Decision | None, *, lone: bool
+) -> None:
     """Write the label, probabilities and class index, by the rules of `decide`."""
     op = graph.op
-    if lone:
-        scores = graph.beside([op("Sub", 1.0, outputs), outputs])
-        indices = graph.cast(op("Squeeze", op("GreaterOrEqual", outputs, 0.5), [1]), np.int64)
+    scores = graph.beside([op("Sub", 1.0, outputs), outputs]) if lone else outputs
+    if lone or decision:
+        side, threshold = (decision.positive, decision.threshold) if decision else (1, EVEN)
+        reached = op("GreaterOrEqual", op("Gather", scores, side, axis=1), float(threshold))
+        indices = op("Where", reached, side, 1 - side)
     else:
-        scores, any_wins = outputs, op("Greater", op("ReduceMax", outputs, [1], keepdims=0), 0.0)
-        indices = op("Where", any_wins, op("ArgMax", scores, axis=1, keepdims=0), NO_CLASS)
+        indices = op("ArgMax", scores, axis=1, keepdims=0)
+    if not lone:
+        any_wins = op("Greater", op("ReduceMax", outputs, [1], keepdims=0), 0.0)
+        indices = op("Where", any_wins, indices, NO_CLASS)
     labels = op("Gather", text([*classes, ""]), indices)  # NO_CLASS picks the last
-    graph.give("label", labels, object, [], "The best class, as text; empty if there is none.")
+    graph.give("label", labels, object, [], "The picked class, as text; empty if there is none.")
     graph.give("probabilities", scores, np.float64, [len(classes)], "A score for each of the classes.")
     graph.give("class_index", indices, np.int64, [], "The label's place among the classes, or -1.")

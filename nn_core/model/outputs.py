@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nn_core.data.columns import Label
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed, quoted
+from nn_core.model.decision import EVEN, Curve, Decision
 from nn_core.model.intervals import Residuals
 from nn_core.model.quantiles import QuantileModel
 from nn_core.model.trend import Trend
@@ -45,6 +46,12 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     nonnegative: tuple[bool, ...] = ()  # whether each target was never negative, so that no answer is
     quantiles: tuple[QuantileModel, ...] = ()  # for each target. They take the place of `residuals`
     trend: Trend | None = None
+    decision: Decision | None = None  # for two classes, when to pick which
+    curves: tuple[Curve, ...] = ()  # for each of two classes, a summary of its scores in training
+
+    def __post_init__(self) -> None:
+        if len(self.curves) not in (0, 2) or ((self.decision or self.curves) and len(self.classes) != 2):
+            raise InputError("only a model of two classes can have a threshold")
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -92,7 +99,7 @@ def decide(
     positive: Label | None = None,
     threshold: float | None = None,
 ) -> Classification:
-    """Pick each row's class. One output alone is the score of class 1."""
+    """Pick each row's class. One output alone is the score of class 1. A `threshold` overrules the head's."""
     lone = outputs.shape[1] == 1
     outputs = (outputs + 1) / 2 if lone and head.signed else outputs
     scores = np.hstack([1 - outputs, outputs]) if lone else outputs
@@ -100,9 +107,11 @@ def decide(
     for name, value in (("min_score", min_score), ("threshold", threshold)):
         if value is not None and not np.isfinite(value):
             raise InputError(f"must be a finite number, not {value}", name)
-    if lone or positive is not None or threshold is not None:
-        side = _positive_side(classes, positive)
-        indices = np.where(scores[:, side] >= (0.5 if threshold is None else threshold), side, 1 - side)
+    if lone or head.decision or positive is not None or threshold is not None:
+        side = positive_side(classes, positive)
+        if head.decision and threshold is None:
+            side, threshold = head.decision.positive, head.decision.threshold
+        indices = np.where(scores[:, side] >= (EVEN if threshold is None else threshold), side, 1 - side)
     else:
         indices = scores.argmax(axis=1)
     if not lone:
@@ -112,7 +121,7 @@ def decide(
     return Classification(classes, scores, indices)
 
 
-def _positive_side(classes: tuple[Label, ...], positive: Label | None) -> int:
+def positive_side(classes: tuple[Label, ...], positive: Label | None) -> int:
     if len(classes) != 2:
         raise InputError(f"applies to two classes, and this model has {len(classes)}", "threshold")
     side = 1 if positive is None else Vocabulary(classes).find(positive)

@@ -14,7 +14,7 @@ from nn_core.model.outputs import Doubles, OutputHead, Task
 MAX_CLASSES = 10_000
 
 _LARGEST = 1e150  # of a target, whose square must fit a float
-_YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
+YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
     ["false", "no", "n", "f", "off", "0"], 0.0
 )
 
@@ -133,7 +133,7 @@ def _with_bits(targets: Table, *, always: bool = False) -> Table:
 
 def _bits(name: str, column: Categories) -> Doubles:
     words = [spelling(level).casefold() for level in column.levels]
-    meanings = [np.nan if word in MISSING_WORDS else _YES_NO.get(word, -1.0) for word in words]
+    meanings = [np.nan if word in MISSING_WORDS else YES_NO.get(word, -1.0) for word in words]
     bits = np.array([*meanings, np.nan])[column.codes]
     if (bits < 0).any():
         row = int((bits < 0).argmax())

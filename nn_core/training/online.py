@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from nn_core.data.columns import UNNAMED, Label, Table, as_table, place
 from nn_core.errors import InputError
+from nn_core.evaluation.thresholds import with_decision
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, Task
 from nn_core.model.targets import classifying_head
@@ -30,6 +32,8 @@ class Learner:
         for name in options.keys() & NEED_AN_END:
             raise InputError("does not apply to online learning", name)
         Settings().overridden(options)  # refuses a bad one before any row arrives
+        if decision := model.head.decision:  # the threshold stays, but not what was measured at it
+            model = with_decision(model, msgspec.structs.replace(decision, expected=None))
         self._start, self._task, self._classes = model, task, classes
         self._options = {"batch_size": 1, "order": "sequential", **options}
         self._trainer: Trainer | None = None

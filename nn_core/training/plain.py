@@ -11,6 +11,7 @@ import numpy as np
 from nn_core.data.columns import Categories, Table, kind_of
 from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.profiling import with_profile
+from nn_core.evaluation.thresholds import without_threshold
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import FEATURE_TYPES
 from nn_core.model.intervals import Residuals
@@ -46,7 +47,12 @@ def reset(model: Model, seed: int) -> Model:
     initialiser = Initialiser(model.initialiser.scheme, model.initialiser.radius, seed)
     network = initialiser.draw(model.architecture)
     return replace(
-        model, members=(network,), initialiser=initialiser, untouched=True, optimizer=None, profile=None
+        without_threshold(model),
+        members=(network,),
+        initialiser=initialiser,
+        untouched=True,
+        optimizer=None,
+        profile=None,
     )
 
 

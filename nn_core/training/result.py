@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from nn_core.data.columns import Label
 from nn_core.data.vocabulary import NULL_WORDS
 from nn_core.errors import listed
+from nn_core.evaluation.comparison import Estimate
 from nn_core.evaluation.scores import Answered, Scores, answered, constant_guess, score
+from nn_core.evaluation.thresholds import with_decision
+from nn_core.evaluation.tradeoff import best_decision
 from nn_core.evaluation.uncertainty import row_terms, standard_errors
 from nn_core.kernels.layout import Indices
+from nn_core.model.decision import Curve, Goal
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
+from nn_core.model.outputs import Doubles, decide
+from nn_core.training.curves import scored_curves
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Progress, Stop
 
@@ -33,6 +39,14 @@ class Result:
     settings: Mapping[str, Any]  # every choice, whether given or made
     ignored: Mapping[str, str] = field(default_factory=dict)  # columns left out, and why
     remarks: tuple[str, ...] = ()
+    curves: tuple[Curve, ...] = field(default=(), repr=False)  # of the scored rows, for each of two classes
+
+    def model_for(self, goal: Goal, positive: Label) -> Model | None:
+        """The model with its own threshold for an inherited goal. None if its classes allow no threshold."""
+        side = self.model.head.vocabulary.find(positive)
+        if side < 0 or not self.curves:
+            return None
+        return with_decision(self.model, best_decision(self.curves[side], side, goal))
 
 
 def score_with_baseline(
@@ -48,16 +62,28 @@ def score_with_baseline(
     guess = constant_guess(data.head, data.truth[known], data.weights_of(known))
     truth, weights = scored.truth[rows], scored.weights_of(rows)
     guesses, parts = np.broadcast_to(guess, (len(rows), len(guess))), []
+    two_classes = []
 
     def blocks() -> Iterator[Answered]:
         for block in answered(data.head, answer, truth, weights):
             parts.append(row_terms(data.head, block))
+            if len(data.head.classes) == 2:
+                two_classes.append(decide(block.outputs, data.head).probabilities)
             yield block
 
     scores, terms = score(data.head, blocks()), np.concatenate(parts)
+    design_effect, curves = 1.0, tuple[Curve, ...]()
     if clusters is not None:
         scores = replace(scores, standard_errors=standard_errors(data.head, terms, truth, weights, clusters))
+    if two_classes:
+        if (error := scores.standard_errors.get("accuracy")) and np.ptp(terms[:, 1]):
+            design_effect = (error / Estimate.mean(terms[:, 1], weights).error) ** 2
+        answers = np.concatenate(two_classes)
+        curves = scored_curves(
+            data, rows, answers, held_out=clusters is not None, design_effect=design_effect
+        )
     return {
+        "curves": curves,
         "scores": scores,
         "baseline": score(data.head, answered(data.head, lambda part: guesses[part], truth, weights)),
         "scored_rows": rows,

@@ -95,6 +95,7 @@ class AsyncClient(Bridge[Client]):
     classify_stream = stream(Client.classify_stream)
     evaluate = long(Client.evaluate)
     compare = long(Client.compare)
+    threshold = long(Client.threshold)
     report = long(Client.report)
 
     create_network = short(Client.create_network)

@@ -5,13 +5,14 @@ from typing import Any
 
 from neurond._client.management import ManagementMethods
 from neurond._client.prediction import PredictionMethods
+from neurond._client.thresholds import ThresholdMethods
 from neurond._client.training import TrainingMethods
 from neurond._inputs.tables import can_repeat, labelled
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
 
 
-class Client(TrainingMethods, PredictionMethods, ManagementMethods):
+class Client(TrainingMethods, PredictionMethods, ThresholdMethods, ManagementMethods):
     """Trains and queries networks. Threads may share one.
 
     Wherever rows are taken, they may be a file's path or bytes, an open file, a pandas, Polars or

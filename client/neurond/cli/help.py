@@ -7,7 +7,16 @@ from typer.core import TyperCommand, TyperGroup
 
 # Every command, in the order in which `neurond --help` lists them.
 COMMANDS_BY_HEADING = {
-    "Train and predict": ("train", "predict", "classify", "evaluate", "compare", "report", "tune"),
+    "Train and predict": (
+        "train",
+        "predict",
+        "classify",
+        "evaluate",
+        "compare",
+        "report",
+        "tune",
+        "threshold",
+    ),
     "Networks and versions": ("ls", "show", "history", "promote", "rollback", "rm", "prune"),
     "Model files": ("save", "load", "export"),
     "Training jobs": ("jobs", "watch", "cancel"),
@@ -27,7 +36,7 @@ class GroupedCommands(TyperGroup):
         for heading, names in COMMANDS_BY_HEADING.items():
             rows = [(name, self.commands[name].get_short_help_str(_WHOLE_SENTENCE)) for name in names]
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(8), summary) for name, summary in rows])
+                formatter.write_dl([(name.ljust(9), summary) for name, summary in rows])
         _write_parameters(self, ctx, formatter)
 
 

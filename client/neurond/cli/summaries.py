@@ -16,6 +16,7 @@ from neurond.results import (
     Training,
     Version,
 )
+from neurond.results.decisions import decision_lines
 from neurond.results.text import METRICS, STOPS, cell, counted, table
 from neurond.results.versions import scored_alike
 
@@ -236,6 +237,7 @@ def _lineage(found: Lineage) -> list[str]:
     rows = counted(found.rows, "row") if found.rows else ""
     source = ", ".join(filter(None, [found.file, rows, found.sha256 and f"SHA-256 {found.sha256}"]))
     facts = {
+        "Weights of": f"version {found.parent}" if found.parent else "",
         "From": source,
         "Asked for by": found.author,
         "With the token": found.token_name,
@@ -263,6 +265,8 @@ def version(found: Version) -> list[str]:
     if found.classes:
         more = ", ..." if len(found.classes) > _MOST_CLASSES else ""
         lines += ["Classes: " + ", ".join(map(cell, found.classes[:_MOST_CLASSES])) + more]
+    if found.decision:
+        lines += decision_lines(found.decision, scores=found.training is not None)
     lines += ["", *columns(found.columns), ""]
     if found.training:
         settings = ", ".join(f"{name}={value}" for name, value in found.training.settings.items() if value)

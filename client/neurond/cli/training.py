@@ -29,6 +29,7 @@ from neurond.cli.shared import (
 )
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
+from neurond.results.decisions import decision_lines
 from neurond.results.text import counted, table
 
 if TYPE_CHECKING:
@@ -204,11 +205,25 @@ def _print_result(result: TrainResult, as_json: bool) -> None:
             fields
             | {
                 key: details[key]
-                for key in ("task", "classes", "members", "parameters", "columns", "lineage", "comparison")
+                for key in (
+                    "task",
+                    "classes",
+                    "members",
+                    "parameters",
+                    "columns",
+                    "lineage",
+                    "comparison",
+                    "decision",
+                )
             }
         )
     else:
-        show(*summaries.training(result, result.details.members), summaries.publication(result))
+        decision = result.details.decision
+        show(
+            *summaries.training(result, result.details.members),
+            *(decision_lines(decision, scores=True) if decision else ()),
+            summaries.publication(result),
+        )
     sys.stdout.flush()
 
 

@@ -69,7 +69,7 @@ def _versions_to_compare(version: Version, versions: list[Version]) -> list[Vers
 
 
 def _history(client: Source, version: Version) -> list[Progress] | None:
-    if version.origin != "train" or not version.training:
+    if version.origin not in ("train", "threshold") or not (version.training and version.training.job_id):
         return None
     try:
         job = client.watch(version.training.job_id)

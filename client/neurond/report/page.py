@@ -15,6 +15,7 @@ from neurond.protocol.labels import label_text
 from neurond.report import canvas, charts, plane, regions
 from neurond.report.content import Content
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
+from neurond.results.decisions import decision_lines
 from neurond.results.text import METRICS, STOPS, cell, counted, printable
 from neurond.results.versions import scored_alike
 
@@ -125,6 +126,7 @@ _TEMPLATES.globals |= {
     "STOPS": STOPS,
     "MOST_CONFUSED": _MOST_CONFUSED,
     "scored_alike": scored_alike,
+    "decision_lines": decision_lines,
     "tally": Counter,
     "worth_a_file": plane.worth_a_file,
 }

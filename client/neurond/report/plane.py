@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from neurond.protocol.labels import label_text
 from neurond.report.source import Source
 from neurond.results import ColumnUse, Evaluation, Label, Progress, Version
 
@@ -73,6 +74,9 @@ def sample_plane(
         classes, wrong = answer.classes, answer.indices[len(grid) :] != points[:, 2]
         second, best = np.sort(answer.probabilities[: len(grid)], axis=1)[:, -2:].T
         answers, leads = answer.indices[: len(grid)].astype(np.float64), best - second
+        if decision := version.decision:
+            side = list(map(label_text, classes)).index(decision.positive)
+            leads = np.abs(answer.probabilities[: len(grid), side] - decision.threshold)
     else:
         answers, leads = client.predict(name, grid)[:, 0], np.zeros(len(grid))
     shape = side, side

@@ -1,6 +1,7 @@
 """What the client returns. Fields are named and documented as in proto/neurond/v1."""
 
 from neurond.protocol.labels import Label
+from neurond.results.decisions import Decision, Goal, OperatingPoint
 from neurond.results.jobs import Dataset, Failure, Job, Learned, Reading, TrainResult
 from neurond.results.predictions import Classifications, Predictions
 from neurond.results.progress import LatestRow, Leaderboard, Progress, Trial
@@ -20,6 +21,7 @@ from neurond.results.scores import (
 )
 from neurond.results.store import Damage, StoreCheck, StoreContents
 from neurond.results.tabular import Listing, Result
+from neurond.results.thresholds import ThresholdResult
 from neurond.results.tokens import NewToken, Token
 from neurond.results.versions import (
     AliasMove,
@@ -42,9 +44,11 @@ __all__ = [
     "Comparison",
     "Damage",
     "Dataset",
+    "Decision",
     "Diagnostics",
     "Evaluation",
     "Failure",
+    "Goal",
     "History",
     "Importance",
     "Job",
@@ -58,6 +62,7 @@ __all__ = [
     "Mistake",
     "Network",
     "NewToken",
+    "OperatingPoint",
     "Predictions",
     "Progress",
     "Publication",
@@ -68,6 +73,7 @@ __all__ = [
     "StoreCheck",
     "StoreContents",
     "TargetFit",
+    "ThresholdResult",
     "Token",
     "TrainResult",
     "Training",

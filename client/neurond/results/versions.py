@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from neurond.protocol.labels import Label
+from neurond.results.decisions import Decision
 from neurond.results.progress import Progress
 from neurond.results.scores import (
     Comparison,
@@ -83,6 +84,7 @@ class Lineage(Result):
     note: str
     validation_sha256: str
     scored_rows_id: str = field(repr=False)  # equal where two versions' training scores are comparable
+    parent: int  # the version that it differs from only in its threshold, or 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +108,7 @@ class Version(Result):
     lineage: Lineage | None = field(repr=False)
     held_back: str
     comparison: Comparison | None = field(repr=False)
+    decision: Decision | None
 
     def _row(self) -> dict[str, Any]:
         trained = self.training._row() if self.training else {}

@@ -375,7 +375,7 @@ global___Prediction = Prediction
 @typing.final
 class ClassifyOptions(google.protobuf.message.Message):
     """How to pick a class. By default it is the largest output's, with ties going to the lowest index.
-    One output alone is a binary decision: class 1 from 0.5 up.
+    One output alone is a binary decision: class 1 from 0.5 up. A version that has a threshold picks by it.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -392,7 +392,7 @@ class ClassifyOptions(google.protobuf.message.Message):
     positive: builtins.str
     """For two classes, the label that `threshold` applies to. The default is the second class."""
     threshold: builtins.float
-    """For two classes, pick the positive one from this score up. The default is 0.5."""
+    """For two classes, pick the positive one from this score up, whatever threshold the version has."""
     top_k: builtins.int
     """Also list each row's best classes, at most this many."""
     def __init__(

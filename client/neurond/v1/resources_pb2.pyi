@@ -11,6 +11,7 @@ import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import neurond.v1.data_pb2
+import neurond.v1.decisions_pb2
 import neurond.v1.training_pb2
 import sys
 import typing
@@ -141,12 +142,13 @@ class Version(google.protobuf.message.Message):
     LINEAGE_FIELD_NUMBER: builtins.int
     HELD_BACK_FIELD_NUMBER: builtins.int
     COMPARISON_FIELD_NUMBER: builtins.int
+    DECISION_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network that it belongs to."""
     number: builtins.int
     """Numbers start at 1 and are never reused."""
     origin: builtins.str
-    """What added it: "train", "learn", "load", "create" or "reset"."""
+    """What added it: "train", "learn", "load", "create", "reset" or "threshold"."""
     automatic: builtins.bool
     """Whether its encoder and sizes were fitted to the data."""
     parameters: builtins.int
@@ -193,6 +195,10 @@ class Version(google.protobuf.message.Message):
     def comparison(self) -> global___Comparison:
         """How it did beside the version that it was to replace, if there were rows that neither had learned."""
 
+    @property
+    def decision(self) -> neurond.v1.decisions_pb2.Decision:
+        """Its threshold, if it has two classes and one was chosen."""
+
     def __init__(
         self,
         *,
@@ -214,9 +220,10 @@ class Version(google.protobuf.message.Message):
         lineage: global___Lineage | None = ...,
         held_back: builtins.str = ...,
         comparison: global___Comparison | None = ...,
+        decision: neurond.v1.decisions_pb2.Decision | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["comparison", b"comparison", "create_time", b"create_time", "lineage", b"lineage", "training", b"training"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "comparison", b"comparison", "create_time", b"create_time", "held_back", b"held_back", "label_type", b"label_type", "lineage", b"lineage", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["comparison", b"comparison", "create_time", b"create_time", "decision", b"decision", "lineage", b"lineage", "training", b"training"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "automatic", b"automatic", "classes", b"classes", "columns", b"columns", "comparison", b"comparison", "create_time", b"create_time", "decision", b"decision", "held_back", b"held_back", "label_type", b"label_type", "lineage", b"lineage", "members", b"members", "network", b"network", "number", b"number", "origin", b"origin", "outputs", b"outputs", "parameters", b"parameters", "size_bytes", b"size_bytes", "task", b"task", "training", b"training"]) -> None: ...
 
 global___Version = Version
 
@@ -234,6 +241,7 @@ class Lineage(google.protobuf.message.Message):
     NOTE_FIELD_NUMBER: builtins.int
     VALIDATION_SHA256_FIELD_NUMBER: builtins.int
     SCORED_ROWS_ID_FIELD_NUMBER: builtins.int
+    PARENT_FIELD_NUMBER: builtins.int
     TOKEN_NAME_FIELD_NUMBER: builtins.int
     file: builtins.str
     """The name of the table that it was trained on, or of the model file that was loaded, as the
@@ -253,6 +261,8 @@ class Lineage(google.protobuf.message.Message):
     """The SHA-256 of the validation table, if one was given."""
     scored_rows_id: builtins.str
     """Equal for two versions whose training scores are for the same rows and targets. Empty if unknown."""
+    parent: builtins.int
+    """The version whose weights it has, if it differs from that one only in its threshold. Otherwise 0."""
     token_name: builtins.str
     """The name of the token that asked for it. Empty if none was needed, as in local mode."""
     def __init__(
@@ -266,9 +276,10 @@ class Lineage(google.protobuf.message.Message):
         note: builtins.str = ...,
         validation_sha256: builtins.str = ...,
         scored_rows_id: builtins.str = ...,
+        parent: builtins.int = ...,
         token_name: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["author", b"author", "file", b"file", "note", b"note", "release", b"release", "rows", b"rows", "scored_rows_id", b"scored_rows_id", "sha256", b"sha256", "token_name", b"token_name", "validation_sha256", b"validation_sha256"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "file", b"file", "note", b"note", "parent", b"parent", "release", b"release", "rows", b"rows", "scored_rows_id", b"scored_rows_id", "sha256", b"sha256", "token_name", b"token_name", "validation_sha256", b"validation_sha256"]) -> None: ...
 
 global___Lineage = Lineage
 

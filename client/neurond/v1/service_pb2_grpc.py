@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from neurond.v1 import service_pb2 as neurond_dot_v1_dot_service__pb2
+from neurond.v1 import thresholds_pb2 as neurond_dot_v1_dot_thresholds__pb2
 from neurond.v1 import tokens_pb2 as neurond_dot_v1_dot_tokens__pb2
 
 GRPC_GENERATED_VERSION = '1.68.1'
@@ -125,6 +126,11 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/Export',
                 request_serializer=neurond_dot_v1_dot_service__pb2.ExportRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_service__pb2.ExportResponse.FromString,
+                _registered_method=True)
+        self.SetThreshold = channel.stream_unary(
+                '/neurond.v1.NetworkService/SetThreshold',
+                request_serializer=neurond_dot_v1_dot_thresholds__pb2.SetThresholdRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_thresholds__pb2.SetThresholdResponse.FromString,
                 _registered_method=True)
         self.UploadDataset = channel.stream_unary(
                 '/neurond.v1.NetworkService/UploadDataset',
@@ -367,6 +373,14 @@ class NetworkServiceServicer(object):
     def Export(self, request, context):
         """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
         hold fails with INVALID_ARGUMENT before the first message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetThreshold(self, request_iterator, context):
+        """Gives a version's trade-off between its two classes, chooses a threshold for a goal, and stores the
+        choice as a new version. A goal that is out of reach is no error: see the decision's `shortfall`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -632,6 +646,11 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.Export,
                     request_deserializer=neurond_dot_v1_dot_service__pb2.ExportRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_service__pb2.ExportResponse.SerializeToString,
+            ),
+            'SetThreshold': grpc.stream_unary_rpc_method_handler(
+                    servicer.SetThreshold,
+                    request_deserializer=neurond_dot_v1_dot_thresholds__pb2.SetThresholdRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_thresholds__pb2.SetThresholdResponse.SerializeToString,
             ),
             'UploadDataset': grpc.stream_unary_rpc_method_handler(
                     servicer.UploadDataset,
@@ -1209,6 +1228,33 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/Export',
             neurond_dot_v1_dot_service__pb2.ExportRequest.SerializeToString,
             neurond_dot_v1_dot_service__pb2.ExportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetThreshold(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/neurond.v1.NetworkService/SetThreshold',
+            neurond_dot_v1_dot_thresholds__pb2.SetThresholdRequest.SerializeToString,
+            neurond_dot_v1_dot_thresholds__pb2.SetThresholdResponse.FromString,
             options,
             channel_credentials,
             insecure,

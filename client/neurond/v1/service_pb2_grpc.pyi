@@ -8,6 +8,7 @@ import collections.abc
 import grpc
 import grpc.aio
 import neurond.v1.service_pb2
+import neurond.v1.thresholds_pb2
 import neurond.v1.tokens_pb2
 import typing
 
@@ -139,6 +140,14 @@ class NetworkServiceStub:
     ]
     """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
     hold fails with INVALID_ARGUMENT before the first message.
+    """
+
+    SetThreshold: grpc.StreamUnaryMultiCallable[
+        neurond.v1.thresholds_pb2.SetThresholdRequest,
+        neurond.v1.thresholds_pb2.SetThresholdResponse,
+    ]
+    """Gives a version's trade-off between its two classes, chooses a threshold for a goal, and stores the
+    choice as a new version. A goal that is out of reach is no error: see the decision's `shortfall`.
     """
 
     UploadDataset: grpc.StreamUnaryMultiCallable[
@@ -422,6 +431,14 @@ class NetworkServiceAsyncStub:
     ]
     """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
     hold fails with INVALID_ARGUMENT before the first message.
+    """
+
+    SetThreshold: grpc.aio.StreamUnaryMultiCallable[
+        neurond.v1.thresholds_pb2.SetThresholdRequest,
+        neurond.v1.thresholds_pb2.SetThresholdResponse,
+    ]
+    """Gives a version's trade-off between its two classes, chooses a threshold for a goal, and stores the
+    choice as a new version. A goal that is out of reach is no error: see the decision's `shortfall`.
     """
 
     UploadDataset: grpc.aio.StreamUnaryMultiCallable[
@@ -739,6 +756,16 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[neurond.v1.service_pb2.ExportResponse], collections.abc.AsyncIterator[neurond.v1.service_pb2.ExportResponse]]:
         """Streams a version to the caller as an ONNX file, which answers with no server. What ONNX cannot
         hold fails with INVALID_ARGUMENT before the first message.
+        """
+
+    @abc.abstractmethod
+    def SetThreshold(
+        self,
+        request_iterator: _MaybeAsyncIterator[neurond.v1.thresholds_pb2.SetThresholdRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.thresholds_pb2.SetThresholdResponse, collections.abc.Awaitable[neurond.v1.thresholds_pb2.SetThresholdResponse]]:
+        """Gives a version's trade-off between its two classes, chooses a threshold for a goal, and stores the
+        choice as a new version. A goal that is out of reach is no error: see the decision's `shortfall`.
         """
 
     @abc.abstractmethod

@@ -12,7 +12,7 @@ from neurond.v1.training_pb2 import Settings
 from neurond_server.jobs.sample import Sample, SetAside
 from neurond_server.models import profile
 from neurond_server.models.artifact import Artifact
-from neurond_server.models.gate import LostColumns, Paired, Rescaling, Trial
+from neurond_server.models.gate.trial import LostColumns, Paired, Rescaling, Trial
 from neurond_server.models.profile import Halves, Performance, Profile
 from nn_core import Dataset, InputError, Model, Result
 from nn_core.data.columns import Column, Table, row_count

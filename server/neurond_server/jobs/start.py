@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import nn_core
+from neurond.v1.decisions_pb2 import Decision
 from neurond.v1.service_pb2 import CreateNetworkRequest, TrainRequest
 from neurond.v1.training_pb2 import Training
 from neurond_server.common.errors import DamagedError
@@ -20,6 +21,7 @@ class Start(NamedTuple):
     base: Artifact | None  # that version; or a plain network as it was defined
     earlier: Training | None  # the training to inherit settings from
     remarks: list[str]
+    decision: Decision | None = None  # whose goal to inherit
 
     def model(self, request: TrainRequest) -> Model | None:
         """The weights to train on from. With none, an automatic network is fitted anew."""
@@ -41,16 +43,19 @@ def find_start(store: Store, assignment: Assignment) -> Start:
     with store.read() as catalogue:
         version, blob = catalogue.networks.version(assignment.network, assignment.base_version)
     earlier = version.training if version.HasField("training") and not request.forget else None
+    decision = version.decision if version.HasField("decision") and not request.forget else None
     dropped = earlier and version.lineage.validation_sha256 and not request.HasField("validation_inputs")
     remarks = [_NO_VALIDATION.format(version.number)] if dropped else []
+    if request.forget and version.HasField("decision"):
+        remarks.append(f"Forgot the goal of version {version.number}, so this one has no threshold.")
     try:
-        return Start(Artifact.load(store.blobs.path(blob)), earlier, remarks)
+        return Start(Artifact.load(store.blobs.path(blob)), earlier, remarks, decision)
     except DamagedError as error:
         if request.warm_start or not (version.automatic or request.fresh or request.forget):
             way_on = "leave out --warm-start" if request.warm_start else "add --fresh"
             raise DamagedError(f"{error}. To train from new weights, {way_on}", error.subject) from None
         remarks.append(f"{error.subject} is damaged, so this training began from new weights.")
     if version.automatic:
-        return Start(None, earlier, remarks)
+        return Start(None, earlier, remarks, decision)
     layers = CreateNetworkRequest(layers=version.members[0])
-    return Start(Artifact.define(definition if definition.layers else layers), earlier, remarks)
+    return Start(Artifact.define(definition if definition.layers else layers), earlier, remarks, decision)

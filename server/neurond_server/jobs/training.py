@@ -20,6 +20,7 @@ from neurond_server.jobs.settings import core_options, inherit, tuning_budget, w
 from neurond_server.jobs.start import find_start
 from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
+from neurond_server.models.decisions import goal_of
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import progress_message, weighting
 from neurond_server.models.publishing import Incumbent, Promotion, drafting
@@ -31,12 +32,13 @@ from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
 from nn_core.api import as_task, train_on
 from nn_core.data.columns import row_count
-from nn_core.errors import listed
+from nn_core.errors import listed, quoted
 from nn_core.model.targets import class_indices
 from nn_core.training.progress import Outline
 from nn_core.training.settings import Budget
 
 _UNTUNED = "The version before was tuned, and this one has the default recipe. To search again, use tune."
+_NO_THRESHOLD = "it cannot have a threshold, which needs scored rows of {} and of just one other class"
 
 
 def run_job(store: Store, lease: Lease, recorder: Recorder) -> int:
@@ -127,12 +129,16 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         if was_tuned and not result.continued:
             remarks.append(_UNTUNED)
 
-    artifact = trained_artifact(result.model, data.schema_with(result.ignored), base)
+    decided = start.decision and result.model_for(goal_of(start.decision.goal), start.decision.positive)
+    artifact = trained_artifact(decided or result.model, data.schema_with(result.ignored), base)
     remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
     training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
     lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
     artifact, verdict = judge.judge(replace(artifact, training=training), result, lineage)
+    if start.decision and not decided and not promotion.promote:
+        lost = _NO_THRESHOLD.format(quoted(start.decision.positive))
+        verdict = verdict._replace(reasons=[*verdict.reasons, lost])
 
     def publish() -> None:
         with drafting(store, artifact, assignment.network.name, "train", lineage) as draft:

@@ -129,7 +129,7 @@ def _validation(
         raise InputError("are needed, since the training targets came apart too", "validation_targets")
     source, labels = sources["validation_inputs"], [] if apart else list(training.targets)
     try:
-        weighted = settings.weight_column and _has_column(source, schema, settings.weight_column)
+        weighted = settings.weight_column and has_column(source, schema, settings.weight_column)
         extras = [settings.weight_column] if weighted else []
         table = Reader(schema, [*training.inputs, *labels, *extras]).hold(
             source,
@@ -146,6 +146,6 @@ def _validation(
         raise InputError(error.problem, "validation_inputs") from None
 
 
-def _has_column(source: Source, schema: Schema, name: str) -> bool:
+def has_column(source: Source, schema: Schema, name: str) -> bool:
     first = next(read_blocks(source, [field.name for field in schema.fields]), None)
     return first is not None and fold(name) in map(fold, first.columns)

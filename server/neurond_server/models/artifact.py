@@ -14,6 +14,7 @@ from neurond.v1.resources_pb2 import ColumnUse, Version
 from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.limits import LIMITS
+from neurond_server.models.decisions import decision_message, restate
 from neurond_server.models.messages import given_weights
 from neurond_server.models.profile import Profile
 from neurond_server.tables import Field, Schema
@@ -98,7 +99,7 @@ class Artifact:
 
     def describe(self, origin: str) -> Version:
         members, classes = [member.architecture for member in self.model.members], self.model.head.classes
-        return Version(
+        version = Version(
             origin=origin,
             automatic=self.model.automatic,
             members=map(str, members),
@@ -114,6 +115,11 @@ class Artifact:
             ),
             training=self.training,
         )
+        if decision := self.model.head.decision:
+            version.decision.CopyFrom(decision_message(self.model.head, decision))
+            if version.training.HasField("scores"):
+                restate(version.training.scores, self.model.head)
+        return version
 
 
 def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:

@@ -51,7 +51,9 @@ def _input_objection(live: Version, new: Version, earlier: Callable[[], Iterable
                 break
     # A plain network that was created or loaded has no names until its first table gives it some. But one
     # that learned from a bare matrix has callers, who may send it a vector under any name.
-    awaits_names = UNNAMED in had and not live.automatic and live.origin not in ("train", "learn")
+    awaits_names = (
+        UNNAMED in had and not live.automatic and live.origin not in ("train", "learn", "threshold")
+    )
     if awaits_names and had[UNNAMED].width == sum(column.width for column in needs.values()):
         return ""
     if extra := [column.name for name, column in needs.items() if name not in had]:

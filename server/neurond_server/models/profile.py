@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from neurond.protocol import wire
 from neurond.v1.training_pb2 import Training
-from nn_core.data.columns import Categories, Column
-from nn_core.data.known_rows import KnownRows
+from nn_core.data.columns import Categories, Column, Table
+from nn_core.data.hashing import row_hashes
+from nn_core.data.known_rows import KnownRows, share_known
 from nn_core.evaluation.comparison import Estimate
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
@@ -89,6 +90,22 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
         scored_on = LATER if is_later else GROUPS if settings.group_column else RANDOM
         counts = {each.label: each.rows for each in scores.classes}
         return cls(training.rows, counts, scored_on=scored_on, held_out=held_out)
+
+
+class LearnedRows:
+    """Estimates how many of some rows a version was trained on."""
+
+    def __init__(self, profile: Profile | None) -> None:
+        self._known_rows, self._counts = profile.known_rows if profile else None, np.zeros(2, int)
+
+    def add(self, inputs: Table) -> None:
+        if (known := self._known_rows) and set(known.columns) <= inputs.keys():
+            hashes = row_hashes({column: inputs[column] for column in known.columns})
+            self._counts += [each.sum() for each in known.sort(hashes)]
+
+    def remarks(self, name: str) -> list[str]:
+        share = share_known(*self._counts.tolist())
+        return [f"{name} was trained on about {share:.0%} of these rows, which flatters it."] if share else []
 
 
 def class_counts(head: OutputHead, classes: NDArray[np.int32]) -> dict[str, int]:

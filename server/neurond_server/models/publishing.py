@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, Self
 
+from neurond.results.decisions import rule_text
 from neurond.v1.resources_pb2 import Comparison, Lineage, Publication, Version
 from neurond.v1.service_pb2 import LoadRequest, TrainRequest
+from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond_server.common.errors import DamagedError, GoneError, log
 from neurond_server.common.names import LIVE, check_alias
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.compatibility import objections
-from neurond_server.models.gate import Trial, fell_to_guessing, reasons_to_hold
+from neurond_server.models.gate import Trial, reasons_to_hold
+from neurond_server.models.gate.records import fell_to_guessing, threshold_objections
 from neurond_server.models.scores import comparison_message
 from neurond_server.store import Catalogue, NetworkRecord, Store, StoredVersion
 from neurond_server.store.history import Cause
@@ -29,7 +32,7 @@ class Promotion(NamedTuple):
     promote: bool | None = None  # True skips the gate, and False moves no alias
 
     @classmethod
-    def of(cls, request: TrainRequest | LoadRequest) -> Self:
+    def of(cls, request: TrainRequest | LoadRequest | SetThresholdRequest) -> Self:
         promote = request.promote if request.HasField("promote") else None
         if request.alias and promote is False:
             raise InputError("cannot go with --no-promote, which moves no alias; choose one", "alias")
@@ -136,9 +139,14 @@ class Draft:
         yield from objections(incumbent, self._version, earlier)
         if fell_to_guessing(incumbent, self._version):
             yield "it does no better than a constant guess"
+        yield from threshold_objections(incumbent, self._version)
 
     def _cause(self, promotion: Promotion, incumbent: StoredVersion | None) -> Cause:
-        if promotion.promote:
+        version, lineage = self._version, self._version.lineage
+        rule = rule_text(version.decision) if version.HasField("decision") else ""
+        if lineage.parent:
+            why = f"version {lineage.parent} with {'a' if rule else 'no'} threshold"
+        elif promotion.promote:
             why = "skipped the gate"
         else:
             why = (
@@ -146,9 +154,8 @@ class Draft:
                 if incumbent
                 else "the first version"
             )
-        lineage = self._version.lineage
-        reason = "; ".join(filter(None, [why, lineage.note]))
-        return Cause(self._version.origin, lineage.author, reason, lineage.token_name)
+        reason = "; ".join(filter(None, [why, rule, lineage.note]))
+        return Cause(version.origin, lineage.author, reason, lineage.token_name)
 
 
 @contextmanager

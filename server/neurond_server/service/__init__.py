@@ -7,6 +7,7 @@ from neurond_server.service.datasets import Datasets
 from neurond_server.service.jobs import Jobs
 from neurond_server.service.learning import Learning
 from neurond_server.service.networks import Networks
+from neurond_server.service.thresholds import Thresholds
 from neurond_server.service.tokens import NamedTokens
 from neurond_server.service.upkeep import Upkeep
 from neurond_server.service.versions import Versions
@@ -14,7 +15,9 @@ from neurond_server.service.versions import Versions
 __all__ = ["NetworkService", "Services"]
 
 
-class NetworkService(Networks, Versions, Datasets, Jobs, Learning, Answers, Comparing, NamedTokens, Upkeep):
+class NetworkService(
+    Networks, Versions, Datasets, Jobs, Learning, Answers, Comparing, Thresholds, NamedTokens, Upkeep
+):
     """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
 
     It raises the errors of common/errors.py or of the core, which a transport turns into statuses.

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Classifications, Predictions
 from neurond.v1.data_pb2 import Table as TableMessage
+from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond_server.common.errors import blaming
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
@@ -76,16 +77,19 @@ class Answers(Services):
             return predictor.answer_source(source)
 
 
+no_rows: Source = list
+
+
 @contextmanager
 def spooled(
-    store: Store, requests: Iterable[pb.EvaluateRequest | pb.CompareRequest]
+    store: Store, requests: Iterable[pb.EvaluateRequest | pb.CompareRequest | SetThresholdRequest]
 ) -> Iterator[tuple[Source, Source | None]]:
     """A stream's inputs, and its targets if they came apart, gathered so that they can be read again."""
     with blaming("inputs"), Spool(store, "inputs") as inputs, Spool(store, "targets") as targets:
         for request in requests:
             inputs.add(request.inputs)
             targets.add(request.targets)
-        yield inputs.source() or list, targets.source()
+        yield inputs.source() or no_rows, targets.source()
 
 
 def labelled_batches(
@@ -93,21 +97,25 @@ def labelled_batches(
     inputs: Source,
     targets: Source | None,
     on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
+    extras: Sequence[str] = (),
 ) -> Iterator[tuple[Table, Table]]:
-    names = loaded.artifact.targets
+    """Inputs and their targets. The inputs also hold the columns `extras`."""
+    names, schema, columns = (
+        loaded.artifact.targets,
+        loaded.artifact.schema,
+        [*loaded.artifact.inputs, *extras],
+    )
     if targets is None:
         if not names:
             raise InputError("are needed, since this model was given none by name", "targets")
-        for table, _ in Reader(loaded.artifact.schema, [*loaded.artifact.inputs, *names]).stream(
-            inputs, on_remarks=on_remarks
-        ):
+        for table, _ in Reader(schema, [*columns, *names]).stream(inputs, on_remarks=on_remarks):
             yield table, {name: table[name] for name in names}
         return
     with blaming("targets"):
         labels, done = read_labels(targets)[1], 0
     if labels.keys() == set(names):
         labels = {name: labels[name] for name in names}
-    for table, _ in loaded.reader.stream(inputs, on_remarks=on_remarks):
+    for table, _ in Reader(schema, columns).stream(inputs, on_remarks=on_remarks):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
             yield table, {name: column[rows] for name, column in labels.items()}

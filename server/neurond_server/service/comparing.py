@@ -8,14 +8,13 @@ import numpy as np
 from neurond.protocol.keys import fold
 from neurond.v1 import service_pb2 as pb
 from neurond_server.models.loaded import LoadedVersion
+from neurond_server.models.profile import LearnedRows
 from neurond_server.models.scores import comparison_message, scores_message
 from neurond_server.service.answers import labelled_batches, spooled
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
-from nn_core.data.hashing import row_hashes
-from nn_core.data.known_rows import share_known
 from nn_core.evaluation.comparison import Difference, losses_on
 from nn_core.evaluation.evaluate import evaluate_batches
 from nn_core.model.outputs import Doubles
@@ -59,20 +58,16 @@ def _subject(version: LoadedVersion) -> tuple[Task, set[str]]:
 
 
 def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:
-    losses, sorted_rows = [], np.zeros(2, int)
-    known_rows = version.artifact.profile.known_rows if version.artifact.profile else None
+    losses, learned = [], LearnedRows(version.artifact.profile)
 
     def noting_losses() -> Iterator[tuple[Table, Table]]:
         for inputs, targets in batches:
             yield inputs, targets
             losses.append(losses_on(version.model, inputs, targets))
-            if known_rows and set(known_rows.columns) <= inputs.keys():
-                hashes = row_hashes({column: inputs[column] for column in known_rows.columns})
-                sorted_rows[:] += [each.sum() for each in known_rows.sort(hashes)]
+            learned.add(inputs)
 
-    scores, remarks = evaluate_batches(version.model, noting_losses(), importance=False), []
-    if share := share_known(*sorted_rows.tolist()):
-        remarks.append(f"{name} was trained on about {share:.0%} of these rows, which flatters it.")
+    scores = evaluate_batches(version.model, noting_losses(), importance=False)
+    remarks = learned.remarks(name)
     if scores.unknown_labels:
         remarks.append(f"{name} lacks the class of {scores.unknown_labels:,} rows, which count as wrong.")
     return _Scored(scores, np.concatenate(losses), remarks)

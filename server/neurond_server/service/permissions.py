@@ -78,6 +78,7 @@ RULES = {
     "Train": Rule(Role.TRAIN, _NETWORK, datasets=_datasets_in(*TABLES)),
     "Learn": Rule(Role.TRAIN, _NETWORK, datasets=_LABELLED),
     "Load": Rule(Role.TRAIN, _NETWORK),
+    "SetThreshold": Rule(Role.TRAIN, _NETWORK, datasets=_LABELLED),
     "SetAlias": Rule(Role.TRAIN, _NETWORK),
     "RollbackAlias": Rule(Role.TRAIN, _NETWORK),
     "DeleteAlias": Rule(Role.TRAIN, _NETWORK),

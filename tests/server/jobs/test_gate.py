@@ -77,6 +77,7 @@ def test_a_broken_export_is_held_back(remote, live, kind):
     spoil, why = BROKEN[kind]
     result = remote.train(live, spoil(loans()))
     assert why in result.held_back and not result.live
+    assert ("other units" in result.held_back) == (kind == "units")
 
 
 def test_ordinary_exports_go_live_even_after_a_broken_one(remote, live):

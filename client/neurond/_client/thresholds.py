@@ -1,0 +1,64 @@
+"""The client's method that chooses a threshold."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from neurond._client.base import ClientBase
+from neurond._client.messages import convert
+from neurond._inputs.cells import plain
+from neurond._inputs.requests import build, file_name
+from neurond._inputs.tables import labelled
+from neurond.errors import invalid
+from neurond.protocol import wire
+from neurond.results import Label, ThresholdResult
+from neurond.v1.decisions_pb2 import Goal
+from neurond.v1.thresholds_pb2 import SetThresholdRequest, SetThresholdResponse
+
+
+class ThresholdMethods(ClientBase):
+    def threshold(
+        self,
+        network: str,
+        inputs: Any = None,
+        targets: Any = None,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        costs: Sequence[float] | None = None,
+        positive: Label | None = None,
+        clear: bool = False,
+        dry_run: bool = False,
+        alias: str | None = None,
+        promote: bool | None = None,
+        note: str | None = None,
+    ) -> ThresholdResult:
+        """Choose a threshold between two classes for one goal, and store it as a new version.
+
+        It is chosen on rows given as to `evaluate`, or without any, on those held out in training. `costs`
+        are those of a false positive and of a false negative. With no goal, this only gives the trade-off.
+        If the goal is out of reach, `.decision.shortfall` says why, and `.publication` is None.
+        """
+        if inputs is None and targets is not None:
+            raise invalid("targets", "need their inputs; give those too")
+        x, y = (None, None) if inputs is None else labelled(inputs, targets)
+        has_goal = any(each is not None for each in (precision, recall, costs))
+        first = build(
+            SetThresholdRequest,
+            network=network,
+            goal=build(Goal, precision=precision, recall=recall, costs=costs) if has_goal else None,
+            positive=None if positive is None else wire.label_text(plain(positive)),
+            clear=clear,
+            dry_run=dry_run,
+            alias=alias,
+            promote=promote,
+            note=note,
+            file_name=file_name(inputs),
+        )
+
+        def send() -> SetThresholdResponse:
+            rows = (SetThresholdRequest(inputs=table) for table in x or ())
+            labels = (SetThresholdRequest(targets=table) for table in y or ())
+            return self._connection.send(self._stub.SetThreshold, chain([first], rows, labels))
+
+        return convert(self._attempt(send, x, y), ThresholdResult)
