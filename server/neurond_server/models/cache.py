@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from neurond_server.common.errors import GoneError, Reason, ServiceError
+from neurond_server.common.errors import GoneError, Reason, ServiceError, log
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.loaded import LoadedVersion
@@ -62,9 +62,10 @@ class VersionCache:
             with self._lock:
                 self._change_count, self._behind = count, bool(outage)
                 self._replace(current)
-        if outage:
+        if outage:  # it may be another team's network, so only the log names it
+            log.warning("a version is out of reach", extra={"fields": {"error": f"cannot load {outage}"}})
             raise ServiceError(
-                Reason.UNAVAILABLE, f"the store has changed, but this server cannot load {outage}"
+                Reason.UNAVAILABLE, "the store has changed, but this server cannot load a new version yet"
             )
 
     @property

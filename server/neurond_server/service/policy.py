@@ -37,6 +37,7 @@ class CallPolicy:
         if not rule.role:
             return
         call.caller = caller = self._keyring.identify(authorization)
+        caller.check_unrevoked()
         if caller.role < rule.role:
             raise _refusal(
                 f"the token {caller.name!r} has the role {caller.role}, and {call.method} needs {rule.role}"

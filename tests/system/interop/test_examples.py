@@ -71,7 +71,7 @@ def test_it_says_what_went_wrong_in_one_line(example, tmp_path):
     )  # still being sent when refused
     for path, token, complaint in [
         (large, "", "this server needs a token"),
-        (PENGUINS, PREDICT, "this token only predicts"),
+        (PENGUINS, PREDICT, "has the role predict"),
         (tmp_path / "absent.csv", ADMIN, "no such file"),
         (ROOT / "examples/xor.csv", ADMIN, "there is no column 'species'"),
     ]:

@@ -1,0 +1,87 @@
+"""Metrics by network, as Prometheus' own parser reads them."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import prometheus_client as prometheus
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from neurond import Client, NeurondError
+from neurond.protocol.server_options import ServerOptions
+from neurond_server.app.metrics import _ServerCollector
+from neurond_server.app.server import Server
+from neurond_server.common.limits import LIMITS
+from neurond_server.service.call_counts import BUCKET_SECONDS
+from support.operations import ROOT, X, constant
+from support.servers import wait_for
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr(LIMITS, "metric_networks", 2)
+    server = Server(ServerOptions(home=tmp_path, workers=0, metrics="127.0.0.1:0"))
+    server.address = f"127.0.0.1:{server.grpc.listen('127.0.0.1:0')}"
+    server.start()
+    yield server
+    server.stop()
+
+
+def samples(collector):
+    text = prometheus.generate_latest(collector).decode()
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+
+def by_network(server, name, **labels):
+    found = [each for each in samples(_ServerCollector(server)) if each.name == f"neurond_{name}"]
+    return {each.labels["network"]: each.value for each in found if labels.items() <= each.labels.items()}
+
+
+def test_only_networks_that_exist_get_labels_and_only_so_many(server):
+    with Client(server.address) as client:
+        constant(client, "busy"), constant(client, "late"), client.create_network("untrained")
+        server.counts.follow(server.store)
+        for name in ("absent", "untrained", 'bad"name'):
+            with suppress(NeurondError):
+                client.predict(name, X[:1])
+        client.predict("busy@1", X[:3]), list(client.predict_stream("busy", X)), client.predict("late", X[:5])
+        client.evaluate("busy", X, X[:, 0])
+        assert by_network(server, "predicted_rows_total") == {"busy": 3 + len(X), "untrained": 0, "other": 5}
+        assert by_network(server, "prediction_seconds_count") == {"busy": 1, "untrained": 1, "other": 3}
+        for code, counts in {
+            "OK": {"busy": 2, "other": 1},
+            "FAILED_PRECONDITION": {"untrained": 1},
+            "NOT_FOUND": {"other": 1},
+        }.items():
+            found = by_network(server, "prediction_calls_total", code=code)
+            assert found == {"busy": 0, "untrained": 0, "other": 0} | counts
+
+        client.delete_network("untrained")
+        wait_for(lambda: "untrained" not in by_network(server, "predicted_rows_total"))
+        client.predict("late", X[:1])
+        assert by_network(server, "predicted_rows_total")["late"] == 1
+
+
+def test_durations_from_many_threads_fill_the_buckets_as_the_librarys_histogram_does(server):
+    registry = prometheus.CollectorRegistry()
+    oracle = prometheus.Histogram("neurond_call_seconds", "", buckets=BUCKET_SECONDS, registry=registry)
+    durations = [0, *BUCKET_SECONDS, *(1.5 * each for each in BUCKET_SECONDS)] * 40
+
+    def observe(seconds):
+        oracle.observe(seconds), server.counts.add_call("Predict", "OK", seconds, None)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(observe, durations))
+    ours = [each for each in samples(_ServerCollector(server)) if each.labels.get("method") == "Predict"]
+    found = {(each.name, each.labels.get("le")): each.value for each in ours}
+    for each in samples(registry):
+        if not each.name.endswith("_created"):
+            assert found[each.name, each.labels.get("le")] == pytest.approx(each.value)
+
+
+def test_the_manuals_alerts_use_metrics_that_exist(server):
+    rules = re.search(r"```yaml\ngroups:(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    served = {family.name for family in _ServerCollector(server).collect()}
+    used = {re.sub("_(total|bucket)$", "", name) for name in re.findall(r"neurond_\w+", rules)}
+    assert used and used <= served
