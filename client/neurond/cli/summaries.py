@@ -13,6 +13,7 @@ from neurond.results import (
     Network,
     Publication,
     Scores,
+    Token,
     Training,
     Version,
 )
@@ -104,6 +105,20 @@ def compared(found: CompareResult, first: str, second: str) -> list[str]:
     ]
 
 
+def tokens(found: list[Token]) -> list[str]:
+    rows = [
+        (each.name, each.role, each.creator or None, each.create_time, each.revoke_time) for each in found
+    ]
+    lines = table(("token", "role", "made by", "made", "revoked"), rows)
+    return _with_whole_column(lines, "networks", [each.networks for each in found])
+
+
+def _with_whole_column(lines: list[str], heading: str, texts: list[str]) -> list[str]:
+    """Add a last column to a table, whose own columns cut long texts short."""
+    width = max(map(len, lines))
+    return [f"{line:{width}}  {text}".rstrip() for line, text in zip(lines, [heading, *texts], strict=True)]
+
+
 def history(name: str, found: History) -> list[str]:
     rows = [
         (
@@ -118,9 +133,7 @@ def history(name: str, found: History) -> list[str]:
         for move in found.moves
     ]
     lines = table(("when", "alias", "from", "to", "by", "token", "who"), rows)
-    width, reasons = max(map(len, lines)), ["why", *(move.reason for move in found.moves)]
-    # A table would cut a long note short.
-    lines = [f"{line:{width}}  {reason}".rstrip() for line, reason in zip(lines, reasons, strict=True)] + [""]
+    lines = [*_with_whole_column(lines, "why", [move.reason for move in found.moves]), ""]
     for alias, path in found.rollbacks.items():
         if path:
             later = f", and further ones to {', '.join(map(str, path[1:]))}" if path[1:] else ""

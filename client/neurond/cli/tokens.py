@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from neurond.cli import summaries
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect
-from neurond.results.text import table
 
 app = typer.Typer()
 
@@ -36,13 +36,7 @@ def tokens(as_json: Json = False, server: Server = None) -> None:
     """List the named tokens, without their secrets."""
     with connect(server) as client:
         found = client.list_tokens()
-    if as_json:
-        return show_json({"tokens": found})
-    rows = [(t.name, t.role, t.creator or None, t.create_time, t.revoke_time) for t in found]
-    lines = table(("token", "role", "made by", "made", "revoked"), rows)
-    # A table would cut a long pattern short.
-    width, patterns = max(map(len, lines)), ["networks", *(token.networks for token in found)]
-    return show(*(f"{line:{width}}  {pattern}" for line, pattern in zip(lines, patterns, strict=True)))
+    show_json({"tokens": found}) if as_json else show(*summaries.tokens(found))
 
 
 @app.command()

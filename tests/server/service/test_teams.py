@@ -2,6 +2,7 @@
 
 import json
 import queue
+import re
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -333,4 +334,6 @@ def test_changes_are_logged_and_recorded_with_their_tokens_name(closed_server, n
     assert calls >= {"CreateNetwork", "Train", "RollbackAlias", "DeleteJob"}
     for event in ("token created", "token revoked"):
         assert (token["name"], "admin") in [(e["name"], e["token"]) for e in closed_server.events(event)]
-    assert token["secret"] not in closed_server.log
+    listing = neurond("tokens", **server).stdout
+    assert re.search(rf"^{token['name']} +train +admin +[\d :-]+  {name}$", listing, re.MULTILINE)
+    assert token["secret"] not in closed_server.log + listing
