@@ -68,6 +68,7 @@ class TrainOptions(Settings, total=False):
     fresh: bool  # start a plain network from new weights
     warm_start: bool  # start an automatic network from its live weights
     forget: bool  # inherit no settings
+    logged: bool  # train on the logged rows that have outcomes, after any `inputs`
     alias: str  # move this alias in place of live
     promote: bool  # True skips the gate, and False moves no alias
     note: str  # kept with the version

@@ -98,6 +98,11 @@ class AsyncClient(Bridge[Client]):
     threshold = long(Client.threshold)
     report = long(Client.report)
 
+    set_log = short(Client.set_log)
+    delete_log = short(Client.delete_log)
+    record_outcomes = long(Client.record_outcomes)
+    export_log = long(Client.export_log)
+
     create_network = short(Client.create_network)
     get_network = short(Client.get_network)
     list_networks = short(Client.list_networks)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from neurond._client.management import ManagementMethods
+from neurond._client.outcomes import OutcomeMethods
 from neurond._client.prediction import PredictionMethods
 from neurond._client.thresholds import ThresholdMethods
 from neurond._client.training import TrainingMethods
@@ -12,7 +12,7 @@ from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
 
 
-class Client(TrainingMethods, PredictionMethods, ThresholdMethods, ManagementMethods):
+class Client(TrainingMethods, PredictionMethods, ThresholdMethods, OutcomeMethods):
     """Trains and queries networks. Threads may share one.
 
     Wherever rows are taken, they may be a file's path or bytes, an open file, a pandas, Polars or

@@ -87,14 +87,26 @@ class PredictionMethods(ClientBase):
         )
 
     def evaluate(
-        self, network: str, inputs: Any, targets: Any = None, *, importance: bool = False
+        self,
+        network: str,
+        inputs: Any = None,
+        targets: Any = None,
+        *,
+        importance: bool = False,
+        logged: bool = False,
     ) -> Evaluation:
-        """Score a version on rows that hold their target column, or on `targets` given row for row."""
-        return self._evaluate(*labelled(inputs, targets), network, importance)
+        """Score a version on rows that hold their target column, or on `targets` given row for row.
 
-    def compare(self, first: str, second: str, inputs: Any, targets: Any = None) -> CompareResult:
+        `logged` scores it on its network's logged rows that have outcomes, in place of `inputs`.
+        """
+        return self._evaluate(*labelled(inputs, targets, logged), network, importance, logged)
+
+    def compare(
+        self, first: str, second: str, inputs: Any = None, targets: Any = None, *, logged: bool = False
+    ) -> CompareResult:
         """Score two versions on the same rows. A `difference` below 0 means that the second is better."""
-        (x, y), opening = labelled(inputs, targets), build(pb.CompareRequest, first=first, second=second)
+        x, y = labelled(inputs, targets, logged)
+        opening = build(pb.CompareRequest, first=first, second=second, logged=logged)
 
         def send() -> pb.CompareResponse:
             rest = (pb.CompareRequest(inputs=t) for t in x), (pb.CompareRequest(targets=t) for t in y or ())
@@ -103,8 +115,10 @@ class PredictionMethods(ClientBase):
         fields = _messages.fields_of(self._attempt(send, x, y))
         return CompareResult(**vars(fields.pop("comparison")), **fields)
 
-    def _evaluate(self, x: Pieces, y: Pieces | None, network: str, importance: bool) -> Evaluation:
-        first = build(pb.EvaluateRequest, network=network, importance=importance)
+    def _evaluate(
+        self, x: Pieces, y: Pieces | None, network: str, importance: bool, logged: bool = False
+    ) -> Evaluation:
+        first = build(pb.EvaluateRequest, network=network, importance=importance, logged=logged)
 
         def send() -> pb.EvaluateResponse:
             rest = (pb.EvaluateRequest(inputs=t) for t in x), (pb.EvaluateRequest(targets=t) for t in y or ())

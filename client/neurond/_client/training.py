@@ -19,14 +19,14 @@ from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table
 
-_REQUEST_FIELDS = ("fresh", "warm_start", "forget", "alias", "promote", "note", "request_id")
+_REQUEST_FIELDS = ("fresh", "warm_start", "forget", "logged", "alias", "promote", "note", "request_id")
 
 
 class TrainingMethods(ClientBase):
     def train(
         self,
         network: str,
-        inputs: Any,
+        inputs: Any = None,
         targets: Any = None,
         *,
         on_progress: Callable[[Progress], object] | None = None,
@@ -42,7 +42,7 @@ class TrainingMethods(ClientBase):
         return _wait(self.start_training(network, inputs, targets, **options), on_progress, show_progress)
 
     def start_training(
-        self, network: str, inputs: Any, targets: Any = None, **options: Unpack[TrainOptions]
+        self, network: str, inputs: Any = None, targets: Any = None, **options: Unpack[TrainOptions]
     ) -> TrainingJob:
         """Like `train`, but return as soon as the job is accepted."""
         return self._start(network, inputs, targets, dict(options))
@@ -50,7 +50,7 @@ class TrainingMethods(ClientBase):
     def tune(
         self,
         network: str,
-        inputs: Any,
+        inputs: Any = None,
         targets: Any = None,
         *,
         on_progress: Callable[[Progress], object] | None = None,
@@ -69,7 +69,7 @@ class TrainingMethods(ClientBase):
     def start_tuning(
         self,
         network: str,
-        inputs: Any,
+        inputs: Any = None,
         targets: Any = None,
         *,
         trials: int | None = None,
@@ -115,7 +115,7 @@ class TrainingMethods(ClientBase):
             pb.TrainRequest, network=network, settings=settings_message(settings), tuning=tuning, **flags
         )
         for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
-            if data is not None or name == "inputs":
+            if data is not None or (name == "inputs" and not request.logged):
                 table = Table(dataset=self._upload(data, name).id, options=options_of(data))
                 getattr(request, name).CopyFrom(table)
 

@@ -48,8 +48,10 @@ def pieces_of(data: Any, field: str) -> Pieces:
     return _Record(named, field) if lone else _Columns(named, field)
 
 
-def labelled(inputs: Any, targets: Any) -> tuple[Pieces, Pieces | None]:
-    return pieces_of(inputs, "inputs"), None if targets is None else pieces_of(targets, "targets")
+def labelled(inputs: Any, targets: Any, logged: bool = False) -> tuple[Pieces, Pieces | None]:
+    """Where the rows are the `logged` ones, there are none to send."""
+    x = _Reference("") if logged and inputs is None else pieces_of(inputs, "inputs")
+    return x, None if targets is None else pieces_of(targets, "targets")
 
 
 def can_repeat(*tables: Pieces | None) -> bool:

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from neurond.cli import demo, management, prediction, reporting, serving, store, thresholds, tokens, training
+from neurond.cli import (
+    demo,
+    management,
+    outcomes,
+    prediction,
+    reporting,
+    serving,
+    store,
+    thresholds,
+    tokens,
+    training,
+)
 from neurond.cli.help import GroupedCommands
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server
@@ -26,7 +37,18 @@ _RENAMED = {
 app = typer.Typer(
     cls=GroupedCommands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for module in (training, prediction, thresholds, reporting, management, store, serving, tokens, demo):
+for module in (
+    training,
+    prediction,
+    thresholds,
+    reporting,
+    outcomes,
+    management,
+    store,
+    serving,
+    tokens,
+    demo,
+):
     app.add_typer(module.app)
 
 

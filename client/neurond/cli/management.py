@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.guards import STDOUT, Yes, confirm, file_out
-from neurond.cli.output import say, show, show_json
+from neurond.cli.outcomes import log_lines
+from neurond.cli.output import fields, say, show, show_json
 from neurond.cli.shared import (
     ALIAS_HELP,
     PROMOTE_HELP,
@@ -84,13 +85,15 @@ def ls(
 def describe(name: Reference, as_json: Json = False, server: Server = None) -> None:
     """Describe a version: its columns, its settings and its scores."""
     with connect(server) as client:
+        network = client.get_network(name.partition("@")[0])
         try:
             version = client.get_version(name)
         except PreconditionError:
-            network = client.get_network(name.partition("@")[0])
             summary = f"{network.name}: {network.layers or 'automatic'}, with no live version."
-            return show_json(network) if as_json else show(summary)
-    return show_json(version) if as_json else show(*summaries.version(version))
+            return show_json(network) if as_json else show(summary, *log_lines(network.log))
+    if as_json:
+        return show_json(fields(version) | {"log": network.log})
+    return show(*summaries.version(version), *log_lines(network.log))
 
 
 @app.command()

@@ -55,6 +55,7 @@ _OPTIONS = {
         _Option("time_limit", str, _TRAIN_TUNE, "Finish within this time, such as 90s, 10m or 1h.", "TIME"),
         _Option("trials", int, _TUNE, "Stop after trying this many sets of settings."),
         _Option("seed", int, _TRAIN_TUNE, "The seed for every random choice."),
+        _switch("logged", _TRAIN_TUNE, "Train on the logged rows that have outcomes, after any FILE."),
         _switch("detach", _TRAIN_TUNE, "Print the job's id and leave it running on the server."),
     ],
     "Targets and row weights": [

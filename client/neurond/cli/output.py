@@ -2,19 +2,11 @@
 
 import dataclasses
 import json
-import re
 import sys
 from datetime import datetime
 from typing import Any
 
 from neurond.results.text import printable
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
-
-
-def escape_formula(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" + text if _FORMULA.match(text) else text
 
 
 def say(*lines: str) -> None:

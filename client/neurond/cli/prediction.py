@@ -11,20 +11,24 @@ import typer
 from typer import Argument, Option
 
 from neurond.cli import summaries
-from neurond.cli.output import escape_formula, say, show, show_json
+from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import (
     File,
+    FileOrLog,
     Json,
+    Logged,
     Quantiles,
     Reference,
     Server,
     Targets,
     connect,
     files_in,
+    files_unless_logged,
     network_names,
     with_read_options,
 )
 from neurond.protocol.labels import label_text
+from neurond.protocol.spreadsheets import escape_formula
 from neurond.results import Classifications, Predictions
 from neurond.results.tabular import Columns, with_kept_columns
 from neurond.results.text import counted, table
@@ -109,8 +113,9 @@ def classify(
 @with_read_options
 def evaluate(
     name: Reference,
-    file: File,
+    file: FileOrLog = None,
     targets: Targets = None,
+    logged: Logged = False,
     importance: Annotated[
         bool, Option("--importance", help="Also measure how much each column matters.")
     ] = False,
@@ -120,7 +125,9 @@ def evaluate(
 ) -> None:
     """Score a version on rows whose targets are known."""
     with connect(server) as client:
-        scores = client.evaluate(name, files_in(file, reading), targets, importance=importance)
+        scores = client.evaluate(
+            name, files_unless_logged(file, logged, reading), targets, importance=importance, logged=logged
+        )
     for remark in scores.remarks:
         say(remark)
     show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
@@ -131,15 +138,18 @@ def evaluate(
 def compare(
     first: Annotated[str, Argument(metavar="NAME@A", help="A version.", autocompletion=network_names)],
     second: Annotated[str, Argument(metavar="NAME@B", help="Another.", autocompletion=network_names)],
-    file: File,
+    file: FileOrLog = None,
     targets: Targets = None,
+    logged: Logged = False,
     as_json: Json = False,
     server: Server = None,
     **reading: Any,
 ) -> None:
     """Score two versions on the same rows, and say whether they differ by more than noise."""
     with connect(server) as client:
-        found = client.compare(first, second, files_in(file, reading), targets)
+        found = client.compare(
+            first, second, files_unless_logged(file, logged, reading), targets, logged=logged
+        )
     if as_json:
         scores = {
             key: summaries.scores_object(getattr(found, key)) for key in ("first_scores", "second_scores")

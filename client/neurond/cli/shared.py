@@ -6,7 +6,7 @@ import re
 import sys
 from typing import IO, TYPE_CHECKING, Annotated, Any, TypeVar
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, BadParameter, Context, Exit, Option
 
 import neurond
 from neurond.cli.output import say
@@ -47,10 +47,12 @@ Reference = Annotated[
         autocompletion=network_names,
     ),
 ]
-File = Annotated[
-    list[str],
-    Argument(metavar="FILE...", help="CSV, Parquet, JSON, Excel or NumPy files; a folder; or - for stdin."),
+_FILES = "CSV, Parquet, JSON, Excel or NumPy files; a folder; or - for stdin."
+File = Annotated[list[str], Argument(metavar="FILE...", help=_FILES)]
+FileOrLog = Annotated[
+    list[str] | None, Argument(metavar="FILE...", help=f"{_FILES} Not needed with --logged.")
 ]
+Logged = Annotated[bool, Option("--logged", help="Score on the logged rows that have outcomes.")]
 _READING = "Reading files"
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The workbook's sheet to read.", rich_help_panel=_READING)
@@ -116,6 +118,12 @@ def with_read_options(command: "Callable[..., None]") -> "Callable[..., None]":
 
 def files_in(files: list[str], given: dict[str, Any]) -> neurond.Files:
     return neurond.Files(*map(file_in, files), **{name: given[name] for name in READ_OPTIONS})
+
+
+def files_unless_logged(files: list[str] | None, logged: bool, given: dict[str, Any]) -> neurond.Files | None:
+    if not (files or logged):
+        raise BadParameter("give a file, or --logged.", param_hint="FILE")
+    return files_in(files, given) if files else None
 
 
 def pairs(option: str, texts: list[str] | None, parse: "Callable[[str], Value]") -> dict[str, Value]:

@@ -18,13 +18,14 @@ from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
 from neurond.cli.progress import follow
 from neurond.cli.shared import (
-    File,
+    FileOrLog,
     Json,
     Name,
     Server,
     connect,
     exit_if_held_back,
     files_in,
+    files_unless_logged,
     with_read_options,
 )
 from neurond.errors import JobError, invalid
@@ -45,7 +46,9 @@ JobId = Annotated[str, Argument(metavar="JOB", help="The job's id, as `neurond j
 @app.command(cls=GroupedOptions)
 @with_read_options
 @options.with_training_options
-def train(name: Name, file: File, *, as_json: Json = False, server: Server = None, **given: Any) -> None:
+def train(
+    name: Name, file: FileOrLog = None, *, as_json: Json = False, server: Server = None, **given: Any
+) -> None:
     """Train a network on a file, and add the result as a new version.
 
     A new NAME creates an automatic network, which needs only --target. Options that you leave out are
@@ -58,7 +61,9 @@ def train(name: Name, file: File, *, as_json: Json = False, server: Server = Non
 @app.command(cls=GroupedOptions)
 @with_read_options
 @options.with_training_options
-def tune(name: Name, file: File, *, as_json: Json = False, server: Server = None, **given: Any) -> None:
+def tune(
+    name: Name, file: FileOrLog = None, *, as_json: Json = False, server: Server = None, **given: Any
+) -> None:
     """Like train, but search for better settings.
 
     The best models found are averaged into one new version. It takes up to 10 minutes by default. Settings
@@ -157,13 +162,13 @@ def cancel(job_id: JobId, as_json: Json = False, server: Server = None) -> None:
 def _run_job(
     start: "Callable[..., TrainingJob]",
     name: str,
-    file: list[str],
+    file: list[str] | None,
     given: dict[str, Any],
     as_json: bool,
     server: str | None,
 ) -> None:
     """Start a training or tuning job, show its progress, and print its result."""
-    settings = options.train_options(given)
+    settings, inputs = options.train_options(given), files_unless_logged(file, given["logged"], given)
     if given["validation"]:
         settings["validation_inputs"] = files_in([given["validation"]], given)
     every_report = bool(given.get("report_epochs") or given.get("report_rows"))
@@ -172,7 +177,7 @@ def _run_job(
             "--detach", "a local job ends with its command. Run `neurond serve`, and name it with --server"
         )
     with connect(server, writing=True) as client:
-        job = start(client, name, files_in(file, given), given["targets"], **settings)
+        job = start(client, name, inputs, given["targets"], **settings)
         if given["detach"]:
             show_json({"job_id": job.id}) if as_json else show(job.id)
             say(f"Follow it with: {_command('watch', job.id, server=server)}")
@@ -192,7 +197,9 @@ def _run_job(
     exit_if_held_back(result)
     verb = "classify" if result.details.task == "classification" else "predict"
     reference = name if result.live else f"{name}@{result.version}"
-    say(f"Next: {_command(verb, reference, *(['FILE'] if '-' in file else file), server=server)}")
+    say(
+        f"Next: {_command(verb, reference, *(file if file and '-' not in file else ['FILE']), server=server)}"
+    )
 
 
 def _print_result(result: TrainResult, as_json: bool) -> None:

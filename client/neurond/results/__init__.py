@@ -3,6 +3,13 @@
 from neurond.protocol.labels import Label
 from neurond.results.decisions import Decision, Goal, OperatingPoint
 from neurond.results.jobs import Dataset, Failure, Job, Learned, Reading, TrainResult
+from neurond.results.outcomes import (
+    LiveAccuracy,
+    PeriodAccuracy,
+    PredictionLog,
+    RecordedOutcomes,
+    VersionAccuracy,
+)
 from neurond.results.predictions import Classifications, Predictions
 from neurond.results.progress import LatestRow, Leaderboard, Progress, Trial
 from neurond.results.report import Report
@@ -59,14 +66,18 @@ __all__ = [
     "Learned",
     "Lineage",
     "Listing",
+    "LiveAccuracy",
     "Mistake",
     "Network",
     "NewToken",
     "OperatingPoint",
+    "PeriodAccuracy",
+    "PredictionLog",
     "Predictions",
     "Progress",
     "Publication",
     "Reading",
+    "RecordedOutcomes",
     "Report",
     "Result",
     "Scores",
@@ -79,4 +90,5 @@ __all__ = [
     "Training",
     "Trial",
     "Version",
+    "VersionAccuracy",
 ]

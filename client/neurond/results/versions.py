@@ -8,6 +8,7 @@ from typing import Any
 
 from neurond.protocol.labels import Label
 from neurond.results.decisions import Decision
+from neurond.results.outcomes import PredictionLog
 from neurond.results.progress import Progress
 from neurond.results.scores import (
     Comparison,
@@ -66,6 +67,7 @@ class Network(Result):
     aliases: dict[str, int]
     version_count: int
     create_time: datetime
+    log: PredictionLog | None = field(default=None, repr=False)
 
     def _row(self) -> dict[str, Any]:
         return super()._row() | {"live": self.aliases.get("live")}

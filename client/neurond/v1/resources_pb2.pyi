@@ -12,6 +12,7 @@ import google.protobuf.message
 import google.protobuf.timestamp_pb2
 import neurond.v1.data_pb2
 import neurond.v1.decisions_pb2
+import neurond.v1.outcomes_pb2
 import neurond.v1.training_pb2
 import sys
 import typing
@@ -90,6 +91,7 @@ class Network(google.protobuf.message.Message):
     ALIASES_FIELD_NUMBER: builtins.int
     VERSION_COUNT_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
+    LOG_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Letters, digits, ".", "_" and "-", beginning with a letter or digit; at most 100."""
     layers: builtins.str
@@ -104,6 +106,10 @@ class Network(google.protobuf.message.Message):
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it was created."""
 
+    @property
+    def log(self) -> neurond.v1.outcomes_pb2.PredictionLog:
+        """Its log of predictions. Absent unless that has been turned on."""
+
     def __init__(
         self,
         *,
@@ -112,9 +118,10 @@ class Network(google.protobuf.message.Message):
         aliases: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         version_count: builtins.int = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        log: neurond.v1.outcomes_pb2.PredictionLog | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "create_time", b"create_time", "layers", b"layers", "name", b"name", "version_count", b"version_count"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "log", b"log"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "create_time", b"create_time", "layers", b"layers", "log", b"log", "name", b"name", "version_count", b"version_count"]) -> None: ...
 
 global___Network = Network
 

@@ -1050,6 +1050,7 @@ class TrainRequest(google.protobuf.message.Message):
     FORGET_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     TUNING_FIELD_NUMBER: builtins.int
+    LOGGED_FIELD_NUMBER: builtins.int
     ALIAS_FIELD_NUMBER: builtins.int
     PROMOTE_FIELD_NUMBER: builtins.int
     FILE_NAME_FIELD_NUMBER: builtins.int
@@ -1065,6 +1066,8 @@ class TrainRequest(google.protobuf.message.Message):
     """Inherit no settings, column types or threshold's goal from the live version."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one rejoins the same job."""
+    logged: builtins.bool
+    """Train on the network's logged rows that have outcomes, after any `inputs`. The id is never an input."""
     alias: builtins.str
     """The alias to move to the new version. The default is "live". The gate compares the new version
     with the one that has this alias, or failing that with the live one.
@@ -1123,6 +1126,7 @@ class TrainRequest(google.protobuf.message.Message):
         forget: builtins.bool = ...,
         request_id: builtins.str = ...,
         tuning: global___Tuning | None = ...,
+        logged: builtins.bool = ...,
         alias: builtins.str = ...,
         promote: builtins.bool | None = ...,
         file_name: builtins.str = ...,
@@ -1130,7 +1134,7 @@ class TrainRequest(google.protobuf.message.Message):
         note: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_promote", b"_promote", "inputs", b"inputs", "promote", b"promote", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_promote", b"_promote", "alias", b"alias", "author", b"author", "file_name", b"file_name", "forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "network", b"network", "note", b"note", "promote", b"promote", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_promote", b"_promote", "alias", b"alias", "author", b"author", "file_name", b"file_name", "forget", b"forget", "fresh", b"fresh", "inputs", b"inputs", "logged", b"logged", "network", b"network", "note", b"note", "promote", b"promote", "request_id", b"request_id", "settings", b"settings", "targets", b"targets", "tuning", b"tuning", "validation_inputs", b"validation_inputs", "validation_targets", b"validation_targets", "warm_start", b"warm_start", "weights", b"weights"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_promote", b"_promote"]) -> typing.Literal["promote"] | None: ...
 
 global___TrainRequest = TrainRequest
@@ -1696,10 +1700,13 @@ class EvaluateRequest(google.protobuf.message.Message):
     INPUTS_FIELD_NUMBER: builtins.int
     TARGETS_FIELD_NUMBER: builtins.int
     IMPORTANCE_FIELD_NUMBER: builtins.int
+    LOGGED_FIELD_NUMBER: builtins.int
     network: builtins.str
     """In the first message: "NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     importance: builtins.bool
     """In the first message: also measure each column's importance."""
+    logged: builtins.bool
+    """In the first message: score on the network's logged rows that have outcomes, in place of `inputs`."""
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
         """The next piece. It includes the model's target columns, unless `targets` are sent."""
@@ -1715,9 +1722,10 @@ class EvaluateRequest(google.protobuf.message.Message):
         inputs: neurond.v1.data_pb2.Table | None = ...,
         targets: neurond.v1.data_pb2.Table | None = ...,
         importance: builtins.bool = ...,
+        logged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs", "targets", b"targets"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["importance", b"importance", "inputs", b"inputs", "network", b"network", "targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["importance", b"importance", "inputs", b"inputs", "logged", b"logged", "network", b"network", "targets", b"targets"]) -> None: ...
 
 global___EvaluateRequest = EvaluateRequest
 
@@ -1762,10 +1770,13 @@ class CompareRequest(google.protobuf.message.Message):
     SECOND_FIELD_NUMBER: builtins.int
     INPUTS_FIELD_NUMBER: builtins.int
     TARGETS_FIELD_NUMBER: builtins.int
+    LOGGED_FIELD_NUMBER: builtins.int
     first: builtins.str
     """In the first message: a version, as "NAME", "NAME@NUMBER" or "NAME@ALIAS"."""
     second: builtins.str
     """In the first message: another, which may be of another network but must predict the same thing."""
+    logged: builtins.bool
+    """In the first message: score on the logged rows that have outcomes, of the network of `first`."""
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
         """The next piece. It includes the target columns, unless `targets` are sent."""
@@ -1781,9 +1792,10 @@ class CompareRequest(google.protobuf.message.Message):
         second: builtins.str = ...,
         inputs: neurond.v1.data_pb2.Table | None = ...,
         targets: neurond.v1.data_pb2.Table | None = ...,
+        logged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs", "targets", b"targets"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["first", b"first", "inputs", b"inputs", "second", b"second", "targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first", b"first", "inputs", b"inputs", "logged", b"logged", "second", b"second", "targets", b"targets"]) -> None: ...
 
 global___CompareRequest = CompareRequest
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from neurond.v1 import outcomes_pb2 as neurond_dot_v1_dot_outcomes__pb2
 from neurond.v1 import service_pb2 as neurond_dot_v1_dot_service__pb2
 from neurond.v1 import thresholds_pb2 as neurond_dot_v1_dot_thresholds__pb2
 from neurond.v1 import tokens_pb2 as neurond_dot_v1_dot_tokens__pb2
@@ -226,6 +227,26 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/RevokeToken',
                 request_serializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.FromString,
+                _registered_method=True)
+        self.SetLog = channel.unary_unary(
+                '/neurond.v1.NetworkService/SetLog',
+                request_serializer=neurond_dot_v1_dot_outcomes__pb2.SetLogRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_outcomes__pb2.SetLogResponse.FromString,
+                _registered_method=True)
+        self.DeleteLog = channel.unary_unary(
+                '/neurond.v1.NetworkService/DeleteLog',
+                request_serializer=neurond_dot_v1_dot_outcomes__pb2.DeleteLogRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_outcomes__pb2.DeleteLogResponse.FromString,
+                _registered_method=True)
+        self.RecordOutcomes = channel.stream_unary(
+                '/neurond.v1.NetworkService/RecordOutcomes',
+                request_serializer=neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesResponse.FromString,
+                _registered_method=True)
+        self.ExportLog = channel.unary_stream(
+                '/neurond.v1.NetworkService/ExportLog',
+                request_serializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.FromString,
                 _registered_method=True)
         self.CheckStore = channel.unary_stream(
                 '/neurond.v1.NetworkService/CheckStore',
@@ -534,6 +555,36 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetLog(self, request, context):
+        """Outcomes.
+
+        Turns on a network's log of predictions, or changes its settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteLog(self, request, context):
+        """Turns it off, and deletes its predictions and outcomes. Does nothing if it is off.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordOutcomes(self, request_iterator, context):
+        """Adds true values to the log, by id: all of them or none. It is safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportLog(self, request, context):
+        """Streams the log to the caller as CSV.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckStore(self, request, context):
         """The store as a whole.
 
@@ -746,6 +797,26 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.RevokeToken,
                     request_deserializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.SerializeToString,
+            ),
+            'SetLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetLog,
+                    request_deserializer=neurond_dot_v1_dot_outcomes__pb2.SetLogRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_outcomes__pb2.SetLogResponse.SerializeToString,
+            ),
+            'DeleteLog': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteLog,
+                    request_deserializer=neurond_dot_v1_dot_outcomes__pb2.DeleteLogRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_outcomes__pb2.DeleteLogResponse.SerializeToString,
+            ),
+            'RecordOutcomes': grpc.stream_unary_rpc_method_handler(
+                    servicer.RecordOutcomes,
+                    request_deserializer=neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesResponse.SerializeToString,
+            ),
+            'ExportLog': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportLog,
+                    request_deserializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.SerializeToString,
             ),
             'CheckStore': grpc.unary_stream_rpc_method_handler(
                     servicer.CheckStore,
@@ -1768,6 +1839,114 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/RevokeToken',
             neurond_dot_v1_dot_tokens__pb2.RevokeTokenRequest.SerializeToString,
             neurond_dot_v1_dot_tokens__pb2.RevokeTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/SetLog',
+            neurond_dot_v1_dot_outcomes__pb2.SetLogRequest.SerializeToString,
+            neurond_dot_v1_dot_outcomes__pb2.SetLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/DeleteLog',
+            neurond_dot_v1_dot_outcomes__pb2.DeleteLogRequest.SerializeToString,
+            neurond_dot_v1_dot_outcomes__pb2.DeleteLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordOutcomes(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/neurond.v1.NetworkService/RecordOutcomes',
+            neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesRequest.SerializeToString,
+            neurond_dot_v1_dot_outcomes__pb2.RecordOutcomesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/neurond.v1.NetworkService/ExportLog',
+            neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.SerializeToString,
+            neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.FromString,
             options,
             channel_credentials,
             insecure,

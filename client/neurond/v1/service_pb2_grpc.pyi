@@ -7,6 +7,7 @@ import abc
 import collections.abc
 import grpc
 import grpc.aio
+import neurond.v1.outcomes_pb2
 import neurond.v1.service_pb2
 import neurond.v1.thresholds_pb2
 import neurond.v1.tokens_pb2
@@ -285,6 +286,33 @@ class NetworkServiceStub:
         neurond.v1.tokens_pb2.RevokeTokenResponse,
     ]
     """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
+
+    SetLog: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.SetLogRequest,
+        neurond.v1.outcomes_pb2.SetLogResponse,
+    ]
+    """Outcomes.
+
+    Turns on a network's log of predictions, or changes its settings.
+    """
+
+    DeleteLog: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.DeleteLogRequest,
+        neurond.v1.outcomes_pb2.DeleteLogResponse,
+    ]
+    """Turns it off, and deletes its predictions and outcomes. Does nothing if it is off."""
+
+    RecordOutcomes: grpc.StreamUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.RecordOutcomesRequest,
+        neurond.v1.outcomes_pb2.RecordOutcomesResponse,
+    ]
+    """Adds true values to the log, by id: all of them or none. It is safe to repeat."""
+
+    ExportLog: grpc.UnaryStreamMultiCallable[
+        neurond.v1.outcomes_pb2.ExportLogRequest,
+        neurond.v1.outcomes_pb2.ExportLogResponse,
+    ]
+    """Streams the log to the caller as CSV."""
 
     CheckStore: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -576,6 +604,33 @@ class NetworkServiceAsyncStub:
         neurond.v1.tokens_pb2.RevokeTokenResponse,
     ]
     """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
+
+    SetLog: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.SetLogRequest,
+        neurond.v1.outcomes_pb2.SetLogResponse,
+    ]
+    """Outcomes.
+
+    Turns on a network's log of predictions, or changes its settings.
+    """
+
+    DeleteLog: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.DeleteLogRequest,
+        neurond.v1.outcomes_pb2.DeleteLogResponse,
+    ]
+    """Turns it off, and deletes its predictions and outcomes. Does nothing if it is off."""
+
+    RecordOutcomes: grpc.aio.StreamUnaryMultiCallable[
+        neurond.v1.outcomes_pb2.RecordOutcomesRequest,
+        neurond.v1.outcomes_pb2.RecordOutcomesResponse,
+    ]
+    """Adds true values to the log, by id: all of them or none. It is safe to repeat."""
+
+    ExportLog: grpc.aio.UnaryStreamMultiCallable[
+        neurond.v1.outcomes_pb2.ExportLogRequest,
+        neurond.v1.outcomes_pb2.ExportLogResponse,
+    ]
+    """Streams the log to the caller as CSV."""
 
     CheckStore: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -941,6 +996,41 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.tokens_pb2.RevokeTokenResponse, collections.abc.Awaitable[neurond.v1.tokens_pb2.RevokeTokenResponse]]:
         """Revokes a token for good, and cancels its open streams. Does nothing to one that is revoked."""
+
+    @abc.abstractmethod
+    def SetLog(
+        self,
+        request: neurond.v1.outcomes_pb2.SetLogRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.outcomes_pb2.SetLogResponse, collections.abc.Awaitable[neurond.v1.outcomes_pb2.SetLogResponse]]:
+        """Outcomes.
+
+        Turns on a network's log of predictions, or changes its settings.
+        """
+
+    @abc.abstractmethod
+    def DeleteLog(
+        self,
+        request: neurond.v1.outcomes_pb2.DeleteLogRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.outcomes_pb2.DeleteLogResponse, collections.abc.Awaitable[neurond.v1.outcomes_pb2.DeleteLogResponse]]:
+        """Turns it off, and deletes its predictions and outcomes. Does nothing if it is off."""
+
+    @abc.abstractmethod
+    def RecordOutcomes(
+        self,
+        request_iterator: _MaybeAsyncIterator[neurond.v1.outcomes_pb2.RecordOutcomesRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.outcomes_pb2.RecordOutcomesResponse, collections.abc.Awaitable[neurond.v1.outcomes_pb2.RecordOutcomesResponse]]:
+        """Adds true values to the log, by id: all of them or none. It is safe to repeat."""
+
+    @abc.abstractmethod
+    def ExportLog(
+        self,
+        request: neurond.v1.outcomes_pb2.ExportLogRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[neurond.v1.outcomes_pb2.ExportLogResponse], collections.abc.AsyncIterator[neurond.v1.outcomes_pb2.ExportLogResponse]]:
+        """Streams the log to the caller as CSV."""
 
     @abc.abstractmethod
     def CheckStore(

@@ -9,6 +9,7 @@ from neurond_server.common.logs import tolerating
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.cache import VersionCache
+from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.service import NetworkService
 from neurond_server.service.access import Keyring, Tokens
 from neurond_server.service.call_counts import CallCounts
@@ -39,14 +40,18 @@ class Server:
             CallCounts(),
             bool(options.metrics),
         )
+        self.log_buffer = LogBuffer(store)
         self.policy = CallPolicy(store, self._keyring, self.counts)
-        service = NetworkService(store, self.cache, self.supervisor, self._feed, self._keyring, self.counts)
+        service = NetworkService(
+            store, self.cache, self.supervisor, self._feed, self._keyring, self.counts, self.log_buffer
+        )
         self.grpc = GrpcTransport(service, self.policy)
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
 
             self.grpc.add_service(
-                SERVICE, InferenceService(store, self.cache, self.counts, lambda: self._ready)
+                SERVICE,
+                InferenceService(store, self.cache, self.counts, self.log_buffer, lambda: self._ready),
             )
             self.grpc.add_reflection()
 
@@ -59,6 +64,7 @@ class Server:
         if self._has_metrics:
             self._every(1.0, lambda: self.counts.follow(self.store))
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
+        self._every(2.0, self.log_buffer.flush)
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
@@ -76,6 +82,7 @@ class Server:
         for task in self._tasks:
             task.join()
         self.grpc.close()
+        self.log_buffer.flush()
         self.store.close()
 
     def _every(self, seconds: float, task: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.store import Catalogue, Store, StoredVersion
+from neurond_server.store.prediction_logs import Log
 from nn_core import InputError
 
 _MOST_REFERENCES = 10_000
@@ -52,6 +53,7 @@ class VersionCache:
                 for reference in before:
                     if stored := _find(catalogue, reference):
                         wanted[reference] = stored
+                logs = {reference: _log_of(catalogue, stored) for reference, stored in wanted.items()}
             current, loaded, outage = {}, self._loaded(), None
             for reference, stored in wanted.items():
                 try:
@@ -61,6 +63,8 @@ class VersionCache:
                         current[reference], outage = before[reference], f"{reference} yet: {error}"
             with self._lock:
                 self._change_count, self._behind = count, bool(outage)
+                for reference, version in current.items():
+                    version.log = logs[reference]
                 self._replace(current)
         if outage:  # it may be another team's network, so only the log names it
             log.warning("a version is out of reach", extra={"fields": {"error": f"cannot load {outage}"}})
@@ -77,6 +81,7 @@ class VersionCache:
         for attempts_left in reversed(range(_ATTEMPTS)):
             with self._store.read() as catalogue:
                 count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
+                log = _log_of(catalogue, stored)
             try:
                 version = self._load(stored, loaded)
             except GoneError:
@@ -85,6 +90,7 @@ class VersionCache:
                 raise
             with self._lock:
                 if count >= self._change_count:  # or a refresh has gone by, and would never correct it
+                    version.log = log
                     self._replace(self._by_reference | {reference: version}, keep=version)
                     break
         return version
@@ -115,6 +121,10 @@ class VersionCache:
                 kept.add(version)
         entries = [(reference, version) for reference, version in by_reference.items() if version in kept]
         self._by_reference = dict(entries[-_MOST_REFERENCES:])
+
+
+def _log_of(catalogue: Catalogue, stored: StoredVersion) -> Log | None:
+    return catalogue.logs.find(catalogue.networks.get(stored.message.network).id)
 
 
 def _find(catalogue: Catalogue, reference: str) -> StoredVersion | None:

@@ -6,19 +6,21 @@ from neurond.protocol import wire
 from neurond_server.common.memory import size_of
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import StoredVersion
+from neurond_server.store.prediction_logs import Log
 from neurond_server.tables import Reader
 
 _OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the allocator's slack
 
 
 class LoadedVersion:
-    """A version's model and row reader. It never changes, so any number of threads can share it."""
+    """A version's model and row reader. They never change, so any number of threads can share it."""
 
     def __init__(self, artifact: Artifact, stored: StoredVersion) -> None:
         self.artifact, self.model = artifact, artifact.model
         self.network, self.number, self.blob = stored.message.network, stored.message.number, stored.blob
         self.reader = Reader(artifact.schema, artifact.inputs)
         self.last_used = time.monotonic()
+        self.log: Log | None = None  # its network's, which the cache keeps up to date
         self.output_names = [wire.label_text(name) for name in self.model.output_names]
         # The reply's size for each row at the worst: unpacked, with a label, and every class among the top.
         labels = [len(wire.label_text(label).encode()) for label in self.model.head.classes]

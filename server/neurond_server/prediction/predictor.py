@@ -9,6 +9,7 @@ from typing import NamedTuple
 from neurond.protocol import wire
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
 from nn_core.data.columns import UNNAMED, Table, row_count
@@ -27,12 +28,16 @@ class Answer(NamedTuple):
 class Predictor:
     """Answers the rows of one call with one version."""
 
-    def __init__(self, version: LoadedVersion, on_rows: Callable[[str, int], None], levels: int = 0) -> None:
+    def __init__(
+        self, version: LoadedVersion, on_rows: Callable[[str, int], None], logs: LogBuffer, levels: int = 0
+    ) -> None:
         """`on_rows` is told the network's name and how many rows it has answered.
 
         `levels` is how many quantiles the reply will hold for each value.
         """
         self._on_rows = on_rows
+        self._log = CallLog(logs, log, version) if (log := version.log) else None
+        self._on_sent = self._log.add_rows if self._log else None
         self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
         self._remarks: list[Remark] = []
@@ -45,6 +50,8 @@ class Predictor:
 
     def answer_batch(self, batch: Batch) -> Answer:
         """Answer rows that are already in memory."""
+        if self._on_sent:
+            self._on_sent(batch, False)
         # A lone row skips the making of columns, which saves an eighth of a unary call's CPU time.
         if self._encoder.takes_rows and count_rows(batch) == 1 and (row := self._reader.read_row(batch)):
             return self._answer(row)
@@ -54,7 +61,9 @@ class Predictor:
 
     def answer_source(self, source: Source) -> Answer:
         """Answer all the rows of a file or a dataset at once."""
-        return self._answer(self._reader.whole(source, self.check_row_count, self._remarks.extend))
+        return self._answer(
+            self._reader.whole(source, self.check_row_count, self._remarks.extend, self._on_sent)
+        )
 
     def encode_stream(
         self, source: Source, keep: Sequence[str], on_empty: Callable[[int], None]
@@ -71,6 +80,7 @@ class Predictor:
             on_empty=on_empty,
             on_remarks=self._remarks.extend,
             takes_rows=self._encoder.takes_rows,
+            on_sent=self._on_sent,
         )
         for table, kept in tables:
             for part, texts in [(table, kept)] if isinstance(table, Row) else self._split(table, kept):
@@ -83,6 +93,8 @@ class Predictor:
         """The model's outputs for encoded rows. Errors count rows from `first_row`."""
         outputs = self.version.model.answer(rows.x, first_row, None, rows.bags)
         self._on_rows(self.version.network, len(outputs))
+        if self._log:
+            self._log.add_outputs(outputs)
         return outputs
 
     def check_row_count(self, rows: int) -> None:

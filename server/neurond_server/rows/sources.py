@@ -165,8 +165,9 @@ def _source(path: Path, is_file: bool, field: str, options: ReadOptions) -> Sour
 
 
 def store_dataset(
-    store: Store, tables: Iterable[Table], field: str, networks: NamePattern = EVERYTHING
+    store: Store, tables: Iterable[Table], field: str, networks: NamePattern = EVERYTHING, mark: str = ""
 ) -> Dataset:
+    """`mark` ends the dataset's id."""
     pieces, digest = Pieces(field), hashlib.sha256()
 
     def chunks() -> Iterator[bytes]:
@@ -177,7 +178,7 @@ def store_dataset(
             raise InputError("there are no rows; send at least one", field)
 
     blob = store.blobs.put(chunks(), "dataset")
-    key, is_file = dataset_id(digest, pieces.form, networks), pieces.form == "file"
+    key, is_file = dataset_id(digest, pieces.form, networks) + mark, pieces.form == "file"
     damaged = _damaged_blob(store, key)
     with store.write(adopting=blob) as catalogue:
         return catalogue.datasets.add(

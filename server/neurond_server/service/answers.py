@@ -14,8 +14,9 @@ from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.replies import fill_reply
 from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
+from neurond_server.service.outcomes import Outcomes
 from neurond_server.store import Store
 from neurond_server.tables import Reader, Remark, Source, read_labels, sentences
 from nn_core import InputError
@@ -23,7 +24,7 @@ from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
 
 
-class Answers(Services):
+class Answers(Outcomes):
     def Predict(self, request: pb.PredictRequest, _: Call) -> pb.PredictResponse:
         reply = pb.PredictResponse()
         self._answer(request, reply.predictions, len(request.options.quantiles))
@@ -41,14 +42,17 @@ class Answers(Services):
         loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
         with blaming("inputs"):
-            predictor = Predictor(loaded, self.counts.add_rows, len(first.predict.quantiles))
+            predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, len(first.predict.quantiles))
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
         first, requests = peek(requests)
         loaded = self.cache.get(first.network)
         remarks: list[Remark] = []
-        with spooled(self.store, requests) as (inputs, targets):
+        with spooled(self.store, self.logged_rows(first.network, requests) if first.logged else requests) as (
+            inputs,
+            targets,
+        ):
             batches = labelled_batches(loaded, inputs, targets, remarks.extend)
             scores = evaluate_batches(loaded.model, batches, importance=first.importance)
         return pb.EvaluateResponse(
@@ -61,7 +65,7 @@ class Answers(Services):
         reply: Predictions | Classifications,
         levels: int = 0,
     ) -> None:
-        predictor = Predictor(self.cache.get(request.network), self.counts.add_rows, levels)
+        predictor = Predictor(self.cache.get(request.network), self.counts.add_rows, self.log_buffer, levels)
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
         if remarks := predictor.take_remarks():

@@ -12,6 +12,7 @@ from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.publishing import Draft, drafting, log_publication
+from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.service.access import Keyring
 from neurond_server.service.call_counts import CallCounts
 from neurond_server.store import Catalogue, NetworkRecord, Store
@@ -29,6 +30,7 @@ class Services:
     feed: Feed
     keyring: Keyring
     counts: CallCounts
+    log_buffer: LogBuffer
 
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]

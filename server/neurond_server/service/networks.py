@@ -64,6 +64,7 @@ class Networks(Services):
         def act(catalogue: Catalogue) -> None:
             network = catalogue.networks.get(request.network)
             catalogue.jobs.abandon_all(network)
+            catalogue.logs.delete(network.id, catalogue.jobs.needed_datasets())
             catalogue.networks.delete(network)
 
         return self.change(request.request_id, request.network, pb.DeleteNetworkResponse, act)

@@ -1,4 +1,4 @@
-"""What a blob belongs to: a version, a dataset or a job's checkpoint, and what to do if it is damaged."""
+"""What a blob belongs to: a version, a dataset, a checkpoint or a log, and what to do if it is damaged."""
 
 import hashlib
 from collections.abc import Callable
@@ -42,6 +42,13 @@ def holder_of(session: Session, blob: str) -> Holder | None:
     if checkpoint := session.one(schema.checkpoints, blob=blob):
         remedy = "If the job is interrupted before its next checkpoint, it will start again"
         return Holder(f"a checkpoint of job {checkpoint.job_id}", remedy, _is_safetensors)
+    if segment := session.one(schema.log_segments, blob=blob):
+        logs = schema.networks.join(schema.prediction_logs)
+        query = (
+            schema.networks.select().select_from(logs).where(schema.prediction_logs.c.id == segment.log_id)
+        )
+        remedy = f"Its {segment.entries:,} {segment.kind} are left out, unless it is put back from a backup"
+        return Holder(f"the log of {session.all(query)[0].name}", remedy, lambda _: False)
     return None
 
 

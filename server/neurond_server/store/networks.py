@@ -13,6 +13,7 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_name
 from neurond_server.common.patterns import EVERYTHING, NamePattern
 from neurond_server.store.history import Cause, History
+from neurond_server.store.prediction_logs import PredictionLogs
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, matching, timestamp
 from nn_core.networks.architecture import Architecture
@@ -38,6 +39,7 @@ class Networks:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.history = History(session)
+        self.logs = PredictionLogs(session)
 
     def change_count(self) -> int:
         return int(self._session.all(sql.select(overall.c.changes))[0][0])
@@ -87,7 +89,12 @@ class Networks:
         count = self._session.count(versions, versions.c.network_id == network.id)
         created = timestamp(network.created)
         return Network(
-            name=network.name, layers=layers, aliases=aliases, version_count=count, create_time=created
+            name=network.name,
+            layers=layers,
+            aliases=aliases,
+            version_count=count,
+            create_time=created,
+            log=self.logs.describe(network.id),
         )
 
     def names(self) -> set[str]:

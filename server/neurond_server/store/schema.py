@@ -15,7 +15,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "5"
+REVISION = "6"
 
 metadata = MetaData()
 
@@ -122,6 +122,31 @@ alias_history = Table(
     Column("reason", _Text, nullable=False),
     Column("created", Double, nullable=False),
     Column("token_name", _Text, nullable=False, server_default=""),
+)
+
+# One row for each network that logs its predictions.
+prediction_logs = Table(
+    "prediction_logs",
+    metadata,
+    _network_key(),
+    Column("id", _Text, nullable=False, unique=True),  # new each time that the log is turned on
+    Column("id_column", _Text, nullable=False),
+    Column("days", Double, nullable=False),
+    Column("without_id", BigInteger, nullable=False),  # rows that were answered and not logged
+    Column("dropped", BigInteger, nullable=False),
+    Column("created", Double, nullable=False),
+)
+
+# The files that hold those predictions, and their outcomes.
+log_segments = Table(
+    "log_segments",
+    metadata,
+    Column("blob", _Text, primary_key=True),
+    Column("log_id", ForeignKey("prediction_logs.id"), nullable=False, index=True),
+    Column("kind", _Text, nullable=False),
+    Column("entries", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("oldest", Double, nullable=False),
 )
 
 datasets = Table(

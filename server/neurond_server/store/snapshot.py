@@ -41,14 +41,14 @@ class Snapshot:
 
     @contextmanager
     def copying(self, blob: str) -> Iterator[None]:
-        """A damaged dataset or checkpoint is left out. A damaged version fails the whole copy."""
+        """A damaged dataset, checkpoint or log file is left out. A damaged version fails the whole copy."""
         try:
             yield
         except DamagedError as error:
             with self.catalogue.write() as session:
                 if session.one(schema.versions, blob=blob):
                     raise
-                for table in (schema.datasets, schema.checkpoints):
+                for table in (schema.datasets, schema.checkpoints, schema.log_segments):
                     session.delete(table, table.c.blob == blob)
             self.left_out.append(error.subject)
 

@@ -50,6 +50,7 @@ class Catalogue:
         self._session = session
         self.networks = Networks(session)
         self.datasets = Datasets(session)
+        self.logs = self.networks.logs
         self.tokens = Tokens(session)
         self.jobs = Jobs(session, self.networks, lease_seconds)
 
@@ -158,6 +159,7 @@ class Store:
             with self.write() as catalogue:
                 hours = catalogue.dataset_hours(dataset_hours)
                 catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
+                catalogue.logs.expire(catalogue.jobs.needed_datasets())
                 catalogue.expire_receipts()
         self.blobs.record_all()
 

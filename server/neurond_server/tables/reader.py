@@ -17,6 +17,7 @@ from neurond_server.tables.parsing.splits import read_columns
 from neurond_server.tables.raw import Batch, Block
 from neurond_server.tables.remarks import Remark
 from neurond_server.tables.schema import Schema, find, match
+from neurond_server.tables.sent import as_sent
 from neurond_server.tables.source import Source, options_of
 from nn_core.data.columns import UNNAMED, Column, concatenate, row_count
 from nn_core.errors import InputError
@@ -65,6 +66,12 @@ class Reader:
         except (KeyError, *REFUSALS):
             return None
 
+    def as_sent(self, batch: Batch) -> Batch:
+        """All the columns of a batch that can be read, under the schema's names and in one notation."""
+        block, evidence = self._expanded(Block(batch)), Evidence("", self._schema.separator)
+        # Marked as laid out, since a batch that joins several calls' rows has no keys to check.
+        return as_sent(block, self._bind(replace(block, laid_out=True), (), evidence, 0), evidence)
+
     def stream(
         self,
         source: Source,
@@ -73,11 +80,13 @@ class Reader:
         on_empty: Callable[[int], None] = lambda _: None,
         on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
         takes_rows: bool = False,
+        on_sent: Callable[[Batch, bool], None] | None = None,
     ) -> Iterator[tuple[dict[str, Column], dict[str, list[str]]]]:
         """Read a source in bounded batches, each with the original text of the `keep` columns.
 
         `on_empty` hears how many rows of empty cells were passed over, and `on_remarks` hears of other
-        such rows. A caller that `takes_rows` may get a `Row` in place of columns.
+        such rows. A caller that `takes_rows` may get a `Row` in place of columns. `on_sent` gets each
+        batch's own cells just before it, and whether they have been through `as_sent`.
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead = None, 0, False
@@ -90,6 +99,8 @@ class Reader:
             if callable(source):
                 limits.check_sent(count * self.width)
                 if takes_rows and count == 1 and not keep and (row := self.read_row(block.columns)):
+                    if on_sent:
+                        on_sent(block.columns, False)
                     yield row, {}
                     rows += 1
                     continue
@@ -98,6 +109,8 @@ class Reader:
                 and block.named
                 and all(isinstance(each, np.ndarray) for each in block.columns.values())
             ):
+                if on_sent:
+                    on_sent(block.columns, False)
                 yield self.read(block.columns, first_row=rows), {}  # numbers hold no spelling to weigh
                 rows += count
                 continue
@@ -110,7 +123,10 @@ class Reader:
                 self._read_ahead(read_blocks(source, known, self._schema), kept.values(), evidence)
                 read_ahead = True
             texts = {name: raw.texts(block.columns[found]) for name, found in kept.items()}
-            yield self._convert(bound, evidence, rows), texts
+            table = self._convert(bound, evidence, rows)
+            if on_sent:
+                on_sent(as_sent(block, bound, evidence), True)
+            yield table, texts
             rows += count
 
     def whole(
@@ -118,10 +134,11 @@ class Reader:
         source: Source,
         check: Callable[[int], None],
         on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
+        on_sent: Callable[[Batch, bool], None] | None = None,
     ) -> dict[str, Column]:
         """Read all of a source. `check` hears the growing count of rows, and may refuse it."""
         parts, rows = [], 0
-        for table, _ in self.stream(source, on_remarks=on_remarks):
+        for table, _ in self.stream(source, on_remarks=on_remarks, on_sent=on_sent):
             check(rows := rows + row_count(table))
             parts.append(table)
         if not parts:

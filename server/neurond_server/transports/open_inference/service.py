@@ -9,6 +9,7 @@ from importlib import metadata
 from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.prediction.predictor import Predictor
 from neurond_server.service.call_counts import CallCounts
 from neurond_server.service.calls import Call
@@ -24,6 +25,7 @@ class InferenceService:
     store: Store
     cache: VersionCache
     counts: CallCounts
+    log_buffer: LogBuffer
     is_ready: Callable[[], bool]
 
     def ServerLive(self, *_: object) -> pb.ServerLiveResponse:
@@ -61,7 +63,7 @@ class InferenceService:
         reply = pb.ModelInferResponse(
             model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
-        predictor = Predictor(loaded, self.counts.add_rows, len(outputs.levels(request)))
+        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, len(outputs.levels(request)))
         with blaming("inputs"):
             outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply
