@@ -1,6 +1,7 @@
 """Scoring the answers that were really given, against the outcomes that came later."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -47,7 +48,8 @@ def live_accuracy(
 
 def _with_truth(labelled: LabelledLog, version: LoadedVersion, places: Places) -> tuple[Places, Answered]:
     """Those of the predictions whose outcomes are of this version's targets, with both."""
-    parts, names = [], version.artifact.targets
+    parts: list[tuple[Any, Any, Any]] = []
+    names = version.artifact.targets
     reader = Reader(version.artifact.schema, names)
     for own, entries, outcomes in labelled.read(places, "outputs"):
         if names and outcomes.keys() >= set(names):
@@ -58,7 +60,7 @@ def _with_truth(labelled: LabelledLog, version: LoadedVersion, places: Places) -
     if not parts:
         return places[:0], Answered(np.empty(0), np.empty(0))
     places, outputs, truth = (np.concatenate([part[index] for part in parts]) for index in range(3))
-    return places, Answered(np.asarray(outputs), truth)
+    return places, Answered(outputs, truth)
 
 
 def _scores(version: LoadedVersion, answers: Answered, rows: Places) -> Scores | None:
