@@ -8,6 +8,7 @@
 from nn_core.api import train
 from nn_core.errors import DivergedError, InputError, ModelFileError
 from nn_core.evaluation.evaluate import evaluate
+from nn_core.evaluation.reasons import Explanation, Reason, explain
 from nn_core.evaluation.scores import Scores
 from nn_core.evaluation.thresholds import choose_threshold, without_threshold
 from nn_core.model.file import load, save
@@ -24,11 +25,13 @@ __all__ = [
     "Classification",
     "Dataset",
     "DivergedError",
+    "Explanation",
     "InputError",
     "Learner",
     "Model",
     "ModelFileError",
     "Progress",
+    "Reason",
     "Result",
     "Scores",
     "Settings",
@@ -37,6 +40,7 @@ __all__ = [
     "choose_threshold",
     "create",
     "evaluate",
+    "explain",
     "load",
     "reset",
     "save",

@@ -4,8 +4,8 @@ import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import accumulate
-from typing import Self
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -79,6 +79,20 @@ class Terms(msgspec.Struct, frozen=True, dict=True):
             _code_points(cells), alphabet, _scratch(cells, len(table)), table, first, terms, starts
         )
 
+    def word_spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each of a text's words starts and ends, as `kernels/terms.py` cuts them."""
+        alphabet, characters = self._look_ups[0], _code_points([_text(text)]).characters
+        symbols = np.where(characters < len(alphabet), alphabet.take(characters, mode="clip"), OTHER)
+        cuts = np.flatnonzero(~(symbols[:-1] & symbols[1:]) & 1) + 1
+        spans = pairwise([0, *cuts.tolist(), len(symbols)])
+        return [(start, end) for start, end in spans if start < end and symbols[start] != SPACE]
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        """The share of training's rows that held each term, from which `fit` made its weight."""
+        factors = _SORT_WEIGHTS.take(self.keys.astype(int) % kernels.SORTS, mode="clip")
+        return np.asarray(np.exp(1 - self.weights / factors))
+
     def prepare(self) -> tuple[Int32s, Indices]:
         """Load the kernel and build the look-up tables ahead of the first text. Returns the tables."""
         self.find([], 0, np.empty(0, np.int32), np.zeros(1, np.int64))
@@ -111,6 +125,16 @@ def bags_of(columns: Sequence[tuple[Terms, Sequence[Label | None]]], weights: Fl
     terms.setflags(write=False)
     starts.setflags(write=False)
     return Bags(starts, terms, weights)
+
+
+def bags_from(terms: Sequence[NDArray[np.integer[Any]]], weights: Floats) -> Bags:
+    """A bag for each array of terms."""
+    return joined_bags([Bags(np.array([0, len(each)]), each.astype(np.int32), weights) for each in terms])
+
+
+def terms_in(bags: Bags, bag: float) -> Int32s:
+    """The terms of the bag that a row's slot names."""
+    return bags.terms[bags.starts[int(bag)] : bags.starts[int(bag) + 1]]
 
 
 def joined_bags(parts: Sequence[Bags]) -> Bags:

@@ -7,11 +7,13 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from neurond import results
 from neurond.protocol import wire
-from neurond.v1 import data_pb2, resources_pb2, training_pb2
+from neurond.results.reasons import with_integers
+from neurond.v1 import data_pb2, reasons_pb2, resources_pb2, training_pb2
 from neurond.v1.service_pb2 import PredictStreamResponse
 
 Result = TypeVar("Result")
@@ -91,6 +93,7 @@ def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _UN
         list(message.remarks),
         list(message.levels),
         _array(message.quantiles).reshape(*values.shape, len(message.levels)) if message.levels else None,
+        _explanations(message),
     )
 
 
@@ -107,6 +110,7 @@ def classifications(
         kept=_texts(part.kept),
         empty_rows=part.empty_rows,
         remarks=list(message.remarks),
+        explanations=_explanations(message),
     )
 
 
@@ -127,7 +131,24 @@ def joined(parts: Sequence[Answer]) -> Answer:
         kept=kept,
         empty_rows=sum(part.empty_rows for part in parts),
         remarks=[remark for part in parts for remark in part.remarks],
+        explanations=[row for part in parts for row in part.explanations],
     )
+
+
+def _explanations(
+    message: data_pb2.Predictions | data_pb2.Classifications,
+) -> list[list[results.Explanation]]:
+    rows: dict[int, list[results.Explanation]] = {}
+    for each in message.explanations:
+        reasons = results.Listing(map(_reason, each.reasons))
+        found = results.Explanation(each.output, each.answer, each.typical, reasons, each.rest)
+        rows.setdefault(each.row, []).append(found)
+    return list(rows.values())
+
+
+def _reason(message: reasons_pb2.Reason) -> results.Reason:
+    words = {each.word: each.effect for each in message.words}
+    return results.Reason(message.column, with_integers(MessageToDict(message.value)), message.effect, words)
 
 
 def _array(tensor: data_pb2.Tensor) -> Any:

@@ -24,6 +24,8 @@ class ClassifyRules(TypedDict, total=False):
     positive: Label | None  # of two classes, the one that `threshold` applies to
     threshold: float | None
     top_k: int | None
+    reasons: int | None  # fill `explanations` with this many of the columns that moved each answer most
+    explain: Label | None  # the class that they explain, in place of the one picked
 
 
 class PredictionMethods(ClientBase):
@@ -38,15 +40,20 @@ class PredictionMethods(ClientBase):
         *,
         interval: float | None = None,
         quantiles: Sequence[float] = (),
+        reasons: int | None = None,
+        explain: Label | None = None,
         keep: Sequence[str] = (),
     ) -> Predictions:
         """Like `predict`, but also return the version's number and the outputs' names.
 
         `interval`, such as 0.9, adds lower and upper bounds that hold that share of true values.
         `quantiles`, such as [0.1, 0.9], adds the values that those shares of true values fall below.
+        `reasons`, such as 3, fills `explanations` with that many of the columns that moved each answer most.
+        `explain` names the one class or target that they are for.
         `keep` names input columns to copy into the result.
         """
-        options, pieces = _predict_options(interval, quantiles), pieces_of(inputs, "inputs")
+        options = _predict_options(interval, quantiles, reasons, explain)
+        pieces = pieces_of(inputs, "inputs")
         if reply := self._try_unary(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
             return _messages.predictions(reply.predictions)
         return self._attempt(
@@ -60,11 +67,16 @@ class PredictionMethods(ClientBase):
         *,
         interval: float | None = None,
         quantiles: Sequence[float] = (),
+        reasons: int | None = None,
+        explain: Label | None = None,
         keep: Sequence[str] = (),
     ) -> Iterator[Predictions]:
         """Like `predictions`, but yield a part at a time, for more rows than fit in memory."""
         return self._prediction_parts(
-            network, pieces_of(inputs, "inputs"), _predict_options(interval, quantiles), keep
+            network,
+            pieces_of(inputs, "inputs"),
+            _predict_options(interval, quantiles, reasons, explain),
+            keep,
         )
 
     def classify(
@@ -164,15 +176,28 @@ class PredictionMethods(ClientBase):
         return self._connection.exchange(self._stub.PredictStream, requests)
 
 
-def _predict_options(interval: float | None, quantiles: Sequence[float]) -> PredictOptions:
+def _predict_options(
+    interval: float | None, quantiles: Sequence[float], reasons: int | None, explain: Label | None
+) -> PredictOptions:
     levels = levels_of(quantiles)
-    if interval is None and not levels:
+    if interval is None and reasons is None and explain is None and not levels:
         return PredictOptions(packed=True)
-    return build(PredictOptions, packed=True, interval=interval, quantiles=levels)
+    return build(
+        PredictOptions,
+        packed=True,
+        interval=interval,
+        quantiles=levels,
+        reasons=reasons,
+        explain=_label(explain),
+    )
 
 
 def _classify_options(rules: ClassifyRules) -> ClassifyOptions:
     if not rules:
         return ClassifyOptions(packed=True)
-    positive = None if rules.get("positive") is None else wire.label_text(plain(rules["positive"]))
-    return build(ClassifyOptions, **{**rules, "positive": positive, "packed": True})
+    labels = {name: _label(rules.get(name)) for name in ("positive", "explain")}
+    return build(ClassifyOptions, **{**rules, **labels, "packed": True})
+
+
+def _label(label: object) -> str | None:
+    return None if label is None else wire.label_text(plain(label))

@@ -5,6 +5,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -12,6 +13,7 @@ from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import say, show, show_json
+from neurond.cli.reasons import Explain, Reasons, with_reasons, with_reasons_object
 from neurond.cli.shared import (
     File,
     FileOrLog,
@@ -29,7 +31,8 @@ from neurond.cli.shared import (
 )
 from neurond.protocol.labels import label_text
 from neurond.protocol.spreadsheets import escape_formula
-from neurond.results import Classifications, Predictions
+from neurond.results import Classifications, Explanation, Predictions
+from neurond.results.reasons import reason_columns
 from neurond.results.tabular import Columns, with_kept_columns
 from neurond.results.text import counted, table
 
@@ -54,6 +57,8 @@ def predict(
         float | None, Option(help="Add a prediction interval with this coverage, such as 0.9.")
     ] = None,
     quantiles: Quantiles = None,
+    reasons: Reasons = None,
+    explain: Explain = None,
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
@@ -65,7 +70,13 @@ def predict(
     """
     with connect(server) as client:
         parts = client.predict_stream(
-            name, files_in(file, reading), interval=interval, quantiles=quantiles or (), keep=keep or ()
+            name,
+            files_in(file, reading),
+            interval=interval,
+            quantiles=quantiles or (),
+            reasons=reasons,
+            explain=explain,
+            keep=keep or (),
         )
         _write(parts, Predictions.to_dict, as_json)
 
@@ -85,6 +96,8 @@ def classify(
     threshold: Annotated[
         float | None, Option(help="Pick the positive class when its score is at least this.")
     ] = None,
+    reasons: Reasons = None,
+    explain: Explain = None,
     keep: Keep = None,
     as_json: Lines = False,
     server: Server = None,
@@ -100,10 +113,11 @@ def classify(
             suffix = f"_{rank}" if rank > 1 else ""
             found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
             found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
-        return with_kept_columns(part.kept, slice(None), found)
+        return with_kept_columns(part.kept, slice(None), [*found, *reason_columns(part.explanations)])
 
     with connect(server) as client:
         rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
+        rules |= {"reasons": reasons, "explain": explain}
         _write(
             client.classify_stream(name, files_in(file, reading), keep=keep or (), **rules), columns, as_json
         )
@@ -163,25 +177,32 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
     unknown, writer = Counter[str](), csv.writer(sys.stdout, lineterminator="\n")
     empty_rows = 0
     on_screen: list[Sequence[Any]] = []
+    explained: list[list[Explanation]] = []
     for index, part in enumerate(parts):
         unknown.update(part.unknown)
         empty_rows += part.empty_rows
         for remark in part.remarks:
             say(remark)
-        header, columns = zip(*columns_of(part).items(), strict=True)
+        # Only CSV has reasons as columns.
+        flat = replace(part, explanations=[]) if as_json or sys.stdout.isatty() else part
+        header, columns = zip(*columns_of(flat).items(), strict=True)
         if as_json:
-            sys.stdout.writelines(
-                json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in zip(*columns, strict=True)
+            objects: Iterable[dict[str, Any]] = (
+                dict(zip(header, row, strict=True)) for row in zip(*columns, strict=True)
             )
+            objects = map(with_reasons_object, objects, part.explanations) if part.explanations else objects
+            sys.stdout.writelines(json.dumps(each) + "\n" for each in objects)
         elif sys.stdout.isatty():
             on_screen += zip(*columns, strict=True)
+            explained += part.explanations
             if len(on_screen) > _TERMINAL_ROWS:
                 break
         else:
             writer.writerows([map(escape_formula, header)] if index == 0 else [])
             writer.writerows(zip(*map(_escape_formulas, columns), strict=True))
     if sys.stdout.isatty() and not as_json:
-        show(*table(header, on_screen[:_TERMINAL_ROWS]))
+        lines = table(header, on_screen[:_TERMINAL_ROWS])
+        show(*(with_reasons(lines, explained) if explained else lines))
         if len(on_screen) > _TERMINAL_ROWS:
             say(f"These are the first {_TERMINAL_ROWS:,} rows. Redirect the output to get them all, as CSV.")
     if empty_rows:

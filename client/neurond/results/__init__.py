@@ -12,6 +12,7 @@ from neurond.results.outcomes import (
 )
 from neurond.results.predictions import Classifications, Predictions
 from neurond.results.progress import LatestRow, Leaderboard, Progress, Trial
+from neurond.results.reasons import Explanation, Reason
 from neurond.results.report import Report
 from neurond.results.scores import (
     CalibrationBin,
@@ -54,6 +55,7 @@ __all__ = [
     "Decision",
     "Diagnostics",
     "Evaluation",
+    "Explanation",
     "Failure",
     "Goal",
     "History",
@@ -77,6 +79,7 @@ __all__ = [
     "Progress",
     "Publication",
     "Reading",
+    "Reason",
     "RecordedOutcomes",
     "Report",
     "Result",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from neurond.protocol.labels import Label, label_text
+from neurond.results.reasons import Explanation, reason_columns
 from neurond.results.tabular import Columns, Result, with_kept_columns
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Predictions(Result):
     remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
     levels: list[float] = field(default_factory=list)  # of the quantiles
     quantiles: NDArray[np.float64] | None = None  # (rows, outputs, levels)
+    explanations: list[list[Explanation]] = field(default_factory=list)  # by row, if reasons were asked for
 
     def _columns(self, rows: slice) -> Columns:
         arrays = {"": self.values, "_lower": self.lower, "_upper": self.upper}
@@ -39,7 +41,7 @@ class Predictions(Result):
             for suffix, array in arrays.items()
             if array is not None
         ]
-        return with_kept_columns(self.kept, rows, answers)
+        return with_kept_columns(self.kept, rows, [*answers, *reason_columns(self.explanations[rows])])
 
     def _height(self) -> int:
         return len(self.values)
@@ -58,6 +60,7 @@ class Classifications(Result):
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
     remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
+    explanations: list[list[Explanation]] = field(default_factory=list)  # by row, if reasons were asked for
 
     @property
     def labels(self) -> list[Label | None]:
@@ -93,7 +96,7 @@ class Classifications(Result):
             *((f"label_{rank}", labels[each].tolist()) for rank, each in enumerate(runners_up, 2)),
             *((f"probability_{label_text(each)}", scores[:, i]) for i, each in enumerate(self.classes)),
         ]
-        return with_kept_columns(self.kept, rows, answers)
+        return with_kept_columns(self.kept, rows, [*answers, *reason_columns(self.explanations[rows])])
 
     def _height(self) -> int:
         return len(self.indices)

@@ -10,6 +10,7 @@ import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
 import google.protobuf.struct_pb2
+import neurond.v1.reasons_pb2
 import sys
 import typing
 
@@ -220,10 +221,18 @@ class PredictOptions(google.protobuf.message.Message):
     PACKED_FIELD_NUMBER: builtins.int
     INTERVAL_FIELD_NUMBER: builtins.int
     QUANTILES_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    EXPLAIN_FIELD_NUMBER: builtins.int
     packed: builtins.bool
     """Answer with tensors instead of `rows`, which is far quicker for many rows."""
     interval: builtins.float
     """For regression, also give bounds that hold this share of true values, such as 0.9."""
+    reasons: builtins.int
+    """Also give, for each row, at most this many of the columns that moved its answer most."""
+    explain: builtins.str
+    """The class or the target that the reasons explain. By default they explain the second of two classes,
+    the likeliest of more, or each target.
+    """
     @property
     def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """For regression, also give the value that each of these shares of true values falls below, such as
@@ -236,9 +245,14 @@ class PredictOptions(google.protobuf.message.Message):
         packed: builtins.bool = ...,
         interval: builtins.float | None = ...,
         quantiles: collections.abc.Iterable[builtins.float] | None = ...,
+        reasons: builtins.int = ...,
+        explain: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_interval", b"_interval", "interval", b"interval", "packed", b"packed", "quantiles", b"quantiles"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_explain", b"_explain", "_interval", b"_interval", "explain", b"explain", "interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_interval", b"_interval", "explain", b"explain", "interval", b"interval", "packed", b"packed", "quantiles", b"quantiles", "reasons", b"reasons"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_explain", b"_explain"]) -> typing.Literal["explain"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_interval", b"_interval"]) -> typing.Literal["interval"] | None: ...
 
 global___PredictOptions = PredictOptions
@@ -275,6 +289,7 @@ class Predictions(google.protobuf.message.Message):
     REMARKS_FIELD_NUMBER: builtins.int
     QUANTILES_FIELD_NUMBER: builtins.int
     LEVELS_FIELD_NUMBER: builtins.int
+    EXPLANATIONS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The number of the one version that answered."""
     @property
@@ -315,6 +330,10 @@ class Predictions(google.protobuf.message.Message):
     def levels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The shares that the quantiles are for, in the order asked for."""
 
+    @property
+    def explanations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[neurond.v1.reasons_pb2.Explanation]:
+        """Why each row got its answer, if reasons were asked for, whether packed or not. In the rows' order."""
+
     def __init__(
         self,
         *,
@@ -328,9 +347,10 @@ class Predictions(google.protobuf.message.Message):
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
         quantiles: global___Tensor | None = ...,
         levels: collections.abc.Iterable[builtins.float] | None = ...,
+        explanations: collections.abc.Iterable[neurond.v1.reasons_pb2.Explanation] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lower", b"lower", "quantiles", b"quantiles", "upper", b"upper", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["levels", b"levels", "lower", b"lower", "names", b"names", "quantiles", b"quantiles", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["explanations", b"explanations", "levels", b"levels", "lower", b"lower", "names", b"names", "quantiles", b"quantiles", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
 
 global___Predictions = Predictions
 
@@ -385,6 +405,8 @@ class ClassifyOptions(google.protobuf.message.Message):
     POSITIVE_FIELD_NUMBER: builtins.int
     THRESHOLD_FIELD_NUMBER: builtins.int
     TOP_K_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    EXPLAIN_FIELD_NUMBER: builtins.int
     packed: builtins.bool
     """Answer with tensors instead of `rows`, which is far quicker for many rows."""
     min_score: builtins.float
@@ -395,6 +417,10 @@ class ClassifyOptions(google.protobuf.message.Message):
     """For two classes, pick the positive one from this score up, whatever threshold the version has."""
     top_k: builtins.int
     """Also list each row's best classes, at most this many."""
+    reasons: builtins.int
+    """Also give, for each row, at most this many of the columns that moved its answer most."""
+    explain: builtins.str
+    """The class whose probability the reasons explain. By default it is the one picked, or else the likeliest."""
     def __init__(
         self,
         *,
@@ -403,9 +429,13 @@ class ClassifyOptions(google.protobuf.message.Message):
         positive: builtins.str | None = ...,
         threshold: builtins.float | None = ...,
         top_k: builtins.int = ...,
+        reasons: builtins.int = ...,
+        explain: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "min_score", b"min_score", "positive", b"positive", "threshold", b"threshold"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "min_score", b"min_score", "packed", b"packed", "positive", b"positive", "threshold", b"threshold", "top_k", b"top_k"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_explain", b"_explain", "_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "explain", b"explain", "min_score", b"min_score", "positive", b"positive", "threshold", b"threshold"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "explain", b"explain", "min_score", b"min_score", "packed", b"packed", "positive", b"positive", "reasons", b"reasons", "threshold", b"threshold", "top_k", b"top_k"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_explain", b"_explain"]) -> typing.Literal["explain"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_min_score", b"_min_score"]) -> typing.Literal["min_score"] | None: ...
     @typing.overload
@@ -446,6 +476,7 @@ class Classifications(google.protobuf.message.Message):
     TOP_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
+    EXPLANATIONS_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The number of the one version that answered."""
     label_type: global___LabelType.ValueType
@@ -478,6 +509,10 @@ class Classifications(google.protobuf.message.Message):
     def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """How a file was read, such as which of its rows were passed over as notes or totals."""
 
+    @property
+    def explanations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[neurond.v1.reasons_pb2.Explanation]:
+        """Why each row got its answer, if reasons were asked for, whether packed or not. In the rows' order."""
+
     def __init__(
         self,
         *,
@@ -490,9 +525,10 @@ class Classifications(google.protobuf.message.Message):
         top: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
+        explanations: collections.abc.Iterable[neurond.v1.reasons_pb2.Explanation] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["indices", b"indices", "probabilities", b"probabilities", "top", b"top"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "indices", b"indices", "label_type", b"label_type", "probabilities", b"probabilities", "remarks", b"remarks", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "explanations", b"explanations", "indices", b"indices", "label_type", b"label_type", "probabilities", b"probabilities", "remarks", b"remarks", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
 
 global___Classifications = Classifications
 

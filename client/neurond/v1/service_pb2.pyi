@@ -1616,7 +1616,8 @@ class PredictStreamRequest(google.protobuf.message.Message):
     """In the first message: "NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     merge_replies: builtins.bool
     """In the first message: let one reply answer up to 128 messages that come in quick succession, which
-    is quicker for rows sent singly. By default no reply spans two. Has no effect with `keep`.
+    is quicker for rows sent singly. By default no reply spans two. Has no effect with `keep`
+    or with reasons.
     """
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:

@@ -1,6 +1,7 @@
 """A loaded version, ready to answer."""
 
 import time
+from functools import cached_property
 
 from neurond.protocol import wire
 from neurond_server.common.memory import size_of
@@ -8,6 +9,7 @@ from neurond_server.models.artifact import Artifact
 from neurond_server.store import StoredVersion
 from neurond_server.store.prediction_logs import Log
 from neurond_server.tables import Reader
+from nn_core.evaluation.reasons import Explainer
 
 _OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the allocator's slack
 
@@ -30,3 +32,8 @@ class LoadedVersion:
         terms = [each.prepare() for each in self.model.encoder.terms.values()]
         cells = self.model.statistics.padded if self.model.statistics else ()
         self.size = size_of(self, *lookups, terms, *cells) + _OVERHEAD_BYTES
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        fields = self.artifact.schema.fields
+        return Explainer(self.model, {name: field.name for field in fields for name in field.outputs})

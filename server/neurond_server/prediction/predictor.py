@@ -4,12 +4,14 @@ Every row that is predicted passes through `Predictor._encode`, and every answer
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from neurond.protocol import wire
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
+from neurond_server.prediction.reasons import Explain, Reasons
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
 from nn_core.data.columns import UNNAMED, Table, row_count
@@ -23,13 +25,19 @@ class Answer(NamedTuple):
     outputs: Doubles  # (rows, outputs)
     unknown: dict[str, int]  # for each column, how many values the model has no category for
     x: Floats  # the encoded rows, on which their quantiles depend
+    explain: Explain | None = None  # if reasons were asked for
 
 
 class Predictor:
     """Answers the rows of one call with one version."""
 
     def __init__(
-        self, version: LoadedVersion, on_rows: Callable[[str, int], None], logs: LogBuffer, levels: int = 0
+        self,
+        version: LoadedVersion,
+        on_rows: Callable[[str, int], None],
+        logs: LogBuffer,
+        levels: int = 0,
+        reasons: Reasons | None = None,
     ) -> None:
         """`on_rows` is told the network's name and how many rows it has answered.
 
@@ -41,6 +49,9 @@ class Predictor:
         self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
         self._remarks: list[Remark] = []
+        self.reasons, self._takes_rows = reasons, self._encoder.takes_rows and not reasons
+        if reasons:
+            self.row_bytes += reasons.row_bytes
 
     def take_remarks(self) -> list[str]:
         """What there is to say about the reading of a file, since this was last called."""
@@ -53,7 +64,7 @@ class Predictor:
         if self._on_sent:
             self._on_sent(batch, False)
         # A lone row skips the making of columns, which saves an eighth of a unary call's CPU time.
-        if self._encoder.takes_rows and count_rows(batch) == 1 and (row := self._reader.read_row(batch)):
+        if self._takes_rows and count_rows(batch) == 1 and (row := self._reader.read_row(batch)):
             return self._answer(row)
         table = self._reader.read(batch)
         self._check_reply_size(row_count(table))
@@ -67,7 +78,7 @@ class Predictor:
 
     def encode_stream(
         self, source: Source, keep: Sequence[str], on_empty: Callable[[int], None]
-    ) -> Iterator[tuple[Encoded, dict[str, list[str]]]]:
+    ) -> Iterator[tuple[Encoded, dict[str, list[str]], Explain | None]]:
         """Encode rows as they come, for `run`, in parts whose answers each fit one message.
 
         Each part comes with the text of its `keep` columns. There is always one, even for no rows.
@@ -79,15 +90,15 @@ class Predictor:
             keep=keep,
             on_empty=on_empty,
             on_remarks=self._remarks.extend,
-            takes_rows=self._encoder.takes_rows,
+            takes_rows=self._takes_rows,
             on_sent=self._on_sent,
         )
         for table, kept in tables:
             for part, texts in [(table, kept)] if isinstance(table, Row) else self._split(table, kept):
-                yield (encoded := self._encode(part, done)), texts
+                yield (encoded := self._encode(part, done)), texts, self._explaining(part, done)
                 done += len(encoded.x)
         if not done or self._remarks:
-            yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}
+            yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}, None
 
     def run(self, rows: Encoded, first_row: int = 0) -> Doubles:
         """The model's outputs for encoded rows. Errors count rows from `first_row`."""
@@ -104,7 +115,10 @@ class Predictor:
 
     def _answer(self, rows: Table | Row) -> Answer:
         encoded = self._encode(rows)
-        return Answer(self.run(encoded), encoded.unknown, encoded.x)
+        return Answer(self.run(encoded), encoded.unknown, encoded.x, self._explaining(rows))
+
+    def _explaining(self, rows: Table, first_row: int = 0) -> Explain | None:
+        return partial(self.reasons.of, rows, first_row) if self.reasons else None
 
     def _encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
         if isinstance(rows, Row):
@@ -116,6 +130,7 @@ class Predictor:
     ) -> Iterator[tuple[Table, dict[str, list[str]]]]:
         kept_characters = sum(max(map(len, texts), default=0) for texts in kept.values())
         step = max(1, 2 * wire.CHUNK_BYTES // (self.row_bytes + 4 * kept_characters))
+        step = min(step, self.reasons.part_rows) if self.reasons else step
         for start in range(0, row_count(table), step):
             rows = slice(start, start + step)
             yield (
@@ -124,5 +139,7 @@ class Predictor:
             )
 
     def _check_reply_size(self, rows: int) -> None:
+        if self.reasons:
+            self.reasons.check_row_count(rows)
         size = rows * self.row_bytes / MIB
         LIMITS.check("message_mib", size, "the answer is too large, so send fewer rows or use PredictStream")

@@ -8,15 +8,18 @@ from neurond.v1 import data_pb2
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Answer
+from neurond_server.prediction.reasons import fill_explanations
 from nn_core import Classification, InputError
 from nn_core.model.outputs import NO_CLASS, Doubles
+
+_RULES = ("min_score", "positive", "threshold")
 
 
 def fill_reply(
     reply: Any, version: LoadedVersion, answer: Answer, options: PredictOptions | ClassifyOptions
 ) -> None:
     """Write an answer into a Predictions or a Classifications message, whichever `options` is for."""
-    model, (outputs, unknown, x) = version.model, answer
+    model, (outputs, unknown, x, explain) = version.model, answer
     reply.version = version.number
     if unknown:
         reply.unknown.update(unknown)
@@ -27,14 +30,18 @@ def fill_reply(
         if options.quantiles:
             reply.levels.extend(options.quantiles)
             _fill_quantiles(reply, model.quantiles(x, outputs, list(options.quantiles)), options)
+        if explain:
+            fill_explanations(reply, explain(None))
         return
     if options.top_k < 0:
         raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
-    rules = {field.name: value for field, value in options.ListFields() if field.has_presence}
+    rules = {field.name: value for field, value in options.ListFields() if field.name in _RULES}
     classification = model.decide(outputs, **rules)
     reply.label_type = wire.label_type(classification.classes)
     reply.classes.extend(map(wire.label_text, classification.classes))
     _fill_classifications(reply, classification, options)
+    if explain:
+        fill_explanations(reply, explain(classification.indices))
 
 
 def fill_predictions(

@@ -9,6 +9,7 @@ from neurond.v1.data_pb2 import Column
 from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
 from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.read_ahead import ReadAhead
+from neurond_server.prediction.reasons import Explain
 from neurond_server.prediction.replies import fill_reply
 from neurond_server.tables import Source
 from nn_core.data.columns import Categories
@@ -24,12 +25,14 @@ class _Piece(NamedTuple):
     rows: Encoded
     reply: PredictStreamResponse
     remarks: list[str]
+    explain: Explain | None = None
 
 
 def answer_stream(
     predictor: Predictor, first: PredictStreamRequest, opening: AbstractContextManager[Source]
 ) -> Iterator[PredictStreamResponse]:
-    classifying, merging = first.HasField("classify"), first.merge_replies and not first.keep
+    classifying = first.HasField("classify")
+    merging = first.merge_replies and not (first.keep or predictor.reasons)
     encoder = predictor.version.model.encoder
     options = first.classify if classifying else first.predict
 
@@ -42,9 +45,11 @@ def answer_stream(
         for group in ahead.groups(linger=merging):
             whole = _joined(encoder, group)  # so that rows sent singly share one pass over the weights
             outputs = predictor.run(whole.rows, whole.reply.first_row)
-            for (x, unknown, _), reply, remarks in [whole] if merging else group:
+            for (x, unknown, _), reply, remarks, explain in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
-                fill_reply(answers, predictor.version, Answer(outputs[: len(x)], unknown, x), options)
+                fill_reply(
+                    answers, predictor.version, Answer(outputs[: len(x)], unknown, x, explain), options
+                )
                 answers.remarks.extend(remarks)
                 outputs = outputs[len(x) :]
                 yield reply
@@ -55,12 +60,12 @@ def _pieces(
 ) -> Generator[_Piece, None, None]:
     done, empty_rows = 0, list[int]()
     with opening as source:
-        for rows, kept in predictor.encode_stream(source, keep, empty_rows.append):
+        for rows, kept, explain in predictor.encode_stream(source, keep, empty_rows.append):
             columns = [_text_column(name, texts) for name, texts in kept.items()]
             reply = PredictStreamResponse(first_row=done, empty_rows=sum(empty_rows), kept=columns)
             empty_rows.clear()
             done += len(rows.x)
-            yield _Piece(rows, reply, predictor.take_remarks())
+            yield _Piece(rows, reply, predictor.take_remarks(), explain)
 
 
 def _joined(encoder: Encoder, group: list[_Piece]) -> _Piece:

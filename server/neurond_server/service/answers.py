@@ -11,6 +11,7 @@ from neurond_server.common.errors import blaming
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
 from neurond_server.prediction.predictor import Answer, Predictor
+from neurond_server.prediction.reasons import reasons_asked
 from neurond_server.prediction.replies import fill_reply
 from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
@@ -41,8 +42,11 @@ class Answers(Outcomes):
         first, requests = peek(requests)
         loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
+        reasons = reasons_asked(loaded, first.classify if first.HasField("classify") else first.predict)
         with blaming("inputs"):
-            predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, len(first.predict.quantiles))
+            predictor = Predictor(
+                loaded, self.counts.add_rows, self.log_buffer, len(first.predict.quantiles), reasons
+            )
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
@@ -65,7 +69,9 @@ class Answers(Outcomes):
         reply: Predictions | Classifications,
         levels: int = 0,
     ) -> None:
-        predictor = Predictor(self.cache.get(request.network), self.counts.add_rows, self.log_buffer, levels)
+        loaded = self.cache.get(request.network)
+        reasons = reasons_asked(loaded, request.options)
+        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, levels, reasons)
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
         if remarks := predictor.take_remarks():

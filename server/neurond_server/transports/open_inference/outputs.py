@@ -1,13 +1,16 @@
 """The tensors that a version gives, and its answer as those that a request asks for."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurond.protocol import wire
+from neurond.results.reasons import reasons_object
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Predictor
+from neurond_server.prediction.reasons import Reasons
 from neurond_server.tables import Batch
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
@@ -18,6 +21,7 @@ from nn_core.model.outputs import NO_CLASS, Doubles
 
 _COVERAGE = 0.9  # of an interval that is asked for without one
 _LEVELS = 0.1, 0.5, 0.9  # of quantiles that are asked for without any
+_REASONS = 3  # that are given when the output is asked for without a count
 _RULES = ("min_score", "positive", "threshold")
 _TRITON_EXTENSIONS = ("classification", "shared_memory_region")  # ignoring these would mislead
 
@@ -66,9 +70,15 @@ _BOUNDS = {
 }
 _QUANTILES = {"quantiles": _Output("FP64", ("rows", "outputs", "levels"), lambda result: result.quantiles)}
 _NAMES = {"names": _Output(TEXT, ("outputs",), lambda result: _texts(result.names))}
+_EXPLAINED = {
+    "reasons": _Output(TEXT, ("rows",), lambda rows: [json.dumps(reasons_object(r)).encode() for r in rows])
+}
 
 # What MLServer's codecs can decode: a frame has one value a row in each column, and an array is alone.
-_FOR_CODECS = {"pd": ("label", "index", "probability", *_VALUES, *_BOUNDS), "np": ("probabilities", *_VALUES)}
+_FOR_CODECS = {
+    "pd": ("label", "index", "probability", *_VALUES, *_BOUNDS, *_EXPLAINED),
+    "np": ("probabilities", *_VALUES),
+}
 
 
 def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
@@ -86,6 +96,19 @@ def levels(request: pb.ModelInferRequest) -> Sequence[float]:
     return _LEVELS if any(output.name == "quantiles" for output in request.outputs) else ()
 
 
+def reasons(loaded: LoadedVersion, request: pb.ModelInferRequest) -> Reasons | None:
+    """The reasons that a request asks for, if it asks for any."""
+    count = _REASONS * any(output.name == "reasons" for output in request.outputs)
+    if "reasons" in request.parameters:
+        if not (text := str(_value("reasons", request))).isdecimal() or len(text) > 9:
+            raise InputError(f"must be a whole number, such as 3, not {quoted(text)}", "reasons")
+        count = int(text)
+    output = wire.label_text(_value("explain", request)) if "explain" in request.parameters else None
+    if not count and output is None:
+        return None
+    return Reasons(loaded, count, output, classifying="label" in _offered(loaded))
+
+
 def answer(
     predictor: Predictor, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse
 ) -> None:
@@ -93,12 +116,14 @@ def answer(
     if shares := levels(request):  # only on request, since the metadata cannot give their shape
         predictor.version.model.check_levels(shares)
         offered = offered | _QUANTILES
+    if predictor.reasons:
+        offered = offered | _EXPLAINED
     names = _requested(request, offered)
     given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    model, (values, unknown, x) = predictor.version.model, predictor.answer_batch(batch)
+    model, (values, unknown, x, explain) = predictor.version.model, predictor.answer_batch(batch)
     quantiles = model.quantiles(x, values, shares) if shares else None
     result: Classification | _Numbers
     if "label" in offered:
@@ -107,8 +132,10 @@ def answer(
         bounded = given or not _BOUNDS.keys().isdisjoint(names)
         bounds = model.interval(x, values, given.get("interval", _COVERAGE)) if bounded else ()
         result = _Numbers(model.head.outputs, values, bounds, quantiles)
+    picked = result.indices if isinstance(result, Classification) else None
     for name in names:
-        tensors.write(reply, name, offered[name].datatype, offered[name].take(result), raw=raw)
+        source = explain(picked) if explain and name in _EXPLAINED else result
+        tensors.write(reply, name, offered[name].datatype, offered[name].take(source), raw=raw)
     for column, count in unknown.items():
         reply.parameters[f"unknown.{column}"].int64_param = count
 

@@ -63,7 +63,8 @@ class InferenceService:
         reply = pb.ModelInferResponse(
             model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
-        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, len(outputs.levels(request)))
+        levels, reasons = len(outputs.levels(request)), outputs.reasons(loaded, request)
+        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, levels, reasons)
         with blaming("inputs"):
             outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply
