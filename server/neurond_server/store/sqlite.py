@@ -15,6 +15,7 @@ from neurond_server.store.database import Database, migrate
 from neurond_server.store.reserve import is_nearly_full, using_reserve
 from neurond_server.store.storage import make_private
 from neurond_server.store.transaction import Session
+from neurond_server.store.wal import has_foreign_log, mark_commit
 
 _WAIT_SECONDS = 30
 _PAGE_BYTES = 4096
@@ -37,6 +38,13 @@ class Sqlite(Database):
             for suffix in ("", "-wal", "-shm"):
                 make_private(path.with_name(path.name + suffix))
             self._inode, self._filled = path.stat().st_ino if path.exists() else None, not new
+            self._check_in_place()
+            if has_foreign_log(path):
+                raise DamagedError(
+                    f"{path}-wal holds the last writes of another copy of the catalogue, and would corrupt "
+                    f"this one. Nothing has been changed. Put that copy back; or to use this one, move "
+                    f"{path.name}-wal and {path.name}-shm aside, and keep them with that copy"
+                )
             migrate(self)
 
     @staticmethod
@@ -51,8 +59,15 @@ class Sqlite(Database):
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        with self._turn(), self._transaction("BEGIN IMMEDIATE") as session:
-            yield session
+        with self._turn():
+            with self._transaction("BEGIN IMMEDIATE") as session:
+                driver: Any = session.connection.connection.driver_connection
+                changes = driver.total_changes
+                yield session
+                is_first = driver.total_changes != changes and mark_commit(session.connection)
+            if is_first:  # until then, the log would pass for that of any unmarked copy
+                with suppress(sql.exc.DatabaseError), self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def problems(self) -> list[str]:
         with self.read() as session:
@@ -102,8 +117,7 @@ class Sqlite(Database):
     def _damaged(self, finding: str) -> DamagedError:
         return DamagedError(
             f"{self._path} is damaged ({' '.join(finding.split())[:200]}). In a new NEUROND_HOME, "
-            f"`neurond restore` a backup, or `neurond load` the models in {self._path.with_name('blobs')}. "
-            "If it is an older copy that was put back, move aside any -wal and -shm files and copy it again"
+            f"`neurond restore` a backup, or `neurond load` the models in {self._path.with_name('blobs')}"
         )
 
 
