@@ -171,13 +171,11 @@ def store_dataset(
     pieces, digest = Pieces(field), hashlib.sha256()
 
     def chunks() -> Iterator[bytes]:
-        for data in map(pieces.encode, tables):
-            digest.update(data)
-            yield data
+        yield from map(pieces.encode, tables)
         if not pieces.form:
             raise InputError("there are no rows; send at least one", field)
 
-    blob = store.blobs.put(chunks(), "dataset")
+    blob = store.blobs.put(chunks(), "dataset", digest)
     key, is_file = dataset_id(digest, pieces.form, networks) + mark, pieces.form == "file"
     damaged = _damaged_blob(store, key)
     with store.write(adopting=blob) as catalogue:

@@ -48,8 +48,8 @@ class Digest(NamedTuple):
 class Digester:
     """Passes chunks through, and computes their size and checksum on the way."""
 
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._size, self._hash = chunks, 0, hashlib.sha256()
+    def __init__(self, chunks: Iterable[bytes], sha256: "hashlib._Hash | None" = None) -> None:
+        self._chunks, self._size, self._hash = chunks, 0, sha256 or hashlib.sha256()
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._chunks:
@@ -77,15 +77,18 @@ class Blobs:
         """A folder on the local disk, for temporary files."""
         return self.storage.folder
 
-    def put(self, chunks: Iterable[bytes], label: str) -> str:
-        """Store a new blob, and return its name. `label` begins the name, to help whoever must find it."""
-        self.write(name := f"{label}-{uuid.uuid4().hex}", chunks)
+    def put(self, chunks: Iterable[bytes], label: str, sha256: "hashlib._Hash | None" = None) -> str:
+        """Store a new blob, and return its name. `label` begins the name, to help whoever must find it.
+
+        A caller that needs the content's hash passes a new `sha256`, in which the checksum is then computed.
+        """
+        self.write(name := f"{label}-{uuid.uuid4().hex}", chunks, sha256)
         return name
 
-    def write(self, name: str, chunks: Iterable[bytes]) -> None:
+    def write(self, name: str, chunks: Iterable[bytes], sha256: "hashlib._Hash | None" = None) -> None:
         """Store a blob that no row refers to yet."""
         self.ownership.stamp()
-        digester = Digester(chunks)
+        digester = Digester(chunks, sha256)
         with staged(self.folder, digester) as path:
             with self._database.write() as session:
                 self.expect(session, name, digester.digest)
