@@ -2,9 +2,6 @@
 
 import hashlib
 import json
-import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,6 +18,7 @@ from nn_core.model.members import MEMBER_TYPES, Member
 from nn_core.model.model import Model
 from nn_core.model.outputs import OutputHead
 from nn_core.model.profile import DataProfile
+from nn_core.model.writing import write_durably
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network
@@ -69,18 +67,7 @@ class _Envelope(msgspec.Struct, omit_defaults=True):
 
 def save(model: Model, path: str | Path) -> None:
     """Write a model file, as JSON if its name ends in .json. A failure leaves an earlier file whole."""
-    readable, path = Path(path).suffix.lower() == ".json", Path(path).resolve()
-    partial = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, partial)
-            file.write(dump(model, readable=readable))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_durably(Path(path), dump(model, readable=Path(path).suffix.lower() == ".json"))
 
 
 def dump(model: Model, *, readable: bool = False) -> bytes:

@@ -1,5 +1,6 @@
 """The client and the core cannot import each other, so these cases hold them to the same readings."""
 
+import os
 from decimal import Decimal
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import nn_core
 from neurond._inputs import cells
 from neurond.protocol import wire
+from neurond.protocol.files import replacing
 from nn_core.data.columns import Categories, as_column
 from nn_core.data.vocabulary import Vocabulary, label_text
 
@@ -62,3 +65,19 @@ def test_python_values_become_the_same_column(convert, values, expected):
 def test_a_label_is_spelled_alike_and_found_again(label):
     assert wire.label_text(label) == label_text(label)
     assert Vocabulary(["other", label]).find(wire.label_text(label)) == 1
+
+
+def write_in_client(path):
+    with replacing(path) as file:
+        file.write(b"content")
+
+
+@pytest.mark.parametrize("write", [write_in_client, lambda path: nn_core.save(nn_core.create("1,1"), path)])
+def test_a_file_and_then_its_name_are_synced_past_the_drives_cache(write, tmp_path, monkeypatch):
+    path, synced = tmp_path / "model", []
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(
+        "fcntl.fcntl", lambda fd, what: synced.append((os.fstat(fd).st_ino, what, path.exists()))
+    )
+    write(path)
+    assert synced == [(path.stat().st_ino, 51, False), (tmp_path.stat().st_ino, 51, True)]
