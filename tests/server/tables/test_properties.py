@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neurond_server.tables import ReadOptions
 from nn_core.data.columns import UNNAMED
 from nn_core.errors import InputError
 from support.tables import parquet, plain_table, reader_for, saved, streamed, table, train, workbook
@@ -81,8 +82,14 @@ def test_written_rows_read_back(rows, separator, quoting, encoding):
     writer.writerows(rows)
     expected = {name: [row[name] for row in rows] for name in rows[0]}
     data = text.getvalue().encode(encoding)
-    reader = reader_for(data)
-    assert table(data) == streamed(reader, data) == plain_table(reader.read(expected)) == expected
+    options = ReadOptions(encoding=encoding if encoding == "cp1252" else "")  # random letters are no language
+    reader = reader_for(data, options=options)
+    assert (
+        table(data, options=options)
+        == streamed(reader, data)
+        == plain_table(reader.read(expected))
+        == expected
+    )
     assert table(json.dumps(rows)) == table(parquet(expected)) == expected
 
 
