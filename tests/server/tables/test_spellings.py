@@ -293,3 +293,34 @@ def test_a_whole_column_without_its_percent_signs_shows_its_meaning():
     reader = reader_for({"x": [f"{each}%" for each in points]})
     for cells in (points, points / 100):
         assert streamed(reader, {"x": cells})["x"] == list(points / 100)
+
+
+@pytest.mark.parametrize(
+    ("unit", "given", "expected"),
+    [
+        ("MB", "8 Mb", 1),
+        ("Mb", "1 MB", 8),
+        ("GB", "8000 Mbit", 1),
+        ("MB", "2 gb", 2000),
+        ("Mb", "2000 kb", 2),
+        ("MB/s", "3 MBps", 3),
+        ("Mbps", "3 mbps", 3),
+        ("mW", "1 MW", 1e9),
+        ("kW", "1 MW", 1e3),
+        ("kg", "3 KG", 3),
+        ("MHz", "3 mhz", 3),
+        ("mAh", "3 MAH", 3),
+        ("Mbps", "3 MBps", None),
+        ("MB/s", "3 Mb/s", None),
+        ("mW", "3 mw", None),
+        ("mg", "3 Mg", None),
+        ("mΩ", "3 MΩ", None),
+    ],
+)
+def test_letter_case_counts_where_it_changes_a_unit(unit, given, expected):
+    reader = reader_for(column_file(f"{number} {unit}" for number in range(1, 30)))
+    if expected is None:
+        with pytest.raises(InputError, match=f"its numbers are in {unit}"):
+            streamed(reader, column_file([given]))
+    else:
+        assert streamed(reader, column_file([given]))["x"] == [expected]

@@ -21,9 +21,17 @@ _SIZES: tuple[dict[str, float], ...] = (
     {"m2 sqm sqmeter sqmetre": 1, "km2 sqkm": 1e6, "ha hectare": 1e4, "acre": 4046.8564224}
     | {"ft2 sqft sf sqfeet squarefeet": 0.3048**2, "yd2 sqyd sqyard": 0.9144**2},
     {"l ltr liter litre": 1, "ml cc cm3": 1e-3, "cl": 0.01, "m3": 1e3},
-    {"b byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30},
+    {"b byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+    | {"bit": 1 / 8, "kbit": 1e3 / 8, "mbit": 1e6 / 8, "gbit": 1e9 / 8, "tbit": 1e12 / 8},
     {"w watt": 1, "mW": 1e-3, "kw": 1e3, "MW": 1e6, "GW": 1e9},
     {"wh": 1, "kwh": 1e3, "MWh": 1e6, "GWh": 1e9},
+)
+# Where letter case carries meaning: mW is not MW, mg is not Mg, and Mb is not MB.
+_CASED = (
+    ("^m(?=[WVJNΩ]|Hz|Pa)", "milli"),
+    ("^M(?=[WwVJΩ]|[gm]\\b)", "mega"),
+    ("^([KMGT]i?)b(?=s?\\b)", r"\1bit"),
+    ("^([kKMGT])Bps", r"\1B/s"),
 )
 _CURRENCIES = (
     "$ usd us$ dollar",
@@ -56,7 +64,9 @@ _SAME_CURRENCY = {word: words.split()[0] for words in _CURRENCIES for word in wo
 def key(unit: str) -> str:
     """One spelling for "Sq. Ft." and "sqft", for "hrs" and "hr", and for "USD" and "$"."""
     text = re.sub(r"[ .]", "", unicodedata.normalize("NFKC", unit.replace("º", "°")))
-    text = re.sub("^m(?=[WVJ]|Hz|Pa)", "milli", text).casefold()  # mW is not MW
+    for pattern, replacement in _CASED:
+        text = re.sub(pattern, replacement, text)
+    text = text.casefold()
     text = text.removesuffix("s") if len(text) > 2 else text
     return _SAME_CURRENCY.get(text, text)
 
@@ -66,6 +76,8 @@ _MEASURES = [{key(unit): size for words, size in table.items() for unit in words
 
 def ratio(unit: str, target: str) -> float | None:
     """How many of `target` one `unit` is. None if they do not measure the same thing."""
+    if {unit, target} & {"kb", "mb", "gb", "tb"}:  # bits beside Mb, and bytes beside MB
+        unit, target = unit.lower(), target.lower()
     source, goal = key(unit), key(target)
     if source == goal:
         return 1
