@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from enum import StrEnum
+from enum import Enum, StrEnum
 from itertools import chain
 from typing import Any, Self, TypeAlias
 
@@ -18,6 +18,7 @@ Label: TypeAlias = str | int | float | bool
 
 # The name of the one column in a table that came as a bare array.
 UNNAMED = ""
+EXACT = 2**53  # float64 holds every integer up to this
 
 
 class Kind(StrEnum):
@@ -79,8 +80,13 @@ class Categories:
         ]
         return cls(np.array(codes, np.int32), [level for level, _ in seen])
 
-    def as_bits(self) -> NDArray[np.float64]:
-        """The column as 1, 0 and NaN. A list of booleans with missing values arrives as categories."""
+    @property
+    def are_numbers(self) -> bool:
+        """Whether it holds numbers that arrive as categories: booleans with gaps, or long integers."""
+        types = set(map(type, self.levels))
+        return types <= {bool} or (str not in types and any(map(_is_long, self.levels)))
+
+    def as_numbers(self) -> NDArray[np.float64]:
         return np.array([*self.levels, np.nan], np.float64)[self.codes]
 
     def __len__(self) -> int:
@@ -95,7 +101,7 @@ Table: TypeAlias = Mapping[str, Column]
 
 
 def as_column(values: Any) -> Column:
-    """Convert an array, a list or a data frame's series to a typed column."""
+    """Convert an array, a list or a data frame's series to a typed column, as the client and server do."""
     if isinstance(values, Categories):
         return values
     try:
@@ -106,18 +112,31 @@ def as_column(values: Any) -> Column:
         raise InputError("give rows: a matrix of numbers, a mapping of columns, or a list of mappings")
     if array.dtype.kind not in "biufMm":
         return _from_cells(array if array.dtype == object else values)  # NumPy turns [1, "a"] into text
+    if array.ndim == 1 and has_long_integers(array):
+        return as_categories(array)
+    # Beside a gap or a fraction, NumPy has rounded long integers to floats.
+    rounded = array.ndim == 1 and array.dtype.kind == "f" and not isinstance(values, np.ndarray)
+    if rounded and (np.abs(array) >= EXACT).any():
+        return _from_cells(values)
     return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
 
 
 def _from_cells(values: Iterable[Any]) -> Column:
     cells = [_plain(cell) for cell in values]
     present = [cell for cell in cells if cell is not None]
-    if all(type(cell) in (int, float, Decimal) for cell in present):
+    if all(type(cell) in (int, float, Decimal) and not _is_long(cell) for cell in present):
         return np.array(cells, np.float64)
     if all(isinstance(cell, date) for cell in present):
         return np.array(cells, "datetime64[us]")
+    if all(isinstance(cell, timedelta) for cell in present):
+        return np.array(cells, "timedelta64[us]")
+    if all(isinstance(cell, time) for cell in present):
+        clocks = [cell and datetime.combine(date.min, cell, None) - datetime.min for cell in cells]
+        return np.array(clocks, "timedelta64[us]")
     if not any(isinstance(cell, list | tuple | np.ndarray) for cell in present):
-        return Categories.of(cell if cell is None or isinstance(cell, Label) else str(cell) for cell in cells)
+        return Categories.of(
+            cell if cell is None or isinstance(cell, Label) else _text(cell) for cell in cells
+        )
     try:
         gap = np.full(np.shape(present[0]), np.nan)
         return as_column(np.array([gap if cell is None else cell for cell in cells], np.float64))
@@ -127,12 +146,34 @@ def _from_cells(values: Iterable[Any]) -> Column:
 
 def _plain(cell: Any) -> Any:
     """A Python value, with None for every way of saying "missing", and times in UTC."""
-    cell = cell.item() if isinstance(cell, np.generic) else cell
+    cell = cell.value if isinstance(cell, Enum) else cell
+    if isinstance(cell, np.generic):  # `item` would turn nanoseconds into a bare count
+        cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
+    if (
+        isinstance(cell, Decimal)
+        and cell.is_finite()
+        and EXACT < cell.copy_abs() < 1e100
+        and cell == int(cell)
+    ):
+        return int(cell)
     if type(cell).__name__ == "NAType" or (isinstance(cell, float | date) and cell != cell):
         return None
     if isinstance(cell, datetime) and cell.tzinfo:
         return cell.astimezone(UTC).replace(tzinfo=None)
     return cell
+
+
+def _text(cell: object) -> str:
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def _is_long(cell: object) -> bool:
+    return type(cell) is int and abs(cell) > EXACT
+
+
+def has_long_integers(array: NDArray[Any]) -> bool:
+    """Whether it holds integers that would lose digits as floats, and so are taken for codes."""
+    return array.dtype.kind in "iu" and max(int(array.max(initial=0)), -int(array.min(initial=0))) > EXACT
 
 
 def as_table(values: Any) -> Table:

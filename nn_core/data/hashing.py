@@ -8,14 +8,13 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Categories, Column, Label, Table, row_count
+from nn_core.data.columns import EXACT, Categories, Column, Label, Table, row_count
 from nn_core.data.vocabulary import spelling
 
 Hashes = NDArray[np.uint64]
 
 _MISSING = np.uint64(0x7FF8_0000_0000_0000)
 _BOOLEANS = {"false": 0.0, "true": 1.0}
-_EXACT = 2**53  # below which a float64 holds every whole number
 
 
 def row_hashes(table: Table) -> Hashes:
@@ -66,7 +65,7 @@ def _number_in(text: str) -> float | None:
         number = float(text)
     except ValueError:
         return _BOOLEANS.get(text)
-    return number if abs(number) < _EXACT and spelling(number) == text else None
+    return number if abs(number) < EXACT and spelling(number) == text else None
 
 
 def _text_bits(text: str) -> np.uint64:

@@ -90,7 +90,9 @@ def _two_inputs(model: Model, inputs: Table) -> Doubles | None:
     if not numeric or sum(each.width for each in features) != 2:
         return None
     columns = [inputs[each.name] for each in features] if features[0].name in inputs else [inputs[UNNAMED]]
-    return np.column_stack([c.as_bits() if isinstance(c, Categories) else c for c in columns]).astype(float)
+    return np.column_stack([c.as_numbers() if isinstance(c, Categories) else c for c in columns]).astype(
+        float
+    )
 
 
 def _importance_rows(model: Model) -> int:

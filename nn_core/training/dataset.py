@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import (
     UNNAMED,
+    Categories,
     Column,
     Label,
     as_categories,
@@ -68,7 +69,10 @@ class Dataset:
             )
         for name in ("weights", "groups", "times"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, column := as_column(getattr(self, name)))
+                column = as_column(getattr(self, name))
+                if name != "groups" and isinstance(column, Categories) and column.are_numbers:
+                    column = column.as_numbers()  # such as nanoseconds since 1970
+                object.__setattr__(self, name, column)
                 if len(column) != rows or kind_of(column).has_width:
                     raise InputError(f"give one value for each of the {rows:,} rows", name)
         if self.weights is not None and not kind_of(self.weights).is_numeric:

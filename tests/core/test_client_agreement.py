@@ -1,7 +1,9 @@
 """The client and the core cannot import each other, so these cases hold them to the same readings."""
 
 import os
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ from nn_core.data.columns import Categories, as_column
 from nn_core.data.vocabulary import Vocabulary, label_text
 
 NAN = np.nan
+LONG = 2**60
+Colour, Size = Enum("Colour", {"RED": "r", "BLUE": "b"}), Enum("Size", {"S": 1, "L": 3})
 
 
 def in_core(values):
@@ -53,6 +57,20 @@ def in_client(values):
         ([True, None, False], ["true", None, "false"]),
         (pd.Series(["a", None], dtype="category"), ["a", None]),
         (pl.Series(["a", None]), ["a", None]),
+        ([Colour.RED, None], ["r", None]),
+        ([Size.L, None], np.array([3, NAN])),
+        (
+            [date(2024, 1, 31), datetime(2024, 1, 31, 6), "soon"],
+            ["2024-01-31", "2024-01-31T06:00:00", "soon"],
+        ),
+        ([timedelta(hours=1), None], np.array([60, "NaT"], "m8[m]")),
+        ([LONG, LONG + 1], [str(LONG), str(LONG + 1)]),
+        ([2**53 + 1, 0.5, NAN], [str(2**53 + 1), "0.5", None]),
+        ([2**63 + 1, -1, 2**70], [str(2**63 + 1), "-1", str(2**70)]),
+        ([Decimal(LONG + 1), None], [str(LONG + 1), None]),
+        (pd.Series([LONG + 1, None], dtype="Int64"), [str(LONG + 1), None]),
+        (pl.Series([LONG + 1, None]), [str(LONG + 1), None]),
+        ([1e20, None], np.array([1e20, NAN])),
     ],
 )
 def test_python_values_become_the_same_column(convert, values, expected):
@@ -81,3 +99,35 @@ def test_a_file_and_then_its_name_are_synced_past_the_drives_cache(write, tmp_pa
     )
     write(path)
     assert synced == [(path.stat().st_ino, 51, False), (tmp_path.stat().st_ino, 51, True)]
+
+
+def test_both_train_the_same_model_on_python_values(remote, name, tmp_path):
+    picks = np.random.default_rng(0).integers(0, 6, (8, 90)).tolist()
+    inputs = {
+        "colour": [list(Colour)[n % 2] for n in picks[0]],
+        "size": [list(Size)[n % 2] for n in picks[1]],
+        "day": [date(2024, 1 + n, 9) if n else None for n in picks[2]],
+        "moment": [datetime(2024, 1, 1 + n, n, tzinfo=UTC) for n in picks[3]],
+        "instant": [np.datetime64(f"2024-01-0{1 + n}T06", "ns") if n else None for n in picks[4]],
+        "clock": [time(n, 30) for n in picks[5]],
+        "account": np.array(picks[6]) + LONG,
+        "shop": [LONG + n if n else None for n in picks[7]],
+    }
+    y, settings = np.array(picks[6]) + 0.5, {"members": 1, "hidden": [4], "epochs": 3, "seed": 1}
+    remote.train(name, inputs, y, **settings)
+    model = nn_core.train(inputs, y, **settings).model
+    remote.save(name, tmp_path / "model")
+    features = model.encoder.features
+    assert features == nn_core.load(tmp_path / "model").encoder.features and len(features) == len(inputs)
+    assert len(features[6].levels) == 6
+    np.testing.assert_allclose(np.ravel(remote.predict(name, inputs)), np.ravel(model.predict(inputs)), 1e-5)
+
+
+def test_long_integers_stay_quantities_where_they_are_used_so(remote, name):
+    counts, y = LONG + 2**50 * np.arange(40), np.arange(40) / 7
+    model = nn_core.train(
+        nn_core.Dataset({"n": counts.astype(float)}, y, times=counts), members=1, epochs=2
+    ).model
+    np.testing.assert_array_equal(model.predict({"n": counts}), model.predict({"n": counts.astype(float)}))
+    remote.train(name, {"n": counts}, y, columns={"n": "number"}, members=1, epochs=2)
+    assert len(np.unique(remote.predict(name, {"n": counts + 2**40}))) > 20

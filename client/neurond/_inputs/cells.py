@@ -144,6 +144,8 @@ def plain(cell: Any) -> Any:
         cell = cell.value
     if isinstance(cell, np.generic):
         cell = _in_microseconds(cell).item()
+    if isinstance(cell, decimal.Decimal) and cell.is_finite() and EXACT < cell.copy_abs() < 1e100:
+        return int(cell) if cell == int(cell) else cell  # a database's long id
     if isinstance(cell, float):
         return None if cell != cell else cell
     return None if type(cell).__name__ in ("NAType", "NaTType") else cell  # without importing pandas

@@ -52,8 +52,8 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
 
     def checked(self, column: Column) -> Column:
         """The column in the form that `to_numbers` and `to_codes` take. Raises InputError if it has none."""
-        if isinstance(column, Categories) and all(isinstance(level, bool) for level in column.levels):
-            column = column.as_bits()
+        if isinstance(column, Categories) and column.are_numbers:
+            column = column.as_numbers()
         if isinstance(column, Categories) or column.dtype.kind in "Mm":
             raise self._wrong_kind(column)
         return self._with_right_width(column)

@@ -93,6 +93,7 @@ def reread_for(old: Artifact | None, data: TrainingData, sources: Mapping[str, S
         names := [name for name in old.inputs if name in present and name not in data.dataset.inputs]
     ):
         with suppress(InputError):  # they then count as gone
-            table = Reader(old.schema, names).hold(sources["inputs"])
+            alone = sources.keys().isdisjoint(["targets", "weights"])
+            table = Reader(old.schema, names, stands_alone=alone).hold(sources["inputs"])
             return table if row_count(table) == row_count(data.dataset.targets) else {}
     return {}

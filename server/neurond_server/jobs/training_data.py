@@ -131,7 +131,7 @@ def _validation(
     try:
         weighted = settings.weight_column and has_column(source, schema, settings.weight_column)
         extras = [settings.weight_column] if weighted else []
-        table = Reader(schema, [*training.inputs, *labels, *extras]).hold(
+        table = Reader(schema, [*training.inputs, *labels, *extras], stands_alone=not apart).hold(
             source,
             lambda found: remarks.extend(
                 Remark(topic, f"{detail} in the validation file") for topic, detail in found

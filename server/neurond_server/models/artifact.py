@@ -151,7 +151,7 @@ def column_uses(schema: Schema, features: Sequence[Feature], settings: Settings)
 
 def _with_terms(reason: str) -> str:
     return "; ".join(
-        ["its words are read", *(note for note in reason.split("; ") if note not in ("text", ""))]
+        ["its words are read", *(note for note in reason.split("; ") if note not in ("labels", ""))]
     )
 
 

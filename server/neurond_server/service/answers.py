@@ -118,7 +118,8 @@ def labelled_batches(
     if targets is None:
         if not names:
             raise InputError("are needed, since this model was given none by name", "targets")
-        for table, _ in Reader(schema, [*columns, *names]).stream(inputs, on_remarks=on_remarks):
+        reader = Reader(schema, [*columns, *names], stands_alone=True)
+        for table, _ in reader.stream(inputs, on_remarks=on_remarks):
             yield table, {name: table[name] for name in names}
         return
     with blaming("targets"):

@@ -16,11 +16,10 @@ from neurond_server.tables.footprint import Footprint
 from neurond_server.tables.parsing import cells as rules
 from neurond_server.tables.parsing.convert import convert
 from neurond_server.tables.parsing.evidence import Evidence
-from neurond_server.tables.parsing.infer import has_long_integers
 from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field
-from nn_core.data.columns import Categories, Column, Kind, Label
+from nn_core.data.columns import EXACT, Categories, Column, Kind, Label, has_long_integers
 from nn_core.errors import InputError, quoted
 
 _BARE = "0123456789.,eE()' \xa0\u202f\u2019\u2212+-"
@@ -151,7 +150,7 @@ def _only_numbers(cells: Cells, numbers: NDArray[Any], after_numbers: bool) -> b
         return True
     if np.isnan(numbers).all():
         return after_numbers or not raw.distinct(cells).levels
-    if isinstance(cells, pa.Array) and np.nanmax(np.abs(numbers)) < raw.EXACT:
+    if isinstance(cells, pa.Array) and np.nanmax(np.abs(numbers)) < EXACT:
         # Only a longer cell that starts with a zero or a space can be a code.
         starts, data = raw.characters(cells)
         first = np.frombuffer(data + b" ", np.uint8)[starts[:-1]]

@@ -11,10 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurond_server.tables.remarks import Remark
-from nn_core.data.columns import Categories
+from nn_core.data.columns import EXACT, Categories
 from nn_core.errors import InputError, quoted
-
-EXACT = 2**53  # float64 holds every integer below this
 
 # A typed array, dictionary-coded text, or JSON values. Text from a file stays in an Arrow array.
 Cells: TypeAlias = NDArray[Any] | Categories | list[Any] | pa.StringArray

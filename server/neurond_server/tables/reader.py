@@ -30,9 +30,9 @@ class Row(dict[str, Any]):
 class Reader:
     """Reads the named columns of a schema. It never changes, so threads can share one."""
 
-    def __init__(self, schema: Schema, columns: Sequence[str]) -> None:
+    def __init__(self, schema: Schema, columns: Sequence[str], *, stands_alone: bool = False) -> None:
         wanted = set(schema.sources(columns))
-        self._schema = schema
+        self._schema, self._stands_alone = schema, stands_alone
         self._fields = [field for field in schema.fields if field.name in wanted]
         self.width = sum(field.width * len(field.outputs) for field in self._fields)
         assert len(self._fields) == len(wanted), "every column must be in the schema"
@@ -90,7 +90,7 @@ class Reader:
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
         evidence, rows, read_ahead = None, 0, False
-        blocks = read_blocks(source, known, self._schema)
+        blocks = read_blocks(source, known, self._schema, self._stands_alone)
         for block in blocks if callable(source) else self._cut(blocks):
             on_empty(block.empty_rows)
             on_remarks(block.remarks)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.formats.detect import read_blocks
-from neurond_server.tables.formats.non_data import without_non_data
 from neurond_server.tables.formats.sums import refuse_sum, refuse_total_label
 from neurond_server.tables.gather import Gatherer
 from neurond_server.tables.nested import expand_all
@@ -24,7 +23,7 @@ from neurond_server.tables.raw import Block, Cells
 from neurond_server.tables.remarks import Remark
 from neurond_server.tables.schema import LIST_SPLITS, Field, Notation, Schema, Split, find, match
 from neurond_server.tables.source import ReadOptions, Source, options_of
-from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categories
+from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categories, has_long_integers
 from nn_core.errors import InputError, quoted
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
@@ -45,7 +44,6 @@ def read_table(
     `kinds` overrides inference and `labels` names the targets, both as the user typed them. Columns of the
     `remembered` schema keep their spelling, and their kind where their cells allow. The columns named in
     `unsplit`, or all if it is None, give the model one column each, so words among numbers are an error.
-    If it `stands_alone`, no other table is paired with it row by row, so a frame's totals can be left out.
     """
     remembered = remembered or Schema(())
     known = [*kinds, *labels, *(field.name for field in remembered.fields)]
@@ -53,9 +51,7 @@ def read_table(
     whole = [*kinds, *(field.name for field in remembered.fields if not field.empty)]
 
     def blocks() -> Iterator[Block]:
-        read = read_blocks(source, known, remembered)
-        read = without_non_data(read) if stands_alone and callable(source) else read
-        return expand_all(_unpacked(read, labels), whole)
+        return expand_all(_unpacked(read_blocks(source, known, remembered, stands_alone), labels), whole)
 
     first_pass = blocks()
     first = next(first_pass, Block({}))
@@ -234,6 +230,8 @@ class _Table:
 
     def _convert(self, name: str, field: Field, cells: Column) -> tuple[Field, dict[str, Column]]:
         notation = self._evidence.notation(field)
+        if field.kind is Kind.NUMBER and isinstance(cells, np.ndarray) and has_long_integers(cells):
+            cells = cells.astype(float)  # or the model would take them for codes
         if field.kind is Kind.CATEGORY:
             field = replace(field, notation=Notation.POINT if _numeric_levels(field, cells) else None)
         try:

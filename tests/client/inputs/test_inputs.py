@@ -210,3 +210,15 @@ def test_a_model_above_the_message_size(client, name, tmp_path):
     client.load(f"{name}.copy", tmp_path / "big")
     x = np.ones((1, 1100))
     assert_array_equal(client.predict(f"{name}.copy", x), client.predict(name, x))
+
+
+def test_a_frames_total_is_left_out_of_every_score(remote, name):
+    frame = pd.DataFrame({"shop": ["a", "b"] * 20, "x": np.arange(40) % 7, "y": np.arange(40) % 9 + 0.5})
+    summed = pd.concat([frame, pd.DataFrame([{"shop": "Total", "x": frame.x.sum(), "y": frame.y.sum()}])])
+    result = remote.train(name, summed, target="y", validation_inputs=summed, members=1, epochs=2)
+    assert "in the validation file" in str(result.remarks)
+    assert [each.reason for each in remote.get_version(name).columns if each.name == "shop"] == ["labels"]
+    scores = remote.evaluate(name, summed)
+    assert (scores.rows, scores.rmse) == (40, remote.evaluate(name, frame).rmse)
+    assert "totals: row 41" in str(scores.remarks)
+    assert len(remote.predict(name, summed)) == 41

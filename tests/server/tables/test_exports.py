@@ -91,6 +91,21 @@ def test_the_foot_of_a_table_in_another_language():
     assert table(text_of([["User", "bob"], [], HEADER, *ROWS, *foot])) == CLEAN
 
 
+@pytest.mark.parametrize("label", [["", ""], ["Rata-rata", ""], ["Ø", "alle"]])
+@pytest.mark.parametrize("decimals", [1, 2, 15])
+def test_averages_need_no_known_label(label, decimals):
+    means, total = [*label, *(round(each / 30, decimals) for each in sums(ROWS))], ["", "", *sums(ROWS)]
+    for foot in ([means], [means, total], [total, means]):
+        read, said = remarks_on(text_of([HEADER, *ROWS, *foot]))
+        assert read == CLEAN and "totals: row 31" in said
+
+
+def test_a_row_that_is_merely_typical_or_filled_with_a_mean_is_kept():
+    size, price = (each / 30 for each in sums(ROWS))
+    for last in (["N", "s1", round(size), round(price)], ["N", "s1", "", price], ["", "", size, price + 1]):
+        assert len(table(text_of([HEADER, *ROWS, last]))["size"]) == 31
+
+
 def test_a_total_is_found_beside_rows_with_gaps():
     rows = [[*row[:1], "" if place % 7 == 3 else row[1], *row[2:]] for place, row in enumerate(ROWS)]
     assert table(text_of([HEADER, *rows, ["Jumlah", "", *sums(rows)]])) == table(text_of([HEADER, *rows]))
@@ -283,6 +298,7 @@ def test_xls():
         "Tromsø Ærø Næstved Jyväskylä",
         "Reykjavík Þórður Garðabær",
         "m³ °C µg/m³ £10k €€€ ¥100",
+        "°C",
     ],
 )
 def test_western_words_need_no_encoding(words):
@@ -297,6 +313,11 @@ def test_western_words_need_no_encoding(words):
         ("big5", "男 女"),
         ("cp949", "서울 부산"),
         ("cp1251", "Москва Омск"),
+        ("cp1251", "ж"),
+        ("cp1251", "Ж M"),
+        ("cp1257", "Rīga"),
+        ("cp1257", "Rīga Liepāja Cēsis"),
+        ("cp1257", "vīrietis sieviete"),
         ("cp1250", "Kraków Łódź Poznań"),
         ("cp1250", "Praha Plzeň Třebíč"),
         ("cp1250", "Győr Pécs"),

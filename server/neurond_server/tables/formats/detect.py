@@ -26,10 +26,15 @@ _FORMATS = "send CSV, Parquet, JSON, JSON Lines, xlsx, xls, .npy or .npz"
 _HEAD_BYTES = 1 << 20
 
 
-def read_blocks(source: Source, names: Collection[str], earlier: Schema | None = None) -> Iterator[Block]:
-    """`names` are columns that the caller expects, and `earlier` is the schema of the last training."""
+def read_blocks(
+    source: Source, names: Collection[str], earlier: Schema | None = None, stands_alone: bool = False
+) -> Iterator[Block]:
+    """`names` are columns that the caller expects, and `earlier` is the schema of the last training.
+
+    If it `stands_alone`, no other table is paired with it row by row, so a frame's totals can be left out.
+    """
     if callable(source):
-        return map(Block, source())
+        return without_non_data(map(Block, source())) if stands_alone else map(Block, source())
     hints = Hints(names, earlier or Schema(()), options_of(source))
     return _read_file(source.path if isinstance(source, File) else source, hints, in_archive=False)
 

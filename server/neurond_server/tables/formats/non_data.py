@@ -13,7 +13,7 @@ from neurond.protocol.keys import fold
 from neurond_server.tables import raw
 from neurond_server.tables.formats.header import holds_values, is_blank, is_word
 from neurond_server.tables.formats.labels import LABEL, NOTE, NOTE_MARK, STATISTIC, STATISTICS, TOTAL
-from neurond_server.tables.formats.sums import ENOUGH_TO_SUM, Sums, numbers_of
+from neurond_server.tables.formats.sums import ENOUGH_TO_SUM, Sums, chance_of_means, numbers_of
 from neurond_server.tables.raw import Batch, Block, Cells
 from neurond_server.tables.remarks import Remark
 from nn_core.data.columns import Categories
@@ -97,10 +97,8 @@ class _Rows:
             and not self._valued[index]
             and len(each.dictionary) <= _FEW_LEVELS
         }
-        return replace(
-            self._block,
-            columns={name: coded.get(id(cells), cells) for name, cells in self._block.columns.items()},
-        )
+        columns = {name: coded.get(id(cells), cells) for name, cells in self._block.columns.items()}
+        return replace(self._block, columns=columns) if coded else self._block
 
     def name(self, row: int) -> str:
         text = ", ".join(filter(None, self._cells(row))).removeprefix(NOTE_MARK)
@@ -219,6 +217,7 @@ class _Rows:
     def _judge_unlabelled(
         self, matrix: NDArray[np.float64], rows: list[int], gapped: list[int], labelled: set[int]
     ) -> None:
+        self._judge_means(matrix, rows, gapped, labelled)
         # A sum stands out in some column, which spares nearly every file the arithmetic.
         sizes = np.nan_to_num(np.abs(matrix), posinf=0)
         usual = np.median(sizes[:: self._count // 200 + 1], axis=0)
@@ -228,6 +227,18 @@ class _Rows:
             # The other rows with gaps may be data, or subtotals that end its run.
             choices = (apart, [*apart, *set(large).intersection(gapped)])
             if any(Sums(matrix, each).adds_up(row, beyond_chance=True) for each in choices):
+                self._verdicts[row] = _TOTALS
+        if large:  # means may follow the sums as well as precede them
+            self._judge_means(matrix, rows, gapped, labelled)
+
+    def _judge_means(
+        self, matrix: NDArray[np.float64], rows: list[int], gapped: list[int], labelled: set[int]
+    ) -> None:
+        for row in rows[-3:]:
+            above = np.delete(matrix[:row], [each for each in (*self._verdicts, *labelled) if each < row], 0)
+            # A lone number beside the usual texts may be a gap that was filled with the mean.
+            limit = 1e-2 if row in gapped[-3:] else 1e-4 * (np.isfinite(matrix[row]).sum() > 1)
+            if row >= self._count - _FOOTER_ROWS and chance_of_means(matrix[row], above) < limit:
                 self._verdicts[row] = _TOTALS
 
     def _suspects(self, labelled: set[int]) -> tuple[list[int], list[int]]:

@@ -83,6 +83,18 @@ class Sums:
         return bool((np.abs(own - statistic(data, axis=0)) <= 0.1 * np.nanstd(data, axis=0)).all())
 
 
+def chance_of_means(own: NDArray[np.float64], above: NDArray[np.float64]) -> float:
+    """How likely a row of data is to come as near to the means of the rows above. 1 unless it holds them."""
+    filled = np.isfinite(own) & (np.isfinite(above).sum(axis=0) >= ENOUGH_TO_SUM)
+    own, above = own[filled].clip(-1e150, 1e150), above[:, filled].clip(-1e150, 1e150)
+    decimals = [len(np.format_float_positional(each, 6, trim="-").partition(".")[2]) for each in own]
+    rounding = 0.5 / 10.0 ** np.array(decimals) + 1e-7 * np.abs(own)  # a frame may hold 32-bit floats
+    near = np.abs(above - own) <= rounding
+    if (np.abs(np.nanmean(above, axis=0) - own) > rounding).any() or near.all(axis=1).any():
+        return 1
+    return float(np.maximum(near.mean(axis=0), rounding / np.fmax(np.nanstd(above, axis=0), rounding)).prod())
+
+
 def refuse_total_label(first_column: Cells) -> None:
     """Refuse a last row that says it is a total, in a table whose rows cannot be passed over."""
     if isinstance(first_column, np.ndarray) or len(first_column) < 3:

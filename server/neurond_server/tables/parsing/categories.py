@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from neurond_server.tables import raw
 from neurond_server.tables.parsing.parser import Parser, Sample
-from neurond_server.tables.raw import EXACT, Cells
+from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
-from nn_core.data.columns import Categories, Column, Label
+from nn_core.data.columns import EXACT, Categories, Column, Label
 
 _WHOLE = re.compile(r"([0-9]+)(?:\.0+)?")
 

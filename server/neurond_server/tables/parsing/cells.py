@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from neurond_server.tables.raw import EXACT
 from neurond_server.tables.schema import Notation
+from nn_core.data.columns import EXACT
 from nn_core.data.vocabulary import MISSING_WORDS
 
 T = TypeVar("T")

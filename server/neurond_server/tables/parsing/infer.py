@@ -16,7 +16,7 @@ from neurond_server.tables.parsing.convert import INFERRED, PARSERS
 from neurond_server.tables.parsing.parser import Sample
 from neurond_server.tables.parsing.splits import can_be_word, fit_lists, is_qualified, word_of
 from neurond_server.tables.schema import Field, Notation, Split
-from nn_core.data.columns import Categories, Column, Kind, Label
+from nn_core.data.columns import Categories, Column, Kind, Label, has_long_integers
 
 _SAMPLE = 2000  # distinct values; converting the column checks the rest
 _GLIMPSE = 50  # of those, one of which must resemble a kind for it to be tried
@@ -85,10 +85,6 @@ def with_words(field: Field, cells: Column) -> Field | None:
     return replace(field, split=Split.WORDS, words=tuple(dict.fromkeys([*field.words, *words])))
 
 
-def has_long_integers(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) > raw.EXACT
-
-
 def _are_counted_dates(field: Field, cells: Column, sample: Sample) -> bool:
     if field.label or (isinstance(cells, np.ndarray) and (cells.ndim == 2 or cells.dtype.kind not in "fiu")):
         return False
@@ -114,7 +110,7 @@ def _from_levels(
 
     if not sample:
         has_text = any(str(level).strip() for level in cells.levels)
-        return category("text") if has_text else replace(field, kind=Kind.NUMBER)
+        return category("labels") if has_text else replace(field, kind=Kind.NUMBER)
     if all(str(level).strip().lower() in BOOLEAN_WORDS for level in sample):
         return replace(field, kind=Kind.BOOLEAN)
     if any(map(is_code, cells.levels)) and not any(map(_has_fraction, cells.levels)):
@@ -136,11 +132,11 @@ def _from_levels(
         if best is None or sum(strays.values()) < best[0]:
             best = sum(strays.values()), candidate, strays
     if best is None:
-        return category("text")
+        return category("labels")
     _, candidate, strays = best
     if candidate.kind is Kind.NUMBER and 4 * len(strays) < 3 * len(sample) and _are_codes(strays, sample):
         return category("codes")
-    return candidate if _are_few(candidate, strays, sample) else category("text")
+    return candidate if _are_few(candidate, strays, sample) else category("labels")
 
 
 def _resembles(kind: Kind, cell: Label, date_order: Notation | None) -> bool:
