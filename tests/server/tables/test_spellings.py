@@ -324,3 +324,17 @@ def test_letter_case_counts_where_it_changes_a_unit(unit, given, expected):
             streamed(reader, column_file([given]))
     else:
         assert streamed(reader, column_file([given]))["x"] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("form", "order"), [("%d%m%Y", Notation.DAY_FIRST), ("%m%d%Y", Notation.ALWAYS_MONTH_FIRST)]
+)
+def test_eight_digits_that_end_in_the_year(form, order):
+    days = [datetime(2024, 1 + day % 12, day) for day in range(1, 29)]
+    cells, expected = [day.strftime(form) for day in days], [f"{day:%Y-%m-%d}" for day in days]
+    assert table({"date": cells})["date"] == table({"date": list(map(int, cells))})["date"] == expected
+    assert table({"code": cells})["code"] == cells
+    early, asked = column_file(cells[:12]), {"x": Kind.DATE}
+    assert table(early, kinds=asked, options=ReadOptions(date_order=order))["x"] == expected[:12]
+    with pytest.raises(InputError, match="is not a date"):
+        table(early, kinds=asked)

@@ -13,8 +13,9 @@ from zipfile import ZipFile
 from neurond.protocol.keys import fold
 from neurond_server.tables import footprint, limits
 from neurond_server.tables.formats.header import SAMPLE_ROWS, find_layout, is_blank
-from neurond_server.tables.raw import EXACT, Block
+from neurond_server.tables.raw import Block
 from neurond_server.tables.source import Hints
+from nn_core.data.columns import EXACT
 from nn_core.errors import InputError, listed, quoted
 
 if TYPE_CHECKING:

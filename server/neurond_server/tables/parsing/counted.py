@@ -8,6 +8,7 @@ from datetime import datetime
 from statistics import median
 
 from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND
+from neurond_server.tables.schema import Notation
 
 _YEAR = 365.2425 * DAY
 _STAMPS = ("yyyymm", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
@@ -22,7 +23,8 @@ STEPS = {
 }
 # Months that pass for decimal fractions, with the places after the point and the month's place beside it.
 _POINTED = {"yyyy.mm": (2, 1), "mm.yyyy": (4, 0)}
-_FORMS = (*_STAMPS, *_POINTED, *STEPS)
+_YEAR_LAST = {Notation.DAY_FIRST: "ddmmyyyy", Notation.ALWAYS_MONTH_FIRST: "mmddyyyy"}
+_FORMS = (*_STAMPS, *_YEAR_LAST.values(), *_POINTED, *STEPS)
 
 BIRTH_NAME = re.compile(r"birth|born|\bdob\b|geb|naci|naiss")
 _DATE_NAME = re.compile(
@@ -53,6 +55,8 @@ def read_count(number: float, form: str) -> int:
             raise ValueError
         return (datetime(int(parts[1 - month_index]), int(parts[month_index]), 1) - EPOCH) // MICROSECOND
     digits = str(int(number))
+    if form.endswith("yyyy") and 0 < number < 1e8:  # as a number, it has lost any leading zero
+        digits = "".join(digits.zfill(8)[form.index(part) :][: len(part)] for part in ("yyyy", "mm", "dd"))
     if number % 1 or len(digits) != len(form):
         raise ValueError
     month, day, hour, minute, second = (digits[start : start + 2] for start in range(4, 14, 2))
@@ -60,7 +64,7 @@ def read_count(number: float, form: str) -> int:
     return (datetime(int(digits[:4]), int(month), int(day or 1), *clock) - EPOCH) // MICROSECOND
 
 
-def find_form(name: str, numbers: Sequence[float], asked: bool) -> str:
+def find_form(name: str, numbers: Sequence[float], asked: bool, order: Notation | None = None) -> str:
     """The form in which these numbers are dates, or "". Unless the user asked, the name must agree."""
     words, numbers = name_words(name), [number for number in numbers if number]  # 0 stands for no date
     dated = bool(_DATE_NAME.search(words))
@@ -70,10 +74,13 @@ def find_form(name: str, numbers: Sequence[float], asked: bool) -> str:
             years = [1970 + read_count(number, form) / _YEAR for number in numbers]
             if form not in STEPS:
                 # Twenty different numbers of eight digits are not all dates by chance, but 1.2 is 01.2000.
-                least = 6 if timed and form in _POINTED else 0 if timed else 20 if "dd" in form else math.inf
+                least = (
+                    6 if timed and form in _POINTED else 0 if timed else 20 if "ymmdd" in form else math.inf
+                )
                 named = asked or len(set(numbers)) >= least
                 if named and min(years) >= 1800 and 1900 <= median(years) <= 2100:
-                    return form
+                    in_doubt = form == "ddmmyyyy" and max(numbers) < 13e6  # no day is past the 12th
+                    return (_YEAR_LAST.get(order, "") if order else "") if in_doubt else form
             elif asked and median(years) < 2200:
                 return form
             elif timed:

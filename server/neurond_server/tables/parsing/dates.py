@@ -85,7 +85,7 @@ class DateParser(Parser):
         years = bool(numbers) and all(1800 <= number < 2200 and not number % 1 for number in numbers)
         unit = _PERIODS if years or _has_periods(moments) else ""
         if not years:
-            unit = counted.find_form(field.name, numbers, asked=not moments) or unit
+            unit = counted.find_form(field.name, numbers, asked=not moments, order=field.notation) or unit
         if offsets := [
             (each.clock - each.offset, each.offset) for each in moments if each.offset is not None
         ]:
