@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from neurond_server.tables import Cells, raw
-from nn_core.data.columns import Categories
+from nn_core.data.columns import EXACT, Categories
 from nn_core.data.vocabulary import NULL_WORDS
 
 _NO_TEXT = pa.scalar(None, pa.string())
@@ -34,7 +34,7 @@ def _numbers(values: np.ndarray) -> pa.Array:
     if values.dtype.kind != "f":
         return pa.array(values).cast(pa.string())
     values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-    whole = (values == np.floor(values)) & (np.abs(values) < raw.EXACT)  # Arrow would write 1.2e+10
+    whole = (values == np.floor(values)) & (np.abs(values) < EXACT)  # Arrow would write 1.2e+10
     integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
     return pc.if_else(whole, integers, pa.array(values, from_pandas=True).cast(pa.string()))
 
