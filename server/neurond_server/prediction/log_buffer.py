@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -162,13 +162,22 @@ def _grouped(calls: Sequence[_Answered]) -> Iterator[list[_Answered]]:
     return iter(groups.values())
 
 
+def _concatenated(parts: list[Any]) -> Cells:
+    first = parts[0]
+    # Joining arrays is far quicker, but mixed types would round long ids, and a time zone would be lost.
+    if (
+        all(type(each) is np.ndarray and each.ndim == 1 and each.dtype == first.dtype for each in parts)
+        and first.dtype.kind != "M"
+    ):
+        return np.concatenate(parts)
+    return list(chain.from_iterable(map(raw.values, parts)))
+
+
 def _entries(log: Log, calls: Sequence[_Answered]) -> pa.Table:
     """The entries for those of the calls' rows that have an id."""
     version, _, rows, is_bound, _ = calls[0]
     if len(calls) > 1:
-        rows = {
-            name: list(chain.from_iterable(raw.values(each.rows[name]) for each in calls)) for name in rows
-        }
+        rows = {name: _concatenated([each.rows[name] for each in calls]) for name in rows}
     columns = expand_wanted(raw.Block(rows), [log.id_column]).columns
     if not (id_column := match([log.id_column], columns).get(log.id_column)):
         return pa.table({})

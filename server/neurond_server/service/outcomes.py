@@ -124,14 +124,14 @@ class Outcomes(Services):
         request.file_name = " and ".join(filter(None, [request.file_name[:900], "the prediction log"]))
 
         settings, id_column = request.settings, labelled.log.id_column
-        if not settings.target:
-            settings.target.extend(live.artifact.targets)
         for name in [name for name in settings.columns if fold(name) == fold(id_column)]:
             del settings.columns[name]
         training = None if request.forget else live.artifact.training
         coming, _ = inherit(
             request, training.overrides if training else Settings(), automatic=live.model.automatic
         )
+        if not coming.target:
+            settings.target.extend(live.artifact.targets)
         if fold(coming.group_column) != fold(id_column):  # a column of groups is no input either
             settings.columns[id_column] = Kind.IGNORED
 
