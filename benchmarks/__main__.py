@@ -16,6 +16,7 @@ SUITES = (
     "waiting",
     "tables",
     "quantiles",
+    "thresholds",
     "business",
     "tuning",
     "retraining",

@@ -75,8 +75,8 @@ def sample_plane(
         second, best = np.sort(answer.probabilities[: len(grid)], axis=1)[:, -2:].T
         answers, leads = answer.indices[: len(grid)].astype(np.float64), best - second
         if decision := version.decision:
-            side = list(map(label_text, classes)).index(decision.positive)
-            leads = np.abs(answer.probabilities[: len(grid), side] - decision.threshold)
+            positive = list(map(label_text, classes)).index(decision.positive)
+            leads = np.abs(answer.probabilities[: len(grid), positive] - decision.threshold)
     else:
         answers, leads = client.predict(name, grid)[:, 0], np.zeros(len(grid))
     shape = side, side

@@ -72,6 +72,14 @@ def test_on_a_file_it_expects_what_evaluate_then_finds(run, remote, live):
     assert "was trained on about 100%" in remote.threshold(live, loans()).remarks[0]
 
 
+def test_a_files_weight_column_counts(remote, name):
+    rows = loans(1) | {"amount": np.exp(loans(1)["debt"])}
+    remote.train(name, loans() | {"amount": rows["amount"]}, target="paid", weight_column="amount", **SMALL)
+    expected = remote.threshold(name, rows, recall=0.8).decision.expected
+    late, picked = rows["paid"] == "late", np.array(remote.classify(name, rows).labels) == "late"
+    assert np.average(picked[late], weights=rows["amount"][late]) == pytest.approx(expected.recall)
+
+
 def test_looking_and_failing_store_nothing(run, remote, live):
     assert "now" in run(f"threshold {live}").out
     assert "Nothing was stored" in run(f"threshold {live} --precision 0.7 --dry-run").out

@@ -225,6 +225,16 @@ def test_several_targets_are_named(protocol, remote, name):
     assert_array_equal(answer["values"], remote.predict(name, {"x": [1.0]}))
 
 
+def test_a_versions_own_threshold_picks_the_class(protocol, remote, returns):
+    table = orders(50, seed=2)
+    made = remote.threshold(returns, table, ["no", *["sí"] * 49], recall=1, promote=False).publication
+    name = f"{returns}@{made.version}"
+    labels = protocol.answer(returns, tensors(table), model_version=str(made.version))["label"].tolist()
+    assert labels == remote.classify(name, table).labels
+    remote.delete_version(returns, made.version)
+    assert labels != remote.classify(returns, table).labels
+
+
 def test_rules_pick_the_class(protocol, remote, returns):
     table, rules = (
         orders(50, seed=2),
