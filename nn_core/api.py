@@ -12,6 +12,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.thresholds import without_threshold
 from nn_core.evaluation.tradeoff import at_threshold
 from nn_core.features.encoder import Scaling
+from nn_core.model.meter import Meter
 from nn_core.model.model import Model, create
 from nn_core.model.outputs import Task
 from nn_core.training.dataset import Dataset
@@ -69,5 +70,7 @@ def as_task(name: str | None) -> Task | None:
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, ahead of the first real work."""
-    train([[0.0]], [0.5], model=create("1,1"), epochs=1)
+    meter = Meter(train([[0.0]], [0.5], model=create("1,1"), epochs=1).model)
+    meter.unusual(readings := np.zeros((1, 1)))
+    meter.count(readings, readings)
     Scaling(np.zeros(1), np.ones(1), ()).apply(np.zeros((1, 1)), np.empty((1, 1), np.float32))

@@ -18,6 +18,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # a model file may have b
 _LEAST_ROWS = 5  # in a bin of quantities
 _FEW_CODES = 20  # with no more, each has a bin
 _COMMON_ROWS = 10
+_WIDE_GAP = 0.5  # standard deviations
 _PRECISION = 1e-5  # of a reading, as a share of the column's range
 _MARGIN = 0.5  # how far beyond an end of the range is far out, as a share of that end's way from the median
 
@@ -52,15 +53,27 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
             if cuts[-1] + _LEAST_ROWS <= cut <= count - _LEAST_ROWS:
                 cuts.append(cut)
         bins = [ordered[start:end] for start, end in pairwise([*cuts, count])]
-        # An edge keeps clear of its neighbours, so that rounding moves no value across it.
-        gaps = [(float(below[-1]), float(above[0])) for below, above in pairwise(bins)]
-        edges = tuple(roundest(0.75 * low + 0.25 * high, 0.25 * low + 0.75 * high) for low, high in gaps)
-        blur = min((high - low for low, high in gaps), default=highest - lowest) / 1000  # of a reading
-        middles = ((own[(skipped := 2 * (len(own) - 1) // 5)], own[-1 - skipped]) for own in bins)
-        values = tuple(roundest(float(low) - blur, float(high) + blur) for low, high in middles)
+        gaps = [float(above[0] - below[-1]) for below, above in pairwise(bins)]
+        blur = min(gaps, default=highest - lowest) / 1000  # of a reading
+        wide = _WIDE_GAP * float((ordered / (scale := np.abs(ordered).max() or 1)).std() * scale)
+        counts, edges, values, spare = [len(bins[0])], [], [_near_median(bins[0], blur)], BINS - len(bins)
+        for (below, above), gap in zip(pairwise(bins), gaps, strict=True):
+            # An edge keeps clear of its neighbours, so that rounding moves no value across it.
+            low, high = float(below[-1]), float(above[0])
+            if spare and gap > wide and (low == below[-_LEAST_ROWS] or high == above[_LEAST_ROWS - 1]):
+                # Without an empty bin between 0 and 1, a shift to 0.3 and 1.3 would not show.
+                edges += [
+                    roundest(low + wide / 8, low + wide / 3),
+                    roundest(high - wide / 3, high - wide / 8),
+                ]
+                counts, values, spare = [*counts, 0], [*values, roundest(*edges[-2:])], spare - 1
+            else:
+                edges.append(roundest(low + gap / 4, high - gap / 4))
+            counts.append(len(above))
+            values.append(_near_median(above, blur))
         reach, slack = (highest - lowest) / 20, _PRECISION * (highest - lowest)
         bounds = roundest(lowest - reach, lowest + slack), roundest(highest - slack, highest + reach)
-        return cls(tuple(map(len, bins)), len(sample) - count, edges, values, bounds)
+        return cls(tuple(counts), len(sample) - count, tuple(edges), tuple(values), bounds)
 
     @classmethod
     def of_codes(cls, sample: _Doubles, totals: Indices) -> Self:
@@ -115,6 +128,11 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
         ends = np.cumsum(self.counts)
         places = ends.searchsorted((np.arange(count) + 0.5) / count * ends[-1])
         return tuple(self.values[place] for place in places) if self.values else ()
+
+
+def _near_median(ordered: _Doubles, blur: float) -> float:
+    skipped = 2 * (len(ordered) - 1) // 5
+    return roundest(float(ordered[skipped]) - blur, float(ordered[-1 - skipped]) + blur)
 
 
 def roundest(low: float, high: float) -> float:

@@ -97,6 +97,8 @@ class AsyncClient(Bridge[Client]):
     compare = long(Client.compare)
     threshold = long(Client.threshold)
     report = long(Client.report)
+    monitor = short(Client.monitor)
+    list_traffic = short(Client.list_traffic)
 
     set_log = short(Client.set_log)
     delete_log = short(Client.delete_log)

@@ -23,7 +23,9 @@ from neurond.results import (
     History,
     Job,
     Listing,
+    Monitoring,
     Network,
+    NetworkTraffic,
     NewToken,
     Publication,
     Result,
@@ -61,6 +63,14 @@ class ManagementMethods(ClientBase):
 
     def get_network(self, name: str) -> Network:
         return convert(self._request("GetNetwork", network=name).network, Network)
+
+    def monitor(self, network: str, *, window_hours: float | None = None) -> Monitoring:
+        """Compare a version's live traffic with its training rows. By default, its latest day of traffic."""
+        return convert(self._request("Monitor", network=network, window_hours=window_hours), Monitoring)
+
+    def list_traffic(self) -> Listing[NetworkTraffic]:
+        """Each network's rows in the last 24 hours, and what has drifted for its live version."""
+        return self._list("Traffic", NetworkTraffic)
 
     def list_networks(self) -> Listing[Network]:
         return self._list("Networks", Network)

@@ -94,6 +94,8 @@ def predictions(message: data_pb2.Predictions, part: PredictStreamResponse = _UN
         list(message.levels),
         _array(message.quantiles).reshape(*values.shape, len(message.levels)) if message.levels else None,
         _explanations(message),
+        out_of_range=dict(message.out_of_range),
+        missing=dict(message.missing),
     )
 
 
@@ -107,6 +109,8 @@ def classifications(
         probabilities=_array(message.probabilities),
         top_indices=_array(message.top) if message.HasField("top") else None,
         unknown=dict(message.unknown),
+        out_of_range=dict(message.out_of_range),
+        missing=dict(message.missing),
         kept=_texts(part.kept),
         empty_rows=part.empty_rows,
         remarks=list(message.remarks),
@@ -122,12 +126,15 @@ def joined(parts: Sequence[Answer]) -> Answer:
         for name, value in vars(first).items()
         if isinstance(value, np.ndarray)
     }
-    unknown = sum((Counter(part.unknown) for part in parts), Counter[str]())
+    counts: dict[str, Any] = {
+        name: dict(sum((Counter(getattr(part, name)) for part in parts), Counter[str]()))
+        for name in ("unknown", "out_of_range", "missing")
+    }
     kept = {name: [text for part in parts for text in part.kept[name]] for name in first.kept}
     return replace(
         first,
         **arrays,
-        unknown=dict(unknown),
+        **counts,
         kept=kept,
         empty_rows=sum(part.empty_rows for part in parts),
         remarks=[remark for part in parts for remark in part.remarks],

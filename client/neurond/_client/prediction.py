@@ -26,6 +26,7 @@ class ClassifyRules(TypedDict, total=False):
     top_k: int | None
     reasons: int | None  # fill `explanations` with this many of the columns that moved each answer most
     explain: Label | None  # the class that they explain, in place of the one picked
+    unwatched: bool  # leave the rows out of what `monitor` sees
 
 
 class PredictionMethods(ClientBase):
@@ -43,6 +44,7 @@ class PredictionMethods(ClientBase):
         reasons: int | None = None,
         explain: Label | None = None,
         keep: Sequence[str] = (),
+        unwatched: bool = False,
     ) -> Predictions:
         """Like `predict`, but also return the version's number and the outputs' names.
 
@@ -50,9 +52,9 @@ class PredictionMethods(ClientBase):
         `quantiles`, such as [0.1, 0.9], adds the values that those shares of true values fall below.
         `reasons`, such as 3, fills `explanations` with that many of the columns that moved each answer most.
         `explain` names the one class or target that they are for.
-        `keep` names input columns to copy into the result.
+        `keep` names input columns to copy into the result. `unwatched` leaves the rows out of `monitor`.
         """
-        options = _predict_options(interval, quantiles, reasons, explain)
+        options = _predict_options(interval, quantiles, reasons, explain, unwatched)
         pieces = pieces_of(inputs, "inputs")
         if reply := self._try_unary(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
             return _messages.predictions(reply.predictions)
@@ -70,12 +72,13 @@ class PredictionMethods(ClientBase):
         reasons: int | None = None,
         explain: Label | None = None,
         keep: Sequence[str] = (),
+        unwatched: bool = False,
     ) -> Iterator[Predictions]:
         """Like `predictions`, but yield a part at a time, for more rows than fit in memory."""
         return self._prediction_parts(
             network,
             pieces_of(inputs, "inputs"),
-            _predict_options(interval, quantiles, reasons, explain),
+            _predict_options(interval, quantiles, reasons, explain, unwatched),
             keep,
         )
 
@@ -177,11 +180,15 @@ class PredictionMethods(ClientBase):
 
 
 def _predict_options(
-    interval: float | None, quantiles: Sequence[float], reasons: int | None, explain: Label | None
+    interval: float | None,
+    quantiles: Sequence[float],
+    reasons: int | None,
+    explain: Label | None,
+    unwatched: bool,
 ) -> PredictOptions:
     levels = levels_of(quantiles)
     if interval is None and reasons is None and explain is None and not levels:
-        return PredictOptions(packed=True)
+        return PredictOptions(packed=True, unwatched=bool(unwatched))
     return build(
         PredictOptions,
         packed=True,
@@ -189,6 +196,7 @@ def _predict_options(
         quantiles=levels,
         reasons=reasons,
         explain=_label(explain),
+        unwatched=unwatched,
     )
 
 

@@ -10,6 +10,7 @@ import typer
 from neurond.cli import (
     demo,
     management,
+    monitoring,
     outcomes,
     prediction,
     reporting,
@@ -42,6 +43,7 @@ for module in (
     prediction,
     thresholds,
     reporting,
+    monitoring,
     outcomes,
     management,
     store,

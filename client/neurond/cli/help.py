@@ -18,7 +18,7 @@ COMMANDS_BY_HEADING = {
         "threshold",
     ),
     "Networks and versions": ("ls", "show", "history", "promote", "rollback", "rm", "prune"),
-    "Watch a live model": ("log", "outcomes"),
+    "Watch a live model": ("monitor", "log", "outcomes"),
     "Model files": ("save", "load", "export"),
     "Training jobs": ("jobs", "watch", "cancel"),
     "Run a server": ("serve", "token", "health"),

@@ -46,6 +46,11 @@ Keep = Annotated[
 Lines = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 
 _TERMINAL_ROWS = 1000
+_UNUSUAL = {
+    "unknown": "that the model treats as unknown",
+    "out_of_range": "far outside the range of its training rows",
+    "missing": "missing, which none of its training rows had",
+}
 
 
 @app.command()
@@ -174,12 +179,13 @@ def compare(
 
 
 def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:
-    unknown, writer = Counter[str](), csv.writer(sys.stdout, lineterminator="\n")
+    unusual, writer = {name: Counter[str]() for name in _UNUSUAL}, csv.writer(sys.stdout, lineterminator="\n")
     empty_rows = 0
     on_screen: list[Sequence[Any]] = []
     explained: list[list[Explanation]] = []
     for index, part in enumerate(parts):
-        unknown.update(part.unknown)
+        for name, counts in unusual.items():
+            counts.update(getattr(part, name))
         empty_rows += part.empty_rows
         for remark in part.remarks:
             say(remark)
@@ -207,8 +213,10 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
             say(f"These are the first {_TERMINAL_ROWS:,} rows. Redirect the output to get them all, as CSV.")
     if empty_rows:
         say(f"Passed over {counted(empty_rows, 'row')} of empty cells. A row with an id is always answered.")
-    for column, count in unknown.items():
-        say(f"Column {column!r} had {counted(count, 'value')} that the model treats as unknown.")
+    for name, counts in unusual.items():
+        for column, count in counts.items():
+            subject, noun = (f"Column {column!r}", "value") if column else ("The inputs", "row")
+            say(f"{subject} had {counted(count, noun)} {_UNUSUAL[name]}.")
 
 
 def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:

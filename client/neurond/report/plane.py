@@ -70,7 +70,7 @@ def sample_plane(
     decides = not version.task and len(layers[-1][1]) == 1 and np.isin(points[:, 2], (0, 1)).all()
     classes, wrong = list[Label](), np.zeros(len(points), bool)
     if decides or version.task == "classification":
-        answer = client.classify(name, np.vstack([grid, points[:, :2]]))
+        answer = client.classify(name, np.vstack([grid, points[:, :2]]), unwatched=True)
         classes, wrong = answer.classes, answer.indices[len(grid) :] != points[:, 2]
         second, best = np.sort(answer.probabilities[: len(grid)], axis=1)[:, -2:].T
         answers, leads = answer.indices[: len(grid)].astype(np.float64), best - second
@@ -78,7 +78,7 @@ def sample_plane(
             positive = list(map(label_text, classes)).index(decision.positive)
             leads = np.abs(answer.probabilities[: len(grid), positive] - decision.threshold)
     else:
-        answers, leads = client.predict(name, grid)[:, 0], np.zeros(len(grid))
+        answers, leads = client.predictions(name, grid, unwatched=True).values[:, 0], np.zeros(len(grid))
     shape = side, side
     return Plane(names, xs, ys, classes, answers.reshape(shape), leads.reshape(shape), points, wrong, neurons)
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond.results import Classifications, Progress, Version
+from neurond.results import Classifications, Predictions, Progress, Version
 
 
 class Source(Protocol):
@@ -18,6 +18,6 @@ class Source(Protocol):
 
     def watch(self, job_id: str) -> Iterable[Progress]: ...
 
-    def predict(self, network: str, inputs: Any) -> NDArray[np.float64]: ...
+    def predictions(self, network: str, inputs: Any, *, unwatched: bool) -> Predictions: ...
 
-    def classify(self, network: str, inputs: Any) -> Classifications: ...
+    def classify(self, network: str, inputs: Any, *, unwatched: bool) -> Classifications: ...

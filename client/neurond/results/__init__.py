@@ -3,6 +3,14 @@
 from neurond.protocol.labels import Label
 from neurond.results.decisions import Decision, Goal, OperatingPoint
 from neurond.results.jobs import Dataset, Failure, Job, Learned, Reading, TrainResult
+from neurond.results.monitoring import (
+    Drift,
+    DriftVerdict,
+    HistogramBin,
+    Monitoring,
+    NetworkTraffic,
+    TrafficPeriod,
+)
 from neurond.results.outcomes import (
     LiveAccuracy,
     PeriodAccuracy,
@@ -54,10 +62,13 @@ __all__ = [
     "Dataset",
     "Decision",
     "Diagnostics",
+    "Drift",
+    "DriftVerdict",
     "Evaluation",
     "Explanation",
     "Failure",
     "Goal",
+    "HistogramBin",
     "History",
     "Importance",
     "Job",
@@ -70,7 +81,9 @@ __all__ = [
     "Listing",
     "LiveAccuracy",
     "Mistake",
+    "Monitoring",
     "Network",
+    "NetworkTraffic",
     "NewToken",
     "OperatingPoint",
     "PeriodAccuracy",
@@ -89,6 +102,7 @@ __all__ = [
     "TargetFit",
     "ThresholdResult",
     "Token",
+    "TrafficPeriod",
     "TrainResult",
     "Training",
     "Trial",

@@ -24,6 +24,8 @@ class Predictions(Result):
     lower: NDArray[np.float64] | None
     upper: NDArray[np.float64] | None
     unknown: dict[str, int]
+    out_of_range: dict[str, int] = field(default_factory=dict, kw_only=True)
+    missing: dict[str, int] = field(default_factory=dict, kw_only=True)  # in columns that training had whole
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
     remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over
@@ -57,6 +59,8 @@ class Classifications(Result):
     probabilities: NDArray[np.float64]  # (rows, classes)
     top_indices: NDArray[np.int64] | None  # (rows, top_k)
     unknown: dict[str, int]
+    out_of_range: dict[str, int] = field(default_factory=dict, kw_only=True)
+    missing: dict[str, int] = field(default_factory=dict, kw_only=True)  # in columns that training had whole
     kept: dict[str, list[str]]
     empty_rows: int  # of a file, passed over for having only empty cells
     remarks: list[str] = field(default_factory=list)  # on how a file was read, such as rows passed over

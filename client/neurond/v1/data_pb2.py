@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from neurond.v1 import reasons_pb2 as neurond_dot_v1_dot_reasons__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15neurond/v1/data.proto\x12\nneurond.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18neurond/v1/reasons.proto\"\xa9\x01\n\x05Table\x12$\n\x04rows\x18\x01 \x03(\x0b\x32\x16.google.protobuf.Value\x12#\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x12.neurond.v1.Column\x12\x11\n\x04\x66ile\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x0f\n\x07\x64\x61taset\x18\x04 \x01(\t\x12(\n\x07options\x18\x05 \x01(\x0b\x32\x17.neurond.v1.ReadOptionsB\x07\n\x05_file\"X\n\x0bReadOptions\x12\r\n\x05sheet\x18\x01 \x01(\t\x12\x10\n\x08\x65ncoding\x18\x02 \x01(\t\x12\x12\n\ndate_order\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65\x63imal_mark\x18\x04 \x01(\t\"\xab\x01\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06values\x18\x02 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05\x63odes\x18\x03 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x0e\n\x06levels\x18\x04 \x03(\t\x12)\n\nlevel_type\x18\x05 \x01(\x0e\x32\x15.neurond.v1.LabelType\x12\x11\n\ttime_zone\x18\x06 \x01(\t\"3\n\x06Tensor\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x8a\x01\n\x0ePredictOptions\x12\x0e\n\x06packed\x18\x01 \x01(\x08\x12\x15\n\x08interval\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tquantiles\x18\x03 \x03(\x01\x12\x0f\n\x07reasons\x18\n \x01(\x05\x12\x14\n\x07\x65xplain\x18\x0b \x01(\tH\x01\x88\x01\x01\x42\x0b\n\t_intervalB\n\n\x08_explain\"\x9b\x03\n\x0bPredictions\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\r\n\x05names\x18\x02 \x03(\t\x12$\n\x04rows\x18\x03 \x03(\x0b\x32\x16.neurond.v1.Prediction\x12\"\n\x06values\x18\x04 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05lower\x18\x05 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05upper\x18\x06 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x35\n\x07unknown\x18\x07 \x03(\x0b\x32$.neurond.v1.Predictions.UnknownEntry\x12\x0f\n\x07remarks\x18\x08 \x03(\t\x12%\n\tquantiles\x18\t \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x0e\n\x06levels\x18\n \x03(\x01\x12-\n\x0c\x65xplanations\x18\x14 \x03(\x0b\x32\x17.neurond.v1.Explanation\x1a.\n\x0cUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"M\n\nPrediction\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\r\n\x05lower\x18\x02 \x03(\x01\x12\r\n\x05upper\x18\x03 \x03(\x01\x12\x11\n\tquantiles\x18\x04 \x03(\x01\"\xd3\x01\n\x0f\x43lassifyOptions\x12\x0e\n\x06packed\x18\x01 \x01(\x08\x12\x16\n\tmin_score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08positive\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\r\n\x05top_k\x18\x05 \x01(\x05\x12\x0f\n\x07reasons\x18\n \x01(\x05\x12\x14\n\x07\x65xplain\x18\x0b \x01(\tH\x03\x88\x01\x01\x42\x0c\n\n_min_scoreB\x0b\n\t_positiveB\x0c\n\n_thresholdB\n\n\x08_explain\"\xa4\x03\n\x0f\x43lassifications\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12)\n\nlabel_type\x18\x03 \x01(\x0e\x32\x15.neurond.v1.LabelType\x12(\n\x04rows\x18\x04 \x03(\x0b\x32\x1a.neurond.v1.Classification\x12#\n\x07indices\x18\x05 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12)\n\rprobabilities\x18\x06 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x1f\n\x03top\x18\x07 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x39\n\x07unknown\x18\x08 \x03(\x0b\x32(.neurond.v1.Classifications.UnknownEntry\x12\x0f\n\x07remarks\x18\t \x03(\t\x12-\n\x0c\x65xplanations\x18\x14 \x03(\x0b\x32\x17.neurond.v1.Explanation\x1a.\n\x0cUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x9a\x01\n\x0e\x43lassification\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\x05label\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x18\n\x0bprobability\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rprobabilities\x18\x04 \x03(\x01\x12\x0b\n\x03top\x18\x05 \x03(\tB\x08\n\x06_indexB\x08\n\x06_labelB\x0e\n\x0c_probability*\x83\x01\n\tLabelType\x12\x1a\n\x16LABEL_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0fLABEL_TYPE_TEXT\x10\x01\x12\x16\n\x12LABEL_TYPE_INTEGER\x10\x02\x12\x15\n\x11LABEL_TYPE_NUMBER\x10\x03\x12\x16\n\x12LABEL_TYPE_BOOLEAN\x10\x04\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15neurond/v1/data.proto\x12\nneurond.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18neurond/v1/reasons.proto\"\xa9\x01\n\x05Table\x12$\n\x04rows\x18\x01 \x03(\x0b\x32\x16.google.protobuf.Value\x12#\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x12.neurond.v1.Column\x12\x11\n\x04\x66ile\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x0f\n\x07\x64\x61taset\x18\x04 \x01(\t\x12(\n\x07options\x18\x05 \x01(\x0b\x32\x17.neurond.v1.ReadOptionsB\x07\n\x05_file\"X\n\x0bReadOptions\x12\r\n\x05sheet\x18\x01 \x01(\t\x12\x10\n\x08\x65ncoding\x18\x02 \x01(\t\x12\x12\n\ndate_order\x18\x03 \x01(\t\x12\x14\n\x0c\x64\x65\x63imal_mark\x18\x04 \x01(\t\"\xab\x01\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x06values\x18\x02 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05\x63odes\x18\x03 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x0e\n\x06levels\x18\x04 \x03(\t\x12)\n\nlevel_type\x18\x05 \x01(\x0e\x32\x15.neurond.v1.LabelType\x12\x11\n\ttime_zone\x18\x06 \x01(\t\"3\n\x06Tensor\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x9d\x01\n\x0ePredictOptions\x12\x0e\n\x06packed\x18\x01 \x01(\x08\x12\x11\n\tunwatched\x18\x0f \x01(\x08\x12\x15\n\x08interval\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tquantiles\x18\x03 \x03(\x01\x12\x0f\n\x07reasons\x18\n \x01(\x05\x12\x14\n\x07\x65xplain\x18\x0b \x01(\tH\x01\x88\x01\x01\x42\x0b\n\t_intervalB\n\n\x08_explain\"\xf4\x04\n\x0bPredictions\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\r\n\x05names\x18\x02 \x03(\t\x12$\n\x04rows\x18\x03 \x03(\x0b\x32\x16.neurond.v1.Prediction\x12\"\n\x06values\x18\x04 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05lower\x18\x05 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12!\n\x05upper\x18\x06 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x35\n\x07unknown\x18\x07 \x03(\x0b\x32$.neurond.v1.Predictions.UnknownEntry\x12=\n\x0cout_of_range\x18\x0e \x03(\x0b\x32\'.neurond.v1.Predictions.OutOfRangeEntry\x12\x35\n\x07missing\x18\x0f \x03(\x0b\x32$.neurond.v1.Predictions.MissingEntry\x12\x0f\n\x07remarks\x18\x08 \x03(\t\x12%\n\tquantiles\x18\t \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x0e\n\x06levels\x18\n \x03(\x01\x12-\n\x0c\x65xplanations\x18\x14 \x03(\x0b\x32\x17.neurond.v1.Explanation\x1a.\n\x0cUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x31\n\x0fOutOfRangeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cMissingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"M\n\nPrediction\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\r\n\x05lower\x18\x02 \x03(\x01\x12\r\n\x05upper\x18\x03 \x03(\x01\x12\x11\n\tquantiles\x18\x04 \x03(\x01\"\xe6\x01\n\x0f\x43lassifyOptions\x12\x0e\n\x06packed\x18\x01 \x01(\x08\x12\x11\n\tunwatched\x18\x0f \x01(\x08\x12\x16\n\tmin_score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08positive\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\r\n\x05top_k\x18\x05 \x01(\x05\x12\x0f\n\x07reasons\x18\n \x01(\x05\x12\x14\n\x07\x65xplain\x18\x0b \x01(\tH\x03\x88\x01\x01\x42\x0c\n\n_min_scoreB\x0b\n\t_positiveB\x0c\n\n_thresholdB\n\n\x08_explain\"\x85\x05\n\x0f\x43lassifications\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12)\n\nlabel_type\x18\x03 \x01(\x0e\x32\x15.neurond.v1.LabelType\x12(\n\x04rows\x18\x04 \x03(\x0b\x32\x1a.neurond.v1.Classification\x12#\n\x07indices\x18\x05 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12)\n\rprobabilities\x18\x06 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x1f\n\x03top\x18\x07 \x01(\x0b\x32\x12.neurond.v1.Tensor\x12\x39\n\x07unknown\x18\x08 \x03(\x0b\x32(.neurond.v1.Classifications.UnknownEntry\x12\x41\n\x0cout_of_range\x18\x0e \x03(\x0b\x32+.neurond.v1.Classifications.OutOfRangeEntry\x12\x39\n\x07missing\x18\x0f \x03(\x0b\x32(.neurond.v1.Classifications.MissingEntry\x12\x0f\n\x07remarks\x18\t \x03(\t\x12-\n\x0c\x65xplanations\x18\x14 \x03(\x0b\x32\x17.neurond.v1.Explanation\x1a.\n\x0cUnknownEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a\x31\n\x0fOutOfRangeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cMissingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x9a\x01\n\x0e\x43lassification\x12\x12\n\x05index\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\x05label\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x18\n\x0bprobability\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rprobabilities\x18\x04 \x03(\x01\x12\x0b\n\x03top\x18\x05 \x03(\tB\x08\n\x06_indexB\x08\n\x06_labelB\x0e\n\x0c_probability*\x83\x01\n\tLabelType\x12\x1a\n\x16LABEL_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0fLABEL_TYPE_TEXT\x10\x01\x12\x16\n\x12LABEL_TYPE_INTEGER\x10\x02\x12\x15\n\x11LABEL_TYPE_NUMBER\x10\x03\x12\x16\n\x12LABEL_TYPE_BOOLEAN\x10\x04\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,10 +36,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z\024neurond/v1;neurondv1'
   _globals['_PREDICTIONS_UNKNOWNENTRY']._loaded_options = None
   _globals['_PREDICTIONS_UNKNOWNENTRY']._serialized_options = b'8\001'
+  _globals['_PREDICTIONS_OUTOFRANGEENTRY']._loaded_options = None
+  _globals['_PREDICTIONS_OUTOFRANGEENTRY']._serialized_options = b'8\001'
+  _globals['_PREDICTIONS_MISSINGENTRY']._loaded_options = None
+  _globals['_PREDICTIONS_MISSINGENTRY']._serialized_options = b'8\001'
   _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._loaded_options = None
   _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._serialized_options = b'8\001'
-  _globals['_LABELTYPE']._serialized_start=2011
-  _globals['_LABELTYPE']._serialized_end=2142
+  _globals['_CLASSIFICATIONS_OUTOFRANGEENTRY']._loaded_options = None
+  _globals['_CLASSIFICATIONS_OUTOFRANGEENTRY']._serialized_options = b'8\001'
+  _globals['_CLASSIFICATIONS_MISSINGENTRY']._loaded_options = None
+  _globals['_CLASSIFICATIONS_MISSINGENTRY']._serialized_options = b'8\001'
+  _globals['_LABELTYPE']._serialized_start=2491
+  _globals['_LABELTYPE']._serialized_end=2622
   _globals['_TABLE']._serialized_start=94
   _globals['_TABLE']._serialized_end=263
   _globals['_READOPTIONS']._serialized_start=265
@@ -49,19 +57,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TENSOR']._serialized_start=529
   _globals['_TENSOR']._serialized_end=580
   _globals['_PREDICTOPTIONS']._serialized_start=583
-  _globals['_PREDICTOPTIONS']._serialized_end=721
-  _globals['_PREDICTIONS']._serialized_start=724
-  _globals['_PREDICTIONS']._serialized_end=1135
-  _globals['_PREDICTIONS_UNKNOWNENTRY']._serialized_start=1089
-  _globals['_PREDICTIONS_UNKNOWNENTRY']._serialized_end=1135
-  _globals['_PREDICTION']._serialized_start=1137
-  _globals['_PREDICTION']._serialized_end=1214
-  _globals['_CLASSIFYOPTIONS']._serialized_start=1217
-  _globals['_CLASSIFYOPTIONS']._serialized_end=1428
-  _globals['_CLASSIFICATIONS']._serialized_start=1431
-  _globals['_CLASSIFICATIONS']._serialized_end=1851
-  _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._serialized_start=1089
-  _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._serialized_end=1135
-  _globals['_CLASSIFICATION']._serialized_start=1854
-  _globals['_CLASSIFICATION']._serialized_end=2008
+  _globals['_PREDICTOPTIONS']._serialized_end=740
+  _globals['_PREDICTIONS']._serialized_start=743
+  _globals['_PREDICTIONS']._serialized_end=1371
+  _globals['_PREDICTIONS_UNKNOWNENTRY']._serialized_start=1226
+  _globals['_PREDICTIONS_UNKNOWNENTRY']._serialized_end=1272
+  _globals['_PREDICTIONS_OUTOFRANGEENTRY']._serialized_start=1274
+  _globals['_PREDICTIONS_OUTOFRANGEENTRY']._serialized_end=1323
+  _globals['_PREDICTIONS_MISSINGENTRY']._serialized_start=1325
+  _globals['_PREDICTIONS_MISSINGENTRY']._serialized_end=1371
+  _globals['_PREDICTION']._serialized_start=1373
+  _globals['_PREDICTION']._serialized_end=1450
+  _globals['_CLASSIFYOPTIONS']._serialized_start=1453
+  _globals['_CLASSIFYOPTIONS']._serialized_end=1683
+  _globals['_CLASSIFICATIONS']._serialized_start=1686
+  _globals['_CLASSIFICATIONS']._serialized_end=2331
+  _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._serialized_start=1226
+  _globals['_CLASSIFICATIONS_UNKNOWNENTRY']._serialized_end=1272
+  _globals['_CLASSIFICATIONS_OUTOFRANGEENTRY']._serialized_start=1274
+  _globals['_CLASSIFICATIONS_OUTOFRANGEENTRY']._serialized_end=1323
+  _globals['_CLASSIFICATIONS_MISSINGENTRY']._serialized_start=1325
+  _globals['_CLASSIFICATIONS_MISSINGENTRY']._serialized_end=1371
+  _globals['_CLASSIFICATION']._serialized_start=2334
+  _globals['_CLASSIFICATION']._serialized_end=2488
 # @@protoc_insertion_point(module_scope)

@@ -219,12 +219,15 @@ class PredictOptions(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     PACKED_FIELD_NUMBER: builtins.int
+    UNWATCHED_FIELD_NUMBER: builtins.int
     INTERVAL_FIELD_NUMBER: builtins.int
     QUANTILES_FIELD_NUMBER: builtins.int
     REASONS_FIELD_NUMBER: builtins.int
     EXPLAIN_FIELD_NUMBER: builtins.int
     packed: builtins.bool
     """Answer with tensors instead of `rows`, which is far quicker for many rows."""
+    unwatched: builtins.bool
+    """Leave these rows out of the summaries that Monitor reads, and out of any log, as for a probe."""
     interval: builtins.float
     """For regression, also give bounds that hold this share of true values, such as 0.9."""
     reasons: builtins.int
@@ -243,13 +246,14 @@ class PredictOptions(google.protobuf.message.Message):
         self,
         *,
         packed: builtins.bool = ...,
+        unwatched: builtins.bool = ...,
         interval: builtins.float | None = ...,
         quantiles: collections.abc.Iterable[builtins.float] | None = ...,
         reasons: builtins.int = ...,
         explain: builtins.str | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_explain", b"_explain", "_interval", b"_interval", "explain", b"explain", "interval", b"interval"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_interval", b"_interval", "explain", b"explain", "interval", b"interval", "packed", b"packed", "quantiles", b"quantiles", "reasons", b"reasons"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_interval", b"_interval", "explain", b"explain", "interval", b"interval", "packed", b"packed", "quantiles", b"quantiles", "reasons", b"reasons", "unwatched", b"unwatched"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_explain", b"_explain"]) -> typing.Literal["explain"] | None: ...
     @typing.overload
@@ -279,6 +283,38 @@ class Predictions(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class OutOfRangeEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class MissingEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     VERSION_FIELD_NUMBER: builtins.int
     NAMES_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
@@ -286,6 +322,8 @@ class Predictions(google.protobuf.message.Message):
     LOWER_FIELD_NUMBER: builtins.int
     UPPER_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
+    OUT_OF_RANGE_FIELD_NUMBER: builtins.int
+    MISSING_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
     QUANTILES_FIELD_NUMBER: builtins.int
     LEVELS_FIELD_NUMBER: builtins.int
@@ -317,6 +355,14 @@ class Predictions(google.protobuf.message.Message):
         """By column, how many values were categories that the model has no level for."""
 
     @property
+    def out_of_range(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By column, how many values were far outside the range that training saw."""
+
+    @property
+    def missing(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By column, how many values were missing, if none was in training."""
+
+    @property
     def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """How a file was read, such as which of its rows were passed over as notes or totals."""
 
@@ -344,13 +390,15 @@ class Predictions(google.protobuf.message.Message):
         lower: global___Tensor | None = ...,
         upper: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        out_of_range: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        missing: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
         quantiles: global___Tensor | None = ...,
         levels: collections.abc.Iterable[builtins.float] | None = ...,
         explanations: collections.abc.Iterable[neurond.v1.reasons_pb2.Explanation] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lower", b"lower", "quantiles", b"quantiles", "upper", b"upper", "values", b"values"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["explanations", b"explanations", "levels", b"levels", "lower", b"lower", "names", b"names", "quantiles", b"quantiles", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["explanations", b"explanations", "levels", b"levels", "lower", b"lower", "missing", b"missing", "names", b"names", "out_of_range", b"out_of_range", "quantiles", b"quantiles", "remarks", b"remarks", "rows", b"rows", "unknown", b"unknown", "upper", b"upper", "values", b"values", "version", b"version"]) -> None: ...
 
 global___Predictions = Predictions
 
@@ -401,6 +449,7 @@ class ClassifyOptions(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     PACKED_FIELD_NUMBER: builtins.int
+    UNWATCHED_FIELD_NUMBER: builtins.int
     MIN_SCORE_FIELD_NUMBER: builtins.int
     POSITIVE_FIELD_NUMBER: builtins.int
     THRESHOLD_FIELD_NUMBER: builtins.int
@@ -409,6 +458,8 @@ class ClassifyOptions(google.protobuf.message.Message):
     EXPLAIN_FIELD_NUMBER: builtins.int
     packed: builtins.bool
     """Answer with tensors instead of `rows`, which is far quicker for many rows."""
+    unwatched: builtins.bool
+    """Leave these rows out of the summaries that Monitor reads, and out of any log, as for a probe."""
     min_score: builtins.float
     """Give no class where the best score is below this."""
     positive: builtins.str
@@ -425,6 +476,7 @@ class ClassifyOptions(google.protobuf.message.Message):
         self,
         *,
         packed: builtins.bool = ...,
+        unwatched: builtins.bool = ...,
         min_score: builtins.float | None = ...,
         positive: builtins.str | None = ...,
         threshold: builtins.float | None = ...,
@@ -433,7 +485,7 @@ class ClassifyOptions(google.protobuf.message.Message):
         explain: builtins.str | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_explain", b"_explain", "_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "explain", b"explain", "min_score", b"min_score", "positive", b"positive", "threshold", b"threshold"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "explain", b"explain", "min_score", b"min_score", "packed", b"packed", "positive", b"positive", "reasons", b"reasons", "threshold", b"threshold", "top_k", b"top_k"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_explain", b"_explain", "_min_score", b"_min_score", "_positive", b"_positive", "_threshold", b"_threshold", "explain", b"explain", "min_score", b"min_score", "packed", b"packed", "positive", b"positive", "reasons", b"reasons", "threshold", b"threshold", "top_k", b"top_k", "unwatched", b"unwatched"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_explain", b"_explain"]) -> typing.Literal["explain"] | None: ...
     @typing.overload
@@ -467,6 +519,38 @@ class Classifications(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class OutOfRangeEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    @typing.final
+    class MissingEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     VERSION_FIELD_NUMBER: builtins.int
     CLASSES_FIELD_NUMBER: builtins.int
     LABEL_TYPE_FIELD_NUMBER: builtins.int
@@ -475,6 +559,8 @@ class Classifications(google.protobuf.message.Message):
     PROBABILITIES_FIELD_NUMBER: builtins.int
     TOP_FIELD_NUMBER: builtins.int
     UNKNOWN_FIELD_NUMBER: builtins.int
+    OUT_OF_RANGE_FIELD_NUMBER: builtins.int
+    MISSING_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
     EXPLANATIONS_FIELD_NUMBER: builtins.int
     version: builtins.int
@@ -506,6 +592,14 @@ class Classifications(google.protobuf.message.Message):
         """By column, how many values were categories that the model has no level for."""
 
     @property
+    def out_of_range(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By column, how many values were far outside the range that training saw."""
+
+    @property
+    def missing(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """By column, how many values were missing, if none was in training."""
+
+    @property
     def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """How a file was read, such as which of its rows were passed over as notes or totals."""
 
@@ -524,11 +618,13 @@ class Classifications(google.protobuf.message.Message):
         probabilities: global___Tensor | None = ...,
         top: global___Tensor | None = ...,
         unknown: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        out_of_range: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        missing: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
         explanations: collections.abc.Iterable[neurond.v1.reasons_pb2.Explanation] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["indices", b"indices", "probabilities", b"probabilities", "top", b"top"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "explanations", b"explanations", "indices", b"indices", "label_type", b"label_type", "probabilities", b"probabilities", "remarks", b"remarks", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "explanations", b"explanations", "indices", b"indices", "label_type", b"label_type", "missing", b"missing", "out_of_range", b"out_of_range", "probabilities", b"probabilities", "remarks", b"remarks", "rows", b"rows", "top", b"top", "unknown", b"unknown", "version", b"version"]) -> None: ...
 
 global___Classifications = Classifications
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from neurond.v1 import monitoring_pb2 as neurond_dot_v1_dot_monitoring__pb2
 from neurond.v1 import outcomes_pb2 as neurond_dot_v1_dot_outcomes__pb2
 from neurond.v1 import service_pb2 as neurond_dot_v1_dot_service__pb2
 from neurond.v1 import thresholds_pb2 as neurond_dot_v1_dot_thresholds__pb2
@@ -247,6 +248,16 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/ExportLog',
                 request_serializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.FromString,
+                _registered_method=True)
+        self.Monitor = channel.unary_unary(
+                '/neurond.v1.NetworkService/Monitor',
+                request_serializer=neurond_dot_v1_dot_monitoring__pb2.MonitorRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_monitoring__pb2.MonitorResponse.FromString,
+                _registered_method=True)
+        self.ListTraffic = channel.unary_unary(
+                '/neurond.v1.NetworkService/ListTraffic',
+                request_serializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.FromString,
                 _registered_method=True)
         self.CheckStore = channel.unary_stream(
                 '/neurond.v1.NetworkService/CheckStore',
@@ -585,6 +596,23 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Monitor(self, request, context):
+        """Watching.
+
+        Compares the rows that a version has answered with those that it was trained on. Other servers'
+        rows show within ten seconds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTraffic(self, request, context):
+        """Lists networks by name, with their recent rows and whether those have drifted. It loads no model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckStore(self, request, context):
         """The store as a whole.
 
@@ -817,6 +845,16 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.ExportLog,
                     request_deserializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.SerializeToString,
+            ),
+            'Monitor': grpc.unary_unary_rpc_method_handler(
+                    servicer.Monitor,
+                    request_deserializer=neurond_dot_v1_dot_monitoring__pb2.MonitorRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_monitoring__pb2.MonitorResponse.SerializeToString,
+            ),
+            'ListTraffic': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTraffic,
+                    request_deserializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.SerializeToString,
             ),
             'CheckStore': grpc.unary_stream_rpc_method_handler(
                     servicer.CheckStore,
@@ -1947,6 +1985,60 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/ExportLog',
             neurond_dot_v1_dot_outcomes__pb2.ExportLogRequest.SerializeToString,
             neurond_dot_v1_dot_outcomes__pb2.ExportLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Monitor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/Monitor',
+            neurond_dot_v1_dot_monitoring__pb2.MonitorRequest.SerializeToString,
+            neurond_dot_v1_dot_monitoring__pb2.MonitorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTraffic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/ListTraffic',
+            neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.SerializeToString,
+            neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.FromString,
             options,
             channel_credentials,
             insecure,

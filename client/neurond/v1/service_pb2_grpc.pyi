@@ -7,6 +7,7 @@ import abc
 import collections.abc
 import grpc
 import grpc.aio
+import neurond.v1.monitoring_pb2
 import neurond.v1.outcomes_pb2
 import neurond.v1.service_pb2
 import neurond.v1.thresholds_pb2
@@ -313,6 +314,22 @@ class NetworkServiceStub:
         neurond.v1.outcomes_pb2.ExportLogResponse,
     ]
     """Streams the log to the caller as CSV."""
+
+    Monitor: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.monitoring_pb2.MonitorRequest,
+        neurond.v1.monitoring_pb2.MonitorResponse,
+    ]
+    """Watching.
+
+    Compares the rows that a version has answered with those that it was trained on. Other servers'
+    rows show within ten seconds.
+    """
+
+    ListTraffic: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.monitoring_pb2.ListTrafficRequest,
+        neurond.v1.monitoring_pb2.ListTrafficResponse,
+    ]
+    """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
 
     CheckStore: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -631,6 +648,22 @@ class NetworkServiceAsyncStub:
         neurond.v1.outcomes_pb2.ExportLogResponse,
     ]
     """Streams the log to the caller as CSV."""
+
+    Monitor: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.monitoring_pb2.MonitorRequest,
+        neurond.v1.monitoring_pb2.MonitorResponse,
+    ]
+    """Watching.
+
+    Compares the rows that a version has answered with those that it was trained on. Other servers'
+    rows show within ten seconds.
+    """
+
+    ListTraffic: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.monitoring_pb2.ListTrafficRequest,
+        neurond.v1.monitoring_pb2.ListTrafficResponse,
+    ]
+    """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
 
     CheckStore: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -1031,6 +1064,26 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[neurond.v1.outcomes_pb2.ExportLogResponse], collections.abc.AsyncIterator[neurond.v1.outcomes_pb2.ExportLogResponse]]:
         """Streams the log to the caller as CSV."""
+
+    @abc.abstractmethod
+    def Monitor(
+        self,
+        request: neurond.v1.monitoring_pb2.MonitorRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.monitoring_pb2.MonitorResponse, collections.abc.Awaitable[neurond.v1.monitoring_pb2.MonitorResponse]]:
+        """Watching.
+
+        Compares the rows that a version has answered with those that it was trained on. Other servers'
+        rows show within ten seconds.
+        """
+
+    @abc.abstractmethod
+    def ListTraffic(
+        self,
+        request: neurond.v1.monitoring_pb2.ListTrafficRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.monitoring_pb2.ListTrafficResponse, collections.abc.Awaitable[neurond.v1.monitoring_pb2.ListTrafficResponse]]:
+        """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
 
     @abc.abstractmethod
     def CheckStore(

@@ -119,6 +119,10 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
         """Whether later values are bound to be higher, judging by a sample, in order, of `rows` rows."""
         return False
 
+    def usual_range(self, profile: ColumnProfile) -> tuple[float, float]:
+        """The readings beyond which one is far outside training's."""
+        return (-np.inf, np.inf) if self.reading == readings.TERMS else profile.usual_range
+
     def assumed_profile(self, has_indicator: bool) -> ColumnProfile:
         """Empty bins, for a model with no profile. `missing` is 0 only if training surely saw none."""
         gappy = has_indicator or self.missing_code >= 0 or self.reading == readings.TERMS

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import Categories, Column, Kind, kind_of
 from nn_core.features.kinds.base import Feature, Unusable, without_variation
+from nn_core.features.profile import ColumnProfile
 
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
@@ -57,6 +58,9 @@ class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
 
     def moves_on(self, readings: NDArray[np.float64], rows: int) -> bool:
         return True
+
+    def usual_range(self, profile: ColumnProfile) -> tuple[float, float]:
+        return profile.usual_range[0], np.inf  # later dates are what live rows have
 
 
 class TimeFeature(TemporalFeature, frozen=True, tag=Kind.TIME.value):

@@ -1,8 +1,8 @@
 """Prometheus metrics. Calls keep plain counts, which become metrics only when they are scraped."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from typing import TypeAlias
@@ -13,9 +13,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from neurond.protocol.addresses import split_address
+from neurond.v1.monitoring_pb2 import DriftVerdict
 from neurond_server.app.server import Server
 from neurond_server.common.errors import ServiceError
-from neurond_server.service.call_counts import BUCKET_SECONDS, ROWS, SECONDS, Totals
+from neurond_server.service.call_counts import BUCKET_SECONDS, OTHER, ROWS, SECONDS, Totals
 from neurond_server.service.permissions import RULES
 from neurond_server.store.jobs import Jobs
 from neurond_server.transports.grpc.status import CODE_NAMES
@@ -39,7 +40,8 @@ class _ServerCollector(Collector):
         self._server = server
 
     def collect(self) -> Iterator[Metric]:
-        yield from _call_metrics(self._server.counts.totals())
+        yield from _call_metrics(totals := self._server.counts.totals())
+        yield from _drift_gauges(self._server, totals.by_network)
         yield from _gauges(self._server)
 
 
@@ -72,6 +74,25 @@ def _durations(name: str, meaning: str, label: str, tallies: _Tallies) -> Metric
         counts = accumulate(tally[bucket] for bucket in range(len(_BOUNDS)))
         family.add_metric([value], list(zip(_BOUNDS, counts, strict=True)), tally[SECONDS])
     return family
+
+
+def _drift_gauges(server: Server, labelled: Collection[str]) -> Iterator[Metric]:
+    """They are absent while the store is away. Of the networks without a label, the worst counts."""
+    verdicts = defaultdict[str, list[DriftVerdict]](list)
+    with suppress(ServiceError), server.store.read() as catalogue:
+        for network, (_, verdict) in catalogue.traffic.live_verdicts().items():
+            if verdict is not None:
+                verdicts[network if network in labelled else OTHER].append(verdict)
+    gauges: dict[str, tuple[str, Callable[[DriftVerdict], float]]] = {
+        "drifted_columns": ("Columns of the live version that have drifted.", lambda each: len(each.drifted)),
+        "drifted_importance": ("Their share of what moves its answers.", lambda each: each.importance),
+        "answers_drifted": ("1 if its answers have drifted.", lambda each: each.answers_drifted),
+    }
+    for name, (meaning, read) in gauges.items():
+        family = GaugeMetricFamily(f"neurond_{name}", meaning, labels=["network"])
+        for network, own in verdicts.items():
+            family.add_metric([network], max(map(read, own)))
+        yield family
 
 
 def _gauges(server: Server) -> Iterator[Metric]:

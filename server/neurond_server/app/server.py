@@ -10,6 +10,7 @@ from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.cache import VersionCache
 from neurond_server.prediction.log_buffer import LogBuffer
+from neurond_server.prediction.watching.watcher import SAVING_SECONDS, Watcher
 from neurond_server.service import NetworkService
 from neurond_server.service.access import Keyring, Tokens
 from neurond_server.service.call_counts import CallCounts
@@ -41,9 +42,17 @@ class Server:
             bool(options.metrics),
         )
         self.log_buffer = LogBuffer(store)
+        self._watcher = Watcher(store)
         self.policy = CallPolicy(store, self._keyring, self.counts)
         service = NetworkService(
-            store, self.cache, self.supervisor, self._feed, self._keyring, self.counts, self.log_buffer
+            store,
+            self.cache,
+            self.supervisor,
+            self._feed,
+            self._keyring,
+            self.counts,
+            self.log_buffer,
+            self._watcher,
         )
         self.grpc = GrpcTransport(service, self.policy)
         if not local:  # only neurond's own client can reach a local one
@@ -51,7 +60,7 @@ class Server:
 
             self.grpc.add_service(
                 SERVICE,
-                InferenceService(store, self.cache, self.counts, self.log_buffer, lambda: self._ready),
+                InferenceService(store, self.cache, service.observers, lambda: self._ready),
             )
             self.grpc.add_reflection()
 
@@ -65,6 +74,7 @@ class Server:
             self._every(1.0, lambda: self.counts.follow(self.store))
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
         self._every(2.0, self.log_buffer.flush)
+        self._every(SAVING_SECONDS, self._watcher.try_saving)
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
@@ -82,6 +92,7 @@ class Server:
         for task in self._tasks:
             task.join()
         self.grpc.close()
+        self._watcher.try_saving()
         self.log_buffer.flush()
         self.store.close()
 

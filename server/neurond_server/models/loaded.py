@@ -1,6 +1,7 @@
 """A loaded version, ready to answer."""
 
 import time
+from dataclasses import dataclass
 from functools import cached_property
 
 from neurond.protocol import wire
@@ -8,10 +9,20 @@ from neurond_server.common.memory import size_of
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import StoredVersion
 from neurond_server.store.prediction_logs import Log
+from neurond_server.store.traffic import VersionKey
 from neurond_server.tables import Reader
 from nn_core.evaluation.reasons import Explainer
+from nn_core.model.meter import Meter
 
 _OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the allocator's slack
+
+
+@dataclass(frozen=True, eq=False)
+class Watched:
+    """All that counting a version's traffic needs. Unsaved counts hold this, and no weights."""
+
+    key: VersionKey
+    meter: Meter
 
 
 class LoadedVersion:
@@ -21,6 +32,7 @@ class LoadedVersion:
         self.artifact, self.model = artifact, artifact.model
         self.network, self.number, self.blob = stored.message.network, stored.message.number, stored.blob
         self.reader = Reader(artifact.schema, artifact.inputs)
+        self.watched = Watched(VersionKey(self.network, self.number, self.blob), Meter(self.model))
         self.last_used = time.monotonic()
         self.log: Log | None = None  # its network's, which the cache keeps up to date
         self.output_names = [wire.label_text(name) for name in self.model.output_names]

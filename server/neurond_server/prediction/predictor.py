@@ -5,13 +5,14 @@ Every row that is predicted passes through `Predictor._encode`, and every answer
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from neurond.protocol import wire
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.prediction.reasons import Explain, Reasons
+from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
 from nn_core.data.columns import UNNAMED, Table, row_count
@@ -26,6 +27,20 @@ class Answer(NamedTuple):
     unknown: dict[str, int]  # for each column, how many values the model has no category for
     x: Floats  # the encoded rows, on which their quantiles depend
     explain: Explain | None = None  # if reasons were asked for
+    readings: Doubles | None = None  # of the columns, if any is unusual. `Meter.unusual` counts those
+
+    def part(self, rows: slice, unknown: dict[str, int], explain: Explain | None) -> Self:
+        """The answer for some of the rows, among which the encoder found these `unknown` values."""
+        readings = None if self.readings is None else self.readings[rows]
+        return type(self)(self.outputs[rows], unknown, self.x[rows], explain, readings)
+
+
+class Observers(NamedTuple):
+    """The parts of a server that hear of every answer."""
+
+    on_rows: Callable[[str, int], None]  # is told a network's name, and how many rows it has answered
+    logs: LogBuffer
+    watcher: Watcher
 
 
 class Predictor:
@@ -34,17 +49,17 @@ class Predictor:
     def __init__(
         self,
         version: LoadedVersion,
-        on_rows: Callable[[str, int], None],
-        logs: LogBuffer,
+        observers: Observers,
         levels: int = 0,
         reasons: Reasons | None = None,
+        unwatched: bool = False,
     ) -> None:
-        """`on_rows` is told the network's name and how many rows it has answered.
+        """`levels` is how many quantiles the reply will hold for each value.
 
-        `levels` is how many quantiles the reply will hold for each value.
+        The rows of an `unwatched` call are neither summarised nor logged.
         """
-        self._on_rows = on_rows
-        self._log = CallLog(logs, log, version) if (log := version.log) else None
+        self._on_rows, self._watcher = observers.on_rows, None if unwatched else observers.watcher
+        self._log = CallLog(observers.logs, log, version) if (log := version.log) and not unwatched else None
         self._on_sent = self._log.add_rows if self._log else None
         self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
@@ -100,13 +115,16 @@ class Predictor:
         if not done or self._remarks:
             yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}, None
 
-    def run(self, rows: Encoded, first_row: int = 0) -> Doubles:
-        """The model's outputs for encoded rows. Errors count rows from `first_row`."""
+    def run(self, rows: Encoded, first_row: int = 0, explain: Explain | None = None) -> Answer:
+        """Answer encoded rows. Errors count rows from `first_row`."""
         outputs = self.version.model.answer(rows.x, first_row, None, rows.bags)
         self._on_rows(self.version.network, len(outputs))
         if self._log:
             self._log.add_outputs(outputs)
-        return outputs
+        readings, unusual = self.version.watched.meter.read(rows.x, rows.bags)
+        if self._watcher:
+            self._watcher.add(self.version.watched, readings, outputs)
+        return Answer(outputs, rows.unknown, rows.x, explain, readings if unusual else None)
 
     def check_row_count(self, rows: int) -> None:
         """Raise if this many rows are too many to hold, or to answer in one reply."""
@@ -114,8 +132,7 @@ class Predictor:
         check_sent(rows * self._reader.width)
 
     def _answer(self, rows: Table | Row) -> Answer:
-        encoded = self._encode(rows)
-        return Answer(self.run(encoded), encoded.unknown, encoded.x, self._explaining(rows))
+        return self.run(self._encode(rows), 0, self._explaining(rows))
 
     def _explaining(self, rows: Table, first_row: int = 0) -> Explain | None:
         return partial(self.reasons.of, rows, first_row) if self.reasons else None

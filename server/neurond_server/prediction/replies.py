@@ -19,10 +19,14 @@ def fill_reply(
     reply: Any, version: LoadedVersion, answer: Answer, options: PredictOptions | ClassifyOptions
 ) -> None:
     """Write an answer into a Predictions or a Classifications message, whichever `options` is for."""
-    model, (outputs, unknown, x, explain) = version.model, answer
+    model, (outputs, unknown, x, explain, readings) = version.model, answer
     reply.version = version.number
     if unknown:
         reply.unknown.update(unknown)
+    if readings is not None:
+        unusual = version.watched.meter.unusual(readings)
+        reply.out_of_range.update(unusual.out_of_range)
+        reply.missing.update(unusual.missing)
     if isinstance(options, PredictOptions):
         bounds = model.interval(x, outputs, options.interval) if options.HasField("interval") else ()
         reply.names.extend(version.output_names)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from neurond.protocol import wire
 from neurond.v1.data_pb2 import Column
 from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
-from neurond_server.prediction.predictor import Answer, Predictor
+from neurond_server.prediction.predictor import Predictor
 from neurond_server.prediction.read_ahead import ReadAhead
 from neurond_server.prediction.reasons import Explain
 from neurond_server.prediction.replies import fill_reply
@@ -44,14 +44,17 @@ def answer_stream(
     with ReadAhead(_pieces(predictor, opening, first.keep), size, room) as ahead:
         for group in ahead.groups(linger=merging):
             whole = _joined(encoder, group)  # so that rows sent singly share one pass over the weights
-            outputs = predictor.run(whole.rows, whole.reply.first_row)
+            answer, done = predictor.run(whole.rows, whole.reply.first_row), 0
             for (x, unknown, _), reply, remarks, explain in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
                 fill_reply(
-                    answers, predictor.version, Answer(outputs[: len(x)], unknown, x, explain), options
+                    answers,
+                    predictor.version,
+                    answer.part(slice(done, done + len(x)), unknown, explain),
+                    options,
                 )
                 answers.remarks.extend(remarks)
-                outputs = outputs[len(x) :]
+                done += len(x)
                 yield reply
 
 

@@ -6,6 +6,7 @@ from neurond_server.service.comparing import Comparing
 from neurond_server.service.datasets import Datasets
 from neurond_server.service.jobs import Jobs
 from neurond_server.service.learning import Learning
+from neurond_server.service.monitoring import Monitoring
 from neurond_server.service.networks import Networks
 from neurond_server.service.thresholds import Thresholds
 from neurond_server.service.tokens import NamedTokens
@@ -16,7 +17,17 @@ __all__ = ["NetworkService", "Services"]
 
 
 class NetworkService(
-    Networks, Versions, Datasets, Jobs, Learning, Answers, Comparing, Thresholds, NamedTokens, Upkeep
+    Networks,
+    Versions,
+    Datasets,
+    Jobs,
+    Learning,
+    Answers,
+    Comparing,
+    Monitoring,
+    Thresholds,
+    NamedTokens,
+    Upkeep,
 ):
     """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
 

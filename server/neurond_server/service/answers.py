@@ -44,9 +44,8 @@ class Answers(Outcomes):
         tables = (request.inputs for request in requests)
         reasons = reasons_asked(loaded, first.classify if first.HasField("classify") else first.predict)
         with blaming("inputs"):
-            predictor = Predictor(
-                loaded, self.counts.add_rows, self.log_buffer, len(first.predict.quantiles), reasons
-            )
+            unwatched = first.predict.unwatched or first.classify.unwatched
+            predictor = Predictor(loaded, self.observers, len(first.predict.quantiles), reasons, unwatched)
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
@@ -71,7 +70,7 @@ class Answers(Outcomes):
     ) -> None:
         loaded = self.cache.get(request.network)
         reasons = reasons_asked(loaded, request.options)
-        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, levels, reasons)
+        predictor = Predictor(loaded, self.observers, levels, reasons, request.options.unwatched)
         with blaming("inputs"):
             fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
         if remarks := predictor.take_remarks():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from neurond_server.models.artifact import Artifact
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.publishing import Draft, drafting, log_publication
 from neurond_server.prediction.log_buffer import LogBuffer
+from neurond_server.prediction.predictor import Observers
+from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.service.access import Keyring
 from neurond_server.service.call_counts import CallCounts
 from neurond_server.store import Catalogue, NetworkRecord, Store
@@ -31,6 +34,11 @@ class Services:
     keyring: Keyring
     counts: CallCounts
     log_buffer: LogBuffer
+    watcher: Watcher
+
+    @cached_property
+    def observers(self) -> Observers:
+        return Observers(self.counts.add_rows, self.log_buffer, self.watcher)
 
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]

@@ -63,6 +63,8 @@ RULES = {
     "GetVersion": Rule(Role.READ, _NETWORK),
     "ListVersions": Rule(Role.READ, _NETWORK),
     "GetHistory": Rule(Role.READ, _NETWORK),
+    "Monitor": Rule(Role.READ, _NETWORK),
+    "ListTraffic": Rule(Role.READ),
     "Save": Rule(Role.READ, _NETWORK),
     "Export": Rule(Role.READ, _NETWORK),
     "Evaluate": Rule(Role.READ, _NETWORK, datasets=_LABELLED),

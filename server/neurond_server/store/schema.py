@@ -1,11 +1,14 @@
 """The catalogue's tables. Rows hold keys and a serialised message; times are seconds since 1970."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Integer,
     LargeBinary,
     MetaData,
@@ -15,7 +18,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "6"
+REVISION = "7"
 
 metadata = MetaData()
 
@@ -31,6 +34,16 @@ class _Text(TypeDecorator[str]):
 
 def _network_key() -> Column[str]:
     return Column("network_id", ForeignKey("networks.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _version_key() -> list[Column[Any] | ForeignKeyConstraint]:
+    return [
+        Column("network_id", _Text, primary_key=True),
+        Column("version", Integer, primary_key=True),
+        ForeignKeyConstraint(
+            ["network_id", "version"], ["versions.network_id", "versions.number"], ondelete="CASCADE"
+        ),
+    ]
 
 
 def _job_key() -> Column[str]:
@@ -147,6 +160,25 @@ log_segments = Table(
     Column("entries", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("oldest", Double, nullable=False),
+)
+
+# What a version has answered in an hour or a day, as counts in the bins of its profile.
+traffic = Table(
+    "traffic",
+    metadata,
+    *_version_key(),
+    Column("start", BigInteger, primary_key=True, index=True),
+    Column("seconds", Integer, primary_key=True),
+    Column("answered", BigInteger, nullable=False),  # rows
+    Column("counts", LargeBinary, nullable=False),  # little-endian int64, compressed with zlib
+)
+
+# What each version's latest traffic was last found to be, so that lists need load no model.
+drift_verdicts = Table(
+    "drift_verdicts",
+    metadata,
+    *_version_key(),
+    Column("message", LargeBinary, nullable=False),  # a DriftVerdict
 )
 
 datasets = Table(

@@ -24,6 +24,7 @@ from neurond_server.store.reserve import using_reserve
 from neurond_server.store.sqlite import Sqlite
 from neurond_server.store.storage import Folder, Storage
 from neurond_server.store.tokens import Tokens
+from neurond_server.store.traffic import Traffic
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
 
@@ -50,6 +51,7 @@ class Catalogue:
         self._session = session
         self.networks = Networks(session)
         self.datasets = Datasets(session)
+        self.traffic = Traffic(session)
         self.logs = self.networks.logs
         self.tokens = Tokens(session)
         self.jobs = Jobs(session, self.networks, lease_seconds)
@@ -151,7 +153,7 @@ class Store:
         return nullcontext() if self.shared else using_reserve(self.home)
 
     def tidy(self, dataset_hours: float | None) -> None:
-        """Delete the expired datasets, saved replies and blobs."""
+        """Delete the expired datasets, saved replies, summaries of traffic and blobs."""
         if self.shared:  # so that a running clone of the database soon finds out that it is one
             self.blobs.ownership.stamp()
         with self.urgently():
@@ -161,6 +163,7 @@ class Store:
                 catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
                 catalogue.logs.expire(catalogue.jobs.needed_datasets())
                 catalogue.expire_receipts()
+                catalogue.traffic.compact()
         self.blobs.record_all()
 
 

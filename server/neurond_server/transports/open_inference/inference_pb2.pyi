@@ -504,7 +504,9 @@ class ModelInferResponse(google.protobuf.message.Message):
     """The request's."""
     @property
     def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
-        """As "unknown.COLUMN", how many values were categories that the model has no level for."""
+        """As "unknown.COLUMN", how many values were categories that the model has no level for. As
+        "out_of_range.COLUMN" and "missing.COLUMN", how many were far out or missing, unlike any in training.
+        """
 
     @property
     def outputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ModelInferResponse.InferOutputTensor]:

@@ -123,7 +123,7 @@ def answer(
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    model, (values, unknown, x, explain) = predictor.version.model, predictor.answer_batch(batch)
+    model, (values, unknown, x, explain, readings) = predictor.version.model, predictor.answer_batch(batch)
     quantiles = model.quantiles(x, values, shares) if shares else None
     result: Classification | _Numbers
     if "label" in offered:
@@ -136,8 +136,10 @@ def answer(
     for name in names:
         source = explain(picked) if explain and name in _EXPLAINED else result
         tensors.write(reply, name, offered[name].datatype, offered[name].take(source), raw=raw)
-    for column, count in unknown.items():
-        reply.parameters[f"unknown.{column}"].int64_param = count
+    unusual = {} if readings is None else predictor.version.watched.meter.unusual(readings)._asdict()
+    for what, counts in {"unknown": unknown, **unusual}.items():
+        for column, count in counts.items():
+            reply.parameters[f"{what}.{column}"].int64_param = count
 
 
 def _offered(loaded: LoadedVersion) -> dict[str, _Output]:

@@ -9,9 +9,7 @@ from importlib import metadata
 from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.prediction.log_buffer import LogBuffer
-from neurond_server.prediction.predictor import Predictor
-from neurond_server.service.call_counts import CallCounts
+from neurond_server.prediction.predictor import Observers, Predictor
 from neurond_server.service.calls import Call
 from neurond_server.store import Store
 from neurond_server.transports.open_inference import inference_pb2 as pb
@@ -24,8 +22,7 @@ _NAME = "neurond"
 class InferenceService:
     store: Store
     cache: VersionCache
-    counts: CallCounts
-    log_buffer: LogBuffer
+    observers: Observers
     is_ready: Callable[[], bool]
 
     def ServerLive(self, *_: object) -> pb.ServerLiveResponse:
@@ -64,7 +61,7 @@ class InferenceService:
             model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
         )
         levels, reasons = len(outputs.levels(request)), outputs.reasons(loaded, request)
-        predictor = Predictor(loaded, self.counts.add_rows, self.log_buffer, levels, reasons)
+        predictor = Predictor(loaded, self.observers, levels, reasons)
         with blaming("inputs"):
             outputs.answer(predictor, inputs.read(predictor, request), request, reply)
         return reply

@@ -1,0 +1,144 @@
+"""Findings as the reply of Monitor: plain words, and histograms to draw."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from neurond.protocol.labels import label_text
+from neurond.v1.monitoring_pb2 import Drift, HistogramBin, MonitorResponse
+from neurond_server.prediction.watching.findings import Findings
+from neurond_server.store.transaction import timestamp
+from nn_core.errors import quoted
+from nn_core.evaluation.drift import BELOW, Change
+from nn_core.features.kinds import Feature
+from nn_core.features.profile import ColumnProfile
+from nn_core.kernels.layout import Indices
+from nn_core.kernels.readings import FAR, MISSING, SIZE, TERMS
+from nn_core.model.meter import Meter
+from nn_core.model.outputs import Task
+
+_FEW_ROWS = 500
+_NO_PROFILE = (
+    "This version has no profile of its training rows, so only missing values and new categories can be "
+    "noticed. To compare everything, train it again."
+)
+_PHRASES = {SIZE: "vectors have a size", TERMS: "texts have a count of common terms"}
+
+
+class _Wording(NamedTuple):
+    """How to speak of one column's readings."""
+
+    name: str
+    phrase: str  # follows a share, as in "40% of values are"
+    code_text: Callable[[int], str]
+    reading_text: Callable[[float], str]
+
+
+def describe(findings: Findings) -> MonitorResponse:
+    meter, whole = findings.meter, findings.whole
+    moved_on = findings.test.moved_on(whole.counts)
+    *columns, answers = (_drift(findings, place, words) for place, words in enumerate(_wordings(meter)))
+    for column, has_moved_on in zip(columns, moved_on, strict=False):
+        if has_moved_on and not column.drifted:
+            column.change = "it counts on from training's values, which is not taken for drift"
+    if len(meter.head.classes) == 2 and meter.has_profile and whole.rows:
+        likelier = [each for each in answers.bins if each.low >= 0.5]
+        before, now = sum(each.training for each in likelier), sum(each.live for each in likelier)
+        label = quoted(label_text(meter.head.classes[1]))
+        share = f"{label} is the likelier class in {_percent(now)} of rows"
+        share += f", against {_percent(before)} in training"
+        answers.change = "; ".join(filter(None, [share, answers.change]))
+    columns.sort(key=lambda each: (-each.size * each.importance, -each.size, -each.importance))
+    remarks = [] if meter.has_profile else [_NO_PROFILE]
+    if 0 < whole.rows < _FEW_ROWS:
+        remarks.append("With so few rows, only a large change can be told from chance.")
+    return MonitorResponse(
+        rows=whole.rows,
+        start_time=timestamp(whole.start) if whole.rows else None,
+        drifted=[each.name for each in columns if each.drifted],
+        columns=columns,
+        answers=answers,
+        remarks=remarks,
+    )
+
+
+def _wordings(meter: Meter) -> Iterator[_Wording]:
+    for each in meter.features:
+        yield _Wording(each.name, _PHRASES.get(each.reading, "values are"), each.code_text, each.reading_text)
+    head, phrase = meter.head, "answers are"
+    labels = list(map(label_text, head.classes))
+    if len(labels) > 2:
+        name = "class"
+    elif labels:
+        name, phrase = f"probability_{labels[-1]}", "its probabilities are"
+    elif head.task is Task.MULTILABEL:
+        name, phrase = "yeses", "rows expect a number of yeses"
+    else:
+        name = head.outputs[0] if head.outputs else "output_0"
+    yield _Wording(name, phrase, lambda code: labels[code - 1], Feature(name).reading_text)
+
+
+def _drift(findings: Findings, place: int, words: _Wording) -> Drift:
+    meter, finding = findings.meter, findings.found.get(place)
+    profile, stretch = meter.profiles[place], finding.stretch if finding else findings.whole
+    bins = _named_levels(profile, words) if meter.code_sizes[place] else _ranges(profile, words)
+    training, live = findings.test.training[place] * meter.has_profile, stretch.counts[place]
+    change = _in_words(finding.change, profile, bins, words) if finding else ""
+    return Drift(
+        name=words.name,
+        drifted=bool(finding),
+        change=change,
+        size=finding.change.size if finding else 0,
+        importance=profile.importance,
+        rows=stretch.rows,
+        start_time=timestamp(stretch.start) if stretch.rows else None,
+        out_of_range=live[FAR],
+        bins=_with_shares(bins, training, live),
+    )
+
+
+def _named_levels(profile: ColumnProfile, words: _Wording) -> list[HistogramBin]:
+    labels = [
+        *(quoted(words.code_text(code)) for code in profile.codes),
+        "other known levels",
+        "new or very rare",
+    ]
+    return [HistogramBin(label=label) for label in labels]
+
+
+def _ranges(profile: ColumnProfile, words: _Wording) -> list[HistogramBin]:
+    bins, text = [], words.reading_text
+    for low, high in pairwise([None, *profile.edges, None]):
+        if low is None:
+            label = "present" if high is None else f"below {text(high)}"
+        else:
+            label = f"above {text(low)}" if high is None else f"from {text(low)} to {text(high)}"
+        bins.append(HistogramBin(label=label, low=low, high=high))
+    return bins
+
+
+def _with_shares(bins: list[HistogramBin], training: Indices, live: Indices) -> Iterator[HistogramBin]:
+    before, now = ((counts[:FAR] / max(counts[:FAR].sum(), 1)).tolist() for counts in (training, live))
+    for place, each in (*enumerate(bins), (MISSING, HistogramBin(label="missing"))):
+        each.training, each.live = before[place], now[place]
+        if each.training or each.live or each.HasField("low") or each.HasField("high"):
+            yield each
+
+
+def _in_words(change: Change, profile: ColumnProfile, bins: list[HistogramBin], words: _Wording) -> str:
+    (event, before, now), phrase, text = change, words.phrase, words.reading_text
+    if event == MISSING:
+        phrase, what = "values are", "missing"
+    elif event == FAR and profile.bounds:
+        what = "far outside training's range of {} to {}".format(*map(text, profile.bounds))
+    elif event < BELOW:
+        what = bins[event].label
+    elif now > before:
+        what = f"below {text(profile.edges[event - BELOW])}"
+    else:
+        what, before, now = f"above {text(profile.edges[event - BELOW])}", 1 - before, 1 - now
+    return f"{_percent(now)} of {phrase} {what}, {'up' if now > before else 'down'} from {_percent(before)}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%")

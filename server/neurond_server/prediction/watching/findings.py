@@ -1,0 +1,66 @@
+"""Which columns have drifted in a window of traffic, or in its latest part."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neurond.v1.monitoring_pb2 import DriftVerdict
+from neurond_server.store.traffic import DAY, Summary
+from nn_core.evaluation.drift import Change, DriftTest
+from nn_core.model.meter import Meter
+
+_ENOUGH_ROWS = 1000  # to show a moderate change
+
+
+class Finding(NamedTuple):
+    change: Change
+    stretch: Summary  # in which it was seen
+
+
+class Findings:
+    """A window is tested whole, and so are its latest stretches, in which a recent break stands out."""
+
+    def __init__(self, meter: Meter, window: Sequence[Summary], day_before: Sequence[Summary]) -> None:
+        self.meter, self.test = meter, DriftTest(meter)
+        self.whole = _joined(window) if window else Summary(0, 0, np.zeros_like(self.test.training))
+        self.found: dict[int, Finding] = {}  # by a column's place. The answers' is the last
+        stretches = [_joined(window[-count:]) for count in _stretch_lengths(window)]
+        for stretch in stretches:
+            changes = self.test.changes(stretch.counts, len(stretches))
+            if changes and stretch.seconds < min(DAY, self.whole.seconds):
+                # Nights differ from days. A change that has lasted for a day shows in a longer stretch.
+                like = [s for s in (*day_before, *window) if stretch.start <= s.start + DAY < stretch.end]
+                daily = self.test.changes(_joined(like).counts) if like else {}
+                changes = {
+                    place: change
+                    for place, change in changes.items()
+                    if place not in daily or change.size > 2 * daily[place].size
+                }
+            for place, change in changes.items():
+                # A shorter stretch takes over only if it differs clearly more, and not just by its noise.
+                if place not in self.found or change.size > 1.25 * self.found[place].change.size:
+                    self.found[place] = Finding(change, stretch)
+
+    def verdict(self) -> DriftVerdict:
+        features, profiles = self.meter.features, self.meter.profiles
+        places = sorted(self.found.keys() - {len(features)}, key=lambda at: (-profiles[at].importance, at))
+        return DriftVerdict(
+            drifted=[features[place].name for place in places],
+            importance=min(1.0, sum(profiles[place].importance for place in places)),
+            answers_drifted=len(features) in self.found,
+        )
+
+
+def _stretch_lengths(window: Sequence[Summary]) -> list[int]:
+    """How many of the latest summaries make the window, its last day, enough rows, and one; longest first."""
+    if not window:
+        return []
+    enough = int(np.cumsum([each.rows for each in reversed(window)]).searchsorted(_ENOUGH_ROWS)) + 1
+    day = sum(each.end > window[-1].end - DAY for each in window)
+    return sorted({len(window), day, min(enough, len(window)), 1}, reverse=True)
+
+
+def _joined(summaries: Sequence[Summary]) -> Summary:
+    start = summaries[0].start
+    return Summary(start, summaries[-1].end - start, np.sum([each.counts for each in summaries], axis=0))

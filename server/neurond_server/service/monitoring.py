@@ -1,0 +1,32 @@
+"""Comparing live traffic with training."""
+
+import math
+
+from neurond.v1 import monitoring_pb2 as pb
+from neurond_server.prediction.watching.describing import describe
+from neurond_server.prediction.watching.findings import Findings
+from neurond_server.service.base import Services
+from neurond_server.service.calls import Call
+from neurond_server.store.traffic import HOUR
+from nn_core import InputError
+
+
+class Monitoring(Services):
+    def Monitor(self, request: pb.MonitorRequest, _: Call) -> pb.MonitorResponse:
+        seconds = HOUR * request.window_hours if request.HasField("window_hours") else None
+        if seconds is not None and not 0 < seconds < math.inf:
+            raise InputError(f"must be above 0, not {request.window_hours:g}", "window_hours")
+        version = self.cache.get(request.network).watched
+        self.watcher.try_saving()  # so that this server's very latest rows show
+        with self.store.read() as catalogue:
+            summaries = catalogue.traffic.window(version.key, seconds)
+            periods = catalogue.traffic.periods(version.key)
+        reply = describe(Findings(version.meter, *summaries))
+        reply.network, reply.version = version.key.network, version.key.number
+        reply.traffic.extend(periods)
+        return reply
+
+    def ListTraffic(self, request: pb.ListTrafficRequest, call: Call) -> pb.ListTrafficResponse:
+        with self.store.read() as catalogue:
+            found, token = catalogue.traffic.page(request.page_size, request.page_token, call.caller.networks)
+        return pb.ListTrafficResponse(traffic=found, next_page_token=token)
