@@ -18,6 +18,7 @@ SUITES = (
     "quantiles",
     "thresholds",
     "business",
+    "constraints",
     "tuning",
     "retraining",
     "vectors",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nn_core.automl.automatic import train_automatic
+from nn_core.automl.constraints import asked_directions
 from nn_core.automl.recipe import split_options
 from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.thresholds import without_threshold
@@ -36,6 +37,7 @@ def train(
     `inputs` is an array, a mapping of columns, a list of mappings or a data frame; or a `Dataset`,
     which holds its own targets. `on_progress` cancels the training by returning False. A `model` with a
     threshold keeps its goal, and gets a new threshold for it.
+    `increasing` and `decreasing` name the columns in which the answer may move only that way.
     """
     data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
     result = train_on(data, model, as_task(task), settings, Monitor(on_progress))
@@ -54,6 +56,8 @@ def train_on(
     model = model and without_threshold(model)  # which was for its old weights
     if model is None or model.automatic:
         return train_automatic(model, data, task, settings, monitor)
+    for option in asked_directions(settings).values():
+        raise InputError("only an automatic network can be constrained; train one under a new name", option)
     return train_plain(model, data, task, settings, monitor)
 
 

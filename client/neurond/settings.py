@@ -18,6 +18,8 @@ class Settings(TypedDict, total=False):
     backtest: bool
     validation_fraction: float
     seed: int
+    increasing: str | int | Sequence[str | int]  # columns in which the answer never falls
+    decreasing: str | int | Sequence[str | int]
 
     loss: Literal["squared_error", "cross_entropy", "huber", "poisson", "tweedie", "log"]
     huber_delta: float

@@ -84,7 +84,7 @@ class Codes(NamedTuple):
 
 
 def find_codes(encoder: Encoder, data: Prepared) -> Codes:
-    """Numbers whose kind the caller gave stay quantities."""
+    """Numbers whose kind or direction the caller gave stay quantities."""
     size = min(len(data.rows), _MOST_SAMPLE, max(_SAMPLE_CELLS // data.examples.x.shape[1], _LEAST_SAMPLE))
     rows = np.sort(np.random.default_rng(0).choice(data.rows, size, replace=False))
     columns = list(islice(_candidates(encoder, data, rows), _MOST_COLUMNS)) if size >= _LEAST_SAMPLE else []
@@ -158,7 +158,9 @@ def _candidates(encoder: Encoder, data: Prepared, rows: Indices) -> Iterator[_Co
     dates = [each for each in data.source.inputs.values() if kind_of(each) is Kind.DATE]
     clocks = [each[rows] for each in (data.times, *dates) if isinstance(each, np.ndarray)]
     for feature in encoder.features:
-        if isinstance(feature, NumberFeature) and feature.name not in data.source.forced:
+        if isinstance(feature, NumberFeature) and not (
+            feature.direction or feature.name in data.source.forced
+        ):
             column = np.asarray(data.source.inputs[feature.name])
             codes = _recurring_whole_numbers(column[data.rows])
             if codes and not any(_rises_with(clock, column[rows]) for clock in clocks):

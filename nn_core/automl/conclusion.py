@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from nn_core.automl.blending import Blend, HeldOut
+from nn_core.automl.constraints import remarks_on_constraints
 from nn_core.automl.problem import Problem
 from nn_core.automl.quantiles import with_quantiles
 from nn_core.automl.trend import find_trend, improved, with_trend
@@ -85,6 +86,7 @@ def _with_trend(
 
 
 def _remarks_on(model: Model) -> Iterator[str]:
+    yield from remarks_on_constraints(model.encoder, model.head)
     linked = defaultdict[str, float](float)
     for member, share, _ in model.weighted_members:
         if member.kind in LOG_LINKS:

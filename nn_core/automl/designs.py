@@ -16,6 +16,7 @@ from nn_core.model.outputs import Task
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings
 from nn_core.networks.log_link import LOG_LINKS
+from nn_core.networks.monotone import MonotoneClassifier, made_monotone
 from nn_core.networks.network import Network
 from nn_core.training.cross_fitting import CrossFitting
 from nn_core.training.dataset import Prepared
@@ -54,10 +55,17 @@ def with_links(designs: Sequence[Design], losses: Sequence[str], data: Prepared)
     return [first, *others[1:], others[0]] if ahead else [*others, first]
 
 
+def constrained(design: Design, encoder: Encoder, data: Prepared) -> Design:
+    """The design, made monotone in the columns that have directions."""
+    if not encoder.directions:
+        return design
+    kind = design.kind if data.head.task is Task.REGRESSION else MonotoneClassifier.kind
+    return replace(design, architecture=made_monotone(design.architecture, encoder.directions), kind=kind)
+
+
 def _usual_designs(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: bool) -> list[Design]:
     head = data.head
-    ending = "softmax" if head.classes else "sigmoid" if head.task is Task.MULTILABEL else "linear"
-    last = Layer(len(head.classes or head.outputs), ending)
+    last = Layer(len(head.classes or head.outputs), head.last_activation)
     levels = [
         Embedding(column, size, 2 * QUAD if 6 < size <= 1000 else QUAD)
         for column, size in enumerate(encoder.code_sizes, encoder.numbers)

@@ -8,6 +8,7 @@ import msgspec
 
 from nn_core.automl import recipe
 from nn_core.automl.codes import find_codes
+from nn_core.automl.constraints import asked_directions, check_constraints, with_directions
 from nn_core.automl.date_order import ordering_column
 from nn_core.automl.heads import fit_head, with_signs
 from nn_core.automl.leaks import deciding_columns
@@ -43,11 +44,13 @@ class Problem:
         task = settled_task(task, source.targets, source.inputs)
         wild, remarks = wild_targets(source, task)
         head = fit_head(source, task, wild)
-        features, ignored = choose_features(source.inputs, source.forced, source.texts)
+        check_constraints(asked := asked_directions(options), source.inputs, head)
+        features, ignored = choose_features(source.inputs, {*source.forced, *asked}, source.texts)
         if not features:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
-        encoder = Encoder.fit(features, source.inputs)
+        encoder = Encoder.fit(with_directions(features, asked), source.inputs)
+        head = msgspec.structs.replace(head, monotone=bool(encoder.directions))
         data = with_signs(Prepared.of(source, encoder, head, wild))
         remarks += _column_warnings(encoder, data)
         if options.get("backtest", True) and (name := _ordering_column(data)) is not None:

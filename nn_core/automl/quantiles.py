@@ -41,6 +41,10 @@ def with_quantiles(
     head: OutputHead, encoder: Encoder, data: Prepared, rows: Indices, answers: Doubles, seed: int
 ) -> OutputHead:
     """The head, with what the `answers` for these held-out rows show of its errors."""
+    if head.monotone:  # bands depend on the row only through its answer
+        return msgspec.structs.replace(
+            head, residuals=Residuals.fit(answers, data.truth[rows]).made_monotone()
+        )
     if len(rows) < _LEAST_ROWS or len(head.outputs) > _MOST_TARGETS:
         return msgspec.structs.replace(head, residuals=Residuals.fit(answers, data.truth[rows]))
     sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_MOST_ROWS])

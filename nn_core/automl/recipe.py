@@ -10,8 +10,9 @@ import numpy as np
 from nn_core.automl import sparse_inputs
 from nn_core.automl.amounts import are_amounts, check_amounts, ranked_losses
 from nn_core.automl.codes import with_statistics
+from nn_core.automl.constraints import DIRECTIONS, asked_directions, kept_constraints
 from nn_core.automl.defaults import is_wide, member_settings, usual_folds
-from nn_core.automl.designs import Design, base_designs, with_links
+from nn_core.automl.designs import Design, base_designs, constrained, with_links
 from nn_core.automl.links import Link
 from nn_core.automl.plans import MemberPlan, Plan
 from nn_core.errors import InputError
@@ -29,7 +30,7 @@ from nn_core.training.trainer import Subset
 
 SHAPE_CHOICES = ("members", "hidden", "embeddings", "statistics", *sparse_inputs.CHOICES)
 
-_CHOICES = (*SHAPE_CHOICES, "backtest")
+_CHOICES = (*SHAPE_CHOICES, "backtest", *DIRECTIONS)
 _LATER_SHARE = 0.2  # errors grow with the time since training, and this costs the published members no rows
 _MULTIPLICATIONS_A_SECOND = 6e10  # on one core, cautiously
 
@@ -41,6 +42,7 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     for size in choices.get("hidden", ()):
         check_number("hidden", size, 1, 100_000, whole=True)
     sparse_inputs.check_choices(choices)
+    asked_directions(choices)
     return choices, {name: value for name, value in options.items() if name not in _CHOICES}
 
 
@@ -67,6 +69,7 @@ def plan(
     if cross_fitting and choices.setdefault("statistics", True):
         shape = with_statistics(designs[0].architecture, cross_fitting.statistics)
         designs.append(replace(designs[0], architecture=shape, cross_fitting=cross_fitting))
+    designs = [constrained(design, encoder, data) for design in designs]
     folds = _affordable_folds(designs, settings, data, folds or usual_folds(data))
     count = choices.setdefault("members", len(designs) * folds)
     splits = data.folds(math.ceil(count / len(designs)), settings.validation_fraction, settings.seed)
@@ -99,6 +102,7 @@ def plan_warm_start(
     for name in SHAPE_CHOICES:
         if name in choices and (name, choices[name]) != ("members", len(shapes)):
             raise InputError("a warm start keeps the members as they are; train afresh to change them", name)
+    constraints = kept_constraints(start.encoder, choices, data.source.inputs)
     defaults = member_settings(start.encoder, data)
     defaults = replace(defaults, learning_rate=defaults.learning_rate / 4, sparsity=0)
     settings = _checked(defaults.overridden(options), data)
@@ -117,7 +121,7 @@ def plan_warm_start(
         members.append(
             MemberPlan(shape, settings, split, family, kind, clusters, link=link, cross_fitting=reads)
         )
-    return Plan(members, settings, {"members": len(members)})
+    return Plan(members, settings, {"members": len(members), **constraints})
 
 
 def _clusters(data: Prepared, held_out: Subset) -> Indices | None:

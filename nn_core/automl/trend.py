@@ -34,6 +34,8 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
         return None
     sample = np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
     weights = np.ones(len(sample)) if (given := data.weights_of(sample)) is None else given.astype(float)
+    # A share of the answer could be negative, and so turn a constrained column's effect round.
+    forms = (False,) if model.head.monotone else (False, True)
     best, most = None, 0.0
     for each in list(_date_slots(model))[:_MOST_DATES] if slot is None else [slot]:
         dates, x = data.examples.x[rows, each].astype(float), data.examples.x[sample]
@@ -44,7 +46,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
         times = unclipped(x[:, each].astype(float).clip(first)) - end
         x[:, each] = last
         pairs = zip(model.answer(x, bags=data.examples.bags).T, data.truth[sample].T, strict=True)
-        lines = [_best_line(times, *pair, weights, checked=slot is None) for pair in pairs]
+        lines = [_best_line(times, *pair, weights, forms, checked=slot is None) for pair in pairs]
         explained, slopes, rates, leads = zip(*lines, strict=True)
         if sum(explained) > most:
             horizon = float(clipped(np.array(2 * end - start)))  # as far again as the rows span
@@ -72,15 +74,24 @@ def _date_slots(model: Model) -> Iterator[int]:
     return (owners.index(each.name) for each in model.encoder.features if isinstance(each, DateFeature))
 
 
-def _best_line(times: Doubles, at_last: Doubles, truth: Doubles, weights: Doubles, *, checked: bool) -> _Line:
+def _best_line(
+    times: Doubles,
+    at_last: Doubles,
+    truth: Doubles,
+    weights: Doubles,
+    forms: tuple[bool, ...],
+    *,
+    checked: bool,
+) -> _Line:
     """A trend that is the same for all rows, or in proportion to each; whichever explains more.
 
-    `at_last` is what each row would get on the last date, and `times` count from then.
+    `at_last` is what each row would get on the last date, and `times` count from then. `forms` says, for
+    each trend to try, whether it is in proportion.
     """
     unit = float(np.abs(truth).max()) or 1.0
     gaps, lines = (truth - at_last) / unit, [_Line(0.0)]
     periods = np.minimum((1 - times / (times.min() or -1)) * _PERIODS, _PERIODS - 1).astype(int)
-    for proportional in (False, True):
+    for proportional in forms:
         sizes = at_last / unit if proportional else np.ones(len(times))
         mass, timed, gapped = (
             np.bincount(periods, weights * sizes * e) for e in (sizes, sizes * times, gaps)

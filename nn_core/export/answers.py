@@ -83,7 +83,7 @@ def _blended(graph: Graph, model: Model, outputs: Sequence[str]) -> str:
     total = reduce(lambda left, right: op("Add", left, right), parts)
     if head.task is Task.REGRESSION:
         return op("Add", op("Mul", total, np.array(head.spreads, float)), np.array(head.centres, float))
-    if head.task is Task.MULTILABEL:
+    if head.task is Task.MULTILABEL or head.monotone:
         return op("Add", op("Mul", total, 1.0 - head.floor), head.floor / 2)
     shares = op("Div", total, op("ReduceSum", total, [1]))
     return op("Add", op("Mul", shares, 1.0 - head.floor), head.floor / len(head.classes))

@@ -8,6 +8,7 @@ from nn_core.export.graph import Graph
 from nn_core.features.encoder import Encoder, Scaling
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.datetime import TemporalFeature
+from nn_core.kernels.layout import Indices
 
 _PI_SHORTFALL = np.sin(np.pi)  # pi, less the nearest float64
 
@@ -54,21 +55,29 @@ def _sine(graph: Graph, angles: str, shift: float) -> str:
 def encoded(graph: Graph, encoder: Encoder, raw: str) -> str:
     """The float32 numbers of `Encoder.encode`, bit for bit: a narrow bin would magnify any difference."""
     if encoder.scaling:
-        return _scaled(graph, encoder.scaling, raw)
+        return _scaled(graph, encoder.scaling, raw, encoder.monotone_slots)
     fits = graph.op("LessOrEqual", graph.op("Abs", raw), float(np.finfo(np.float32).max))
     problem = "a plain network takes numbers that fit 32 bits, and no missing value"
     return graph.cast(graph.unless(graph.op("Not", fits), problem, raw), np.float32)
 
 
-def _scaled(graph: Graph, scaling: Scaling, raw: str) -> str:
+def _scaled(graph: Graph, scaling: Scaling, raw: str, monotone: Indices) -> str:
     op, missing = graph.op, graph.op("IsNaN", raw)
     problem = "give finite numbers, or NaN for missing ones"
     centres = graph.unless(op("IsInf", raw), problem, scaling.centres)
     z = graph.cast(op("Clip", op("Mul", op("Sub", raw, centres), scaling.factors), -1e6, 1e6), np.float32)
     z = op("Where", missing, np.float32(0), z)
     square = op("Add", op("Div", op("Mul", z, z), np.float32(9)), np.float32(1))
-    # Some runtimes only approximate the root of a float32.
-    soft = op("Div", z, graph.cast(op("Sqrt", graph.cast(square, np.float64)), np.float32))
+    soft = op("Div", z, _root(graph, square))
+    if len(monotone):
+        root = _root(graph, op("Add", op("Div", np.float32(9), op("Mul", z, z)), np.float32(1)))
+        ordered = op("Mul", op("Sign", z), op("Div", np.float32(3), root))
+        soft = op("Where", np.isin(np.arange(len(scaling.centres)), monotone), ordered, soft)
     if not scaling.with_missing:
         return soft
     return graph.beside([soft, graph.cast(graph.pick(missing, scaling.with_missing), np.float32)])
+
+
+def _root(graph: Graph, square: str) -> str:
+    # Some runtimes only approximate the root of a float32.
+    return graph.cast(graph.op("Sqrt", graph.cast(square, np.float64)), np.float32)

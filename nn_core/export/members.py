@@ -14,6 +14,7 @@ from nn_core.kernels.simd import QUAD
 from nn_core.model.members import Member
 from nn_core.networks.architecture import Embedding
 from nn_core.networks.log_link import LOG_LINKS, LogLinkNetwork
+from nn_core.networks.monotone import LARGEST_LOGIT, MonotoneClassifier
 from nn_core.networks.network import Network
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -59,7 +60,16 @@ class Members:
         logs = op("Add", op("Min", self.mlp(member, temperature), ceilings), offsets)
         return op("Add", op("Exp", logs), origins)
 
-    def mlp(self, network: Network, temperature: float) -> str:
+    def monotone_classifier(self, member: MonotoneClassifier, temperature: float) -> str:
+        op, logits = self._graph.op, self.mlp(member, temperature, as_logits=True)
+        against = (
+            op("Sub", self._graph.pick(logits, [1, 0]), logits)
+            if member.gives_probabilities
+            else op("Neg", logits)
+        )
+        return op("Div", 1.0, op("Add", op("Exp", op("Min", against, LARGEST_LOGIT)), 1.0))
+
+    def mlp(self, network: Network, temperature: float, *, as_logits: bool = False) -> str:
         graph, arrays = self._graph, network.arrays
         values, order = self._first_input(network)
         for number, layer in enumerate(network.architecture.layers, 1):
@@ -69,9 +79,10 @@ class Members:
             if number == 1 and network.architecture.gated:
                 weights = (arrays["gates"][:, None] * weights)[order]
             sums = graph.op("Gemm", values, weights, arrays[f"biases{number}"])
-            if number == len(network.architecture.layers) and temperature != 1:
+            is_last = number == len(network.architecture.layers)
+            if is_last and temperature != 1:
                 sums = graph.op("Mul", sums, np.float32(1 / temperature))
-            values = ACTIVATIONS[layer.activation](graph, sums)
+            values = sums if is_last and as_logits else ACTIVATIONS[layer.activation](graph, sums)
         return graph.cast(values, np.float64)
 
     def _first_input(self, network: Network) -> tuple[str, list[int]]:
@@ -144,5 +155,6 @@ class Members:
 # What writes each kind of member, given the member and its temperature.
 _WRITERS: dict[str, Callable[[Members, Any, float], str]] = {
     Network.kind: Members.mlp,
+    MonotoneClassifier.kind: Members.monotone_classifier,
     **dict.fromkeys(LOG_LINKS, Members.log_link),
 }

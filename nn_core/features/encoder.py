@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import (
     UNNAMED,
+    Kind,
     Table,
     all_finite,
     as_categories,
@@ -19,7 +20,7 @@ from nn_core.data.columns import (
     row_count,
 )
 from nn_core.data.vocabulary import Vocabulary
-from nn_core.errors import InputError, listed
+from nn_core.errors import InputError, listed, quoted
 from nn_core.features.kinds import Feature, StoredFeature
 from nn_core.features.kinds.vector import VectorFeature
 from nn_core.features.terms import Terms, bags_of, joined_bags
@@ -29,6 +30,7 @@ from nn_core.kernels.scaling import scale
 _BLOCK_CELLS = 1 << 17  # a block's float64 temporaries stay in cache
 _SAMPLE_CELLS = 1 << 22
 _SAMPLE_ROWS = 2000  # at the least
+_NO_SLOTS = np.zeros(0, np.int64)
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -71,8 +73,8 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
         return cls(median.copy(), factors, tuple(with_missing))
 
-    def apply(self, raw: NDArray[np.float64], out: Floats) -> None:
-        scale(raw, *self._arrays, out)
+    def apply(self, raw: NDArray[np.float64], out: Floats, monotone: Indices = _NO_SLOTS) -> None:
+        scale(raw, *self._arrays, monotone, out)
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.float64], NDArray[np.float64], Indices]:
@@ -95,6 +97,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def __post_init__(self) -> None:
         if any(feature.width < 1 for feature in self.features):
             raise InputError("a column's width must be at least 1")
+        for each in (feature for feature in self.features if feature.direction):
+            is_one_number = each.kind in (Kind.NUMBER, Kind.BOOLEAN) and each.numbers == 1
+            if abs(each.direction) != 1 or not is_one_number or each.code_sizes or each.terms:
+                raise InputError(f"column {quoted(each.name)} cannot be increasing or decreasing")
         if self.scaling:
             count = self._starts[-1]
             shapes = {self.scaling.centres.shape, self.scaling.factors.shape}
@@ -149,6 +155,16 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return self._starts[-1] + (len(self.scaling.with_missing) if self.scaling else 0)
 
     @cached_property
+    def directions(self) -> tuple[tuple[int, int], ...]:
+        """The slot and the direction of each column that has one."""
+        pairs = zip(self._starts, self.numeric, strict=False)
+        return tuple((slot, feature.direction) for slot, feature in pairs if feature.direction)
+
+    @cached_property
+    def monotone_slots(self) -> Indices:
+        return np.array([slot for slot, _ in self.directions], np.int64)
+
+    @cached_property
     def takes_rows(self) -> bool:
         """Whether `encode_row` can be used."""
         return bool(self.scaling) and all(feature.takes_cells for feature in self.features)
@@ -176,7 +192,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         x = np.empty((row_count(table), self.numbers + len(self.code_sizes) + len(self.terms)), np.float32)
         for rows, raw in self._blocks(table, first_row):
             if self.scaling:
-                self.scaling.apply(raw, x[rows])
+                self.scaling.apply(raw, x[rows], self.monotone_slots)
             else:
                 problem = "a plain network needs a number that fits 32 bits here"
                 self._refuse(~(np.abs(raw) <= _LARGEST), raw, first_row + rows.start, problem)
@@ -229,7 +245,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             codes += range(len(self.terms))
             bags = bags_of([(terms, [cells[name]]) for name, terms in self.terms.items()], self._term_weights)
         x = np.array([codes], np.float32)
-        self.scaling.apply(np.array([[cells[feature.name] for feature in self.numeric]], float), x)
+        raw = np.array([[cells[feature.name] for feature in self.numeric]], float)
+        self.scaling.apply(raw, x, self.monotone_slots)
         return Encoded(x, unknown, bags)
 
     def ready_made(self, table: Mapping[str, Any]) -> Floats | None:

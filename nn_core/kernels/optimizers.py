@@ -79,6 +79,10 @@ def descend(run: Run, group: Record, start: int, size: int, g: Pointer, scale: R
     else:
         for i in range(size):
             w[i] = kept * w[i] - rate * scale * g[i]
+    if run.bounds.size:
+        least, most = at(run.bounds, start), at(run.bounds, len(run.parameters) + start)
+        for i in range(size):
+            w[i] = min(max(w[i], least[i]), most[i])
     if len(run.average):
         average, average_rate = at(run.average, start), current.average_rate
         for i in range(size):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 _Doubles: TypeAlias = NDArray[np.float64]
 
 _BAND_ROWS, _TRUSTED_ROWS = 80, 400  # needed to estimate the errors' size, and their tails
+_LEAST_SLOPE = 1e-6  # of a monotone quantile by its prediction. Rounding would ruffle a level one
 
 
 class Residuals(msgspec.Struct, frozen=True):
@@ -22,6 +23,19 @@ class Residuals(msgspec.Struct, frozen=True):
     def fit(cls, predictions: _Doubles, truth: _Doubles) -> Self:
         centres, quantiles = zip(*map(_error_bands, predictions.T, (truth - predictions).T), strict=True)
         return cls(np.array(centres), np.array(quantiles))
+
+    def made_monotone(self) -> Self:
+        """With each quantile moved away from the median as far as it takes to rise with the prediction."""
+        bases, middle = (1 - _LEAST_SLOPE) * self.centres[:, :, None], self.quantiles.shape[-1] // 2
+        lower, upper = np.split(bases + self.quantiles, [middle], axis=2)
+        lower = np.minimum.accumulate(lower[:, ::-1], axis=1)[:, ::-1]
+        return type(self)(self.centres, np.dstack([lower, np.maximum.accumulate(upper, axis=1)]) - bases)
+
+    @property
+    def is_monotone(self) -> bool:
+        values = self.centres[:, :, None] + self.quantiles
+        rounding = 1e-12 * (np.abs(self.centres).max() + np.abs(self.quantiles).max())
+        return bool((np.diff(self.centres) >= 0).all() and (np.diff(values, axis=1) >= -rounding).all())
 
     def offsets(self, level: float) -> _Doubles:
         """(targets, bands): the error that this share of them fall below."""

@@ -10,6 +10,7 @@ from nn_core.kernels.run import Examples
 from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.log_link import LOG_LINKS
+from nn_core.networks.monotone import MonotoneClassifier
 from nn_core.networks.network import Network
 
 
@@ -49,4 +50,8 @@ class Member(Protocol):
         """
 
 
-MEMBER_TYPES: dict[str, type[Member]] = {Network.kind: Network, **LOG_LINKS}
+MEMBER_TYPES: dict[str, type[Member]] = {
+    Network.kind: Network,
+    MonotoneClassifier.kind: MonotoneClassifier,
+    **LOG_LINKS,
+}

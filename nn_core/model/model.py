@@ -15,6 +15,7 @@ from nn_core.features.kinds.vector import VectorFeature
 from nn_core.features.statistics import Statistics
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.members import Member
+from nn_core.model.monotone import keeps_constraints
 from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
 from nn_core.model.profile import DataProfile
 from nn_core.networks.architecture import Architecture
@@ -49,6 +50,11 @@ class Model:
     def __post_init__(self) -> None:
         if not self.members or not self._parts_fit():
             raise InputError("the model's encoder, networks and head do not fit together")
+        if not (
+            keeps_constraints(self.encoder, self.members, self.head)
+            and (self.automatic or not self.head.monotone)
+        ):
+            raise InputError("the model is not built to keep its increasing and decreasing columns so")
 
     @property
     def automatic(self) -> bool:

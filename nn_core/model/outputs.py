@@ -46,6 +46,7 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     nonnegative: tuple[bool, ...] = ()  # whether each target was never negative, so that no answer is
     quantiles: tuple[QuantileModel, ...] = ()  # for each target. They take the place of `residuals`
     trend: Trend | None = None
+    monotone: bool = False  # whether some column has a direction, which every step here must then keep
     decision: Decision | None = None  # for two classes, when to pick which
     curves: tuple[Curve, ...] = ()  # for each of two classes, a summary of its scores in training
 
@@ -56,6 +57,11 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.classes)
+
+    @property
+    def last_activation(self) -> str:
+        """That of an automatic network's members."""
+        return "softmax" if self.classes else "sigmoid" if self.task is Task.MULTILABEL else "linear"
 
     @property
     def has_quantiles(self) -> bool:
@@ -70,7 +76,7 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         """Turn the blend of an automatic network's members into its answers."""
         if self.task is Task.REGRESSION:
             return np.asarray(np.maximum(blended * self.spreads + self.centres, self.least))
-        if self.task is Task.MULTILABEL:
+        if self.task is Task.MULTILABEL or self.monotone:  # dividing by a rounded total could undo an order
             return (1 - self.floor) * blended + self.floor / 2
         shares = blended / blended.sum(axis=1, keepdims=True)
         return np.asarray((1 - self.floor) * shares + self.floor / len(self.classes))

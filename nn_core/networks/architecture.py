@@ -58,12 +58,14 @@ class Architecture(msgspec.Struct, frozen=True, omit_defaults=True):
     """A row holds `inputs` numbers, then one code for each category, then the index of each bag.
 
     A gated network multiplies each number and each embedded value by a learned factor.
+    `directions` are the inputs that it is monotone in, each with 1 or -1: see `monotone.py`.
     """
 
     inputs: int
     layers: tuple[Layer, ...]
     embeddings: tuple[Embedding, ...] = ()
     gated: bool = False
+    directions: tuple[tuple[int, int], ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.layers) <= MAX_LAYERS:

@@ -8,6 +8,7 @@ import numpy as np
 from nn_core.errors import InputError, listed, quoted
 from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.networks.architecture import Architecture
+from nn_core.networks.monotone import inplace_fit_signs
 from nn_core.networks.network import Network
 
 SCHEMES = ("auto", "he", "glorot", "uniform", "fan_in", "zeros")
@@ -45,6 +46,7 @@ class Initialiser(msgspec.Struct, frozen=True):
             for each in network.layout.embeddings[network.layout.embeddings["usage"] >= 0]:
                 # A row that is seldom used would keep its random start as noise.
                 network.parameters[each["table"] :][: each["rows"] * each["width"]] = 0
+        inplace_fit_signs(network)
         return network
 
     def _radius(self, activation: str, inputs: int, outputs: int) -> float:

@@ -60,6 +60,7 @@ def _network_bytes(members: list[Architecture], settings: Settings) -> int:
     activations = 3 * pass_rows * sum(sum(each.widths) for each in members)
     terms = sum(each.shapes.get("terms", (0,))[0] for each in members)
     training = _PARAMETER_COPIES * sum(sizes) - _OPTIMIZER_COPIES * terms
+    training += 2 * sum(each.parameter_count for each in members if each.directions)  # their bounds
     return 4 * (training + _COPIES_WHILE_SAVING * sum(sizes[: available_cores()]) + activations)
 
 

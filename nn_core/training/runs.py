@@ -8,6 +8,7 @@ from nn_core.kernels.losses import LOSSES
 from nn_core.kernels.optimizers import OPTIMIZERS, SCHEDULES
 from nn_core.kernels.run import GROUP, PASS, RULES, STATE, Run
 from nn_core.kernels.simd import HAS_BFLOAT16
+from nn_core.networks.monotone import bounds_of
 from nn_core.networks.network import Network, aligned_zeros
 from nn_core.training.settings import Settings
 
@@ -35,7 +36,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         "batch_size": batch,
         "row_limit": min(filter(None, limits)),
         "learns": True,
-        "by_row": bare and batch == 1 and not architecture.gated,
+        "by_row": bare and batch == 1 and not (architecture.gated or architecture.directions),
         "bfloat16": settings.bfloat16 and HAS_BFLOAT16,
         "pauses_at_epochs": validates,
         "sparse_rate": min(settings.learning_rate / _USUAL_RATE, 1),
@@ -60,6 +61,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         order=rows.copy(),
         block=np.zeros(min(batch, BLOCK), np.int64),
         parameters=network.parameters,
+        bounds=bounds_of(network),
         gradient=aligned_zeros(dense),
         first_moments=aligned_zeros(dense),
         second_moments=aligned_zeros(dense),

@@ -60,9 +60,9 @@ def _unicode(text: str) -> str:
 
 def settings_message(settings: Mapping[str, Any]) -> Settings:
     fields = {name: value for name, value in settings.items() if value is not None}
-    if "target" in fields:
-        several = isinstance(fields["target"], Iterable) and not isinstance(fields["target"], str)
-        fields["target"] = list(map(str, fields["target"] if several else [fields["target"]]))
+    for name in fields.keys() & {"target", "increasing", "decreasing"}:
+        several = isinstance(fields[name], Iterable) and not isinstance(fields[name], str)
+        fields[name] = list(map(str, fields[name] if several else [fields[name]]))
     for name in ("columns", "class_weights"):
         if isinstance(fields.get(name), Mapping):
             fields[name] = {wire.label_text(plain(key)): value for key, value in fields[name].items()}

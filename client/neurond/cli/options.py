@@ -64,6 +64,12 @@ _OPTIONS = {
         _Option("class_weight", list[str], _TRAIN_TUNE, "Weight the rows of one class.", "LABEL=WEIGHT"),
         _Option("balance_classes", bool, _TRAIN_TUNE, "Give every class the same total weight."),
     ],
+    "Constraints": [
+        _Option("increasing", list[str], _TRAIN_TUNE,
+                "The answer never falls as this column rises. May be repeated.", "COLUMN"),
+        _Option("decreasing", list[str], _TRAIN_TUNE,
+                "The answer never rises as this column rises. May be repeated.", "COLUMN"),
+    ],
     "Rows held out for validation": [
         _Option("group_column", str, _TRAIN_TUNE,
                 "Hold out whole groups of rows, such as customers.", "COLUMN"),

@@ -34,6 +34,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     name: str
     width: int = 1  # values in a cell
     terms: Terms | None = None
+    direction: int = 0  # 1 if the model's answer never falls as it rises, and -1 if it never rises
 
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
@@ -48,7 +49,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     @property
     def use(self) -> str:
         """How training chose to read it, in a few words, where its kind leaves a choice."""
-        return ""
+        return {1: "increasing", -1: "decreasing"}.get(self.direction, "")
 
     def checked(self, column: Column) -> Column:
         """The column in the form that `to_numbers` and `to_codes` take. Raises InputError if it has none."""

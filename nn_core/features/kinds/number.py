@@ -54,7 +54,7 @@ class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
     @property
     def use(self) -> str:
         role = "a quantity and a code" if self.is_quantity else "a code"
-        return f"used as {role}, with {len(self.codes):,} values" if self.codes else ""
+        return f"used as {role}, with {len(self.codes):,} values" if self.codes else super().use
 
     @property
     def numbers(self) -> int:

@@ -8,6 +8,7 @@ from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.messages import set_fields
+from nn_core.automl.constraints import DIRECTIONS
 from nn_core.automl.recipe import SHAPE_CHOICES
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError, listed, quoted
@@ -54,6 +55,10 @@ def inherit(request: TrainRequest, earlier: Settings, *, automatic: bool) -> tup
     given, before = set_fields(request.settings), set_fields(earlier)
     replaced = _superseded(request, given, before, automatic)
     kept = {name: value for name, value in before.items() if name not in replaced}
+    for name in kept.keys() & DIRECTIONS:
+        kept[name] = _still_constrained(kept[name], given)
+        if not kept[name]:
+            del kept[name]
     changed = [f"{name} {before[name]} -> {given[name]}" for name in before if _differs(name, given, before)]
     remarks = []
     if kept:
@@ -62,6 +67,15 @@ def inherit(request: TrainRequest, earlier: Settings, *, automatic: bool) -> tup
         remarks.append(f"Changed {', '.join(changed)}.")
     columns = before.get("columns", {}) | given.get("columns", {})
     return Settings(**kept | given | {"columns": columns}), remarks
+
+
+def _still_constrained(columns: list[str], given: Mapping[str, Any]) -> list[str]:
+    """These inherited columns, less those that the request ignores or gives the other direction."""
+    ignored = [name for name, kind in given.get("columns", {}).items() if kind == Kind.IGNORED]
+    released = {
+        fold(name) for names in (ignored, *(given.get(each, ()) for each in DIRECTIONS)) for name in names
+    }
+    return [name for name in columns if fold(name) not in released]
 
 
 def _superseded(
@@ -94,7 +108,7 @@ def _differs(name: str, given: Mapping[str, Any], before: Mapping[str, Any]) -> 
     """Columns are remembered as the data spelled them, which need not be as they are typed."""
     if name not in given or name not in before:
         return False
-    if name == "target":
+    if name in ("target", *DIRECTIONS):
         return list(map(fold, given[name])) != list(map(fold, before[name]))
     return bool(
         fold(given[name]) != fold(before[name]) if name.endswith("_column") else given[name] != before[name]

@@ -31,6 +31,7 @@ from neurond_server.store.datasets import content_id
 from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
 from nn_core.api import as_task, train_on
+from nn_core.automl.constraints import DIRECTIONS
 from nn_core.data.columns import row_count
 from nn_core.errors import listed, quoted
 from nn_core.model.targets import class_indices
@@ -113,7 +114,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         columns = column_uses(data.schema_with(outline.ignored), outline.features, data.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
-    options, definition = core_options(settings), assignment.network.definition
+    options, definition = core_options(data.settings), assignment.network.definition
     if not definition.layers and definition.HasField("seed"):
         options.setdefault("seed", definition.seed)
     recorder.on_begin = begin
@@ -203,8 +204,11 @@ def _training(result: Result, data: TrainingData, *, job_id: str, rows: int, rem
     overrides, used = Settings(), Settings()
     overrides.CopyFrom(data.settings)
     overrides.task = result.model.head.task or ""  # a retrain must not infer another
+    for name in DIRECTIONS:  # a warm start keeps the model's, even where it inherits nothing
+        getattr(overrides, name)[:] = result.settings.get(name, ())
     used.CopyFrom(overrides)
-    used.ClearField("hidden")
+    for name in ("hidden", *DIRECTIONS):  # merging would append to these
+        del getattr(used, name)[:]
     used.MergeFrom(Settings(**result.settings))
     return Training(
         job_id=job_id,

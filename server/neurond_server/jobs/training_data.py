@@ -12,6 +12,7 @@ from neurond_server.jobs.settings import column_kinds
 from neurond_server.tables import Reader, Remark, Schema, Source, read_labels, read_table, sentences
 from neurond_server.tables.formats.detect import read_blocks
 from nn_core import Dataset, InputError
+from nn_core.automl.constraints import DIRECTIONS
 from nn_core.data.columns import Column, Kind, Table, kind_of
 from nn_core.errors import listed
 from nn_core.training.dataset import BALANCED
@@ -101,7 +102,8 @@ def _labels(sources: Mapping[str, Source], field: str) -> tuple[Schema, dict[str
 def _respelled(settings: Settings, schema: Schema, asked: Mapping[str, str]) -> Settings:
     spelled = Settings()
     spelled.CopyFrom(settings)
-    spelled.target[:] = [schema.find(name, "target") for name in settings.target]
+    for field in ("target", *DIRECTIONS):
+        getattr(spelled, field)[:] = [schema.find(name, field) for name in getattr(settings, field)]
     for name in _SPECIAL:
         if getattr(settings, name):
             setattr(spelled, name, schema.find(getattr(settings, name), name))
