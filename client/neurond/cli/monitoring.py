@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from neurond.cli.outcomes import accuracy_lines
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect, network_names
 from neurond.errors import invalid
@@ -52,7 +53,7 @@ def monitor(
     if as_json:
         show_json(found)
     else:
-        show(*_drift(found), *_traffic(found))
+        show(*_drift(found), *_traffic(found), *accuracy_lines(found.accuracy))
         say(*found.remarks)
     raise typer.Exit(_DRIFTED if found.drifted else 0)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 
+from neurond.results.outcomes import LiveAccuracy
 from neurond.results.tabular import Listing, Result
 
 
@@ -56,6 +57,7 @@ class Monitoring(Result):
     answers: Drift
     traffic: Listing[TrafficPeriod]
     remarks: list[str]
+    accuracy: LiveAccuracy | None
 
 
 @dataclass(frozen=True, repr=False)

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from neurond.v1 import outcomes_pb2 as neurond_dot_v1_dot_outcomes__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneurond/v1/monitoring.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"M\n\x0eMonitorRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x19\n\x0cwindow_hours\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0f\n\r_window_hours\"\x87\x02\n\x0fMonitorResponse\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64rifted\x18\x05 \x03(\t\x12\"\n\x07\x63olumns\x18\x06 \x03(\x0b\x32\x11.neurond.v1.Drift\x12\"\n\x07\x61nswers\x18\x07 \x01(\x0b\x32\x11.neurond.v1.Drift\x12*\n\x07traffic\x18\x08 \x03(\x0b\x32\x19.neurond.v1.TrafficPeriod\x12\x0f\n\x07remarks\x18\t \x03(\t\"\xd4\x01\n\x05\x44rift\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x64rifted\x18\x02 \x01(\x08\x12\x0e\n\x06\x63hange\x18\x03 \x01(\t\x12\x0c\n\x04size\x18\x04 \x01(\x01\x12\x12\n\nimportance\x18\x05 \x01(\x01\x12\x0c\n\x04rows\x18\x06 \x01(\x03\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cout_of_range\x18\x08 \x01(\x03\x12&\n\x04\x62ins\x18\t \x03(\x0b\x32\x18.neurond.v1.HistogramBin\"s\n\x0cHistogramBin\x12\r\n\x05label\x18\x01 \x01(\t\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08training\x18\x04 \x01(\x01\x12\x0c\n\x04live\x18\x05 \x01(\x01\x42\x06\n\x04_lowB\x07\n\x05_high\"\\\n\rTrafficPeriod\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05hours\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\";\n\x12ListTrafficRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"[\n\x13ListTrafficResponse\x12+\n\x07traffic\x18\x01 \x03(\x0b\x32\x1a.neurond.v1.NetworkTraffic\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x80\x01\n\x0eNetworkTraffic\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x13\n\x0bhourly_rows\x18\x04 \x03(\x03\x12)\n\x07verdict\x18\x05 \x01(\x0b\x32\x18.neurond.v1.DriftVerdict\"L\n\x0c\x44riftVerdict\x12\x0f\n\x07\x64rifted\x18\x01 \x03(\t\x12\x12\n\nimportance\x18\x02 \x01(\x01\x12\x17\n\x0f\x61nswers_drifted\x18\x03 \x01(\x08\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneurond/v1/monitoring.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19neurond/v1/outcomes.proto\"M\n\x0eMonitorRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x19\n\x0cwindow_hours\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0f\n\r_window_hours\"\xb3\x02\n\x0fMonitorResponse\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64rifted\x18\x05 \x03(\t\x12\"\n\x07\x63olumns\x18\x06 \x03(\x0b\x32\x11.neurond.v1.Drift\x12\"\n\x07\x61nswers\x18\x07 \x01(\x0b\x32\x11.neurond.v1.Drift\x12*\n\x07traffic\x18\x08 \x03(\x0b\x32\x19.neurond.v1.TrafficPeriod\x12\x0f\n\x07remarks\x18\t \x03(\t\x12*\n\x08\x61\x63\x63uracy\x18\n \x01(\x0b\x32\x18.neurond.v1.LiveAccuracy\"\xd4\x01\n\x05\x44rift\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x64rifted\x18\x02 \x01(\x08\x12\x0e\n\x06\x63hange\x18\x03 \x01(\t\x12\x0c\n\x04size\x18\x04 \x01(\x01\x12\x12\n\nimportance\x18\x05 \x01(\x01\x12\x0c\n\x04rows\x18\x06 \x01(\x03\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cout_of_range\x18\x08 \x01(\x03\x12&\n\x04\x62ins\x18\t \x03(\x0b\x32\x18.neurond.v1.HistogramBin\"s\n\x0cHistogramBin\x12\r\n\x05label\x18\x01 \x01(\t\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08training\x18\x04 \x01(\x01\x12\x0c\n\x04live\x18\x05 \x01(\x01\x42\x06\n\x04_lowB\x07\n\x05_high\"\\\n\rTrafficPeriod\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05hours\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\";\n\x12ListTrafficRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"[\n\x13ListTrafficResponse\x12+\n\x07traffic\x18\x01 \x03(\x0b\x32\x1a.neurond.v1.NetworkTraffic\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x80\x01\n\x0eNetworkTraffic\x12\x0f\n\x07network\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x13\n\x0bhourly_rows\x18\x04 \x03(\x03\x12)\n\x07verdict\x18\x05 \x01(\x0b\x32\x18.neurond.v1.DriftVerdict\"L\n\x0c\x44riftVerdict\x12\x0f\n\x07\x64rifted\x18\x01 \x03(\t\x12\x12\n\nimportance\x18\x02 \x01(\x01\x12\x17\n\x0f\x61nswers_drifted\x18\x03 \x01(\x08\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,22 +34,22 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'neurond.v1.monitoring_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\024neurond/v1;neurondv1'
-  _globals['_MONITORREQUEST']._serialized_start=76
-  _globals['_MONITORREQUEST']._serialized_end=153
-  _globals['_MONITORRESPONSE']._serialized_start=156
-  _globals['_MONITORRESPONSE']._serialized_end=419
-  _globals['_DRIFT']._serialized_start=422
-  _globals['_DRIFT']._serialized_end=634
-  _globals['_HISTOGRAMBIN']._serialized_start=636
-  _globals['_HISTOGRAMBIN']._serialized_end=751
-  _globals['_TRAFFICPERIOD']._serialized_start=753
-  _globals['_TRAFFICPERIOD']._serialized_end=845
-  _globals['_LISTTRAFFICREQUEST']._serialized_start=847
-  _globals['_LISTTRAFFICREQUEST']._serialized_end=906
-  _globals['_LISTTRAFFICRESPONSE']._serialized_start=908
-  _globals['_LISTTRAFFICRESPONSE']._serialized_end=999
-  _globals['_NETWORKTRAFFIC']._serialized_start=1002
-  _globals['_NETWORKTRAFFIC']._serialized_end=1130
-  _globals['_DRIFTVERDICT']._serialized_start=1132
-  _globals['_DRIFTVERDICT']._serialized_end=1208
+  _globals['_MONITORREQUEST']._serialized_start=103
+  _globals['_MONITORREQUEST']._serialized_end=180
+  _globals['_MONITORRESPONSE']._serialized_start=183
+  _globals['_MONITORRESPONSE']._serialized_end=490
+  _globals['_DRIFT']._serialized_start=493
+  _globals['_DRIFT']._serialized_end=705
+  _globals['_HISTOGRAMBIN']._serialized_start=707
+  _globals['_HISTOGRAMBIN']._serialized_end=822
+  _globals['_TRAFFICPERIOD']._serialized_start=824
+  _globals['_TRAFFICPERIOD']._serialized_end=916
+  _globals['_LISTTRAFFICREQUEST']._serialized_start=918
+  _globals['_LISTTRAFFICREQUEST']._serialized_end=977
+  _globals['_LISTTRAFFICRESPONSE']._serialized_start=979
+  _globals['_LISTTRAFFICRESPONSE']._serialized_end=1070
+  _globals['_NETWORKTRAFFIC']._serialized_start=1073
+  _globals['_NETWORKTRAFFIC']._serialized_end=1201
+  _globals['_DRIFTVERDICT']._serialized_start=1203
+  _globals['_DRIFTVERDICT']._serialized_end=1279
 # @@protoc_insertion_point(module_scope)

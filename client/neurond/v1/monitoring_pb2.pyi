@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.timestamp_pb2
+import neurond.v1.outcomes_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -54,6 +55,7 @@ class MonitorResponse(google.protobuf.message.Message):
     ANSWERS_FIELD_NUMBER: builtins.int
     TRAFFIC_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
+    ACCURACY_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     version: builtins.int
@@ -84,6 +86,10 @@ class MonitorResponse(google.protobuf.message.Message):
     def remarks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """What limits this comparison, and what to do about it."""
 
+    @property
+    def accuracy(self) -> neurond.v1.outcomes_pb2.LiveAccuracy:
+        """Real accuracy, for every version and the whole log. Absent unless the network logs its predictions."""
+
     def __init__(
         self,
         *,
@@ -96,9 +102,10 @@ class MonitorResponse(google.protobuf.message.Message):
         answers: global___Drift | None = ...,
         traffic: collections.abc.Iterable[global___TrafficPeriod] | None = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
+        accuracy: neurond.v1.outcomes_pb2.LiveAccuracy | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["answers", b"answers", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["answers", b"answers", "columns", b"columns", "drifted", b"drifted", "network", b"network", "remarks", b"remarks", "rows", b"rows", "start_time", b"start_time", "traffic", b"traffic", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["accuracy", b"accuracy", "answers", b"answers", "start_time", b"start_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["accuracy", b"accuracy", "answers", b"answers", "columns", b"columns", "drifted", b"drifted", "network", b"network", "remarks", b"remarks", "rows", b"rows", "start_time", b"start_time", "traffic", b"traffic", "version", b"version"]) -> None: ...
 
 global___MonitorResponse = MonitorResponse
 

@@ -73,8 +73,7 @@ class Server:
         if self._has_metrics:
             self._every(1.0, lambda: self.counts.follow(self.store))
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
-        self._every(2.0, self.log_buffer.flush)
-        self._every(SAVING_SECONDS, self._watcher.try_saving)
+        self._every(SAVING_SECONDS, self._save_traffic)
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
@@ -92,9 +91,12 @@ class Server:
         for task in self._tasks:
             task.join()
         self.grpc.close()
+        self._save_traffic()
+        self.store.close()
+
+    def _save_traffic(self) -> None:
         self._watcher.try_saving()
         self.log_buffer.flush()
-        self.store.close()
 
     def _every(self, seconds: float, task: Callable[[], None]) -> None:
         """Repeat a task on a thread of its own until the server stops."""

@@ -1,6 +1,7 @@
 """Scoring the answers that were really given, against the outcomes that came later."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from neurond_server.rows.labelled_log import LabelledLog, Places
 from neurond_server.store.prediction_logs import DAY_SECONDS
 from neurond_server.store.transaction import timestamp
 from neurond_server.tables import Reader
+from nn_core import InputError
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.scores import Answered, answered, score
 
@@ -51,8 +53,8 @@ def _with_truth(labelled: LabelledLog, version: LoadedVersion, places: Places) -
     parts: list[tuple[Any, Any, Any]] = []
     names = version.artifact.targets
     reader = Reader(version.artifact.schema, names)
-    for own, entries, outcomes in labelled.read(places, "outputs"):
-        if names and outcomes.keys() >= set(names):
+    for own, entries, outcomes in labelled.read(places, "outputs") if names else ():
+        with suppress(InputError):  # the outcomes are of other targets than this version's
             targets = reader.read(outcomes)
             truth, given = truth_of(version.model, {name: targets[name] for name in names})
             outputs = np.asarray(pc.list_flatten(entries["outputs"]), np.float64).reshape(len(own), -1)

@@ -49,8 +49,8 @@ def _as_classes(model: Model, name: str, labels: Categories, first_row: int, new
         is_new = index == UNKNOWN and spelling(label).casefold() not in NULL_WORDS
         if is_new and not new_classes and len(rows := np.flatnonzero(labels.codes == code)):
             raise InputError(
-                f"{place(name, first_row + int(rows[0]))} holds {quoted(spelling(label))}, but the model's classes are "
-                f"{listed(classes)}. Nothing was recorded; correct it, or pass --new-classes"
+                f"{place(name, first_row + int(rows[0]))} holds {quoted(spelling(label))}, but the model's "
+                f"classes are {listed(classes)}. Nothing was recorded; correct it, or pass --new-classes"
             )
         levels.append(classes[index] if index >= 0 else label if is_new else None)
     return Categories.of([*levels, None])[labels.codes]

@@ -8,6 +8,7 @@ from neurond_server.service.jobs import Jobs
 from neurond_server.service.learning import Learning
 from neurond_server.service.monitoring import Monitoring
 from neurond_server.service.networks import Networks
+from neurond_server.service.outcomes import Outcomes
 from neurond_server.service.thresholds import Thresholds
 from neurond_server.service.tokens import NamedTokens
 from neurond_server.service.upkeep import Upkeep
@@ -28,6 +29,7 @@ class NetworkService(
     Thresholds,
     NamedTokens,
     Upkeep,
+    Outcomes,  # last, since several of the others build on it
 ):
     """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
 

@@ -5,13 +5,13 @@ import math
 from neurond.v1 import monitoring_pb2 as pb
 from neurond_server.prediction.watching.describing import describe
 from neurond_server.prediction.watching.findings import Findings
-from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
+from neurond_server.service.outcomes import Outcomes
 from neurond_server.store.traffic import HOUR
 from nn_core import InputError
 
 
-class Monitoring(Services):
+class Monitoring(Outcomes):
     def Monitor(self, request: pb.MonitorRequest, _: Call) -> pb.MonitorResponse:
         seconds = HOUR * request.window_hours if request.HasField("window_hours") else None
         if seconds is not None and not 0 < seconds < math.inf:
@@ -24,6 +24,7 @@ class Monitoring(Services):
         reply = describe(Findings(version.meter, *summaries))
         reply.network, reply.version = version.key.network, version.key.number
         reply.traffic.extend(periods)
+        reply.MergeFrom(pb.MonitorResponse(accuracy=self.live_accuracy(version.key.network)))
         return reply
 
     def ListTraffic(self, request: pb.ListTrafficRequest, call: Call) -> pb.ListTrafficResponse:

@@ -4,17 +4,24 @@ import csv
 import io
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from neurond import AccessError, Client, Files, InvalidInputError, PreconditionError
+from neurond.v1.service_pb2 import ClassifyRequest
 from neurond_server.models.cache import VersionCache
+from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.rows.labelled_log import LabelledLog
 from neurond_server.rows.texts import as_ids
 from neurond_server.store import Store
+from support.interop import Protocol, tensors
+from support.replicas import replica
 from support.samples import TINY, as_csv, columns_of, customers, roles, unique_name
+from support.servers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +168,17 @@ def test_the_labelled_log_trains_and_judges_a_candidate_that_reads_other_columns
     assert not [each for each in remote.list_datasets() if "-log" in each.id]
 
 
+def test_a_log_outlives_a_change_in_what_the_target_holds(remote, name):
+    table = {"id": np.arange(60), "x": np.arange(60) % 7, "y": np.arange(60) % 2}
+    remote.train(name, table, target="y", **TINY)
+    remote.set_log(name, id_column="id", days=1)
+    remote.classify(name, table)
+    table["y"] = np.where(table["y"], "odd", "even")
+    remote.train(name, table, target="y", forget=True, promote=True, **TINY)
+    remote.record_outcomes(name, table)
+    assert remote.monitor(name).accuracy.versions[0].scores is None
+
+
 def test_rows_mean_the_same_in_the_log_however_they_were_written(remote, name):
     days = [f"2024-03-{day:02}" for day in range(1, 29)] * 2
     table = {"day": days, "price": np.arange(56) * 1.5, "units": np.arange(56) % 9 * 2.5}
@@ -193,6 +211,7 @@ def test_a_predict_only_token_is_logged_but_cannot_read_the_log(closed_server, m
                 call(caller, name)
 
 
+@pytest.mark.slow
 def test_a_local_log_is_written_on_closing_backed_up_and_really_deleted(model, tmp_path):
     rows, truth = cases(5)
     with Client(home=(home := tmp_path / "home")) as client:
@@ -260,3 +279,83 @@ def test_small_files_are_merged_and_expire(store, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: start + 91 * 86400)
     store.tidy(None)
     assert len(log_files(store.home)) == 1 and LabelledLog(store, "churn").ids.to_pylist() == ["17"]
+
+
+def test_real_accuracy_is_by_version_and_agrees_with_scikit_learn(remote, logged, model):
+    rows, truth = cases(120)
+    assert not remote.monitor(logged).accuracy.versions
+    remote.load(logged, model)
+    answers = [remote.classify(f"{logged}@1", rows), remote.classify(f"{logged}@2", rows[:50])]
+    remote.classify(f"{logged}@1", rows[:10])  # a retry counts once
+    remote.record_outcomes(logged, truth[:100])
+    found = remote.monitor(logged).accuracy.versions
+    assert [(each.version, each.predictions, each.scores.rows) for each in found] == [
+        (1, 130, 100),
+        (2, 50, 50),
+    ]
+    for version, answer in zip(found, answers, strict=True):
+        count = version.scores.rows
+        labels = [each["churned"] for each in truth[:count]]
+        assert version.scores.accuracy == metrics.accuracy_score(labels, answer.labels[:count])
+        assert version.scores.log_loss == pytest.approx(
+            metrics.log_loss(labels, answer.probabilities[:count]), 1e-5
+        )
+        assert version.promised.log_loss == remote.get_version(logged).training.scores.log_loss
+    remote.delete_version(logged, 1)
+    assert [each.version for each in remote.monitor(logged).accuracy.versions] == [2]
+
+
+@pytest.mark.parametrize(
+    ("days", "expected"),
+    [([0, 0, 2], [("01-07", 2), ("01-09", 1)]), ([0, 5, 6, 40], [("01-06", 2), ("01-13", 1), ("02-10", 1)])],
+)
+def test_periods_are_days_or_else_weeks_from_monday(store, monkeypatch, days, expected):
+    buffer, tuesday = LogBuffer(store), datetime(2025, 1, 7, 23, tzinfo=UTC).timestamp()
+    for number, day in enumerate(days):
+        monkeypatch.setattr(time, "time", lambda day=day: tuesday + day * 86400)
+        answer(store, buffer, [number])
+    buffer.flush()
+    (version,) = live_accuracy(
+        LabelledLog(store, "churn"), [1], lambda _: VersionCache(store).get("churn")
+    ).versions
+    assert [
+        (f"{each.start_time.ToDatetime():%m-%d}", each.predictions) for each in version.periods
+    ] == expected
+
+
+def test_open_inference_is_logged_and_unwatched_calls_are_not(remote, stub, channel, logged):
+    table = columns_of(cases(12)[0]) | {"id": [2**62 + number for number in range(12)]}
+    Protocol(channel).infer(logged, tensors(table))
+    request = ClassifyRequest(network=logged, options={"unwatched": True})
+    request.inputs.rows.add().struct_value.update({"id": 1, "plan": "pro", "age": 40})
+    stub.Classify(request)
+    assert [int(entry["id"]) for entry in exported(remote, logged)] == table["id"]
+
+
+def test_vectors_and_several_targets_go_round_the_loop(remote, name):
+    vectors = np.random.default_rng(0).normal(size=(80, 3))
+    targets = {"red": vectors[:, 0] > 0, "big": np.where(vectors[:, 1] > 0, "yes", "no")}
+    remote.train(name, {"v": vectors, **targets}, target=list(targets), **TINY)
+    remote.set_log(name, id_column="id", days=1)
+    remote.predict(name, {"id": np.arange(80), "v": vectors})
+    assert remote.record_outcomes(name, {"id": np.arange(80), **targets}).matched == 80
+    expected = remote.evaluate(name, {"v": vectors, **targets})
+    assert remote.evaluate(name, logged=True) == expected
+    assert remote.monitor(name).accuracy.versions[0].scores.log_loss == pytest.approx(expected.log_loss)
+
+
+@pytest.mark.slow
+def test_a_long_file_is_logged_whole_and_replicas_share_the_log(new_shared, model, tmp_path):
+    shared, (rows, truth) = new_shared(), cases(60_000)
+    with replica(tmp_path / "a", shared) as first, Client(first.address) as client:
+        name = logging(client, model)
+        assert client.record_outcomes(name, truth).unknown == 60_000
+        with replica(tmp_path / "b", shared) as second, Client(second.address) as other:
+            outputs = other.predict(name, as_csv([row | {"note": "x" * 300} for row in rows]))
+            wait_for(lambda: client.get_network(name).log.predictions == 60_000)
+        entries = exported(client, name)
+        assert [(entry["id"], entry["churned"]) for entry in entries] == [
+            tuple(each.values()) for each in truth
+        ]
+        assert np.allclose([float(entry["logged_outputs"].split()[0]) for entry in entries], outputs[:, 0])
+        client.delete_network(name)

@@ -1,0 +1,27 @@
+"""Logging predictions and recording outcomes from the command line."""
+
+from pathlib import Path
+
+from support.samples import as_csv, line, rows_of
+
+
+def test_from_logging_to_real_accuracy_and_off_again(run, name, regressor):
+    run(f"save {regressor} model")
+    run(f"load {name} model")
+    assert run(f"log {name} --json").json == {"log": None}
+    assert "--days: is needed" in run(f"log {name} --id ref", code=1).err
+    run(f"log {name} --id ref --days 30")
+    rows = [{"ref": number or "", **row} for number, row in enumerate(rows_of(line(40, seed=1)))]
+    Path("rows.csv").write_bytes(as_csv(rows))
+    run(f"predict {name} rows.csv")
+    assert "39 matched a prediction, 0 unknown" in run(f"outcomes {name} rows.csv").out
+    assert run(f"outcomes {name} rows.csv --json").json["unchanged"] == 39
+    shown = run(f"show {name}").out
+    assert "logged by 'ref' for 30 days: 39 so far" in shown and "1 row with no usable 'ref'" in shown
+    watched = run(f"monitor {name}").out
+    assert "in training" in watched and "RMSE" in watched
+    (version,) = run(f"monitor {name} --json").json["accuracy"]["versions"]
+    assert version["scores"]["rmse"] == run(f"evaluate {name} --logged --json").json["rmse"]
+    assert "--logged: cannot go with a table" in run(f"evaluate {name} rows.csv --logged", code=1).err
+    assert "--yes" in run(f"log {name} --off", code=1).err
+    assert "does not log" in run(f"log {name} --off --yes").out
