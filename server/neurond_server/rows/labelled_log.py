@@ -21,6 +21,7 @@ from neurond_server.common.limits import LIMITS
 from neurond_server.rows.segments import Parquet, cell_names, cells_of, joined, open_segments
 from neurond_server.store import Store
 from neurond_server.store.prediction_logs import Entries, Log
+from neurond_server.tables.schema import UNNAMED_AS
 
 Places: TypeAlias = NDArray[np.intp]
 Texts: TypeAlias = dict[str, pa.Array]
@@ -137,7 +138,7 @@ class LabelledLog:
 def _as_csv(
     names: Sequence[str], parts: Iterable[Texts], escape: Callable[[pa.Array], pa.Array] = lambda cells: cells
 ) -> Iterator[bytes]:
-    header = {name: pa.array([name or "input"]) for name in names}
+    header = {name: pa.array([name or UNNAMED_AS]) for name in names}
     for part in chain([header], parts):
         found: Texts = {}
         for name, cells in part.items():  # of two spellings the later wins, so an outcome beats a row's own

@@ -36,6 +36,7 @@ class Split(StrEnum):
 LIST_SPLITS = (Split.TAGS, Split.SUMMARY)
 SUMMARIES = ("count", "mean", "min", "max", "last")
 DEFAULT_CENTURY = 1969
+UNNAMED_AS = "input"  # what a bare matrix is called where a column must have a name
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):

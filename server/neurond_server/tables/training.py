@@ -21,7 +21,7 @@ from neurond_server.tables.parsing.splits import describe_split, fits_split, rea
 from neurond_server.tables.parsing.vectors import vector_width
 from neurond_server.tables.raw import Block, Cells
 from neurond_server.tables.remarks import Remark
-from neurond_server.tables.schema import LIST_SPLITS, Field, Notation, Schema, Split, find, match
+from neurond_server.tables.schema import LIST_SPLITS, UNNAMED_AS, Field, Notation, Schema, Split, find, match
 from neurond_server.tables.source import ReadOptions, Source, options_of
 from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categories, has_long_integers
 from nn_core.errors import InputError, quoted
@@ -111,6 +111,8 @@ class _Table:
         self._asked = {find(name, names, "columns"): Kind(kind) for name, kind in kinds.items()}
         self._labels = {find(name, names, "target") for name in labels}
         pairs = match([field.name for field in remembered.fields], first.columns)
+        if UNNAMED_AS in names and UNNAMED_AS not in pairs.values():
+            pairs.setdefault(UNNAMED, UNNAMED_AS)
         self._before = {pairs[field.name]: field for field in remembered.fields if field.name in pairs}
         self._remembered, self._options = remembered, options
         self._unsplit = None if unsplit is None else set(map(fold, unsplit))

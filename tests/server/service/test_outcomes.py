@@ -332,6 +332,17 @@ def test_open_inference_is_logged_and_unwatched_calls_are_not(remote, stub, chan
     assert [int(entry["id"]) for entry in exported(remote, logged)] == table["id"]
 
 
+def test_a_model_of_a_bare_matrix_keeps_its_inputs_through_a_logged_training(remote, name):
+    matrix = np.random.default_rng(0).normal(size=(100, 3))
+    remote.train(name, matrix, {"y": matrix[:, 0]}, **TINY)
+    remote.set_log(name, id_column="id", days=1)
+    remote.predict(name, {"": matrix, "id": np.arange(100)})
+    remote.record_outcomes(name, {"id": np.arange(100), "y": matrix[:, 0]})
+    result = remote.train(name, logged=True)
+    assert result.live and roles(result.details) == {"": "input", "y": "target", "id": "unused"}
+    assert remote.predict(name, matrix).shape == (100, 1)
+
+
 def test_vectors_and_several_targets_go_round_the_loop(remote, name):
     vectors = np.random.default_rng(0).normal(size=(80, 3))
     targets = {"red": vectors[:, 0] > 0, "big": np.where(vectors[:, 1] > 0, "yes", "no")}

@@ -10,7 +10,7 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Predictor
 from neurond_server.tables import Batch, Cells
 from neurond_server.tables.limits import check_sent
-from neurond_server.tables.schema import LIST_SPLITS
+from neurond_server.tables.schema import LIST_SPLITS, UNNAMED_AS
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
 from neurond_server.transports.open_inference.tensors import TEXT, Elements
@@ -28,7 +28,7 @@ def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorM
     for field in loaded.artifact.schema.fields:
         if field.name in wanted:
             yield pb.ModelMetadataResponse.TensorMetadata(
-                name=field.name or "input",
+                name=field.name or UNNAMED_AS,
                 datatype=TEXT if field.split in LIST_SPLITS else _DATATYPES.get(field.kind.dtype.name, TEXT),
                 shape=[-1, field.width] if field.kind.has_width else [-1],
             )
