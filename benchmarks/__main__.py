@@ -21,6 +21,7 @@ SUITES = (
     "constraints",
     "tuning",
     "retraining",
+    "monitoring",
     "vectors",
     "scale",
     "text",

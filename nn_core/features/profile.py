@@ -79,14 +79,14 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     def of_codes(cls, sample: _Doubles, totals: Indices) -> Self:
         """`totals` says how many of all the training rows have each code."""
         kept = np.flatnonzero(totals[1:]) + 1
+        # A row whose code is known only thanks to that row stands for a later one with a new value.
+        needed = 2 if totals[0] or len(kept) >= _FEW_CODES else 1
+        sample = np.where(np.isin(sample, np.flatnonzero(totals <= needed)), 0, sample)
         if len(kept) > _FEW_CODES:
             # Counted on the rows that chose them, the commonest codes would seem commoner than they are.
             choosing, sample = np.array_split(np.random.default_rng(0).permutation(sample), 2)
             seen = np.bincount(choosing[choosing > 0].astype(int), minlength=len(totals))
             kept = np.argsort(-seen, kind="stable")[: min(BINS - 2, np.count_nonzero(seen >= _COMMON_ROWS))]
-            # A row whose code is known only thanks to that row stands for a later one with a new value.
-            barely = np.flatnonzero(totals <= min(2, totals[1:][totals[1:] > 0].min()))
-            sample = np.where(np.isin(sample, barely), 0, sample)
         bare = cls(codes=tuple(kept.tolist()))
         present = sample[~np.isnan(sample)].astype(int)
         counts = np.bincount(bare.code_bins(len(totals))[present], minlength=len(kept) + 2)

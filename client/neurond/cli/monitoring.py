@@ -10,6 +10,7 @@ from typer import Argument, Option
 from neurond.cli.outcomes import accuracy_lines
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect, network_names
+from neurond.cli.summaries import with_whole_column
 from neurond.errors import invalid
 from neurond.results import Drift, Monitoring, NetworkTraffic
 from neurond.results.text import cell, counted, table
@@ -85,11 +86,9 @@ def _drift(found: Monitoring) -> Iterator[str]:
             (each.name or "(inputs)", f"{each.importance:.0%}" if each.importance else None)
             for each in notable
         ]
-        changes = ["change", *map(change, notable)]  # a table would cut them short
-        lines = table(("column", "importance"), rows)
         yield ""
-        yield from (
-            f"{line.ljust(max(map(len, lines)))}  {text}" for line, text in zip(lines, changes, strict=True)
+        yield from with_whole_column(
+            table(("column", "importance"), rows), "change", list(map(change, notable))
         )
     if found.answers.change:
         yield ""

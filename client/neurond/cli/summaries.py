@@ -110,10 +110,10 @@ def tokens(found: list[Token]) -> list[str]:
         (each.name, each.role, each.creator or None, each.create_time, each.revoke_time) for each in found
     ]
     lines = table(("token", "role", "made by", "made", "revoked"), rows)
-    return _with_whole_column(lines, "networks", [each.networks for each in found])
+    return with_whole_column(lines, "networks", [each.networks for each in found])
 
 
-def _with_whole_column(lines: list[str], heading: str, texts: list[str]) -> list[str]:
+def with_whole_column(lines: list[str], heading: str, texts: list[str]) -> list[str]:
     """Add a last column to a table, whose own columns cut long texts short."""
     width = max(map(len, lines))
     return [f"{line:{width}}  {text}".rstrip() for line, text in zip(lines, [heading, *texts], strict=True)]
@@ -133,7 +133,7 @@ def history(name: str, found: History) -> list[str]:
         for move in found.moves
     ]
     lines = table(("when", "alias", "from", "to", "by", "token", "who"), rows)
-    lines = [*_with_whole_column(lines, "why", [move.reason for move in found.moves]), ""]
+    lines = [*with_whole_column(lines, "why", [move.reason for move in found.moves]), ""]
     for alias, path in found.rollbacks.items():
         if path:
             later = f", and further ones to {', '.join(map(str, path[1:]))}" if path[1:] else ""

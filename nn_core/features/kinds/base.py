@@ -116,6 +116,13 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
         """A quantity from its profile, as a person would write it."""
         return f"{reading:,.0f}" if 1000 <= abs(reading) < 1e15 else f"{reading:.4g}"
 
+    def range_text(self, low: float | None, high: float | None) -> str:
+        """The quantities between two edges of its profile, of which either may be open."""
+        if low is None:
+            return "present" if high is None else f"below {self.reading_text(high)}"
+        start = self.reading_text(low)
+        return f"above {start}" if high is None else f"from {start} to {self.reading_text(high)}"
+
     def moves_on(self, readings: NDArray[np.float64], rows: int) -> bool:
         """Whether later values are bound to be higher, judging by a sample, in order, of `rows` rows."""
         return False

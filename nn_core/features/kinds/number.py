@@ -110,6 +110,11 @@ class BooleanFeature(Feature, frozen=True, tag=Kind.BOOLEAN.value):
     kind: ClassVar[Kind] = Kind.BOOLEAN
     takes_cells: ClassVar[bool] = True
 
+    def range_text(self, low: float | None, high: float | None) -> str:
+        if (low is None) == (high is None):
+            return super().range_text(low, high)
+        return "false" if low is None else "true"
+
 
 def counts_rows(column: Column | None) -> bool:
     """Whether it runs 0, 1, 2 or 1, 2, 3 and so on, down to the last row."""

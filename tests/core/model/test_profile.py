@@ -58,6 +58,11 @@ def test_the_file_keeps_it_and_a_damaged_one_is_refused(model, tmp_path):
         nn_core.load(path)
 
 
+def test_levels_seen_once_stand_for_those_that_will_be_new():
+    codes = np.repeat([1.0, 2, 3, 4], [90, 8, 1, 1])
+    assert ColumnProfile.of_codes(codes, np.bincount(codes.astype(int))).counts == (90, 8, 0, 0, 0, 2)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_quantities_get_whole_bins_of_five_rows_or_more(seed):
     rng = np.random.default_rng(seed)

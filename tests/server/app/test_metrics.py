@@ -80,8 +80,22 @@ def test_durations_from_many_threads_fill_the_buckets_as_the_librarys_histogram_
             assert found[each.name, each.labels.get("le")] == pytest.approx(each.value)
 
 
-def test_the_manuals_alerts_use_metrics_that_exist(server):
-    rules = re.search(r"```yaml\ngroups:(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+@pytest.mark.slow
+def test_drift_is_gauged_for_live_versions_under_the_same_labels(server):
+    ramp = [[step / 100] for step in range(100)]
+    with Client(home=server.store.home) as trainer, Client(server.address) as client:
+        for name, rows in (("steady", ramp), ("broken", [[9.0]] * 100), ("unlabelled", [[9.0]] * 100)):
+            trainer.create_network(name, "1,1")
+            trainer.train(name, ramp, ramp, epochs=1)
+            client.predict(name, rows)
+        client.monitor("steady")  # which saves the counts at once
+    for gauge in ("drifted_columns", "drifted_importance", "answers_drifted"):
+        assert by_network(server, gauge) == {"steady": 0, "broken": 1, "other": 1}
+
+
+@pytest.mark.parametrize("page", ["deployment.md", "monitoring.md"])
+def test_the_manuals_alerts_use_metrics_that_exist(server, page):
+    rules = re.search(r"```yaml\ngroups:(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
     served = {family.name for family in _ServerCollector(server).collect()}
     used = {re.sub("_(total|bucket)$", "", name) for name in re.findall(r"neurond_\w+", rules)}
     assert used and used <= served

@@ -2,10 +2,12 @@
 
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import nn_core
 from neurond import Client
 from neurond.errors import NeurondError
 from neurond.v1.service_pb2 import PredictStreamRequest
@@ -14,7 +16,9 @@ from neurond_server.prediction.watching import watcher as watching
 from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store import Store
 from neurond_server.store.traffic import DAY, HOUR, Summary
+from support.replicas import replica
 from support.samples import QUICK
+from support.servers import wait_for
 
 
 def rows(count, seed, **changed):
@@ -143,6 +147,35 @@ def test_local_commands_add_up_and_go_with_their_network(tmp_path, model_file):
         client.delete_network("n")
         client.load("n", model_file)
         assert client.monitor("n").rows == 0
+
+
+@pytest.mark.slow
+def test_replicas_add_up_on_a_shared_store(new_shared, tmp_path, model_file):
+    shared = new_shared()
+    with (
+        replica(tmp_path / "a", shared, "--workers", "0") as first,
+        replica(tmp_path / "b", shared, "--workers", "0") as second,
+        Client(first.address) as one,
+        Client(second.address) as other,
+    ):
+        one.load("n", model_file)
+        one.predict("n", rows(1000, 1))
+        other.predict("n", rows(1000, 2, noise=lambda noise: noise + 3))
+        wait_for(lambda: one.monitor("n").rows == 2000)
+        wait_for(lambda: one.list_traffic()[0].verdict.drifted == ["noise"])
+        assert one.list_traffic()[0].rows == 2000
+        one.delete_network("n")
+
+
+def test_a_version_without_a_profile_shows_missing_values_and_says_what_to_do(
+    remote, name, model_file, tmp_path
+):
+    nn_core.save(replace(nn_core.load(model_file), profile=None), tmp_path / "old")
+    remote.load(name, tmp_path / "old")
+    table = rows(500, 1, age=every_fifth(np.nan), plan=every_fifth("gold"), noise=lambda noise: noise + 1)
+    assert remote.predictions(name, table).missing == {"age": 100}
+    found = remote.monitor(name)
+    assert sorted(found.drifted) == ["age", "plan"] and "train it again" in found.remarks[0]
 
 
 @pytest.mark.parametrize("commits", [False, True])

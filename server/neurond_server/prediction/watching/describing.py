@@ -28,10 +28,9 @@ _PHRASES = {SIZE: "vectors have a size", TERMS: "texts have a count of common te
 class _Wording(NamedTuple):
     """How to speak of one column's readings."""
 
-    name: str
+    feature: Feature
     phrase: str  # follows a share, as in "40% of values are"
     code_text: Callable[[int], str]
-    reading_text: Callable[[float], str]
 
 
 def describe(findings: Findings) -> MonitorResponse:
@@ -64,7 +63,7 @@ def describe(findings: Findings) -> MonitorResponse:
 
 def _wordings(meter: Meter) -> Iterator[_Wording]:
     for each in meter.features:
-        yield _Wording(each.name, _PHRASES.get(each.reading, "values are"), each.code_text, each.reading_text)
+        yield _Wording(each, _PHRASES.get(each.reading, "values are"), each.code_text)
     head, phrase = meter.head, "answers are"
     labels = list(map(label_text, head.classes))
     if len(labels) > 2:
@@ -75,7 +74,7 @@ def _wordings(meter: Meter) -> Iterator[_Wording]:
         name, phrase = "yeses", "rows expect a number of yeses"
     else:
         name = head.outputs[0] if head.outputs else "output_0"
-    yield _Wording(name, phrase, lambda code: labels[code - 1], Feature(name).reading_text)
+    yield _Wording(Feature(name), phrase, lambda code: labels[code - 1])
 
 
 def _drift(findings: Findings, place: int, words: _Wording) -> Drift:
@@ -85,7 +84,7 @@ def _drift(findings: Findings, place: int, words: _Wording) -> Drift:
     training, live = findings.test.training[place] * meter.has_profile, stretch.counts[place]
     change = _in_words(finding.change, profile, bins, words) if finding else ""
     return Drift(
-        name=words.name,
+        name=words.feature.name,
         drifted=bool(finding),
         change=change,
         size=finding.change.size if finding else 0,
@@ -107,14 +106,8 @@ def _named_levels(profile: ColumnProfile, words: _Wording) -> list[HistogramBin]
 
 
 def _ranges(profile: ColumnProfile, words: _Wording) -> list[HistogramBin]:
-    bins, text = [], words.reading_text
-    for low, high in pairwise([None, *profile.edges, None]):
-        if low is None:
-            label = "present" if high is None else f"below {text(high)}"
-        else:
-            label = f"above {text(low)}" if high is None else f"from {text(low)} to {text(high)}"
-        bins.append(HistogramBin(label=label, low=low, high=high))
-    return bins
+    ends = pairwise([None, *profile.edges, None])
+    return [HistogramBin(label=words.feature.range_text(low, high), low=low, high=high) for low, high in ends]
 
 
 def _with_shares(bins: list[HistogramBin], training: Indices, live: Indices) -> Iterator[HistogramBin]:
@@ -126,17 +119,17 @@ def _with_shares(bins: list[HistogramBin], training: Indices, live: Indices) -> 
 
 
 def _in_words(change: Change, profile: ColumnProfile, bins: list[HistogramBin], words: _Wording) -> str:
-    (event, before, now), phrase, text = change, words.phrase, words.reading_text
+    (event, before, now), phrase, feature = change, words.phrase, words.feature
     if event == MISSING:
         phrase, what = "values are", "missing"
     elif event == FAR and profile.bounds:
-        what = "far outside training's range of {} to {}".format(*map(text, profile.bounds))
+        what = "far outside training's range of {} to {}".format(*map(feature.reading_text, profile.bounds))
     elif event < BELOW:
         what = bins[event].label
     elif now > before:
-        what = f"below {text(profile.edges[event - BELOW])}"
+        what = feature.range_text(None, profile.edges[event - BELOW])
     else:
-        what, before, now = f"above {text(profile.edges[event - BELOW])}", 1 - before, 1 - now
+        what, before, now = feature.range_text(profile.edges[event - BELOW], None), 1 - before, 1 - now
     return f"{_percent(now)} of {phrase} {what}, {'up' if now > before else 'down'} from {_percent(before)}"
 
 
