@@ -17,6 +17,7 @@ SUITES = (
     "tables",
     "quantiles",
     "thresholds",
+    "reasons",
     "business",
     "constraints",
     "tuning",

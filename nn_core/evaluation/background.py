@@ -22,7 +22,8 @@ from nn_core.model.trend import clipped, unclipped
 
 _YES_NO_WEAKENING = 0.85  # of a correlation, when one of its sides is cut into yes and no
 _FEW_VALUES = 12  # with no more knots, they are all the values that a number had
-_TIED_SHARES = np.linspace(0, 0.95, 20)  # of rows that may hold exactly the median
+_TIED_SHARES = np.array([0, 0.78, 0.84, 0.9, 0.93, 0.96, 0.98])  # of rows that may hold exactly the median
+_TIE_DOUBT = 0.25  # by which a tie must fit the log of the scale better than none does
 _LOGISTIC_SCALE = 0.48  # of a bell curve that the encoder would leave as it is
 _LARGEST_SCALED = 2.9999
 
@@ -78,6 +79,11 @@ def _ranks(
     for one, other, tie in ties:
         row, column = np.searchsorted(tied, [one, other])
         matrix[row, column] = matrix[column, row] = np.clip(tie / weakening[one] / weakening[other], -1, 1)
+    # The profile keeps only each column's strongest ties. Others follow from the strongest chain of those.
+    known = matrix != 0
+    for through in range(len(tied)):
+        chained = np.outer(matrix[through], matrix[through])
+        matrix = np.where(~known & (np.abs(chained) > np.abs(matrix)), chained, matrix)
     sizes, axes = np.linalg.eigh(matrix)
     scores[:, tied] = scores[:, tied] @ (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T
     return np.asarray(scores.argsort(axis=0).argsort(axis=0).T)
@@ -151,7 +157,8 @@ def _assumed_quantiles(centre: float, factor: float, knots: set[float], count: i
     is_few = len(ends) <= _FEW_VALUES
     trials = np.column_stack([quantiles(tied, _shares(200)) for tied in _TIED_SHARES])
     factors = Scaling.fit(trials, np.full(len(_TIED_SHARES), np.ptp(unclipped(ends))), ()).factors
-    return centre + quantiles(_TIED_SHARES[np.abs(np.log(factors)).argmin()], shares) / factor
+    misfits = np.abs(np.log(factors)) + _TIE_DOUBT * (_TIED_SHARES > 0)
+    return centre + quantiles(_TIED_SHARES[misfits.argmin()], shares) / factor
 
 
 def _times(feature: TemporalFeature, seconds: Doubles, rng: np.random.Generator) -> Column:

@@ -29,8 +29,8 @@ MOST_OUTPUTS = 100  # that are explained together
 MOST_WORDS = 5  # that are given for a text
 MOST_WORK = 200_000_000_000  # multiplications for one row, which take several seconds
 
-_BACKGROUND_CELLS = 640  # rows times columns, within the bounds below
-_LEAST_BACKGROUND, _MOST_BACKGROUND, _MOST_WITH_TEXT = 8, 64, 32
+_BACKGROUND_CELLS = 896  # rows times columns, within the bounds below
+_LEAST_BACKGROUND, _MOST_BACKGROUND, _MOST_WITH_TEXT = 8, 160, 32
 _BLOCK_CELLS = 1 << 19  # of the probes, and their outputs, that are held at once
 _CELL_WORK, _ROW_WORK = 100, 10_000_000  # what handling a probe's cell, and a row, cost in multiplications
 
@@ -128,7 +128,7 @@ class Explainer:
         """For each row, its explanations, each with at most this many reasons.
 
         They are of `output` if it is given, or else of the class that was `picked` for the row. Failing
-        those, they are of the second of two classes, the likeliest of more, or each target.
+        those, they are of the positive one of two classes, the likeliest of more, or each target.
         """
         model, classifying = self._model, picked is not None
         self.check(reasons, output, classifying=classifying)
@@ -182,9 +182,10 @@ class Explainer:
             return [index]
         if classifying:
             return None
-        if self._model.head.task is Task.CLASSIFICATION:
-            return [len(names) - 1] if len(names) <= 2 else None
-        return list(range(len(names)))
+        head = self._model.head
+        if head.task is not Task.CLASSIFICATION or len(names) == 1:
+            return list(range(len(names)))
+        return [head.decision.positive if head.decision else 1] if len(names) == 2 else None
 
     @cached_property
     def _paths(self) -> _Paths:

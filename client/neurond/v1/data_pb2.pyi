@@ -233,8 +233,8 @@ class PredictOptions(google.protobuf.message.Message):
     reasons: builtins.int
     """Also give, for each row, at most this many of the columns that moved its answer most."""
     explain: builtins.str
-    """The class or the target that the reasons explain. By default they explain the second of two classes,
-    the likeliest of more, or each target.
+    """The class or the target that the reasons explain. By default they explain each target, the likeliest
+    of many classes, or the positive one of two: the second, unless a stored threshold is for the first.
     """
     @property
     def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:

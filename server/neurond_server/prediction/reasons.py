@@ -12,6 +12,7 @@ from neurond.protocol import wire
 from neurond.results.reasons import with_integers
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.tables.schema import SUMMARIES, Field, Split
 from nn_core import Explanation, InputError
@@ -40,6 +41,7 @@ class Reasons:
         sizes = sorted(map(self._most_bytes, self._explainer.columns), reverse=True)
         longest_name = max(len(name.encode()) for name in version.output_names)
         self.row_bytes = outputs * (64 + longest_name + sum(sizes[:count]))
+        LIMITS.check("message_mib", self.row_bytes / MIB, "one row's reasons are too many, so ask for fewer")
         self.part_rows = max(1, _PART_WORK // self._explainer.work)
 
     def check_row_count(self, rows: int) -> None:
