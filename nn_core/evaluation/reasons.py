@@ -32,7 +32,8 @@ MOST_WORK = 200_000_000_000  # multiplications for one row, which take several s
 _BACKGROUND_CELLS = 896  # rows times columns, within the bounds below
 _LEAST_BACKGROUND, _MOST_BACKGROUND, _MOST_WITH_TEXT = 8, 160, 32
 _BLOCK_CELLS = 1 << 19  # of the probes, and their outputs, that are held at once
-_CELL_WORK, _ROW_WORK = 100, 10_000_000  # what handling a probe's cell, and a row, cost in multiplications
+# What it costs, in multiplications, to handle a cell of a probe, a row, and a text of a few hundred words.
+_CELL_WORK, _ROW_WORK, _TEXT_WORK = 100, 10**7, 10**9
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ class Explainer:
         model = self._model
         probes = 2 * self._background_size * (len(self.columns) + MOST_STEPS * len(model.encoder.terms))
         networks = sum(member.architecture.work for member in model.members)
-        return _ROW_WORK + probes * (networks + _CELL_WORK * (len(self._owners) + model.outputs))
+        handling = _ROW_WORK + _TEXT_WORK * len(model.encoder.terms)
+        return handling + probes * (networks + _CELL_WORK * (len(self._owners) + model.outputs))
 
     def check(self, reasons: int, output: Label | None, *, classifying: bool = False) -> int:
         """Raise unless `explain` can take these. Returns how many outputs it will explain for each row."""
