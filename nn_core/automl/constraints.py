@@ -30,9 +30,7 @@ def asked_directions(options: Mapping[str, Any]) -> dict[str, str]:
 def check_constraints(asked: Mapping[str, str], inputs: Table, head: OutputHead) -> None:
     for name, option in asked.items():
         if len(head.classes) > 2:
-            problem = (
-                f"needs a number or two classes to predict, and the target has {len(head.classes):,} classes"
-            )
+            problem = f"needs a number or two classes to predict, not {listed(head.classes, 5)}"
             raise InputError(f"{problem}; if they are amounts or ranks, set the task to regression", option)
         if name not in inputs:
             found = f"the inputs are {listed(inputs)}" if any(inputs) else "give columns with names"

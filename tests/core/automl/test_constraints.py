@@ -221,7 +221,7 @@ def test_monotone_quantiles_only_widen_and_never_cross():
         ({"increasing": ["aeg"]}, "'aeg' is not an input column; the inputs are 'age'"),
         ({"increasing": ["age"], "decreasing": ["age"]}, "choose one direction"),
         ({"increasing": 3}, "give the names of columns"),
-        ({"increasing": ["age"], "task": "classification"}, "two classes to predict, and the target has 4"),
+        ({"increasing": ["age"], "task": "classification"}, "two classes to predict, not '0', '1', '2', '3'"),
         ({"increasing": ["age"], "model": nn_core.create("1,1")}, "only an automatic network"),
     ],
 )
