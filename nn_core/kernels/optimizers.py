@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nn_core.kernels.jit import inlined
+from nn_core.kernels.jit import inlined, kernel
 from nn_core.kernels.run import Run
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record
 from nn_core.kernels.simd import Pointer, at
@@ -79,14 +79,19 @@ def descend(run: Run, group: Record, start: int, size: int, g: Pointer, scale: R
     else:
         for i in range(size):
             w[i] = kept * w[i] - rate * scale * g[i]
-    if run.bounds.size:
-        least, most = at(run.bounds, start), at(run.bounds, len(run.parameters) + start)
-        for i in range(size):
-            w[i] = min(max(w[i], least[i]), most[i])
+    if len(run.bounds):
+        _clip(w, at(run.bounds, start), at(run.bounds, len(run.parameters) + start), size)
     if len(run.average):
         average, average_rate = at(run.average, start), current.average_rate
         for i in range(size):
             average[i] += average_rate * (w[i] - average[i])
+
+
+@kernel
+def _clip(w: Pointer, least: Pointer, most: Pointer, size: int) -> None:
+    """Not inlined: that would slow the steps of small networks that have no bounds."""
+    for i in range(size):
+        w[i] = min(max(w[i], least[i]), most[i])
 
 
 @inlined

@@ -50,7 +50,7 @@ class Run(NamedTuple):
     order: Indices  # the rows to learn from, as this epoch takes them
     block: Indices  # room for the rows of one pass
     parameters: Floats
-    bounds: Floats  # (2, parameters): the least and the most that each may be; (2, 0) if all are free
+    bounds: Floats  # the least that each parameter may be, then the most; empty if all are free
     gradient: Floats
     first_moments: Floats
     second_moments: Floats

@@ -61,7 +61,7 @@ def new_run(network: Network, settings: Settings, rows: Indices, attempt: int, *
         order=rows.copy(),
         block=np.zeros(min(batch, BLOCK), np.int64),
         parameters=network.parameters,
-        bounds=bounds_of(network),
+        bounds=bounds_of(network).ravel(),
         gradient=aligned_zeros(dense),
         first_moments=aligned_zeros(dense),
         second_moments=aligned_zeros(dense),
