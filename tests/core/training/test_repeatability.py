@@ -10,6 +10,7 @@ from support.core import BITS, BRIEF, XOR, blobs, customers, fit, pair_table, re
 
 EVERYTHING = {"epochs": 12, "dropout": 0.2, "schedule": "cosine", "averaging": 1.0, "batch_size": 7}
 RUNS = {
+    "constrained": (Dataset(*customers()), None, BRIEF | {"decreasing": ["age"]}),
     "plain": (Dataset(*blobs()), "4,9,3:softmax", EVERYTHING),
     "validated": (Dataset(*blobs()), "4,9,3:softmax", EVERYTHING | {"validation_fraction": 0.2}),
     "restarted": (Dataset(BITS, XOR), "2,1", {"epochs": 3, "target_error": 0.01, "report_rows": 4}),
