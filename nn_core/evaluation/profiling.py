@@ -19,7 +19,7 @@ from nn_core.networks.network import read_only
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = (2000, 20_000), 1 << 20
 _BLOCK_CELLS = 1 << 17
-_SHUFFLED_ROWS, _SHUFFLING_WORK = (32, 500), 2e9  # multiplications
+_SHUFFLED_ROWS, _SHUFFLING_WORK = (8, 500), 2e9  # multiplications
 _TIED_ROWS = 5000
 
 

@@ -242,3 +242,12 @@ def test_a_recent_break_stands_out_unless_it_happens_every_day(own_store):
 
     assert drifted() == drifted(167, 143) == []
     assert drifted(167) == drifted(*range(140, 168)) == ["noise"]
+
+
+@pytest.mark.slow
+def test_a_reports_grid_of_probes_does_not_count(remote, name):
+    corners = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    remote.create_network(name, "2,1:sigmoid")
+    remote.train(name, corners, [0, 1, 1, 1], epochs=1)
+    remote.report(name, corners, [0, 1, 1, 1])
+    assert remote.monitor(name).rows == 0

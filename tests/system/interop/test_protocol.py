@@ -130,7 +130,8 @@ def test_columns_get_the_answers_of_classify(protocol, remote, returns, rows, ra
         assert answer["label"].tolist() == expected.labels and answer["classes"].tolist() == expected.classes
         assert_array_equal(answer["probabilities"], expected.probabilities)
         assert (reply.id, reply.model_name, reply.model_version) == ("call 7", returns, "1")
-        assert {key: each.int64_param for key, each in reply.parameters.items()} == {"unknown.plan": 1}
+        counted = ["unknown.plan", "missing.price", "missing.day", "missing.embedding"]
+        assert {key: each.int64_param for key, each in reply.parameters.items()} == dict.fromkeys(counted, 1)
 
 
 def test_a_matrix_holds_the_columns_in_the_order_of_the_metadata(protocol, remote, trend, returns):
