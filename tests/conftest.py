@@ -8,6 +8,7 @@ import pytest
 from neurond import Client
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from support import backends
+from support.browser import chromium, chromium_path
 from support.cluster import RayCluster
 from support.operations import plain_channel
 from support.samples import QUICK, customers, line, unique_name
@@ -92,6 +93,15 @@ def ray_cluster(_ray_head):
     yield _ray_head
     for node in list(_ray_head.nodes):
         _ray_head.kill_node(node)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only, since Playwright keeps an event loop running, which `asyncio.run` refuses."""
+    if not chromium_path():
+        pytest.skip("needs chromium on PATH")
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
