@@ -212,3 +212,13 @@ def test_everything_is_there_after_a_restart(tmp_path):
     with Daemon(home) as daemon, Client(daemon.address) as client:
         assert state(client) == before
         assert_array_equal(client.predict("churn@canary", rows), answers)
+
+
+def test_a_null_list_is_missing_whatever_its_neighbours(remote, name):
+    visits = [[1.0] * (row % 5) if row % 7 else None for row in range(70)]
+    remote.train(name, {"visits": visits}, [len(each or ()) + 0.5 for each in visits], members=1, epochs=2)
+    rows = [{"visits": each} for each in ([1, 2, 3], None, [None] * 3)]
+    alone = [remote.predict(name, [row]).item() for row in rows]
+    assert alone[1] != alone[2]
+    assert remote.predict(name, rows).ravel().tolist() == alone
+    assert remote.predict(name, rows[:2]).ravel().tolist() == alone[:2]

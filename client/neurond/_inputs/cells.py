@@ -194,7 +194,9 @@ def _are_vectors(cells: Sequence[Any]) -> bool:
         return False
     if len(set(map(len, present))) > 1 or not len(present[0]):
         return False
-    loose = (cell for cell in present if not isinstance(cell, np.ndarray) or cell.dtype.kind not in "biuf")
+    loose = [cell for cell in present if not isinstance(cell, np.ndarray) or cell.dtype.kind not in "biuf"]
+    if any(all(item is None for item in cell) for cell in loose):
+        return False  # packed, it would pass for a missing list
     return not any(issubclass(kind, str | Mapping) for cell in loose for kind in set(map(type, cell)))
 
 

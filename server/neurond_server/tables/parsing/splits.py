@@ -35,6 +35,10 @@ def read_columns(
     """Every column that the field gives the model, by name."""
     if not field.split:
         return {field.name: convert(cells, field, notation, first_row)}
+    if field.split in LIST_SPLITS and isinstance(cells, np.ndarray) and cells.ndim == 2:
+        # Lists of one length come packed as a matrix, in which a missing list is a row of gaps.
+        gaps = (cells != cells).all(axis=1)
+        cells = [None if gap else row for gap, row in zip(gaps, raw.values(cells), strict=True)]
     return dict(zip(field.outputs, _SPLITTERS[field.split](cells, field, notation, first_row), strict=False))
 
 
