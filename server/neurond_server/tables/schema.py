@@ -56,7 +56,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     century: int = DEFAULT_CENTURY  # the first year that two digits can mean; 0 if there is no telling
     digits: int = 0  # its whole-number codes are padded with zeros to this length
     split: Split | None = None
-    words: tuple[str, ...] = ()  # its tags, or the words among its numbers
+    words: tuple[str, ...] = ()  # its tags, the words among its numbers, or those for a missing label
 
     @property
     def outputs(self) -> list[str]:

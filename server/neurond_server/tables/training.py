@@ -14,6 +14,7 @@ from neurond_server.tables.formats.detect import read_blocks
 from neurond_server.tables.formats.sums import refuse_sum, refuse_total_label
 from neurond_server.tables.gather import Gatherer
 from neurond_server.tables.nested import expand_all
+from neurond_server.tables.parsing.categories import gap_words
 from neurond_server.tables.parsing.convert import PARSERS
 from neurond_server.tables.parsing.evidence import Evidence
 from neurond_server.tables.parsing.infer import as_kind, infer, sample_of, with_words
@@ -224,7 +225,9 @@ class _Table:
                 field.name, Kind.VECTOR if field.split is Split.SUMMARY else field.kind, label=field.label
             )
         if field.label and field.kind not in _NUMERIC:
-            field = Field(field.name, Kind.CATEGORY, field.reason, label=True)
+            # Only delimited text has no other way to write a null.
+            gaps = gap_words(cells) if self._separator and name not in self._asked else ()
+            field = Field(field.name, Kind.CATEGORY, field.reason, label=True, words=gaps)
         return replace(field, width=_width(cells) or field.width) if field.kind is Kind.VECTOR else field
 
     def _may_split(self, name: str) -> bool:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from neurond_server.tables import ReadOptions, sentences
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError
-from support.tables import parquet, reader_for, saved, streamed, table, train, workbook
+from support.tables import column_file, parquet, reader_for, saved, streamed, table, train, workbook
 
 HEADER = ["region", "shop", "size", "price"]
 ROWS = [["NSE"[row // 10], f"s{row % 4}", 10 + row * 7 % 13, 100.5 + row * row % 31] for row in range(30)]
@@ -299,6 +299,7 @@ def test_xls():
         "Reykjavík Þórður Garðabær",
         "m³ °C µg/m³ £10k €€€ ¥100",
         "°C",
+        *("Haïti", "Australië Tunesië", "Ásia", "Suècia", "Mazatlán", "Færøerne København", "Perù"),
     ],
 )
 def test_western_words_need_no_encoding(words):
@@ -320,6 +321,7 @@ def test_western_words_need_no_encoding(words):
         ("cp1257", "vīrietis sieviete"),
         ("cp1250", "Kraków Łódź Poznań"),
         ("cp1250", "Praha Plzeň Třebíč"),
+        ("cp1250", "njemački"),
         ("cp1250", "Győr Pécs"),
         ("cp1250", "Iaşi Bacău"),
         ("cp1254", "İzmir Muğla"),
@@ -359,3 +361,14 @@ def test_an_amount_with_three_digits_after_a_point_is_not_guessed(separator, cur
     assert table(f"{text}30{separator}7.25{currency}\n")["price"][0] == 5.5
     assert table(f"{text}30{separator}1.250.000{currency}\n")["price"][0] == 5500
     assert table(text.replace(currency, " kg"))["price"][0] == 5.5
+
+
+def test_a_few_na_beside_two_classes_are_missing_labels():
+    def labels(cells, **options):
+        return table(column_file(cells), labels=["x"], **options)["x"]
+
+    sexes, regions = ["male", "female"] * 10, ["EU", "US", "APAC"] * 10
+    assert labels([*sexes, "NA"]) == [*sexes, None]
+    assert labels(["yes", "no"] * 10 + ["null"])[-1] is None
+    assert labels([*sexes, "NA"], kinds={"x": "category"})[-1] == "NA"
+    assert labels([*regions, "NA"])[-1] == labels(["EU", "US", "NA"] * 10)[-1] == "NA"

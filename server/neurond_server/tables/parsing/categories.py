@@ -13,7 +13,10 @@ from neurond_server.tables.parsing.parser import Parser, Sample
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import EXACT, Categories, Column, Label
+from nn_core.data.vocabulary import NULL_WORDS
+from nn_core.errors import listed
 
+_MOST_GAPS = 0.1  # a commoner NA may well be a class, such as North America
 _WHOLE = re.compile(r"([0-9]+)(?:\.0+)?")
 
 
@@ -22,6 +25,8 @@ class CategoryParser(Parser):
 
     def __call__(self, cell: Any, field: Field, notation: Notation | None) -> Label | None:
         level = category(cell, numeric=field.notation is not None)
+        if field.label and level in field.words:
+            return None
         if field.digits and (code := _WHOLE.fullmatch(str(level))):
             padded = code[1].lstrip("0").zfill(field.digits)
             return level if padded == code[1] else padded
@@ -36,6 +41,9 @@ class CategoryParser(Parser):
         safe = codes and distinct and not field.label
         return replace(field, digits=digits if safe else 0)
 
+    def describe(self, field: Field) -> str:
+        return f"{listed(field.words)} read as missing" if field.label and field.words else ""
+
     def inherit(self, field: Field, before: Field) -> Field:
         return replace(field, digits=field.digits and (before.digits or field.digits))
 
@@ -46,6 +54,18 @@ class CategoryParser(Parser):
 
     def column(self, values: list[Any]) -> Column:
         return Categories.of(values)
+
+
+def gap_words(labels: Column) -> tuple[str, ...]:
+    """Words such as NA that mark a target's missing labels: beside two classes, in under a tenth of rows."""
+    if not isinstance(labels, Categories):
+        return ()
+    levels = [str(level).strip() for level in labels.levels]
+    words = {level for level in levels if level.lower() in NULL_WORDS}
+    if not words or len({level.casefold() for level in set(levels) - words - {""}}) != 2:
+        return ()
+    marked = np.array([*(level in words for level in levels), False])[labels.codes]
+    return tuple(sorted(words)) if marked.mean() < _MOST_GAPS else ()
 
 
 def category(cell: object, numeric: bool = False) -> Label | None:
