@@ -70,6 +70,13 @@ def remarks_on_constraints(encoder: Encoder, head: OutputHead) -> Iterator[str]:
     for direction, wrong_way in ((1, "falls"), (-1, "rises")):
         if names := _columns(encoder, direction):
             yield f"{subject} never {wrong_way} with a rise in {listed(names)}."
+    # The positive class may change with a retrain's counts, and a constraint's meaning must not.
+    if head.monotone and head.classes and head.positive() == 0:
+        first, second = map(quoted, head.classes)
+        yield (
+            f"Constraints are on {second}, the second class in sorted order, so {first} moves the other way. "
+            f"If you meant them for {first}, swap increasing and decreasing."
+        )
 
 
 def _columns(encoder: Encoder, direction: int) -> list[str]:

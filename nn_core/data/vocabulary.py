@@ -19,6 +19,9 @@ MISSING_WORDS = (
     | {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "<na>", "\\n", "none", "-nan", "nat"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
+    ["false", "no", "n", "f", "off", "0"], 0.0
+)
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _ALPHABET = 8  # more single letters than this are an alphabet, in which "a" is not "A"

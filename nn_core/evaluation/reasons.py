@@ -187,7 +187,7 @@ class Explainer:
         head = self._model.head
         if head.task is not Task.CLASSIFICATION or len(names) == 1:
             return list(range(len(names)))
-        return [head.decision.positive if head.decision else 1] if len(names) == 2 else None
+        return [head.positive()] if len(names) == 2 else None
 
     @cached_property
     def _paths(self) -> _Paths:

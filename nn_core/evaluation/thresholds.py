@@ -8,14 +8,13 @@ import msgspec
 import numpy as np
 
 from nn_core.data.columns import UNNAMED, Column, Label, Table, as_column, as_table, kind_of, place, row_count
-from nn_core.data.vocabulary import spelling
 from nn_core.errors import InputError, quoted
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.tradeoff import best_decision
 from nn_core.model.decision import EVEN, Curve, Decision, Goal
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, OutputHead, decide, positive_side
-from nn_core.model.targets import YES_NO, in_trained_order
+from nn_core.model.targets import in_trained_order
 
 
 def choose_threshold(
@@ -71,14 +70,14 @@ def positive_curve(
                 "this model keeps no summary of held-out answers; give a file of rows that it did not learn",
                 "inputs",
             )
-        side = _usual_positive(head, head.curves[1].sums[-1, 0]) if named is None else named
+        side = head.positive() if named is None else named
         return side, head.curves[side]
     scores, truth, weights = _answers(model, batches)
     counts = np.bincount(truth, minlength=2)
     if not counts.all():
         absent = quoted(head.classes[counts.argmin()])
         raise InputError(f"no row has the class {absent}; a threshold needs rows of both classes", "inputs")
-    side = _usual_positive(head, counts) if named is None else named
+    side = head.positive(counts) if named is None else named
     return side, Curve.of(scores[:, side], truth == side, weights, "given row", threshold_for(head, side))
 
 
@@ -87,15 +86,6 @@ def threshold_for(head: OutputHead, side: int) -> float:
     if not head.decision:
         return EVEN
     return head.decision.threshold if head.decision.positive == side else 1 - head.decision.threshold
-
-
-def _usual_positive(head: OutputHead, counts: Any) -> int:
-    """That of the present threshold, else the class that means yes, else the rarer one."""
-    if head.decision:
-        return head.decision.positive
-    yes = [YES_NO.get(spelling(label).casefold()) == 1 for label in head.classes]
-    small_codes = set(map(spelling, head.classes)) == {"1", "2"}  # in which 1 does not mean yes
-    return yes.index(True) if sum(yes) == 1 and not small_codes else int(counts[1] <= counts[0])
 
 
 def _answers(

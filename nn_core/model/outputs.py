@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.data.columns import Label
-from nn_core.data.vocabulary import Vocabulary
+from nn_core.data.vocabulary import YES_NO, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.decision import EVEN, Curve, Decision
 from nn_core.model.intervals import Residuals
@@ -57,6 +57,20 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.classes)
+
+    def positive(self, counts: NDArray[Any] | None = None) -> int:
+        """Of two classes, that of the threshold; else the one that means yes; else the rarer in training.
+
+        `counts` of each class stand in where training kept none. With neither, it is the second.
+        """
+        if self.decision:
+            return self.decision.positive
+        words = [spelling(label).casefold() for label in self.classes]
+        yes = [YES_NO.get(word) == 1 for word in words]
+        if sum(yes) == 1 and set(words) != {"1", "2"}:  # beside 2, 1 is only a code
+            return yes.index(True)
+        counts = self.curves[1].sums[-1, 0] if self.curves else counts
+        return 1 if counts is None else int(counts[1] <= counts[0])
 
     @property
     def last_activation(self) -> str:

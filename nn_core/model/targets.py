@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.data.columns import UNNAMED, Categories, Column, Label, Table, as_categories, kind_of, place
-from nn_core.data.vocabulary import MISSING, MISSING_WORDS, UNKNOWN, Vocabulary, spelling
+from nn_core.data.vocabulary import MISSING, MISSING_WORDS, UNKNOWN, YES_NO, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.counts import are_counts
 from nn_core.model.outputs import Doubles, OutputHead, Task
@@ -14,9 +14,6 @@ from nn_core.model.outputs import Doubles, OutputHead, Task
 MAX_CLASSES = 10_000
 
 _LARGEST = 1e150  # of a target, whose square must fit a float
-YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
-    ["false", "no", "n", "f", "off", "0"], 0.0
-)
 
 
 def infer_task(targets: Table, inputs: Table) -> Task:

@@ -234,7 +234,7 @@ class PredictOptions(google.protobuf.message.Message):
     """Also give, for each row, at most this many of the columns that moved its answer most."""
     explain: builtins.str
     """The class or the target that the reasons explain. By default they explain each target, the likeliest
-    of many classes, or the positive one of two: the second, unless a stored threshold is for the first.
+    of many classes, or the positive one of two, as SetThresholdRequest.positive describes it.
     """
     @property
     def quantiles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:

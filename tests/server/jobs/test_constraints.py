@@ -44,3 +44,11 @@ def test_the_result_says_which_class_is_meant(remote, name):
 def test_a_wrong_column_is_named(remote, name, column, message):
     with pytest.raises(NeurondError, match=f"increasing: .*{message}"):
         remote.train(name, customers(), target="churned", increasing=column)
+
+
+def test_the_result_says_when_the_class_meant_is_not_the_positive_one(remote, name):
+    table = {"x": list(range(60)), "y": ["paid"] * 45 + ["default"] * 15}
+    result = remote.train(name, table, target="y", decreasing="x", **TINY)
+    assert any("on 'paid'" in each and "for 'default', swap" in each for each in result.remarks)
+    (why,) = remote.predictions(name, [{"x": 3}], reasons=1).explanations[0]
+    assert why.output == remote.threshold(name).positive == "default"

@@ -41,10 +41,11 @@ def describe(findings: Findings) -> MonitorResponse:
         if has_moved_on and not column.drifted:
             column.change = "it counts on from training's values, which is not taken for drift"
     if len(meter.head.classes) == 2 and meter.has_profile and whole.rows:
-        likelier = [each for each in answers.bins if each.low >= 0.5]
+        side = meter.head.positive()
+        likelier = [each for each in answers.bins if (each.low >= 0.5) == side]
         before, now = sum(each.training for each in likelier), sum(each.live for each in likelier)
-        label = quoted(label_text(meter.head.classes[1]))
-        share = f"{label} is the likelier class in {_percent(now)} of rows"
+        label = quoted(label_text(meter.head.classes[side]))
+        share = f"{label} is more likely than not in {_percent(now)} of rows"
         share += f", against {_percent(before)} in training"
         answers.change = "; ".join(filter(None, [share, answers.change]))
     columns.sort(key=lambda each: (-each.size * each.importance, -each.size, -each.importance))
