@@ -27,6 +27,7 @@ class ThresholdMethods(ClientBase):
         recall: float | None = None,
         costs: Sequence[float] | None = None,
         positive: Label | None = None,
+        logged: bool = False,
         clear: bool = False,
         dry_run: bool = False,
         alias: str | None = None,
@@ -35,8 +36,9 @@ class ThresholdMethods(ClientBase):
     ) -> ThresholdResult:
         """Choose a threshold between two classes for one goal, and store it as a new version.
 
-        It is chosen on rows given as to `evaluate`, or without any, on those held out in training. `costs`
-        are those of a false positive and of a false negative. With no goal, this only gives the trade-off.
+        It is chosen on rows given as to `evaluate`, on the `logged` ones, or else on those held out in
+        training. `costs` are those of a false positive and of a false negative. With no goal, this only gives
+        the trade-off.
         If the goal is out of reach, `.decision.shortfall` says why, and `.publication` is None.
         """
         if inputs is None and targets is not None:
@@ -48,6 +50,7 @@ class ThresholdMethods(ClientBase):
             network=network,
             goal=build(Goal, precision=precision, recall=recall, costs=costs) if has_goal else None,
             positive=None if positive is None else wire.label_text(plain(positive)),
+            logged=logged,
             clear=clear,
             dry_run=dry_run,
             alias=alias,

@@ -27,7 +27,7 @@ from neurond.v1 import decisions_pb2 as neurond_dot_v1_dot_decisions__pb2
 from neurond.v1 import resources_pb2 as neurond_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneurond/v1/thresholds.proto\x12\nneurond.v1\x1a\x15neurond/v1/data.proto\x1a\x1aneurond/v1/decisions.proto\x1a\x1aneurond/v1/resources.proto\"\xc7\x02\n\x13SetThresholdRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.neurond.v1.Table\x12\"\n\x07targets\x18\x03 \x01(\x0b\x32\x11.neurond.v1.Table\x12\x1e\n\x04goal\x18\x04 \x01(\x0b\x32\x10.neurond.v1.Goal\x12\x15\n\x08positive\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x63lear\x18\x06 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\r\n\x05\x61lias\x18\x08 \x01(\t\x12\x14\n\x07promote\x18\t \x01(\x08H\x01\x88\x01\x01\x12\x11\n\tfile_name\x18\n \x01(\t\x12\x0e\n\x06\x61uthor\x18\x0b \x01(\t\x12\x0c\n\x04note\x18\x0c \x01(\t\x12\x12\n\nrequest_id\x18\r \x01(\tB\x0b\n\t_positiveB\n\n\x08_promote\"\xf2\x01\n\x14SetThresholdResponse\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x10\n\x08positive\x18\x02 \x01(\t\x12\x13\n\x0bmeasured_on\x18\x03 \x01(\t\x12*\n\x06points\x18\x04 \x03(\x0b\x32\x1a.neurond.v1.OperatingPoint\x12\x0f\n\x07\x63urrent\x18\x05 \x01(\x01\x12&\n\x08\x64\x65\x63ision\x18\x06 \x01(\x0b\x32\x14.neurond.v1.Decision\x12,\n\x0bpublication\x18\x07 \x01(\x0b\x32\x17.neurond.v1.Publication\x12\x0f\n\x07remarks\x18\x08 \x03(\tB\x16Z\x14neurond/v1;neurondv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneurond/v1/thresholds.proto\x12\nneurond.v1\x1a\x15neurond/v1/data.proto\x1a\x1aneurond/v1/decisions.proto\x1a\x1aneurond/v1/resources.proto\"\xd7\x02\n\x13SetThresholdRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.neurond.v1.Table\x12\"\n\x07targets\x18\x03 \x01(\x0b\x32\x11.neurond.v1.Table\x12\x1e\n\x04goal\x18\x04 \x01(\x0b\x32\x10.neurond.v1.Goal\x12\x15\n\x08positive\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05\x63lear\x18\x06 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x07 \x01(\x08\x12\r\n\x05\x61lias\x18\x08 \x01(\t\x12\x14\n\x07promote\x18\t \x01(\x08H\x01\x88\x01\x01\x12\x11\n\tfile_name\x18\n \x01(\t\x12\x0e\n\x06\x61uthor\x18\x0b \x01(\t\x12\x0c\n\x04note\x18\x0c \x01(\t\x12\x12\n\nrequest_id\x18\r \x01(\t\x12\x0e\n\x06logged\x18\x0e \x01(\x08\x42\x0b\n\t_positiveB\n\n\x08_promote\"\xf2\x01\n\x14SetThresholdResponse\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x10\n\x08positive\x18\x02 \x01(\t\x12\x13\n\x0bmeasured_on\x18\x03 \x01(\t\x12*\n\x06points\x18\x04 \x03(\x0b\x32\x1a.neurond.v1.OperatingPoint\x12\x0f\n\x07\x63urrent\x18\x05 \x01(\x01\x12&\n\x08\x64\x65\x63ision\x18\x06 \x01(\x0b\x32\x14.neurond.v1.Decision\x12,\n\x0bpublication\x18\x07 \x01(\x0b\x32\x17.neurond.v1.Publication\x12\x0f\n\x07remarks\x18\x08 \x03(\tB\x16Z\x14neurond/v1;neurondv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,7 +36,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\024neurond/v1;neurondv1'
   _globals['_SETTHRESHOLDREQUEST']._serialized_start=123
-  _globals['_SETTHRESHOLDREQUEST']._serialized_end=450
-  _globals['_SETTHRESHOLDRESPONSE']._serialized_start=453
-  _globals['_SETTHRESHOLDRESPONSE']._serialized_end=695
+  _globals['_SETTHRESHOLDREQUEST']._serialized_end=466
+  _globals['_SETTHRESHOLDRESPONSE']._serialized_start=469
+  _globals['_SETTHRESHOLDRESPONSE']._serialized_end=711
 # @@protoc_insertion_point(module_scope)

@@ -36,11 +36,12 @@ class SetThresholdRequest(google.protobuf.message.Message):
     AUTHOR_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    LOGGED_FIELD_NUMBER: builtins.int
     network: builtins.str
     """"NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     positive: builtins.str
     """The class that the goal is about. The default is that of the version's own threshold; else the
-    one that means yes, such as "true" or "1"; else the rarer one.
+    one that means yes, such as "true" or "1"; else the one that was rarer in training.
     """
     clear: builtins.bool
     """Remove the version's threshold and its goal, in place of choosing one."""
@@ -58,6 +59,8 @@ class SetThresholdRequest(google.protobuf.message.Message):
     """Why, for the network's history; at most 1,000 characters."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one changes nothing more."""
+    logged: builtins.bool
+    """Choose on the network's logged rows that have outcomes, in place of `inputs`."""
     @property
     def inputs(self) -> neurond.v1.data_pb2.Table:
         """The next piece of the rows to choose on, with the target column unless `targets` are sent. With
@@ -88,9 +91,10 @@ class SetThresholdRequest(google.protobuf.message.Message):
         author: builtins.str = ...,
         note: builtins.str = ...,
         request_id: builtins.str = ...,
+        logged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_positive", b"_positive", "_promote", b"_promote", "goal", b"goal", "inputs", b"inputs", "positive", b"positive", "promote", b"promote", "targets", b"targets"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_positive", b"_positive", "_promote", b"_promote", "alias", b"alias", "author", b"author", "clear", b"clear", "dry_run", b"dry_run", "file_name", b"file_name", "goal", b"goal", "inputs", b"inputs", "network", b"network", "note", b"note", "positive", b"positive", "promote", b"promote", "request_id", b"request_id", "targets", b"targets"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_positive", b"_positive", "_promote", b"_promote", "alias", b"alias", "author", b"author", "clear", b"clear", "dry_run", b"dry_run", "file_name", b"file_name", "goal", b"goal", "inputs", b"inputs", "logged", b"logged", "network", b"network", "note", b"note", "positive", b"positive", "promote", b"promote", "request_id", b"request_id", "targets", b"targets"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_positive", b"_positive"]) -> typing.Literal["positive"] | None: ...
     @typing.overload

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from neurond.v1.outcomes_pb2 import LiveAccuracy, VersionAccuracy
 from neurond.v1.training_pb2 import Scores
+from neurond_server.models.decisions import restate
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.labelled_log import LabelledLog, Places
@@ -34,12 +36,11 @@ def live_accuracy(
     for version in map(load, sorted(set(np.unique(labelled.versions).tolist()).intersection(numbers))):
         own = labelled.versions == version.number
         places, answers = _with_truth(labelled, version, judged[own[judged]])
-        training = version.artifact.training
         message = VersionAccuracy(
             version=version.number,
             predictions=int(own.sum()),
             scores=_scores(version, answers, np.arange(len(places))),
-            promised=_brief(training.scores) if training and training.HasField("scores") else None,
+            promised=_promised(version),
         )
         for day, count in zip(*np.unique(periods[own], return_counts=True), strict=True):
             scores = _scores(version, answers, np.flatnonzero(periods[places] == day))
@@ -71,6 +72,15 @@ def _scores(version: LoadedVersion, answers: Answered, rows: Places) -> Scores |
     head = version.model.head
     blocks = answered(head, answers.outputs[rows].__getitem__, answers.truth[rows])
     return _brief(scores_message(score(head, blocks)))
+
+
+def _promised(version: LoadedVersion) -> Scores | None:
+    """Its scores in training, at the threshold that its live answers have."""
+    training = version.artifact.training
+    if not (training and training.HasField("scores")):
+        return None
+    restate(scores := copy(training.scores), version.model.head)
+    return _brief(scores)
 
 
 def _brief(scores: Scores) -> Scores:

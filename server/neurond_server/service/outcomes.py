@@ -7,6 +7,7 @@ from neurond.protocol.keys import fold
 from neurond.v1 import outcomes_pb2 as pb
 from neurond.v1.data_pb2 import Table
 from neurond.v1.service_pb2 import CompareRequest, EvaluateRequest, TrainRequest
+from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.common.names import Reference
@@ -102,7 +103,7 @@ class Outcomes(Services):
         return found
 
     def logged_rows(
-        self, reference: str, requests: Iterable[EvaluateRequest | CompareRequest]
+        self, reference: str, requests: Iterable[EvaluateRequest | CompareRequest | SetThresholdRequest]
     ) -> Iterator[EvaluateRequest]:
         """A stream that sends the labelled log, in place of one that asks for it."""
         if any(form_of(each.inputs, "inputs") or form_of(each.targets, "targets") for each in requests):

@@ -16,8 +16,9 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.publishing import Promotion, Verdict
 from neurond_server.service.answers import labelled_batches, no_rows, spooled
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
+from neurond_server.service.outcomes import Outcomes
 from neurond_server.store import NetworkRecord
 from neurond_server.tables import Remark, Source, sentences
 from nn_core import InputError
@@ -28,7 +29,7 @@ from nn_core.evaluation.tradeoff import best_decision, landmarks
 from nn_core.model.decision import Decision
 
 
-class Thresholds(Services):
+class Thresholds(Outcomes):
     def SetThreshold(self, requests: Iterator[SetThresholdRequest], call: Call) -> SetThresholdResponse:
         first, requests = peek(requests)
         (name, which), promotion, asked = (
@@ -43,7 +44,8 @@ class Thresholds(Services):
             source = catalogue.networks.version(network, which).message
         loaded = self.cache.get(f"{name}@{source.number}")
         reply, decision = SetThresholdResponse(version=source.number), None
-        with spooled(self.store, requests) as (inputs, targets):
+        tables = self.logged_rows(name, requests) if first.logged else requests
+        with spooled(self.store, tables) as (inputs, targets):
             has_rows = inputs is not no_rows or targets is not None
             if not first.clear:
                 decision = _choose(
@@ -97,7 +99,8 @@ def _choose(
         loaded.model, request.positive if request.HasField("positive") else None, batches
     )
     reply.positive = wire.label_text(head.classes[side])
-    reply.measured_on = curve.description + (f" ({request.file_name})" if request.file_name else "")
+    origin = "the prediction log" if request.logged else request.file_name
+    reply.measured_on = curve.description + (f" ({origin})" if origin else "")
     reply.current = curve.thresholds[curve.nearest(threshold_for(head, side))]
     if not goal:
         reply.points.extend(map(point_message, landmarks(curve, None, reply.current)))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from support.samples import as_csv, line, rows_of
+from support.samples import TINY, as_csv, customers, line, rows_of
 
 
 def test_from_logging_to_real_accuracy_and_off_again(run, name, regressor):
@@ -25,3 +25,20 @@ def test_from_logging_to_real_accuracy_and_off_again(run, name, regressor):
     assert "--logged: cannot go with a table" in run(f"evaluate {name} rows.csv --logged", code=1).err
     assert "--yes" in run(f"log {name} --off", code=1).err
     assert "does not log" in run(f"log {name} --off --yes").out
+
+
+def test_a_threshold_is_chosen_on_the_log_and_monitor_restates_its_promise(run, remote, name):
+    remote.train(name, customers(), target="churned", **TINY)
+    run(f"log {name} --id ref --days 30")
+    rows = [{"ref": number, **row} for number, row in enumerate(customers(seed=1))]
+    Path("rows.csv").write_bytes(as_csv(rows))
+    run(f"classify {name} rows.csv")
+    run(f"outcomes {name} rows.csv")
+    assert "--logged: cannot go with a table" in run(f"threshold {name} rows.csv --logged", code=1).err
+    on_file = run(f"threshold {name} rows.csv --json").json
+    assert run(f"threshold {name} --logged --json").json["points"] == on_file["points"]
+    assert "(the prediction log)" in run(f"threshold {name} --logged --recall 0.3").out
+    run(f"classify {name} rows.csv")
+    run(f"outcomes {name} rows.csv")
+    first, second = (each.promised.accuracy for each in remote.monitor(name).accuracy.versions)
+    assert first != second == run(f"show {name} --json").json["training"]["scores"]["accuracy"]
