@@ -1,6 +1,8 @@
 """The settings that the recipe trains with: its members', and those that its small side networks share."""
 
 import math
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from nn_core.features.encoder import Encoder
@@ -10,6 +12,8 @@ from nn_core.training.settings import Settings
 
 _WIDE = 256  # numbers, above which they are taken for pixels or embeddings: alike, and all of some use
 _SMALL = 1000  # rows, below which a tenth is too few to choose an epoch by, and more folds cost little
+_LONG_RUN_ROWS = 20_000  # above which the usual epochs hold steps enough
+_SETS_THE_RUN = {"epochs", "max_rows", "time_limit", "learning_rate", "weight_decay", "batch_size", "members"}
 _FOR_WIDE = {"learning_rate": 0.002, "weight_decay": 0.1, "dropout": 0.25}
 
 
@@ -47,6 +51,18 @@ def member_settings(encoder: Encoder, data: Prepared) -> Settings:
         validation_fraction=0.2 if rows < _SMALL else min(0.1, round(20_000 / rows, 3) + 0.001),
         **(_FOR_WIDE if is_wide(encoder) else {}),
     )
+
+
+def suits_long_run(encoder: Encoder, data: Prepared, given: Collection[str]) -> bool:
+    """Whether to add a family that trains by `long_run`. `given` are the settings that the caller chose."""
+    has_columns = bool(encoder.numbers) and not is_wide(encoder)
+    return has_columns and len(data.rows) <= _LONG_RUN_ROWS and _SETS_THE_RUN.isdisjoint(given)
+
+
+def long_run(usual: Settings) -> Settings:
+    """More epochs and less decay, which pay where there is little noise. Elsewhere patience ends it soon."""
+    batch, epochs = 2 * usual.batch_size, 3 * usual.epochs
+    return replace(usual, learning_rate=0.015, weight_decay=0.02, batch_size=batch, epochs=epochs)
 
 
 def patience_for(epochs: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from nn_core.automl import sparse_inputs
 from nn_core.automl.codes import as_quantities
+from nn_core.automl.defaults import long_run
 from nn_core.automl.links import Link
 from nn_core.features.encoder import Encoder
 from nn_core.kernels.simd import QUAD
@@ -20,6 +21,7 @@ from nn_core.networks.monotone import MonotoneClassifier, made_monotone
 from nn_core.networks.network import Network
 from nn_core.training.cross_fitting import CrossFitting
 from nn_core.training.dataset import Prepared
+from nn_core.training.settings import Settings
 
 _BINNED_ROWS = 100_000
 
@@ -33,6 +35,11 @@ class Design:
     kind: str = Network.kind
     link: Link | None = None
     cross_fitting: CrossFitting | None = None
+    trains_long: bool = False
+
+    def settings(self, usual: Settings) -> Settings:
+        own = long_run(usual) if self.trains_long else usual
+        return own if self.sparse else replace(own, sparsity=0)
 
 
 def base_designs(encoder: Encoder, data: Prepared, choices: Mapping[str, Any]) -> list[Design]:

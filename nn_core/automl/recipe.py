@@ -11,7 +11,7 @@ from nn_core.automl import sparse_inputs
 from nn_core.automl.amounts import are_amounts, check_amounts, ranked_losses
 from nn_core.automl.codes import with_statistics
 from nn_core.automl.constraints import DIRECTIONS, asked_directions, kept_constraints
-from nn_core.automl.defaults import is_wide, member_settings, usual_folds
+from nn_core.automl.defaults import is_wide, member_settings, suits_long_run, usual_folds
 from nn_core.automl.designs import Design, base_designs, constrained, with_links
 from nn_core.automl.links import Link
 from nn_core.automl.plans import MemberPlan, Plan
@@ -69,6 +69,8 @@ def plan(
     if cross_fitting and choices.setdefault("statistics", True):
         shape = with_statistics(designs[0].architecture, cross_fitting.statistics)
         designs.append(replace(designs[0], architecture=shape, cross_fitting=cross_fitting))
+    if suits_long_run(encoder, data, {*options, *choices}):
+        designs.append(replace(designs[0], trains_long=True))
     designs = [constrained(design, encoder, data) for design in designs]
     folds = _affordable_folds(designs, settings, data, folds or usual_folds(data))
     count = choices.setdefault("members", len(designs) * folds)
@@ -76,7 +78,7 @@ def plan(
     members = [
         MemberPlan(
             design.architecture,
-            settings if design.sparse else replace(settings, sparsity=0),
+            design.settings(settings),
             split,
             index,
             design.kind,
