@@ -1,7 +1,7 @@
 // Uploads a CSV file, follows the training and classifies a row. See docs/languages.md.
 package main
 
-//go:generate protoc -I ../../proto --go_out=. --go-grpc_out=. neurond/v1/data.proto neurond/v1/resources.proto neurond/v1/service.proto neurond/v1/training.proto
+//go:generate sh -c "protoc -I ../../proto --go_out=. --go-grpc_out=. ../../proto/neurond/v1/*.proto"
 
 import (
 	"context"
