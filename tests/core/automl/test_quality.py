@@ -80,3 +80,14 @@ def test_the_recipe_keeps_its_standing(make):
 )
 def test_a_worse_recipe_is_noticed(make, handicap):
     assert loss_over_trees(make, **handicap) > LIMITS[make]
+
+
+def test_a_small_table_without_noise_gains_from_the_long_run():
+    x = np.random.default_rng(0).uniform(-2, 2, (ROWS, 2))
+    y = np.sin(4 * x[:, 0] * x[:, 1])
+
+    def error(**settings):
+        model = nn_core.train(x[:TRAINING_ROWS], y[:TRAINING_ROWS], hidden=(32, 32), **settings).model
+        return root_mean_squared_error(y[TRAINING_ROWS:], model.predict(x[TRAINING_ROWS:]))
+
+    assert error() < 0.75 * error(members=9)  # as many members, of the usual families alone
