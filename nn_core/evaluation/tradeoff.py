@@ -1,8 +1,10 @@
 """The trade-off between precision and recall along a curve, and the point on it that meets a goal."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from nn_core.evaluation.comparison import NORMAL_95
@@ -38,6 +40,38 @@ def best_decision(curve: Curve, positive: int, goal: Goal) -> Decision:
             )
     point = operating_point(curve, int(index), goal)
     return Decision(positive, point.threshold, goal, point, curve.description, shortfall)
+
+
+def surer_decision(curve: Curve, positive: int, goal: Goal) -> Decision | None:
+    """That for the least round precision or recall to ask for, whose whole interval reaches this goal's."""
+    name, wanted = _share_wanted(goal)
+    steps = 100 if wanted <= 0.9 else 1000
+    for asked in (wanted, *(step / steps for step in range(math.floor(wanted * steps) + 1, steps + 1))):
+        decision = best_decision(curve, positive, msgspec.structs.replace(goal, **{name: asked}))
+        if decision.shortfall:
+            break
+        if getattr(decision.expected, f"{name}_range")[0] >= wanted:
+            return decision
+    return None
+
+
+def remarks_on_margin(curve: Curve, decision: Decision) -> Iterator[str]:
+    """What to do about a precision or a recall that is met, but within the noise of its rows."""
+    if decision.goal.costs or decision.shortfall:
+        return
+    name, wanted = _share_wanted(decision.goal)
+    if not (surer := surer_decision(curve, decision.positive, decision.goal)):
+        yield f"On these rows, no threshold's whole interval reaches a {name} of {wanted:g}."
+    elif surer.goal != decision.goal:
+        other = "recall" if name == "precision" else "precision"
+        yield (
+            f"For a margin, ask for a {name} of {getattr(surer.goal, name):g}: its whole interval reaches "
+            f"{wanted:g}, at a {other} of {getattr(surer.expected, other):.3f}."
+        )
+
+
+def _share_wanted(goal: Goal) -> tuple[str, float]:
+    return ("precision", goal.precision) if goal.precision else ("recall", goal.recall or 0.0)
 
 
 def landmarks(curve: Curve, goal: Goal | None, *thresholds: float) -> list[OperatingPoint]:

@@ -69,6 +69,10 @@ def decision_lines(decision: Decision, *, scores: bool = False) -> list[str]:
             for low, high in [ends]
         ]
         lines.append(f"On {decision.chosen_on}, with 95% intervals: {', '.join(figures)}.")
+        wanted = decision.goal.precision or decision.goal.recall
+        ends = point.precision_range if decision.goal.precision else point.recall_range
+        if wanted and ends and ends[0] < wanted and not decision.shortfall:
+            lines.append("The goal is met with no margin for chance, so new rows may well fall short of it.")
     if decision.shortfall:
         lines.append("That is the closest that it comes to the goal.")
     if scores and not decision.in_scores:

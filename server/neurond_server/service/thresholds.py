@@ -25,7 +25,7 @@ from nn_core import InputError
 from nn_core.data.columns import Column, Table
 from nn_core.errors import quoted
 from nn_core.evaluation.thresholds import positive_curve, threshold_for, with_decision
-from nn_core.evaluation.tradeoff import best_decision, landmarks
+from nn_core.evaluation.tradeoff import best_decision, landmarks, remarks_on_margin
 from nn_core.model.decision import Decision
 
 
@@ -99,8 +99,9 @@ def _choose(
         loaded.model, request.positive if request.HasField("positive") else None, batches
     )
     reply.positive = wire.label_text(head.classes[side])
-    origin = "the prediction log" if request.logged else request.file_name
-    reply.measured_on = curve.description + (f" ({origin})" if origin else "")
+    if request.logged:
+        curve = msgspec.structs.replace(curve, rows_are="logged row")
+    reply.measured_on = curve.description + (f" ({request.file_name})" if request.file_name else "")
     reply.current = curve.thresholds[curve.nearest(threshold_for(head, side))]
     if not goal:
         reply.points.extend(map(point_message, landmarks(curve, None, reply.current)))
@@ -111,6 +112,7 @@ def _choose(
     if (share := reply.decision.expected.positive_share) in (0, 1) and not decision.shortfall:
         label = head.classes[side if share else 1 - side]
         reply.remarks.append(f"This threshold gives every one of these rows the class {quoted(label)}.")
+    reply.remarks.extend(remarks_on_margin(curve, decision))
     return decision
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import precision_recall_curve
 
 import nn_core
 from nn_core import Dataset, InputError, ModelFileError, choose_threshold, evaluate
-from nn_core.evaluation.tradeoff import at_threshold, best_decision
+from nn_core.evaluation.tradeoff import at_threshold, best_decision, surer_decision
 from nn_core.export import to_onnx
 from nn_core.model.decision import Curve, Goal
 
@@ -163,3 +163,19 @@ def test_an_edited_file_cannot_name_a_third_class(model, tmp_path):
     path.write_text(json.dumps(content))
     with pytest.raises(ModelFileError, match="class 0 or 1"):
         nn_core.load(path)
+
+
+@pytest.mark.parametrize("goal", [Goal(precision=0.7), Goal(recall=0.8)])
+def test_the_margin_that_it_advises_is_seldom_missed_on_new_rows(goal):
+    def is_met(decision):
+        """Scores are uniform and calibrated, so a threshold's true precision and recall are known."""
+        cut = decision.threshold
+        return (1 + cut) / 2 >= goal.precision if goal.precision else 1 - cut**2 >= goal.recall
+
+    met = []
+    for seed in range(100):
+        scores, luck = np.random.default_rng(seed).random((2, 400))
+        curve = Curve.of(scores, luck < scores, np.ones(400), "row")
+        met.append([is_met(choose(curve, 1, goal)) for choose in (best_decision, surer_decision)])
+    plain, surer = np.mean(met, axis=0)
+    assert 0.3 < plain < 0.7 and surer >= 0.93
