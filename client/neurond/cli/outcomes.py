@@ -100,9 +100,10 @@ def _recorded_lines(found: RecordedOutcomes) -> list[str]:
 def log_lines(found: PredictionLog | None) -> list[str]:
     if not found:
         return []
+    megabytes = round(found.size_bytes / 1e6, 1)
     lines = [
         f"Predictions are logged by {found.id_column!r} for {found.days:g} day{'s' * (found.days != 1)}: "
-        f"{found.predictions:,} so far, in {found.size_bytes / 1e6:,.1f} MB."
+        f"{found.predictions:,} so far" + (f", in {megabytes:,.1f} MB." if megabytes else ".")
     ]
     if found.without_id:
         lines.append(
@@ -121,9 +122,15 @@ def accuracy_lines(found: LiveAccuracy | None) -> list[str]:
     if not (scored := [each.scores for each in found.versions if each.scores]):
         return ["", *log_lines(found.log), "For real accuracy, add true values with `neurond outcomes`."]
     metrics = [name for name in METRICS if any(getattr(each, name) is not None for each in scored)]
+    shares = ["precision", "recall"] if found.positive else []
 
     def figures(scores: Scores | None) -> list[object]:
-        return [scores.rows if scores else 0, *(getattr(scores, name, None) for name in metrics)]
+        positive = next((c for c in scores.classes if c.label == found.positive), None) if scores else None
+        return [
+            scores.rows if scores else 0,
+            *(getattr(scores, name, None) for name in metrics),
+            *(getattr(positive, name, None) for name in shares),
+        ]
 
     rows, prefix = [], "week of " if found.period_days > 1 else ""
     for each in found.versions:
@@ -134,5 +141,6 @@ def accuracy_lines(found: LiveAccuracy | None) -> list[str]:
             rows.append([each.version, when, period.predictions, *figures(period.scores)])
         if len(each.periods) > 1:
             rows.append([each.version, "all logged", each.predictions, *figures(each.scores)])
-    header = ["version", "predicted", "logged", "outcomes", *map(METRICS.__getitem__, metrics)]
-    return ["", *log_lines(found.log), "Real accuracy:", *table(header, rows)]
+    header = ["version", "predicted", "logged", "outcomes", *map(METRICS.__getitem__, metrics), *shares]
+    title = f"Real accuracy, with {found.positive!r} as the positive class:" if shares else "Real accuracy:"
+    return ["", *log_lines(found.log), title, *table(header, rows)]

@@ -97,12 +97,19 @@ def compared(found: CompareResult, first: str, second: str) -> list[str]:
         verdict = "These rows cannot tell them apart."
     else:
         verdict = f"{second if found.difference < 0 else first} is better."
-    return [
-        *metrics(counted(found.rows, "row"), **{first: found.first_scores, second: found.second_scores}),
-        "",
-        f"The difference in {METRICS[found.metric]} is {_difference(found)}, with 95% confidence. {verdict}",
-        *found.remarks,
-    ]
+    metric, both = METRICS[found.metric], (found.first_scores, found.second_scores)
+    summary = f"The difference in {metric} is {_difference(found)}, with 95% confidence. {verdict}"
+    if found.difference == found.uncertainty == 0 and both[0].classes != both[1].classes:
+        summary = f"They have the same {metric}, and differ only in their thresholds."
+    rows = list(_metric_rows(*both).values())
+    if [len(each.classes) for each in both] == [2, 2]:
+        rows += [
+            (f"{name} of {one.label}", getattr(one, name), getattr(other, name))
+            for one, other in zip(both[0].classes, both[1].classes, strict=True)
+            if one.label == other.label
+            for name in ("precision", "recall")
+        ]
+    return [*table((counted(found.rows, "row"), first, second), rows), "", summary, *found.remarks]
 
 
 def tokens(found: list[Token]) -> list[str]:
@@ -158,13 +165,15 @@ def outcome(job: Job) -> str:
 
 
 def metrics(title: str, **sets: Scores) -> list[str]:
-    first = next(iter(sets.values()))
-    names = [name for name in METRICS if getattr(first, name) is not None]
-    rows = [(METRICS[name], *(_metric(scores, name) for scores in sets.values())) for name in names]
-    if not (errors := first.standard_errors):
-        return table((title, *sets), rows)
-    with_errors = [(*row, errors.get(name)) for name, row in zip(names, rows, strict=True)]
-    return table((title, *sets, "standard error"), with_errors)
+    rows = _metric_rows(*sets.values())
+    if not (errors := next(iter(sets.values())).standard_errors):
+        return table((title, *sets), rows.values())
+    return table((title, *sets, "standard error"), [(*row, errors.get(name)) for name, row in rows.items()])
+
+
+def _metric_rows(*sets: Scores) -> dict[str, tuple[object, ...]]:
+    names = [name for name in METRICS if getattr(sets[0], name) is not None]
+    return {name: (METRICS[name], *(_metric(scores, name) for scores in sets)) for name in names}
 
 
 def _metric(scores: Scores, name: str) -> float | None:

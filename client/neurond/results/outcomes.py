@@ -62,3 +62,4 @@ class LiveAccuracy(Result):
     log: PredictionLog
     period_days: int
     versions: Listing[VersionAccuracy]
+    positive: str  # of the newest version, if it has two classes

@@ -273,8 +273,11 @@ class LiveAccuracy(google.protobuf.message.Message):
     LOG_FIELD_NUMBER: builtins.int
     PERIOD_DAYS_FIELD_NUMBER: builtins.int
     VERSIONS_FIELD_NUMBER: builtins.int
+    POSITIVE_FIELD_NUMBER: builtins.int
     period_days: builtins.int
     """The length of each period: 1, or 7 where the predictions span more than 31 days."""
+    positive: builtins.str
+    """The positive class of the newest of them, if it has two classes."""
     @property
     def log(self) -> global___PredictionLog:
         """The log that this comes from."""
@@ -289,15 +292,16 @@ class LiveAccuracy(google.protobuf.message.Message):
         log: global___PredictionLog | None = ...,
         period_days: builtins.int = ...,
         versions: collections.abc.Iterable[global___VersionAccuracy] | None = ...,
+        positive: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["log", b"log"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["log", b"log", "period_days", b"period_days", "versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["log", b"log", "period_days", b"period_days", "positive", b"positive", "versions", b"versions"]) -> None: ...
 
 global___LiveAccuracy = LiveAccuracy
 
 @typing.final
 class VersionAccuracy(google.protobuf.message.Message):
-    """How one version has done. Scores come without their per-class scores and diagnostics."""
+    """How one version has done. Scores come without diagnostics, and with per-class scores only for two classes."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from neurond.protocol.wire import label_text
 from neurond.v1.outcomes_pb2 import LiveAccuracy, VersionAccuracy
 from neurond.v1.training_pb2 import Scores
 from neurond_server.models.decisions import restate
@@ -46,6 +47,8 @@ def live_accuracy(
             scores = _scores(version, answers, np.flatnonzero(periods[places] == day))
             message.periods.add(start_time=timestamp(day * DAY_SECONDS), predictions=count, scores=scores)
         found.versions.append(message)
+        head = version.model.head
+        found.positive = label_text(head.classes[head.positive()]) if len(head.classes) == 2 else ""
     return found
 
 
@@ -84,5 +87,5 @@ def _promised(version: LoadedVersion) -> Scores | None:
 
 
 def _brief(scores: Scores) -> Scores:
-    left_out = ("classes", "labels", "diagnostics", "importance")
+    left_out = {"labels", "diagnostics", "importance"} | ({"classes"} if len(scores.classes) > 2 else set())
     return Scores(**{field.name: value for field, value in scores.ListFields() if field.name not in left_out})

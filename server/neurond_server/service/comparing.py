@@ -61,6 +61,7 @@ def _subject(version: LoadedVersion) -> tuple[Task, set[str]]:
 
 
 def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:
+    name = f"{name.partition('@')[0]}@{version.number}"  # as the scores are headed
     losses, learned = [], LearnedRows(version.artifact.profile)
 
     def noting_losses() -> Iterator[tuple[Table, Table]]:

@@ -53,9 +53,7 @@ def bind(
         names = listed(field.name for field in absent if field.name != UNNAMED)
         unused = f" (unused: {listed(spare)})" if spare else ""
         scoring = all(field.label for field in absent)
-        advice = (
-            "scoring needs the true answers" if scoring else "for a missing value, send null or an empty cell"
-        )
+        advice = "add the true answers" if scoring else "for a missing value, send null or an empty cell"
         raise InputError(f"there is no column {names}{unused}; {advice}")
     return bound | {field.name: placed[field.name] for field in absent}
 

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.samples import TINY, as_csv, customers, line, rows_of
 
 
@@ -37,8 +39,14 @@ def test_a_threshold_is_chosen_on_the_log_and_monitor_restates_its_promise(run, 
     assert "--logged: cannot go with a table" in run(f"threshold {name} rows.csv --logged", code=1).err
     on_file = run(f"threshold {name} rows.csv --json").json
     assert run(f"threshold {name} --logged --json").json["points"] == on_file["points"]
-    assert "(the prediction log)" in run(f"threshold {name} --logged --recall 0.3").out
+    assert f"On {len(rows)} logged rows" in run(f"threshold {name} --logged --recall 0.3").out
+    Path("rows.csv").write_bytes(as_csv([row | {"ref": -1 - row["ref"]} for row in rows]))
     run(f"classify {name} rows.csv")
     run(f"outcomes {name} rows.csv")
     first, second = (each.promised.accuracy for each in remote.monitor(name).accuracy.versions)
     assert first != second == run(f"show {name} --json").json["training"]["scores"]["accuracy"]
+    real, shown = remote.evaluate(name, logged=True).classes[1], run(f"monitor {name}").out
+    assert "'yes' as the positive class" in shown
+    assert list(map(float, shown.split()[-2:])) == pytest.approx([real.precision, real.recall], abs=1e-3)
+    Path("ids.csv").write_text("ref,age\n1,20\n")
+    assert "add the true answers" in run(f"outcomes {name} ids.csv", code=1).err

@@ -1,5 +1,6 @@
 """A threshold's life: chosen, served, inherited and undone."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,33 @@ def test_looking_and_failing_store_nothing(run, remote, live):
     assert "--costs: write two numbers" in run(f"threshold {live} --costs 1:5", code=1).err
     assert "--clear: removes" in run(f"threshold {live} --clear --recall 0.5", code=1).err
     assert remote.get_network(live).version_count == 1
+
+
+def test_it_says_that_the_goal_may_be_missed_and_what_to_ask_for(run, remote, live):
+    said = run(f"threshold {live} new.csv --recall 0.8")
+    assert "may well fall short" in said.out and "may well fall short" in run(f"show {live}").out
+    asked = float(re.search(r"ask for a recall of ([\d.]+):", said.err)[1])
+    lows = [
+        remote.threshold(live, "new.csv", recall=each, dry_run=True).decision.expected.recall_range[0]
+        for each in (asked - 0.01, asked)
+    ]
+    assert lows[0] < 0.8 <= lows[1]
+    assert "no threshold's whole interval" in run(f"threshold {live} --recall 1 --dry-run").err
+    assert "fall short" not in run(f"threshold {live} --costs 1,5 --dry-run").out
+
+
+def test_compare_and_monitor_speak_of_the_threshold(run, remote, live):
+    threshold = remote.threshold(live, recall=0.9).decision.threshold
+    out, scores = run(f"compare {live}@1 {live}@2 new.csv").out, remote.evaluate(live, "new.csv").classes[0]
+    assert float(re.search(r"recall of late +\S+ +(\S+)", out)[1]) == pytest.approx(scores.recall, abs=1e-4)
+    assert "cannot tell" not in out and "the same log loss" in out
+    assert remote.compare(live, f"{live}@1", loans()).remarks[0].startswith(f"{live}@2 was trained on")
+    late = remote.classify(live, "new.csv").probabilities[:, 0]
+    said = re.search(
+        r"'late' has a probability of (\S+) or more in (\S+)%", remote.monitor(live).answers.change
+    )
+    assert float(said[1]) == pytest.approx(threshold, abs=0.05)
+    assert float(said[2]) == pytest.approx(100 * np.mean(late >= float(said[1])), abs=0.1)
 
 
 def test_only_the_live_versions_threshold_goes_live(run, remote, live, model_file):

@@ -10,12 +10,13 @@ from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store.transaction import timestamp
 from nn_core.errors import quoted
 from nn_core.evaluation.drift import BELOW, Change
+from nn_core.evaluation.thresholds import threshold_for
 from nn_core.features.kinds import Feature
 from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.layout import Indices
 from nn_core.kernels.readings import FAR, MISSING, SIZE, TERMS
 from nn_core.model.meter import Meter
-from nn_core.model.outputs import Task
+from nn_core.model.outputs import OutputHead, Task
 
 _FEW_ROWS = 500
 _NO_PROFILE = (
@@ -41,12 +42,7 @@ def describe(findings: Findings) -> MonitorResponse:
         if has_moved_on and not column.drifted:
             column.change = "it counts on from training's values, which is not taken for drift"
     if len(meter.head.classes) == 2 and meter.has_profile and whole.rows:
-        side = meter.head.positive()
-        likelier = [each for each in answers.bins if (each.low >= 0.5) == side]
-        before, now = sum(each.training for each in likelier), sum(each.live for each in likelier)
-        label = quoted(label_text(meter.head.classes[side]))
-        share = f"{label} is more likely than not in {_percent(now)} of rows"
-        share += f", against {_percent(before)} in training"
+        share = _positive_share(meter.head, answers)
         answers.change = "; ".join(filter(None, [share, answers.change]))
     columns.sort(key=lambda each: (-each.size * each.importance, -each.size, -each.importance))
     remarks = [] if meter.has_profile else [_NO_PROFILE]
@@ -59,6 +55,19 @@ def describe(findings: Findings) -> MonitorResponse:
         columns=columns,
         answers=answers,
         remarks=remarks,
+    )
+
+
+def _positive_share(head: OutputHead, answers: Drift) -> str:
+    """How many rows' scores for the positive class reach the bins' edge that is nearest to its threshold."""
+    side = head.positive()
+    lows = [each.low if side else 1 - each.high if each.HasField("high") else 0 for each in answers.bins]
+    edge = min(filter(None, lows), key=lambda low: abs(low - threshold_for(head, side)))
+    above = [each for each, low in zip(answers.bins, lows, strict=True) if low >= edge]
+    before, now = sum(each.training for each in above), sum(each.live for each in above)
+    return (
+        f"{quoted(label_text(head.classes[side]))} has a probability of {edge:.2g} or more "
+        f"in {_percent(now)} of rows, against {_percent(before)} in training"
     )
 
 
