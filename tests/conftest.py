@@ -3,6 +3,7 @@
 import os
 
 import grpc
+import httpx
 import pytest
 
 from neurond import Client
@@ -59,6 +60,13 @@ def channel(shared_server):
     """With gRPC's own defaults, as a caller in another language would have them."""
     with grpc.insecure_channel(shared_server.address, [("grpc.enable_http_proxy", 0)]) as channel:
         yield channel
+
+
+@pytest.fixture(scope="session")
+def web(shared_server):
+    """An HTTP client of the server that `remote` calls."""
+    with httpx.Client(base_url=shared_server.url, trust_env=False, timeout=120) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

@@ -58,6 +58,7 @@ class Daemon:
         wait_for(lambda: self.events("serving") or self.process.poll() is not None, 180)
         assert self.process.poll() is None, self.log
         self.address = self.events("serving")[0]["address"]
+        self.url = self.events("serving")[0].get("http")
         return self
 
     def stop(self, how=signal.SIGTERM):

@@ -14,7 +14,7 @@ from neurond._inputs.requests import build, levels_of
 from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
 from neurond.protocol import wire
-from neurond.results import Classifications, CompareResult, Evaluation, Label, Predictions
+from neurond.results import Classifications, CompareResult, Evaluation, Label, Predictions, replies
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 
@@ -57,9 +57,9 @@ class PredictionMethods(ClientBase):
         options = _predict_options(interval, quantiles, reasons, explain, unwatched)
         pieces = pieces_of(inputs, "inputs")
         if reply := self._try_unary(self._stub.Predict, pb.PredictRequest, network, pieces, options, keep):
-            return _messages.predictions(reply.predictions)
+            return replies.predictions(reply.predictions)
         return self._attempt(
-            lambda: _messages.joined(list(self._prediction_parts(network, pieces, options, keep))), pieces
+            lambda: replies.joined(list(self._prediction_parts(network, pieces, options, keep))), pieces
         )
 
     def predict_stream(
@@ -88,9 +88,9 @@ class PredictionMethods(ClientBase):
         """Each row's class: see `.labels`, `.classes` and `.probabilities`."""
         options, pieces = _classify_options(rules), pieces_of(inputs, "inputs")
         if reply := self._try_unary(self._stub.Classify, pb.ClassifyRequest, network, pieces, options, keep):
-            return _messages.classifications(reply.classifications)
+            return replies.classifications(reply.classifications)
         return self._attempt(
-            lambda: _messages.joined(list(self._classification_parts(network, pieces, options, keep))), pieces
+            lambda: replies.joined(list(self._classification_parts(network, pieces, options, keep))), pieces
         )
 
     def classify_stream(
@@ -162,14 +162,14 @@ class PredictionMethods(ClientBase):
     def _prediction_parts(
         self, network: str, pieces: Pieces, options: PredictOptions, keep: Sequence[str]
     ) -> Iterator[Predictions]:
-        replies = self._stream(pieces, network=network, predict=options, keep=keep)
-        return (_messages.predictions(reply.predictions, reply) for reply in replies)
+        parts = self._stream(pieces, network=network, predict=options, keep=keep)
+        return (replies.predictions(reply.predictions, reply) for reply in parts)
 
     def _classification_parts(
         self, network: str, pieces: Pieces, options: ClassifyOptions, keep: Sequence[str]
     ) -> Iterator[Classifications]:
-        replies = self._stream(pieces, network=network, classify=options, keep=keep)
-        return (_messages.classifications(reply.classifications, reply) for reply in replies)
+        parts = self._stream(pieces, network=network, classify=options, keep=keep)
+        return (replies.classifications(reply.classifications, reply) for reply in parts)
 
     def _stream(
         self, pieces: Pieces, *, keep: Sequence[str], **fields: Any

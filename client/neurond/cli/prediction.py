@@ -1,19 +1,17 @@
 """Commands that predict, classify and evaluate."""
 
-import csv
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import say, show, show_json
-from neurond.cli.reasons import Explain, Reasons, with_reasons, with_reasons_object
+from neurond.cli.reasons import Explain, Reasons, with_reasons
 from neurond.cli.shared import (
     File,
     FileOrLog,
@@ -29,16 +27,11 @@ from neurond.cli.shared import (
     network_names,
     with_read_options,
 )
-from neurond.protocol.labels import label_text
-from neurond.protocol.spreadsheets import escape_formula
 from neurond.results import Classifications, Explanation, Predictions
-from neurond.results.reasons import reason_columns
-from neurond.results.tabular import Columns, with_kept_columns
+from neurond.results.rows import columns_without_reasons, json_rows, write_csv
 from neurond.results.text import counted, table
 
 app = typer.Typer()
-
-Answer = TypeVar("Answer", Predictions, Classifications)
 
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id, into the output.")
@@ -83,7 +76,7 @@ def predict(
             explain=explain,
             keep=keep or (),
         )
-        _write(parts, Predictions.to_dict, as_json)
+        _write(parts, as_json)
 
 
 @app.command()
@@ -109,23 +102,10 @@ def classify(
     **reading: Any,
 ) -> None:
     """Print each row's label and its probability, as CSV. Both are empty where there is no class."""
-    import numpy as np
-
-    def columns(part: Classifications) -> Columns:
-        found = []
-        for rank, indices in enumerate([part.indices, *part.runner_up_indices()], 1):
-            scores = part.probabilities[np.arange(len(indices)), indices]
-            suffix = f"_{rank}" if rank > 1 else ""
-            found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
-            found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
-        return with_kept_columns(part.kept, slice(None), [*found, *reason_columns(part.explanations)])
-
     with connect(server) as client:
         rules: Any = {"min_score": min_score, "positive": positive, "threshold": threshold, "top_k": top}
         rules |= {"reasons": reasons, "explain": explain}
-        _write(
-            client.classify_stream(name, files_in(file, reading), keep=keep or (), **rules), columns, as_json
-        )
+        _write(client.classify_stream(name, files_in(file, reading), keep=keep or (), **rules), as_json)
 
 
 @app.command()
@@ -178,8 +158,8 @@ def compare(
         show(*summaries.compared(found, first, second))
 
 
-def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_json: bool) -> None:
-    unusual, writer = {name: Counter[str]() for name in _UNUSUAL}, csv.writer(sys.stdout, lineterminator="\n")
+def _write(parts: Iterable[Predictions | Classifications], as_json: bool) -> None:
+    unusual = {name: Counter[str]() for name in _UNUSUAL}
     empty_rows = 0
     on_screen: list[Sequence[Any]] = []
     explained: list[list[Explanation]] = []
@@ -189,23 +169,16 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
         empty_rows += part.empty_rows
         for remark in part.remarks:
             say(remark)
-        # Only CSV has reasons as columns.
-        flat = replace(part, explanations=[]) if as_json or sys.stdout.isatty() else part
-        header, columns = zip(*columns_of(flat).items(), strict=True)
         if as_json:
-            objects: Iterable[dict[str, Any]] = (
-                dict(zip(header, row, strict=True)) for row in zip(*columns, strict=True)
-            )
-            objects = map(with_reasons_object, objects, part.explanations) if part.explanations else objects
-            sys.stdout.writelines(json.dumps(each) + "\n" for each in objects)
+            sys.stdout.writelines(json.dumps(each) + "\n" for each in json_rows(part))
         elif sys.stdout.isatty():
+            header, columns = zip(*columns_without_reasons(part).items(), strict=True)
             on_screen += zip(*columns, strict=True)
             explained += part.explanations
             if len(on_screen) > _TERMINAL_ROWS:
                 break
         else:
-            writer.writerows([map(escape_formula, header)] if index == 0 else [])
-            writer.writerows(zip(*map(_escape_formulas, columns), strict=True))
+            write_csv(sys.stdout, part, header=index == 0)
     if sys.stdout.isatty() and not as_json:
         lines = table(header, on_screen[:_TERMINAL_ROWS])
         show(*(with_reasons(lines, explained) if explained else lines))
@@ -217,10 +190,3 @@ def _write(parts: Iterable[Answer], columns_of: Callable[[Answer], Columns], as_
         for column, count in counts.items():
             subject, noun = (f"Column {column!r}", "value") if column else ("The inputs", "row")
             say(f"{subject} had {counted(count, noun)} {_UNUSUAL[name]}.")
-
-
-def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:
-    if cells and isinstance(cells[0], float):
-        return cells
-    changed = {each: escape_formula(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
-    return map(changed.get, cells, cells)

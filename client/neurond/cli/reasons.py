@@ -1,12 +1,12 @@
 """The options that ask for reasons, and how they are printed."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from neurond.results import Explanation
-from neurond.results.reasons import reasons_object, value_text
+from neurond.results.reasons import value_text
 from neurond.results.text import cell
 
 Reasons = Annotated[
@@ -17,16 +17,6 @@ Explain = Annotated[
 ]
 
 _INDENT = "    "
-
-
-def with_reasons_object(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[str, Any]:
-    """A row's JSON object, with its reasons. A key of the answer that they need gets `_` after it."""
-    added, joined = reasons_object(row), dict[str, Any]()
-    for name, value in answer.items():
-        while name in added or name in joined:
-            name += "_"
-        joined[name] = value
-    return joined | added
 
 
 def with_reasons(lines: Sequence[str], rows: Sequence[Sequence[Explanation]]) -> Iterator[str]:

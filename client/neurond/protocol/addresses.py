@@ -7,6 +7,7 @@ from pathlib import Path
 from neurond.errors import invalid
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+DEFAULT_HTTP_PORT = 50080
 SEVERAL = ("dns:///", "ipv4:")  # before a name that resolves to several servers, or a list of them
 
 

@@ -46,7 +46,13 @@ class WorkerOptions:
 class ServerOptions(WorkerOptions):
     """All the options of `neurond serve`."""
 
-    listen: str = _option(DEFAULT_ADDRESS, _SERVING, "The address to serve on.", metavar="HOST:PORT")
+    listen: str = _option(DEFAULT_ADDRESS, _SERVING, "The address to serve gRPC on.", metavar="HOST:PORT")
+    http: str | None = _option(
+        None,
+        _SERVING,
+        "The address for HTTP, or off. Default: port 50080, or a free one.",
+        metavar="HOST:PORT",
+    )
     health: str | None = _option(
         None, _SERVING, "Also answer health checks here, without TLS.", metavar="HOST:PORT"
     )

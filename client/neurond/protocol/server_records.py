@@ -23,6 +23,7 @@ class ServerRecord:
         weakref.finalize(self, os.close, self._descriptor)
         fields = json.loads(path.read_bytes())
         self.address: str = fields["address"]
+        self.http: str = fields.get("http", "")  # a URL with no path; empty if HTTP is off
         self.tokens: dict[str, str] = fields["tokens"]  # by role; empty if it asks for none
         self.is_in_this_network: bool = fields["network"] == _network_namespace()
 
@@ -35,7 +36,7 @@ def running_servers(home: Path) -> list[ServerRecord]:
 
 
 @contextmanager
-def recorded(home: Path, address: str, tokens: dict[str, str]) -> Iterator[None]:
+def recorded(home: Path, address: str, tokens: dict[str, str], http: str = "") -> Iterator[None]:
     """Keep a record for the length of the block. The caller must hold the address for all that time."""
     (home / _FOLDER).mkdir(mode=0o700, exist_ok=True)
     for path, record in _records(home):
@@ -43,7 +44,7 @@ def recorded(home: Path, address: str, tokens: dict[str, str]) -> Iterator[None]
             path.unlink(missing_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=home / _FOLDER, prefix="") as file:  # for its owner alone
         _try_lock(file.fileno(), exclusive=True)
-        json.dump({"address": address, "tokens": tokens, "network": _network_namespace()}, file)
+        json.dump({"address": address, "http": http, "tokens": tokens, "network": _network_namespace()}, file)
         file.flush()
         yield
 

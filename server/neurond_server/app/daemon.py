@@ -15,9 +15,10 @@ from neurond.errors import InvalidInputError
 from neurond.protocol.addresses import is_loopback, split_address
 from neurond.protocol.server_options import ServerOptions
 from neurond.protocol.server_records import recorded
+from neurond_server.app import http
 from neurond_server.app.metrics import serve_metrics
 from neurond_server.app.server import Server
-from neurond_server.app.tls import server_credentials
+from neurond_server.app.tls import Tls, server_tls
 from neurond_server.common import extras, logs
 from neurond_server.common.errors import log
 from neurond_server.common.limits import LIMITS
@@ -28,6 +29,7 @@ from nn_core.kernels.jit import is_cached
 from nn_core.resources import available_cores
 
 _SHORTEST_TOKEN = 16
+_OFF = "off"
 
 
 def serve(options: ServerOptions) -> None:
@@ -44,7 +46,8 @@ def serve(options: ServerOptions) -> None:
     os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(own_threads)
     tokens = _tokens(options)
     server = Server(replace(options, threads=threads), tokens=tokens)
-    credentials = server_credentials(options)
+    tls = server_tls(options)
+    credentials = tls.grpc if tls else None
     listening = _bind("listen", options.listen, lambda address: _listen(server, address, credentials))
     fields = {
         "address": listening,
@@ -57,9 +60,12 @@ def serve(options: ServerOptions) -> None:
         fields["health"] = _bind("health", options.health, server.grpc.listen_for_probes)
     if options.metrics:
         fields["metrics"] = _bind("metrics", options.metrics, lambda address: serve_metrics(address, server))
+    url = ""
+    if options.http != _OFF:  # last, so that it cannot take a port that another option names
+        url = fields["http"] = _listen_for_http(server, options, tls)
     with ExitStack() as record:  # it goes before the port does
         try:
-            record.enter_context(recorded(options.home, listening, tokens._asdict() if tokens else {}))
+            record.enter_context(recorded(options.home, listening, tokens._asdict() if tokens else {}, url))
         except OSError as error:  # a full disk must not stop predictions
             log.warning(
                 "unrecorded, so its owner too must give a token", extra={"fields": {"cause": error.strerror}}
@@ -74,10 +80,10 @@ def serve(options: ServerOptions) -> None:
 
 
 def _check_addresses(options: ServerOptions) -> None:
-    for option in ("listen", "health", "metrics", "ray"):
+    for option in ("listen", "http", "health", "metrics", "ray"):
         address = getattr(options, option)
         try:
-            if address or option == "listen":
+            if (address and (option, address) != ("http", _OFF)) or option == "listen":
                 split_address(address.removeprefix("ray://") if option == "ray" else address)
         except InvalidInputError as error:
             raise InputError(str(error).removeprefix(f"{error.field}: "), option) from None
@@ -114,6 +120,17 @@ def _listen(server: Server, address: str, credentials: grpc.ServerCredentials | 
     return port
 
 
+def _listen_for_http(server: Server, options: ServerOptions, tls: Tls | None) -> str:
+    """Returns the URL."""
+
+    def listen(address: str) -> int:
+        sockets = http.bind(address) if options.http else http.bind_beside(address)
+        server.listen_for_http(sockets, tls.http if tls else None)
+        return int(sockets[0].getsockname()[1])
+
+    return ("https://" if tls else "http://") + _bind("http", options.http or options.listen, listen)
+
+
 def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
     if not is_cached():
         log.info("compiling for this CPU, which happens once and takes about 20 s")
@@ -126,16 +143,16 @@ def _get_ready(server: Server, fields: Mapping[str, object]) -> None:
 
 def _tokens(options: ServerOptions) -> Tokens | None:
     given = {"admin": options.admin_token, "predict": options.predict_token}
+    addresses = options.listen, options.http
+    exposed = [each for each in addresses if each and each != _OFF and not is_loopback(each)]
     if options.no_token:
-        if not is_loopback(options.listen):
-            raise InputError(
-                f"is for loopback only, and other machines can reach {options.listen}", "no_token"
-            )
+        if exposed:
+            raise InputError(f"is for loopback only, and other machines can reach {exposed[0]}", "no_token")
         if any(given.values()):
             raise InputError("cannot go with --admin-token or --predict-token; choose one", "no_token")
         return None
     for role, token in given.items():
-        if options.database and not token and not is_loopback(options.listen):
+        if options.database and not token and exposed:
             remedy = f"set NEUROND_{role.upper()}_TOKEN to one secret on all of them"
             raise InputError(
                 f"each server of a shared store would make up its own; {remedy}", f"{role}_token"

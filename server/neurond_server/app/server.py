@@ -1,8 +1,11 @@
 """The server as an object: the store, the jobs, the service and its transports, put together."""
 
 import secrets
+import socket
+import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from neurond.protocol.server_options import ServerOptions
 from neurond_server.common.logs import tolerating
@@ -17,6 +20,9 @@ from neurond_server.service.call_counts import CallCounts
 from neurond_server.service.policy import CallPolicy
 from neurond_server.store import Store
 from neurond_server.transports.grpc.server import GrpcTransport
+
+if TYPE_CHECKING:
+    from neurond_server.app.http import HttpServer
 
 _RETRY_SECONDS = 1.0  # or an outage would flood the log
 
@@ -44,7 +50,7 @@ class Server:
         self.log_buffer = LogBuffer(store)
         self._watcher = Watcher(store)
         self.policy = CallPolicy(store, self._keyring, self.counts)
-        service = NetworkService(
+        self._service = service = NetworkService(
             store,
             self.cache,
             self.supervisor,
@@ -55,17 +61,24 @@ class Server:
             self._watcher,
         )
         self.grpc = GrpcTransport(service, self.policy)
+        self._http: HttpServer | None = None
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
 
-            self.grpc.add_service(
-                SERVICE,
-                InferenceService(store, self.cache, service.observers, lambda: self._ready),
-            )
+            self._inference = InferenceService(store, self.cache, service.observers, lambda: self._ready)
+            self.grpc.add_service(SERVICE, self._inference)
             self.grpc.add_reflection()
+
+    def listen_for_http(self, sockets: Sequence[socket.socket], tls: ssl.SSLContext | None = None) -> None:
+        """Also serve HTTP, on sockets that are bound already."""
+        from neurond_server.app.http import HttpServer  # which local mode never loads
+
+        self._http = HttpServer(self._service, self._inference, self.policy, sockets, tls)
 
     def start(self) -> None:
         self.grpc.start(self._every)
+        if self._http:
+            self._http.start()
         self.supervisor.start()
         self._every(0.2, self.cache.refresh)
         self._every(0.2, self._feed.poll)
@@ -83,10 +96,11 @@ class Server:
     def stop(self, grace: float = 0.0) -> None:
         """Report not serving, give calls `grace` seconds to end, and have running jobs checkpoint."""
         self._ready = False
-        wait_for_calls = self.grpc.drain(grace)
+        draining = [transport.drain(grace) for transport in (self.grpc, self._http) if transport]
         self._feed.close()
         self.supervisor.stop()
-        wait_for_calls()
+        for wait_for_calls in draining:
+            wait_for_calls()
         self._stopping.set()
         for task in self._tasks:
             task.join()

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 from filelock import FileLock
@@ -18,7 +19,14 @@ from nn_core.errors import InputError, quoted
 _HOST_NAME = re.compile(r"[\w*.-]+", re.ASCII)
 
 
-def server_credentials(options: ServerOptions) -> grpc.ServerCredentials | None:
+class Tls(NamedTuple):
+    """The same certificates, as each transport takes them."""
+
+    grpc: grpc.ServerCredentials
+    http: ssl.SSLContext
+
+
+def server_tls(options: ServerOptions) -> Tls | None:
     certificate, key, authority = options.tls_cert, options.tls_key, options.tls_client_ca
     if options.self_signed:
         if certificate or key:
@@ -29,12 +37,12 @@ def server_credentials(options: ServerOptions) -> grpc.ServerCredentials | None:
     if not (certificate and key):
         absent = "tls_key" if certificate else "tls_cert"
         raise InputError("TLS needs both --tls-cert and --tls-key, or --self-signed", absent)
-    _check_tls(certificate, key, authority)
+    context = _checked_context(certificate, key, authority)
     pair, roots = (key.read_bytes(), certificate.read_bytes()), authority.read_bytes() if authority else None
-    return grpc.ssl_server_credentials([pair], roots, require_client_auth=bool(authority))
+    return Tls(grpc.ssl_server_credentials([pair], roots, require_client_auth=bool(authority)), context)
 
 
-def _check_tls(certificate: Path, key: Path, authority: Path | None) -> None:
+def _checked_context(certificate: Path, key: Path, authority: Path | None) -> ssl.SSLContext:
     """Given a bad file, gRPC would say only that it cannot listen."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
@@ -47,10 +55,12 @@ def _check_tls(certificate: Path, key: Path, authority: Path | None) -> None:
     try:
         if authority:
             context.load_verify_locations(authority)
+            context.verify_mode = ssl.CERT_REQUIRED
     except OSError as error:
         raise InputError(
             f"{authority} must hold PEM certificates ({error.strerror})", "tls_client_ca"
         ) from None
+    return context
 
 
 def self_signed(home: Path, hosts: Sequence[str]) -> tuple[Path, Path]:

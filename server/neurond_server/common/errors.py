@@ -32,12 +32,40 @@ class Reason(StrEnum):
     INTERNAL = "INTERNAL"
 
 
+# gRPC's name for each one's status, which logs and metrics use for every transport.
+STATUS_NAMES = {
+    Reason.INVALID_INPUT: "INVALID_ARGUMENT",
+    Reason.BAD_MODEL_FILE: "INVALID_ARGUMENT",
+    Reason.DIVERGED: "INVALID_ARGUMENT",
+    Reason.NOT_FOUND: "NOT_FOUND",
+    Reason.ALREADY_EXISTS: "ALREADY_EXISTS",
+    Reason.NOT_READY: "FAILED_PRECONDITION",
+    Reason.IN_USE: "FAILED_PRECONDITION",
+    Reason.LIMIT_REACHED: "RESOURCE_EXHAUSTED",
+    Reason.DISK_FULL: "RESOURCE_EXHAUSTED",
+    Reason.DATA_LOSS: "DATA_LOSS",
+    Reason.NO_TOKEN: "UNAUTHENTICATED",
+    Reason.NOT_ALLOWED: "PERMISSION_DENIED",
+    Reason.INTERRUPTED: "ABORTED",
+    Reason.WORKER_DIED: "ABORTED",
+    Reason.UNAVAILABLE: "UNAVAILABLE",
+    Reason.INTERNAL: "INTERNAL",
+}
+
+
 class ServiceError(Exception):
     """A request cannot be carried out, for a reason that its caller can act on."""
 
     def __init__(self, reason: Reason, message: str, field: str = "") -> None:
         super().__init__(message)
         self.reason, self.field = reason, field
+
+
+class BusyError(ServiceError):
+    """A limit is reached for now, and the same request may pass later."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.LIMIT_REACHED, message)
 
 
 class DamagedError(ServiceError):
@@ -73,7 +101,7 @@ class blaming:  # noqa: N801 (like contextlib's own; a generator would cost each
             raise type(error)(error.problem, self._field) from None
 
 
-def as_failure(error: Exception) -> Failure:
+def as_failure(error: Exception, *, logged: bool = True) -> Failure:
     """Describe an error for the caller. One that is not the caller's doing is logged instead."""
     message, field = str(error), ""
     if isinstance(error, ServiceError):
@@ -94,7 +122,8 @@ def as_failure(error: Exception) -> Failure:
             "the store's disk is full, and nothing was changed; free some space",
         )
     else:
-        log.error("internal error", exc_info=error)
+        if logged:
+            log.error("internal error", exc_info=error)
         reason, message = Reason.INTERNAL, f"an internal error ({type(error).__name__}); see the server's log"
     message = message.encode(errors="replace")[:_MESSAGE_BYTES].decode(errors="ignore")
     return Failure(reason=reason, message=message, field=field[:100])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.errors import BusyError, Reason, ServiceError
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.targets import MAX_CLASSES
 from nn_core.networks.architecture import MAX_LAYERS, MAX_PARAMETERS
@@ -41,6 +41,8 @@ class Limits:
     def check(self, name: str, amount: float, what: str) -> None:
         if amount > (most := getattr(self, name)):
             remedy = f"the server's limit is {name}={most}, which `neurond serve --limit` sets"
+            if name in ("streams", "queued_jobs"):
+                raise BusyError(f"{what}; {remedy}")
             raise ServiceError(Reason.LIMIT_REACHED, f"{what}; {remedy}")
 
 

@@ -73,7 +73,11 @@ def batch_of(table: Table, field: str) -> Batch:
         if len(batch) < len(table.columns):
             raise InputError("two columns have the same name; rename one", field)
         return batch
-    rows = [_plain(row, flat) for row in table.rows]
+    return batch_of_rows([_plain(row, flat) for row in table.rows], field)
+
+
+def batch_of_rows(rows: list[Any], field: str) -> Batch:
+    """The cells of rows that are JSON values, whose own items are `flat`."""
     objects = [row for row in rows if isinstance(row, dict)]
     if not objects:
         return {UNNAMED: rows}

@@ -68,15 +68,22 @@ class Keyring:
         self._refreshing, self._change_count, self._read_at = threading.Lock(), -1, 0
         self.on_revoke: Callable[[Caller], None] = lambda _: None
 
-    def identify(self, authorization: str) -> Caller:
-        """The caller that an authorization header stands for. Raises unless it holds a known token."""
+    @property
+    def asks_for_tokens(self) -> bool:
+        return bool(self._own)
+
+    def identify(self, authorization: str, may_block: bool = True) -> Caller:
+        """The caller that an authorization header stands for. Raises unless it holds a known token.
+
+        Only if it `may_block` does it ask the store about a token that it does not know.
+        """
         if not self._own:
             return _OWNER
         scheme, _, secret = authorization.partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         digest = digest_of(secret)  # how long the look-up of a hash takes says nothing about a secret
         caller = self._own.get(digest) or self._named.get(digest)
-        if not caller and secret.startswith(_PREFIX):  # another server may have made it a moment ago
+        if not caller and may_block and secret.startswith(_PREFIX):  # another server may have just made it
             self.refresh()
             caller = self._named.get(digest)
         if caller:

@@ -19,21 +19,24 @@ from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.outcomes import Outcomes
 from neurond_server.store import Store
-from neurond_server.tables import Reader, Remark, Source, read_labels, sentences
+from neurond_server.tables import Batch, Reader, Remark, Source, read_labels, sentences
 from nn_core import InputError
 from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
 
 
 class Answers(Outcomes):
-    def Predict(self, request: pb.PredictRequest, _: Call) -> pb.PredictResponse:
+    def Predict(self, request: pb.PredictRequest, _: Call, rows: Batch | None = None) -> pb.PredictResponse:
+        """`rows` stand in for the request's inputs, if a transport has read them from its own form."""
         reply = pb.PredictResponse()
-        self._answer(request, reply.predictions, len(request.options.quantiles))
+        self._answer(request, reply.predictions, rows, len(request.options.quantiles))
         return reply
 
-    def Classify(self, request: pb.ClassifyRequest, _: Call) -> pb.ClassifyResponse:
+    def Classify(
+        self, request: pb.ClassifyRequest, _: Call, rows: Batch | None = None
+    ) -> pb.ClassifyResponse:
         reply = pb.ClassifyResponse()
-        self._answer(request, reply.classifications)
+        self._answer(request, reply.classifications, rows)
         return reply
 
     def PredictStream(
@@ -66,13 +69,17 @@ class Answers(Outcomes):
         self,
         request: pb.PredictRequest | pb.ClassifyRequest,
         reply: Predictions | Classifications,
+        rows: Batch | None,
         levels: int = 0,
     ) -> None:
         loaded = self.cache.get(request.network)
         reasons = reasons_asked(loaded, request.options)
         predictor = Predictor(loaded, self.observers, levels, reasons, request.options.unwatched)
         with blaming("inputs"):
-            fill_reply(reply, predictor.version, self._predict(predictor, request.inputs), request.options)
+            answer = (
+                self._predict(predictor, request.inputs) if rows is None else predictor.answer_batch(rows)
+            )
+            fill_reply(reply, predictor.version, answer, request.options)
         if remarks := predictor.take_remarks():
             reply.remarks.extend(remarks)
 

@@ -30,13 +30,13 @@ class CallPolicy:
         self.streams = OpenStreams()
         keyring.on_revoke = self.streams.end_all
 
-    def authorize(self, call: Call, authorization: str) -> None:
+    def authorize(self, call: Call, authorization: str, may_block: bool = True) -> None:
         """Identify the caller, and raise unless they may call this RPC. Do so before reading a request."""
         if (rule := RULES.get(call.method)) is None:
             raise _refusal(f"service/permissions.py has no rule for {call.method}, so nobody may call it")
         if not rule.role:
             return
-        call.caller = caller = self._keyring.identify(authorization)
+        call.caller = caller = self._keyring.identify(authorization, may_block)
         caller.check_unrevoked()
         if caller.role < rule.role:
             raise _refusal(

@@ -2,7 +2,7 @@
 
 import threading
 
-from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.errors import BusyError
 from neurond_server.common.limits import LIMITS
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
@@ -39,7 +39,7 @@ class OpenStreams:
             LIMITS.check("streams", held + 1, "too many streams are open, so try later")
             if _shares_pool(caller) and held >= self._free():
                 problem = "this token has its share of the server's streams, so try later"
-                raise ServiceError(Reason.LIMIT_REACHED, f"{problem}; the limit `streams` sets their number")
+                raise BusyError(f"{problem}; the limit `streams` sets their number")
             self._calls.setdefault(caller, set()).add(call)
         if not call.on_end(lambda: self._remove(call)):
             self._remove(call)

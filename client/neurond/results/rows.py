@@ -1,0 +1,61 @@
+"""Answers as the rows that the CLI prints and that HTTP returns, in JSON or CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import IO, Any
+
+from neurond.protocol.labels import label_text
+from neurond.protocol.spreadsheets import escape_formula
+from neurond.results.predictions import Classifications, Predictions
+from neurond.results.reasons import Explanation, reason_columns, reasons_object
+from neurond.results.tabular import Columns, with_kept_columns
+
+
+def answer_columns(part: Predictions | Classifications) -> Columns:
+    """The kept columns, the answers and the reasons. Of a class, the label and its probability."""
+    if isinstance(part, Predictions):
+        return part.to_dict()
+    import numpy as np
+
+    found = []
+    for rank, indices in enumerate([part.indices, *part.runner_up_indices()], 1):
+        scores = part.probabilities[np.arange(len(indices)), indices]
+        suffix = f"_{rank}" if rank > 1 else ""
+        found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
+        found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
+    return with_kept_columns(part.kept, slice(None), [*found, *reason_columns(part.explanations)])
+
+
+def columns_without_reasons(part: Predictions | Classifications) -> Columns:
+    return answer_columns(replace(part, explanations=[]) if part.explanations else part)
+
+
+def json_rows(part: Predictions | Classifications) -> Iterator[dict[str, Any]]:
+    columns = columns_without_reasons(part)
+    objects = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return map(_with_reasons, objects, part.explanations) if part.explanations else objects
+
+
+def write_csv(file: IO[str], part: Predictions | Classifications, *, header: bool) -> None:
+    columns, writer = answer_columns(part), csv.writer(file, lineterminator="\n")
+    if header:
+        writer.writerow(map(escape_formula, columns))
+    writer.writerows(zip(*map(_escape_formulas, columns.values()), strict=True))
+
+
+def _with_reasons(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[str, Any]:
+    """A row's JSON object, with its reasons. A key of the answer that they need gets `_` after it."""
+    added, joined = reasons_object(row), dict[str, Any]()
+    for name, value in answer.items():
+        while name in added or name in joined:
+            name += "_"
+        joined[name] = value
+    return joined | added
+
+
+def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:
+    if cells and isinstance(cells[0], float):
+        return cells
+    changed = {each: escape_formula(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
+    return map(changed.get, cells, cells)

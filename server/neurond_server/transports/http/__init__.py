@@ -1,0 +1,1 @@
+"""The service as JSON over HTTP, under /v1, and its description at /openapi.json."""

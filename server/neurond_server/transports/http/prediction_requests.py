@@ -1,0 +1,44 @@
+"""What a request to predict or classify asks for, from its path, its query and its JSON."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions, Table
+from neurond_server.transports.http.messages import merge_object, merge_query, parameters
+from nn_core import InputError
+
+OPTIONS = {"Predict": PredictOptions, "Classify": ClassifyOptions}
+
+
+class Asked(NamedTuple):
+    network: str
+    options: Any  # PredictOptions or ClassifyOptions
+    keep: list[str]
+    table: Table  # the id of a dataset, or how to read a file
+    rows: list[Any] | None  # as JSON values
+
+
+def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: Any) -> Asked:
+    """`body` is the rows, or an object of them and any options. Those outrank the query's."""
+    options, table, keep = OPTIONS[method](), Table(), list[str]()
+    of_table = parameters(Table.DESCRIPTOR)
+    if query:
+        keep = [text for name, text in query if name == "keep"]
+        merge_query(table, [pair for pair in query if pair[0] in of_table])
+        merge_query(options, [pair for pair in query if pair[0] not in of_table and pair[0] != "keep"])
+    fields = {"rows": body} if isinstance(body, list) else body
+    if not isinstance(fields, dict):
+        raise InputError('the JSON must be an object, as in {"rows": [{"age": 31}]}')
+    rows = fields.pop("rows", None)
+    if not isinstance(rows, list | None):
+        raise InputError('must be a list, even of one row, as in {"rows": [{"age": 31}]}', "rows")
+    if (kept := fields.pop("keep", None)) is not None:
+        keep = [kept] if isinstance(kept, str) else kept
+        if not (isinstance(keep, list) and all(isinstance(name, str) for name in keep)):
+            raise InputError("must be a list of columns' names", "keep")
+    if rows is None and fields and not fields.keys() & {*of_table, *parameters(options.DESCRIPTOR)}:
+        raise InputError('are absent; put even one row in a list, as in {"rows": [{"age": 31}]}', "rows")
+    for name, value in fields.items():
+        merge_object(table if name in of_table else options, {name: value})
+    options.packed = True
+    return Asked(network, options, keep, table, rows)

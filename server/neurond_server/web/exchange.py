@@ -1,0 +1,150 @@
+"""One HTTP request and its response, over ASGI."""
+
+import asyncio
+import zlib
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from http import HTTPStatus
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from neurond.protocol.wire import CHUNK_BYTES
+from neurond.v1.resources_pb2 import Failure
+from neurond_server.common.errors import as_failure
+from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.web.connection import Connection
+from neurond_server.web.errors import CallerLeftError, Headers, HttpError, error_object, status_of
+from nn_core.errors import InputError, quoted
+
+Result = TypeVar("Result")
+Scope: TypeAlias = dict[str, Any]
+Receive: TypeAlias = Callable[[], Awaitable[Any]]
+Send: TypeAlias = Callable[[Any], Awaitable[None]]
+App: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+JSON = "application/json"
+
+_TOO_LARGE = "the request is too large, so send fewer rows, or send them as a file"
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+
+
+class Exchange:
+    """Its coroutines run on the event loop. Another thread runs one with `wait`."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope, self._receive, self._send = scope, receive, send
+        self.connection: Connection = scope["state"]["connection"]
+        self._has_begun = self._has_ended = False  # the response
+        self._headers: dict[bytes, bytes] = dict(scope["headers"])
+        self._ahead, self._has_more = b"", True
+
+    def header(self, name: bytes) -> str:
+        """A header's value by its name in lower case, or empty."""
+        return self._headers.get(name, b"").decode("latin-1")
+
+    def media_type(self) -> str:
+        return self.header(b"content-type").partition(";")[0].strip().lower()
+
+    def accepts(self, media_type: str) -> bool:
+        """Whether the caller asks for this type first, and by name."""
+        return self.header(b"accept").lower().startswith(media_type)
+
+    def declared_bytes(self) -> int:
+        """The body's length, or 0 if the request does not say."""
+        return int(self._headers.get(b"content-length", 0))
+
+    def query(self) -> list[tuple[str, str]]:
+        if not (text := self.scope["query_string"]):
+            return []
+        try:
+            return parse_qsl(text.decode(), keep_blank_values=True, errors="strict")
+        except UnicodeDecodeError:
+            raise InputError("the query is not text; encode it as UTF-8") from None
+
+    def peer(self) -> str:
+        return "{}:{}".format(*self.scope["client"] or ("", ""))
+
+    async def peek(self) -> bytes:
+        """The body's next MiB or so, which stays unread. It is empty at the body's end."""
+        while self._has_more and len(self._ahead) < CHUNK_BYTES:
+            message = await self._receive()
+            if message["type"] != "http.request":
+                raise CallerLeftError
+            self._ahead += message["body"]
+            self._has_more = message["more_body"]
+        return self._ahead
+
+    async def read(self) -> bytes:
+        """The body's next MiB or so. It is empty at the end, and raises if the body breaks off."""
+        chunk, self._ahead = await self.peek(), b""
+        return chunk
+
+    async def body(self) -> bytes:
+        """The whole body, decompressed, within the limit for a message."""
+        LIMITS.check("message_mib", self.declared_bytes() / MIB, _TOO_LARGE)
+        chunks, size = [], 0
+        while self._has_more or self._ahead:
+            chunks.append(await self.read())
+            size += len(chunks[-1])
+            LIMITS.check("message_mib", size / MIB, _TOO_LARGE)
+        if b"content-encoding" in self._headers:
+            return await asyncio.to_thread(_decompressed, b"".join(chunks), self.header(b"content-encoding"))
+        return b"".join(chunks)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The body a piece at a time, for a thread other than the loop's."""
+        return iter(lambda: self.wait(self.read()), b"")
+
+    def wait(self, step: Coroutine[Any, Any, Result]) -> Result:
+        """Run one of its coroutines from a thread other than the loop's."""
+        return asyncio.run_coroutine_threadsafe(step, self.connection.loop).result()
+
+    async def respond(
+        self, body: bytes, content_type: str = JSON, status: int = 200, headers: Headers = ()
+    ) -> None:
+        await self.begin(content_type, status, [(b"content-length", b"%d" % len(body)), *headers])
+        await self.end(body)
+
+    async def begin(self, content_type: str, status: int = 200, headers: Headers = ()) -> None:
+        """Start a response that `write` continues and `end` completes."""
+        self._has_begun = True
+        headers = [(b"content-type", content_type.encode()), *headers]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, chunk: bytes) -> None:
+        """Waits while the caller is behind."""
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+        if not self.connection.is_open:
+            raise CallerLeftError
+
+    async def end(self, chunk: bytes = b"") -> None:
+        self._has_ended = True
+        await self._send({"type": "http.response.body", "body": chunk})
+
+    async def fail(self, error: Exception) -> Failure:
+        """Answer with an error. A response that has begun is broken off, so that it cannot pass for whole."""
+        failure = as_failure(error)
+        if not self._has_begun:
+            body = msgspec.json.encode(error_object(failure))
+            await self.respond(body + b"\n", JSON, *status_of(error, failure))
+        elif not self._has_ended:
+            self.connection.abort()
+        return failure
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    if encoding.lower() == "identity":
+        return body
+    if encoding.lower() not in ("gzip", "deflate"):
+        problem = f"the Content-Encoding {quoted(encoding)} is not supported; use gzip, deflate or none"
+        raise HttpError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, problem)
+    stream, damaged = zlib.decompressobj(_ZLIB_OR_GZIP), f"the body is not one whole {encoding} stream"
+    try:
+        body = stream.decompress(body, LIMITS.message_mib * MIB + 1)
+    except zlib.error:
+        raise InputError(damaged) from None
+    LIMITS.check("message_mib", len(body) / MIB, _TOO_LARGE)
+    if not stream.eof or stream.unused_data:
+        raise InputError(damaged)
+    return body

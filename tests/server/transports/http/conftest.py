@@ -1,0 +1,13 @@
+import pytest
+
+from support.samples import QUICK, customers, line, unique_name
+
+
+@pytest.fixture(scope="session")
+def classifier(remote):
+    return remote.train(unique_name(), customers(), target="churned", **QUICK).network
+
+
+@pytest.fixture(scope="session")
+def regressor(remote):
+    return remote.train(unique_name(), line(), target="y", **QUICK).network
