@@ -23,7 +23,8 @@ from nn_core.networks.initializers import Initialiser
 from nn_core.resources import available_cores
 from nn_core.training.dataset import Dataset, Prepared
 from nn_core.training.outline import outline_of
-from nn_core.training.progress import Monitor, Progress, Stop
+from nn_core.training.plane import PlaneCamera, has_plane
+from nn_core.training.progress import Monitor, Stop
 from nn_core.training.result import Result, remarks_on, score_with_baseline
 from nn_core.training.runs import UNLIMITED
 from nn_core.training.settings import Settings
@@ -115,7 +116,8 @@ def train_plain(
     classifies = data.head.task is Task.CLASSIFICATION or settings.streak > 0
 
     monitor.begin(outline_of(encoder, data, [model.architecture], settings, {}))
-    reporter = _Reporter(settings, monitor)
+    filmed = monitor.wants_planes and has_plane(model.architecture)
+    reporter = _Reporter(settings, monitor, PlaneCamera(encoder, data) if filmed else None)
     best, best_loss = None, math.inf
     for attempt in range(settings.restarts + 1):
         network = model.initialiser.draw(model.architecture, attempt) if attempt else model.network.copy()
@@ -175,8 +177,8 @@ def train_plain(
 class _Reporter:
     """Runs attempts to their end, reporting as asked and sharing one time limit between them."""
 
-    def __init__(self, settings: Settings, monitor: Monitor) -> None:
-        self.settings, self.monitor = settings, monitor
+    def __init__(self, settings: Settings, monitor: Monitor, camera: PlaneCamera | None) -> None:
+        self.settings, self.monitor, self.camera = settings, monitor, camera
         self.seconds = 0.0
         self.reports = 0
 
@@ -188,14 +190,17 @@ class _Reporter:
             next_report = min(((trainer.rows // step + 1) * step for step in steps), default=UNLIMITED)
             trainer.advance(next_report)
             if trainer.stop or (trainer.rows >= next_report if steps else self.monitor.report_due):
-                self._report(trainer.progress())
+                self._report(trainer)
             if self.monitor.cancelled and not trainer.reached_goal:
                 trainer.stop = Stop.CANCELLED  # at once, so that the callback's last report is the end
         trainer.finish()
         self.seconds += trainer.seconds
 
-    def _report(self, progress: Progress) -> None:
+    def _report(self, trainer: Trainer) -> None:
         self.reports += 1
+        progress = trainer.progress()
+        if self.camera and (trainer.stop or self.camera.is_due(self.reports)):
+            progress = replace(progress, plane=self.camera.take(trainer.network, progress, self.reports))
         self.monitor.report(progress)
 
 

@@ -63,6 +63,20 @@ class Leaderboard:
 
 
 @dataclass(frozen=True)
+class PlaneFrame:
+    """A two-input network's answers on a grid, whose rows follow the second input."""
+
+    epoch: int
+    attempt: int
+    corners: NDArray[np.float64]  # (2, 2): the grid's lowest and its highest
+    classes: NDArray[np.int8]  # (side, side): the one picked, or -1
+    strengths: NDArray[np.uint8]  # (side, side): that class's lead, or the output within the targets' range
+    neurons: NDArray[np.float32]  # (neurons, 3) of the first layer, if they are few
+    points: NDArray[np.float64]  # (rows, 3): both inputs and the target. Only a first frame has any
+    labels: Sequence[object]  # the classes, in a first frame
+
+
+@dataclass(frozen=True)
 class Progress:
     epoch: int  # whole epochs done, in this attempt
     rows: int  # rows seen, in this attempt
@@ -77,6 +91,7 @@ class Progress:
     attempt: int = 1
     latest: LatestRow | None = None
     leaderboard: Leaderboard | None = None  # of a search
+    plane: PlaneFrame | None = None  # in some reports, for a monitor that `wants_planes`
 
     @property
     def seconds_left(self) -> float | None:
@@ -111,6 +126,7 @@ class Monitor:
         self._on_progress = on_progress
         self._next_report = 0.0
         self.cancelled = False
+        self.wants_planes = False  # of a plain network with two inputs
 
     def cancel(self) -> None:
         """Stop within a moment, keeping the best weights. Safe from any thread."""

@@ -99,6 +99,10 @@ class AsyncClient(Bridge[Client]):
     report = long(Client.report)
     monitor = short(Client.monitor)
     list_traffic = short(Client.list_traffic)
+    list_drift = short(Client.list_drift)
+    describe_inputs = short(Client.describe_inputs)
+    preview = long(Client.preview)
+    console_link = short(Client.console_link)
 
     set_log = short(Client.set_log)
     delete_log = short(Client.delete_log)

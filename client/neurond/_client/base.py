@@ -6,7 +6,7 @@ from typing import Self, TypeAlias, TypeVar
 
 from neurond._inputs.tables import Pieces, can_repeat
 from neurond._transport.connection import connect, connect_locally, tls_files
-from neurond.protocol.addresses import store_folder
+from neurond.protocol.addresses import addresses_in, store_folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Reply = TypeVar("Reply")
@@ -41,9 +41,11 @@ class ClientBase:
             home = None if token else store_folder(home)
             self._connection = connect(server, timeout, token, insecure, files, home)
             self.location = f"the server at {server}"
+            self._host = addresses_in(server)[0].rpartition(":")[0]
         else:
             self._connection = connect_locally(store_folder(home), timeout)
             self.location = f"the local store in {store_folder(home)}"
+            self._host = "127.0.0.1"
         self._stub, self._call = self._connection.stub, self._connection.call
 
     def __enter__(self) -> Self:

@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from neurond._client.messages import convert, fields_of
 from neurond._client.progress import in_notebook, progress_bar
 from neurond._transport.connection import Connection
 from neurond.errors import JobError
 from neurond.results import Job, Progress, Reading, TrainResult
+from neurond.results.messages import convert, fields_of
 from neurond.v1 import resources_pb2
 from neurond.v1 import service_pb2 as pb
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurond._client.messages import convert
 from neurond._inputs.tables import FileBytes, InMemory, labelled
 from neurond._transport.connection import Connection
 from neurond.errors import PreconditionError, invalid
 from neurond.protocol import wire
 from neurond.results import Learned, Publication
+from neurond.results.messages import convert
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table
 

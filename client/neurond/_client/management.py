@@ -12,7 +12,6 @@ from google.protobuf.message_factory import GetMessageClass
 from numpy.typing import ArrayLike, NDArray
 
 from neurond._client.base import ClientBase, PathLike
-from neurond._client.messages import convert, fields_of
 from neurond._inputs.requests import build, file_name, levels_of
 from neurond._inputs.tables import FileBytes
 from neurond.errors import invalid
@@ -34,6 +33,7 @@ from neurond.results import (
     Token,
     Version,
 )
+from neurond.results.messages import convert, fields_of
 from neurond.v1 import resources_pb2
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import LayerWeights, Neuron

@@ -5,10 +5,10 @@ from typing import IO, Any
 
 from neurond._client.base import PathLike
 from neurond._client.management import ManagementMethods
-from neurond._client.messages import convert
 from neurond._inputs.requests import build
 from neurond._inputs.tables import pieces_of
 from neurond.results import PredictionLog, RecordedOutcomes
+from neurond.results.messages import convert
 from neurond.v1 import outcomes_pb2 as pb
 
 

@@ -7,7 +7,6 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from neurond._client import messages as _messages
 from neurond._client.base import ClientBase
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build, levels_of
@@ -15,6 +14,7 @@ from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
 from neurond.protocol import wire
 from neurond.results import Classifications, CompareResult, Evaluation, Label, Predictions, replies
+from neurond.results import messages as _messages
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 

@@ -5,13 +5,13 @@ from itertools import chain
 from typing import Any
 
 from neurond._client.base import ClientBase
-from neurond._client.messages import convert
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build, file_name
 from neurond._inputs.tables import labelled
 from neurond.errors import invalid
 from neurond.protocol import wire
 from neurond.results import Label, ThresholdResult
+from neurond.results.messages import convert
 from neurond.v1.decisions_pb2 import Goal
 from neurond.v1.thresholds_pb2 import SetThresholdRequest, SetThresholdResponse
 

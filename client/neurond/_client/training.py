@@ -7,7 +7,6 @@ from typing import Any, Unpack
 from neurond._client.base import ClientBase
 from neurond._client.job import TrainingJob
 from neurond._client.learning import Learning
-from neurond._client.messages import convert
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build, file_name, settings_message
 from neurond._inputs.tables import options_of, pieces_of
@@ -15,6 +14,7 @@ from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
 from neurond.protocol import wire
 from neurond.results import Dataset, Label, Progress, TrainResult
+from neurond.results.messages import convert
 from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Table

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from neurond.errors import invalid
 
@@ -39,6 +40,16 @@ def ip_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 def is_loopback(address: str) -> bool:
     host = split_address(address)[0]
     return ip.is_loopback if (ip := ip_of(host)) else host.lower() == "localhost"
+
+
+def console_link(url: str, code: str, host: str = "127.0.0.1") -> str:
+    """The code goes in the fragment, which browsers never send. `host` stands in for one such as 0.0.0.0."""
+    parts = urlsplit(url.rstrip("/"))
+    if (ip := ip_of(parts.hostname or "")) and ip.is_unspecified:
+        named = ip_of(host)
+        host = "127.0.0.1" if named and named.is_unspecified else host
+        parts = parts._replace(netloc=f"{host}:{parts.port}")
+    return f"{parts.geturl()}/#code={code}" if code else f"{parts.geturl()}/"
 
 
 def store_folder(home: str | os.PathLike[str] | None = None) -> Path:

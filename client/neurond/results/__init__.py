@@ -1,10 +1,12 @@
 """What the client returns. Fields are named and documented as in proto/neurond/v1."""
 
 from neurond.protocol.labels import Label
+from neurond.results.columns import ColumnPreview, InputColumn, TablePreview
 from neurond.results.decisions import Decision, Goal, OperatingPoint
 from neurond.results.jobs import Dataset, Failure, Job, Learned, Reading, TrainResult
 from neurond.results.monitoring import (
     Drift,
+    DriftPeriod,
     DriftVerdict,
     HistogramBin,
     Monitoring,
@@ -55,6 +57,7 @@ __all__ = [
     "CalibrationBin",
     "ClassScore",
     "Classifications",
+    "ColumnPreview",
     "ColumnUse",
     "CompareResult",
     "Comparison",
@@ -63,6 +66,7 @@ __all__ = [
     "Decision",
     "Diagnostics",
     "Drift",
+    "DriftPeriod",
     "DriftVerdict",
     "Evaluation",
     "Explanation",
@@ -71,6 +75,7 @@ __all__ = [
     "HistogramBin",
     "History",
     "Importance",
+    "InputColumn",
     "Job",
     "Label",
     "LabelScore",
@@ -99,6 +104,7 @@ __all__ = [
     "Scores",
     "StoreCheck",
     "StoreContents",
+    "TablePreview",
     "TargetFit",
     "ThresholdResult",
     "Token",

@@ -45,6 +45,14 @@ class TrafficPeriod(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class DriftPeriod(TrafficPeriod):
+    """The share of a period's rows that moved, for each column that drifted and for the answers."""
+
+    columns: dict[str, float]
+    answers: float
+
+
+@dataclass(frozen=True, repr=False)
 class Monitoring(Result):
     """What `monitor` found."""
 

@@ -649,6 +649,7 @@ class JobEvent(google.protobuf.message.Message):
     READING_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
     FINISHED_FIELD_NUMBER: builtins.int
+    PLANE_FIELD_NUMBER: builtins.int
     sequence: builtins.int
     """Counts up from 1, without gaps."""
     remark: builtins.str
@@ -665,6 +666,10 @@ class JobEvent(google.protobuf.message.Message):
     def finished(self) -> global___Job:
         """The job is over. Always the last event."""
 
+    @property
+    def plane(self) -> global___PlaneFrame:
+        """With some of the reports of a plain network that has two inputs, if WatchJob was asked for `planes`."""
+
     def __init__(
         self,
         *,
@@ -673,12 +678,74 @@ class JobEvent(google.protobuf.message.Message):
         reading: global___Reading | None = ...,
         progress: neurond.v1.training_pb2.Progress | None = ...,
         finished: global___Job | None = ...,
+        plane: global___PlaneFrame | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["event", b"event", "finished", b"finished", "progress", b"progress", "reading", b"reading", "remark", b"remark"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["event", b"event", "finished", b"finished", "progress", b"progress", "reading", b"reading", "remark", b"remark", "sequence", b"sequence"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["event", b"event", "finished", b"finished", "plane", b"plane", "progress", b"progress", "reading", b"reading", "remark", b"remark"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["event", b"event", "finished", b"finished", "plane", b"plane", "progress", b"progress", "reading", b"reading", "remark", b"remark", "sequence", b"sequence"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["remark", "reading", "progress", "finished"] | None: ...
 
 global___JobEvent = JobEvent
+
+@typing.final
+class PlaneFrame(google.protobuf.message.Message):
+    """A network's answers on an even grid over the plane of its two inputs, at one moment of its training."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: builtins.int
+    ATTEMPT_FIELD_NUMBER: builtins.int
+    CORNERS_FIELD_NUMBER: builtins.int
+    CLASSES_FIELD_NUMBER: builtins.int
+    STRENGTHS_FIELD_NUMBER: builtins.int
+    NEURONS_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    epoch: builtins.int
+    """Whole epochs done in this attempt."""
+    attempt: builtins.int
+    """1, and one more after each restart."""
+    @property
+    def corners(self) -> neurond.v1.data_pb2.Tensor:
+        """The grid's lowest corner and then its highest, as float64 [2, 2]."""
+
+    @property
+    def classes(self) -> neurond.v1.data_pb2.Tensor:
+        """The class picked, as int8 [second input, first input]. It is -1 for none, and for regression."""
+
+    @property
+    def strengths(self) -> neurond.v1.data_pb2.Tensor:
+        """As uint8 of the same shape, from 0 to 255: how far that class is ahead of the next. For regression,
+        where the first output lies between the lowest and the highest target of `points`.
+        """
+
+    @property
+    def neurons(self) -> neurond.v1.data_pb2.Tensor:
+        """The first layer as float32 [neurons, 3]: two weights and a bias. It has no rows above 12 neurons."""
+
+    @property
+    def points(self) -> neurond.v1.data_pb2.Tensor:
+        """In the first frame: up to 300 training rows as float64 [rows, 3], laid out as in Diagnostics."""
+
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """In the first frame: the classes, as text."""
+
+    def __init__(
+        self,
+        *,
+        epoch: builtins.int = ...,
+        attempt: builtins.int = ...,
+        corners: neurond.v1.data_pb2.Tensor | None = ...,
+        classes: neurond.v1.data_pb2.Tensor | None = ...,
+        strengths: neurond.v1.data_pb2.Tensor | None = ...,
+        neurons: neurond.v1.data_pb2.Tensor | None = ...,
+        points: neurond.v1.data_pb2.Tensor | None = ...,
+        labels: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["classes", b"classes", "corners", b"corners", "neurons", b"neurons", "points", b"points", "strengths", b"strengths"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "classes", b"classes", "corners", b"corners", "epoch", b"epoch", "labels", b"labels", "neurons", b"neurons", "points", b"points", "strengths", b"strengths"]) -> None: ...
+
+global___PlaneFrame = PlaneFrame
 
 @typing.final
 class Reading(google.protobuf.message.Message):

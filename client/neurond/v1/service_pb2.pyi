@@ -1199,17 +1199,25 @@ class WatchJobRequest(google.protobuf.message.Message):
 
     JOB_ID_FIELD_NUMBER: builtins.int
     AFTER_FIELD_NUMBER: builtins.int
+    SO_FAR_FIELD_NUMBER: builtins.int
+    PLANES_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
     after: builtins.int
     """Skip events up to this sequence number, to rejoin without gaps or repeats."""
+    so_far: builtins.bool
+    """Send only the events so far, and then end with no error, however the job stands."""
+    planes: builtins.bool
+    """Also send the events' `plane`."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
         after: builtins.int = ...,
+        so_far: builtins.bool = ...,
+        planes: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["after", b"after", "job_id", b"job_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "job_id", b"job_id", "planes", b"planes", "so_far", b"so_far"]) -> None: ...
 
 global___WatchJobRequest = WatchJobRequest
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from neurond.v1 import console_pb2 as neurond_dot_v1_dot_console__pb2
 from neurond.v1 import monitoring_pb2 as neurond_dot_v1_dot_monitoring__pb2
 from neurond.v1 import outcomes_pb2 as neurond_dot_v1_dot_outcomes__pb2
 from neurond.v1 import service_pb2 as neurond_dot_v1_dot_service__pb2
@@ -258,6 +259,26 @@ class NetworkServiceStub(object):
                 '/neurond.v1.NetworkService/ListTraffic',
                 request_serializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.SerializeToString,
                 response_deserializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.FromString,
+                _registered_method=True)
+        self.ListDrift = channel.unary_unary(
+                '/neurond.v1.NetworkService/ListDrift',
+                request_serializer=neurond_dot_v1_dot_console__pb2.ListDriftRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_console__pb2.ListDriftResponse.FromString,
+                _registered_method=True)
+        self.IssueConsoleLink = channel.unary_unary(
+                '/neurond.v1.NetworkService/IssueConsoleLink',
+                request_serializer=neurond_dot_v1_dot_console__pb2.IssueConsoleLinkRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_console__pb2.IssueConsoleLinkResponse.FromString,
+                _registered_method=True)
+        self.PreviewTable = channel.unary_unary(
+                '/neurond.v1.NetworkService/PreviewTable',
+                request_serializer=neurond_dot_v1_dot_console__pb2.PreviewTableRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_console__pb2.PreviewTableResponse.FromString,
+                _registered_method=True)
+        self.DescribeInputs = channel.unary_unary(
+                '/neurond.v1.NetworkService/DescribeInputs',
+                request_serializer=neurond_dot_v1_dot_console__pb2.DescribeInputsRequest.SerializeToString,
+                response_deserializer=neurond_dot_v1_dot_console__pb2.DescribeInputsResponse.FromString,
                 _registered_method=True)
         self.CheckStore = channel.unary_stream(
                 '/neurond.v1.NetworkService/CheckStore',
@@ -613,6 +634,37 @@ class NetworkServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListDrift(self, request, context):
+        """Compares each hour or day of a version's traffic with training, by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IssueConsoleLink(self, request, context):
+        """The console.
+
+        Makes a code that signs one browser in to the console. The session lasts for 12 hours, or until the
+        caller's token is revoked. It may do what that token may, up to the role "train".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewTable(self, request, context):
+        """Says how training would read a table's columns, judging by its first rows. It stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DescribeInputs(self, request, context):
+        """Lists the columns that a version reads, with their typical values.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckStore(self, request, context):
         """The store as a whole.
 
@@ -855,6 +907,26 @@ def add_NetworkServiceServicer_to_server(servicer, server):
                     servicer.ListTraffic,
                     request_deserializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.FromString,
                     response_serializer=neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.SerializeToString,
+            ),
+            'ListDrift': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDrift,
+                    request_deserializer=neurond_dot_v1_dot_console__pb2.ListDriftRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_console__pb2.ListDriftResponse.SerializeToString,
+            ),
+            'IssueConsoleLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.IssueConsoleLink,
+                    request_deserializer=neurond_dot_v1_dot_console__pb2.IssueConsoleLinkRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_console__pb2.IssueConsoleLinkResponse.SerializeToString,
+            ),
+            'PreviewTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewTable,
+                    request_deserializer=neurond_dot_v1_dot_console__pb2.PreviewTableRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_console__pb2.PreviewTableResponse.SerializeToString,
+            ),
+            'DescribeInputs': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeInputs,
+                    request_deserializer=neurond_dot_v1_dot_console__pb2.DescribeInputsRequest.FromString,
+                    response_serializer=neurond_dot_v1_dot_console__pb2.DescribeInputsResponse.SerializeToString,
             ),
             'CheckStore': grpc.unary_stream_rpc_method_handler(
                     servicer.CheckStore,
@@ -2039,6 +2111,114 @@ class NetworkService(object):
             '/neurond.v1.NetworkService/ListTraffic',
             neurond_dot_v1_dot_monitoring__pb2.ListTrafficRequest.SerializeToString,
             neurond_dot_v1_dot_monitoring__pb2.ListTrafficResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDrift(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/ListDrift',
+            neurond_dot_v1_dot_console__pb2.ListDriftRequest.SerializeToString,
+            neurond_dot_v1_dot_console__pb2.ListDriftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IssueConsoleLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/IssueConsoleLink',
+            neurond_dot_v1_dot_console__pb2.IssueConsoleLinkRequest.SerializeToString,
+            neurond_dot_v1_dot_console__pb2.IssueConsoleLinkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/PreviewTable',
+            neurond_dot_v1_dot_console__pb2.PreviewTableRequest.SerializeToString,
+            neurond_dot_v1_dot_console__pb2.PreviewTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeInputs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neurond.v1.NetworkService/DescribeInputs',
+            neurond_dot_v1_dot_console__pb2.DescribeInputsRequest.SerializeToString,
+            neurond_dot_v1_dot_console__pb2.DescribeInputsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ import abc
 import collections.abc
 import grpc
 import grpc.aio
+import neurond.v1.console_pb2
 import neurond.v1.monitoring_pb2
 import neurond.v1.outcomes_pb2
 import neurond.v1.service_pb2
@@ -330,6 +331,34 @@ class NetworkServiceStub:
         neurond.v1.monitoring_pb2.ListTrafficResponse,
     ]
     """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+
+    ListDrift: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.ListDriftRequest,
+        neurond.v1.console_pb2.ListDriftResponse,
+    ]
+    """Compares each hour or day of a version's traffic with training, by itself."""
+
+    IssueConsoleLink: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.IssueConsoleLinkRequest,
+        neurond.v1.console_pb2.IssueConsoleLinkResponse,
+    ]
+    """The console.
+
+    Makes a code that signs one browser in to the console. The session lasts for 12 hours, or until the
+    caller's token is revoked. It may do what that token may, up to the role "train".
+    """
+
+    PreviewTable: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.PreviewTableRequest,
+        neurond.v1.console_pb2.PreviewTableResponse,
+    ]
+    """Says how training would read a table's columns, judging by its first rows. It stores nothing."""
+
+    DescribeInputs: grpc.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.DescribeInputsRequest,
+        neurond.v1.console_pb2.DescribeInputsResponse,
+    ]
+    """Lists the columns that a version reads, with their typical values."""
 
     CheckStore: grpc.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -664,6 +693,34 @@ class NetworkServiceAsyncStub:
         neurond.v1.monitoring_pb2.ListTrafficResponse,
     ]
     """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+
+    ListDrift: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.ListDriftRequest,
+        neurond.v1.console_pb2.ListDriftResponse,
+    ]
+    """Compares each hour or day of a version's traffic with training, by itself."""
+
+    IssueConsoleLink: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.IssueConsoleLinkRequest,
+        neurond.v1.console_pb2.IssueConsoleLinkResponse,
+    ]
+    """The console.
+
+    Makes a code that signs one browser in to the console. The session lasts for 12 hours, or until the
+    caller's token is revoked. It may do what that token may, up to the role "train".
+    """
+
+    PreviewTable: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.PreviewTableRequest,
+        neurond.v1.console_pb2.PreviewTableResponse,
+    ]
+    """Says how training would read a table's columns, judging by its first rows. It stores nothing."""
+
+    DescribeInputs: grpc.aio.UnaryUnaryMultiCallable[
+        neurond.v1.console_pb2.DescribeInputsRequest,
+        neurond.v1.console_pb2.DescribeInputsResponse,
+    ]
+    """Lists the columns that a version reads, with their typical values."""
 
     CheckStore: grpc.aio.UnaryStreamMultiCallable[
         neurond.v1.service_pb2.CheckStoreRequest,
@@ -1084,6 +1141,42 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.monitoring_pb2.ListTrafficResponse, collections.abc.Awaitable[neurond.v1.monitoring_pb2.ListTrafficResponse]]:
         """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+
+    @abc.abstractmethod
+    def ListDrift(
+        self,
+        request: neurond.v1.console_pb2.ListDriftRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.console_pb2.ListDriftResponse, collections.abc.Awaitable[neurond.v1.console_pb2.ListDriftResponse]]:
+        """Compares each hour or day of a version's traffic with training, by itself."""
+
+    @abc.abstractmethod
+    def IssueConsoleLink(
+        self,
+        request: neurond.v1.console_pb2.IssueConsoleLinkRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.console_pb2.IssueConsoleLinkResponse, collections.abc.Awaitable[neurond.v1.console_pb2.IssueConsoleLinkResponse]]:
+        """The console.
+
+        Makes a code that signs one browser in to the console. The session lasts for 12 hours, or until the
+        caller's token is revoked. It may do what that token may, up to the role "train".
+        """
+
+    @abc.abstractmethod
+    def PreviewTable(
+        self,
+        request: neurond.v1.console_pb2.PreviewTableRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.console_pb2.PreviewTableResponse, collections.abc.Awaitable[neurond.v1.console_pb2.PreviewTableResponse]]:
+        """Says how training would read a table's columns, judging by its first rows. It stores nothing."""
+
+    @abc.abstractmethod
+    def DescribeInputs(
+        self,
+        request: neurond.v1.console_pb2.DescribeInputsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[neurond.v1.console_pb2.DescribeInputsResponse, collections.abc.Awaitable[neurond.v1.console_pb2.DescribeInputsResponse]]:
+        """Lists the columns that a version reads, with their typical values."""
 
     @abc.abstractmethod
     def CheckStore(

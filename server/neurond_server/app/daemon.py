@@ -62,7 +62,7 @@ def serve(options: ServerOptions) -> None:
         fields["metrics"] = _bind("metrics", options.metrics, lambda address: serve_metrics(address, server))
     url = ""
     if options.http != _OFF:  # last, so that it cannot take a port that another option names
-        url = fields["http"] = _listen_for_http(server, options, tls)
+        url = fields["http"] = server.service.http_url = _listen_for_http(server, options, tls)
     with ExitStack() as record:  # it goes before the port does
         try:
             record.enter_context(recorded(options.home, listening, tokens._asdict() if tokens else {}, url))

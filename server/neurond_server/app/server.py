@@ -50,7 +50,7 @@ class Server:
         self.log_buffer = LogBuffer(store)
         self._watcher = Watcher(store)
         self.policy = CallPolicy(store, self._keyring, self.counts)
-        self._service = service = NetworkService(
+        self.service = service = NetworkService(
             store,
             self.cache,
             self.supervisor,
@@ -73,7 +73,7 @@ class Server:
         """Also serve HTTP, on sockets that are bound already."""
         from neurond_server.app.http import HttpServer  # which local mode never loads
 
-        self._http = HttpServer(self._service, self._inference, self.policy, sockets, tls)
+        self._http = HttpServer(self.service, self._inference, self.policy, sockets, tls)
 
     def start(self) -> None:
         self.grpc.start(self._every)

@@ -15,9 +15,9 @@ from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.common.errors import DamagedError, GoneError, Reason, ServiceError, as_failure, log
 from neurond_server.common.logs import tolerating
 from neurond_server.jobs.watchdog import Watchdog
-from neurond_server.models.messages import progress_message
+from neurond_server.models.messages import plane_message, progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
-from nn_core.training.progress import Monitor, Outline, Snapshot
+from nn_core.training.progress import Monitor, Outline, Progress, Snapshot
 
 _POLL_SECONDS = 0.1
 _BATCH_SECONDS = 0.02  # reports that come faster than this share a transaction
@@ -50,7 +50,8 @@ class Recorder(Monitor):
     def __init__(
         self, store: Store, lease: Lease, checkpoint_seconds: float, on_events: Callable[[], None]
     ) -> None:
-        super().__init__(lambda progress: self.record(JobEvent(progress=progress_message(progress))))
+        super().__init__(self._record_progress)
+        self.wants_planes = True
         self.on_begin: Callable[[Outline], None] = lambda _: None
         self.on_reserve: Callable[[int], bool] = lambda _: True
         self._store, self.lease, self._on_events = store, lease, on_events
@@ -68,6 +69,10 @@ class Recorder(Monitor):
     def record(self, event: JobEvent) -> None:
         self._events.append(event)
         self._wake.set()
+
+    def _record_progress(self, progress: Progress) -> None:
+        plane = progress.plane and plane_message(progress.plane)
+        self.record(JobEvent(progress=progress_message(progress), plane=plane))
 
     @_awaits_store
     def close(self) -> None:

@@ -4,13 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from neurond.v1 import training_pb2
+from neurond.protocol import wire
+from neurond.v1 import resources_pb2, training_pb2
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 from nn_core import Model, Progress
+from nn_core.training.progress import PlaneFrame
 
 
 def progress_message(progress: Progress) -> training_pb2.Progress:
-    return training_pb2.Progress(**asdict(progress), seconds_left=progress.seconds_left)
+    fields = {name: value for name, value in asdict(progress).items() if name != "plane"}
+    return training_pb2.Progress(**fields, seconds_left=progress.seconds_left)
+
+
+def plane_message(frame: PlaneFrame) -> resources_pb2.PlaneFrame:
+    labels = map(wire.label_text, frame.labels)
+    message = resources_pb2.PlaneFrame(epoch=frame.epoch, attempt=frame.attempt, labels=labels)
+    for name in ("corners", "classes", "strengths", "neurons", "points"):
+        wire.pack(getattr(frame, name), getattr(message, name))
+    return message
 
 
 def weights_messages(model: Model) -> list[LayerWeights]:

@@ -4,11 +4,13 @@ from neurond_server.service.answers import Answers
 from neurond_server.service.base import Services
 from neurond_server.service.comparing import Comparing
 from neurond_server.service.datasets import Datasets
+from neurond_server.service.describing import Describing
 from neurond_server.service.jobs import Jobs
 from neurond_server.service.learning import Learning
 from neurond_server.service.monitoring import Monitoring
 from neurond_server.service.networks import Networks
 from neurond_server.service.outcomes import Outcomes
+from neurond_server.service.signing_in import SigningIn
 from neurond_server.service.thresholds import Thresholds
 from neurond_server.service.tokens import NamedTokens
 from neurond_server.service.upkeep import Upkeep
@@ -27,7 +29,9 @@ class NetworkService(
     Comparing,
     Monitoring,
     Thresholds,
+    Describing,
     NamedTokens,
+    SigningIn,
     Upkeep,
     Outcomes,  # last, since several of the others build on it
 ):

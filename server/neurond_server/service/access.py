@@ -1,6 +1,7 @@
 """Tokens: the server's own two, the named ones in its store, and the caller that each stands for."""
 
 import hashlib
+import hmac
 import secrets
 import threading
 import time
@@ -17,9 +18,10 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.patterns import EVERYTHING, NamePattern, pattern_of
 from neurond_server.service.permissions import TOKEN_ROLES, Role
 from neurond_server.store import Store
+from neurond_server.store.passes import Pass
 from nn_core.errors import InputError
 
-_PREFIX = "neurond_"  # of a named token's secret
+_PREFIX = "neurond_"  # of the secret of a named token or a console's session
 
 
 class Tokens(NamedTuple):
@@ -37,6 +39,14 @@ class Caller:
     role: Role
     networks: NamePattern = EVERYTHING
     revoked: bool = False
+    is_session: bool = False  # of the console
+    sessions: "Caller | None" = None  # the one caller that all its token's sessions share
+
+    def in_console(self) -> "Caller":
+        """A session cannot administer, so a stolen one can make itself no lasting token."""
+        if not self.sessions:
+            self.sessions = Caller(self.name, min(self.role, Role.TRAIN), self.networks, is_session=True)
+        return self.sessions
 
     @property
     def is_named(self) -> bool:
@@ -65,6 +75,7 @@ class Keyring:
         for name, secret in own._asdict().items() if own else ():  # in local mode the two are the same
             self._own.setdefault(digest_of(secret), Caller(name, TOKEN_ROLES[name]))
         self._named: dict[bytes, Caller] = {}
+        self._sessions: dict[bytes, Pass] = {}
         self._refreshing, self._change_count, self._read_at = threading.Lock(), -1, 0
         self.on_revoke: Callable[[Caller], None] = lambda _: None
 
@@ -82,10 +93,10 @@ class Keyring:
         scheme, _, secret = authorization.partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         digest = digest_of(secret)  # how long the look-up of a hash takes says nothing about a secret
-        caller = self._own.get(digest) or self._named.get(digest)
+        caller = self._own.get(digest) or self._named.get(digest) or self._session(secret, digest)
         if not caller and may_block and secret.startswith(_PREFIX):  # another server may have just made it
             self.refresh()
-            caller = self._named.get(digest)
+            caller = self._named.get(digest) or self._session(secret, digest)
         if caller:
             return caller
         problem = "the token is wrong" if authorization else "this server needs a token"
@@ -94,6 +105,27 @@ class Keyring:
             "server runs. There, its owner need only set NEUROND_HOME to the server's --home"
         )
         raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
+
+    def seal(self, secret: str, token_name: str) -> bytes:
+        """Ties a pass to a token's present secret. Without the pass's own, it says nothing about that one."""
+        digest, _ = self._by_name(token_name) or (b"", None)
+        return hmac.digest(secret.encode(), digest, "sha256")
+
+    def holder_of(self, secret: str, stored: Pass) -> Caller | None:
+        """The caller that a pass stands for. None once it has expired, or its token has been replaced."""
+        found = self._by_name(stored.token_name)
+        sealed = hmac.compare_digest(self.seal(secret, stored.token_name), stored.seal)
+        return found[1] if found and sealed and time.time() < stored.ends else None
+
+    def _by_name(self, name: str) -> tuple[bytes, Caller] | None:
+        return next(
+            (each for each in (*self._own.items(), *self._named.items()) if each[1].name == name), None
+        )
+
+    def _session(self, secret: str, digest: bytes) -> Caller | None:
+        if not ((stored := self._sessions.get(digest)) and (holder := self.holder_of(secret, stored))):
+            return None
+        return holder if holder.revoked else holder.in_console()
 
     def refresh(self) -> None:
         """Catch up with the store. Threads that wait together share one reading of it."""
@@ -105,6 +137,7 @@ class Keyring:
             with self._store.read() as catalogue:
                 if (count := catalogue.networks.change_count()) != self._change_count:
                     self._replace(catalogue.tokens.by_digest())
+                    self._sessions = catalogue.passes.by_digest(is_session=True)
             self._change_count, self._read_at = count, began
 
     def _replace(self, stored: dict[bytes, Token]) -> None:
@@ -117,9 +150,10 @@ class Keyring:
                 token.name, TOKEN_ROLES[token.role], pattern_of(token.networks), revoked
             )
         self._named = named
-        for caller in valid.values():
-            caller.revoked = True
-            self.on_revoke(caller)
+        for holder in valid.values():
+            for caller in (holder, holder.in_console()):
+                caller.revoked = True
+                self.on_revoke(caller)
 
 
 def new_secret() -> str:

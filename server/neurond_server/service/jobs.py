@@ -48,7 +48,7 @@ class Jobs(Outcomes):
         self.supervisor.wake()
         yield pb.TrainResponse(job_id=job_id)
         for event in self._events(job_id, 0, call):
-            yield pb.TrainResponse(job_id=job_id, event=event)
+            yield pb.TrainResponse(job_id=job_id, event=_without_plane(event))
 
     def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
         with self.store.read() as catalogue:
@@ -58,11 +58,12 @@ class Jobs(Outcomes):
             raise InputError(
                 f"must be from 0 to the job's latest event, {last}, not {request.after}", "after"
             )
-        if is_over(job) and request.after == last:
+        if is_over(job) and request.after == last and not request.so_far:
             _raise_failure(self._acknowledged(job))
             return
-        for event in self._events(job.id, request.after, call):
-            yield pb.WatchJobResponse(event=event)
+        after = request.after
+        for event in self._past(job.id, after, last) if request.so_far else self._events(job.id, after, call):
+            yield pb.WatchJobResponse(event=event if request.planes else _without_plane(event))
 
     def CancelJob(self, request: pb.CancelJobRequest, _: Call) -> pb.CancelJobResponse:
         with self.store.urgently(), self.store.write() as catalogue:
@@ -97,6 +98,16 @@ class Jobs(Outcomes):
             if job:
                 _raise_failure(job)
 
+    def _past(self, job_id: str, after: int, last: int) -> Iterator[JobEvent]:
+        while after < last:
+            with self.store.read() as catalogue:
+                catalogue.jobs.get(job_id)  # it may have been deleted
+                events = catalogue.jobs.events(job_id, after)
+            if events[-1].HasField("finished"):
+                self._acknowledged(events[-1].finished)
+            yield from events
+            after = events[-1].sequence
+
     def _acknowledged(self, job: Job) -> Job:
         """Refresh the cache before reporting a published job, since its caller may predict at once."""
         if job.HasField("publication"):
@@ -122,6 +133,12 @@ def _check(request: pb.TrainRequest) -> None:
     as_task(request.settings.task)
     column_kinds(request.settings.columns)
     check_options(core_options(request.settings))
+
+
+def _without_plane(event: JobEvent | None) -> JobEvent | None:
+    if event and event.HasField("plane"):
+        return JobEvent(sequence=event.sequence, progress=event.progress)
+    return event
 
 
 def _raise_failure(job: Job) -> None:

@@ -3,11 +3,12 @@
 import math
 
 from neurond.v1 import monitoring_pb2 as pb
+from neurond.v1.console_pb2 import ListDriftRequest, ListDriftResponse
 from neurond_server.prediction.watching.describing import describe
-from neurond_server.prediction.watching.findings import Findings
+from neurond_server.prediction.watching.findings import Findings, drift_by_period
 from neurond_server.service.calls import Call
 from neurond_server.service.outcomes import Outcomes
-from neurond_server.store.traffic import HOUR
+from neurond_server.store.traffic import DAY, HOUR, KEPT_DAYS
 from nn_core import InputError
 
 
@@ -31,3 +32,10 @@ class Monitoring(Outcomes):
         with self.store.read() as catalogue:
             found, token = catalogue.traffic.page(request.page_size, request.page_token, call.caller.networks)
         return pb.ListTrafficResponse(traffic=found, next_page_token=token)
+
+    def ListDrift(self, request: ListDriftRequest, _: Call) -> ListDriftResponse:
+        version = self.cache.get(request.network).watched
+        self.watcher.try_saving()
+        with self.store.read() as catalogue:
+            summaries = catalogue.traffic.window(version.key, KEPT_DAYS * DAY)[0]
+        return ListDriftResponse(periods=drift_by_period(version.meter, summaries))

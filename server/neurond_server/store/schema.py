@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "7"
+REVISION = "8"
 
 metadata = MetaData()
 
@@ -202,6 +202,16 @@ tokens = Table(
     Column("creator", _Text, nullable=False),
     Column("created", Double, nullable=False),
     Column("revoked", Double),
+)
+
+console_passes = Table(
+    "console_passes",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # the SHA-256 of its secret
+    Column("is_session", Boolean, nullable=False),  # or else it is a one-time code
+    Column("token_name", _Text, nullable=False),
+    Column("seal", LargeBinary, nullable=False),
+    Column("ends", Double, nullable=False),
 )
 
 jobs = Table(

@@ -16,11 +16,12 @@ from neurond_server.store.sqlite import InMemory
 from neurond_server.store.store import Catalogue, Store
 from neurond_server.store.transaction import Row, Session
 
-# What users have put in a store. The other tables say how this one catalogue keeps its blobs.
+# What users have put in a store. The other tables say how this one catalogue keeps its blobs, and
+# which browsers are signed in to it.
 CONTENT = [
     table
     for table in schema.metadata.sorted_tables
-    if table not in (schema.overall, schema.blobs, schema.stamps, schema.backups)
+    if table not in (schema.overall, schema.blobs, schema.stamps, schema.backups, schema.console_passes)
 ]
 
 _BATCH_ROWS = 200

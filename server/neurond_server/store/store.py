@@ -20,6 +20,7 @@ from neurond_server.store.datasets import Datasets
 from neurond_server.store.jobs import LEASE_SECONDS, Jobs
 from neurond_server.store.networks import Networks
 from neurond_server.store.ownership import lost_catalogue
+from neurond_server.store.passes import Passes
 from neurond_server.store.reserve import using_reserve
 from neurond_server.store.sqlite import Sqlite
 from neurond_server.store.storage import Folder, Storage
@@ -54,6 +55,7 @@ class Catalogue:
         self.traffic = Traffic(session)
         self.logs = self.networks.logs
         self.tokens = Tokens(session)
+        self.passes = Passes(session)
         self.jobs = Jobs(session, self.networks, lease_seconds)
 
     def dataset_hours(self, hours: float | None) -> float:

@@ -1,5 +1,6 @@
 """Read a whole training table, and work out its schema."""
 
+import math
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
@@ -28,6 +29,7 @@ from nn_core.data.columns import UNNAMED, Categories, Column, Kind, as_categorie
 from nn_core.errors import InputError, quoted
 
 _NUMERIC = (Kind.NUMBER, Kind.VECTOR)
+_EXAMPLES, _EXAMPLE_LENGTH, _EXAMINED_ROWS = 4, 80, 500
 
 
 def read_table(
@@ -39,12 +41,14 @@ def read_table(
     unsplit: Collection[str] | None = (),
     on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
     stands_alone: bool = False,
+    most_cells: float = math.inf,
 ) -> tuple[Schema, dict[str, Column]]:
     """Infer each column's kind and read the table.
 
     `kinds` overrides inference and `labels` names the targets, both as the user typed them. Columns of the
     `remembered` schema keep their spelling, and their kind where their cells allow. The columns named in
     `unsplit`, or all if it is None, give the model one column each, so words among numbers are an error.
+    Reading stops with the block that reaches `most_cells`.
     """
     remembered = remembered or Schema(())
     known = [*kinds, *labels, *(field.name for field in remembered.fields)]
@@ -52,7 +56,8 @@ def read_table(
     whole = [*kinds, *(field.name for field in remembered.fields if not field.empty)]
 
     def blocks() -> Iterator[Block]:
-        return expand_all(_unpacked(read_blocks(source, known, remembered, stands_alone), labels), whole)
+        found = expand_all(_unpacked(read_blocks(source, known, remembered, stands_alone), labels), whole)
+        return _leading(found, most_cells)
 
     first_pass = blocks()
     first = next(first_pass, Block({}))
@@ -73,6 +78,26 @@ def read_labels(source: Source) -> tuple[Schema, dict[str, Column]]:
     """Read a table that holds nothing but targets."""
     first = next(read_blocks(source, ()), Block({}))
     return read_table(source, labels=list(first.columns))
+
+
+def example_cells(source: Source, schema: Schema) -> dict[str, list[str]]:
+    """Each column's first few distinct cells, as the source spells them."""
+    names = [field.name for field in schema.fields]
+    first = next(expand_all(read_blocks(source, names, schema, stands_alone=True), names), Block({}))
+
+    def examples(cells: Cells) -> list[str]:
+        texts = raw.texts(cells[:_EXAMINED_ROWS])
+        return list(dict.fromkeys(text[:_EXAMPLE_LENGTH] for text in texts if text.strip()))[:_EXAMPLES]
+
+    return {name: examples(first.columns[own]) for name, own in match(names, first.columns).items()}
+
+
+def _leading(blocks: Iterator[Block], most_cells: float) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        most_cells -= len(block.columns) * max(map(len, block.columns.values()), default=0)
+        if most_cells <= 0:
+            return
 
 
 def _unpacked(blocks: Iterator[Block], labels: Sequence[str]) -> Iterator[Block]:

@@ -1,16 +1,20 @@
 """Which columns have drifted in a window of traffic, or in its latest part."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from neurond.v1.console_pb2 import DriftPeriod
 from neurond.v1.monitoring_pb2 import DriftVerdict
-from neurond_server.store.traffic import DAY, Summary
+from neurond_server.store.traffic import DAY, HOUR, Summary
+from neurond_server.store.transaction import timestamp
 from nn_core.evaluation.drift import Change, DriftTest
 from nn_core.model.meter import Meter
 
 _ENOUGH_ROWS = 1000  # to show a moderate change
+_MOST_PERIODS = 48
 
 
 class Finding(NamedTuple):
@@ -50,6 +54,30 @@ class Findings:
             importance=min(1.0, sum(profiles[place].importance for place in places)),
             answers_drifted=len(features) in self.found,
         )
+
+
+def drift_by_period(meter: Meter, summaries: Sequence[Summary]) -> list[DriftPeriod]:
+    """Each hour's changes, or each day's. With so many looks, each must be stronger to count."""
+    if not summaries:
+        return []
+    hourly = all(each.seconds == HOUR for each in summaries)
+    length = HOUR if hourly and summaries[-1].end - summaries[0].start <= _MOST_PERIODS * HOUR else DAY
+    groups = [(at, list(group)) for at, group in groupby(summaries, lambda each: each.start // length)]
+    test, latest, periods = DriftTest(meter), groups[-_MOST_PERIODS:], []
+    for at, group in latest:
+        whole = _joined(group)
+        sizes = {place: change.size for place, change in test.changes(whole.counts, len(latest)).items()}
+        answers = sizes.pop(len(meter.features), 0)
+        periods.append(
+            DriftPeriod(
+                start_time=timestamp(at * length),
+                hours=length // HOUR,
+                rows=whole.rows,
+                columns={meter.features[place].name: size for place, size in sizes.items()},
+                answers=answers,
+            )
+        )
+    return periods
 
 
 def _stretch_lengths(window: Sequence[Summary]) -> list[int]:

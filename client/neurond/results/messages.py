@@ -1,4 +1,4 @@
-"""Converts replies to the dataclasses in `results`, which have the same names and fields."""
+"""Converts replies to the dataclasses of this package, which have the same names and fields."""
 
 from collections.abc import Mapping
 from datetime import UTC
