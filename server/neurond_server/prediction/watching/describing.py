@@ -79,7 +79,7 @@ def _wordings(meter: Meter) -> Iterator[_Wording]:
     if len(labels) > 2:
         name = "class"
     elif labels:
-        name, phrase = f"probability_{labels[-1]}", "its probabilities are"
+        name, phrase = f"probability_{labels[-1]}", f"probabilities of {quoted(labels[1])} are"
     elif head.task is Task.MULTILABEL:
         name, phrase = "yeses", "rows expect a number of yeses"
     else:
