@@ -54,7 +54,7 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     assert "label,probability\nGentoo,0.9" in output
 
 
-@pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md")
+@pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md", "credit.md")
 def test_shell_examples_succeed(page, closed_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not on the PATH")
@@ -72,6 +72,27 @@ def test_the_tutorials_cron_line_is_silent_unless_a_version_is_held_back(closed_
     script = first + "".join(export + command for export in exports)
     output = run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
     assert f"{name}@2 is" not in output and f"{name}@3 is kept but not live: most of the rows" in output
+
+
+@pytest.mark.slow
+def test_the_credit_month_goes_as_it_is_told(closed_server):
+    page, address = DOCS / "credit.md", closed_server.address
+    script = "exec 2>&1\n" + "echo ====\n".join(blocks(page, "sh"))
+    output = run_shell(script, NEUROND_SERVER=address, NEUROND_HOME=str(closed_server.home))
+    start, steady, broken, shifted, outcomes, again, retrain, served = output.split("====\n")
+    assert "of 'default' never falls" in start and "For a margin, ask for" in start
+    assert "No column has drifted" in steady and '"explained": "default"' in steady
+    assert "'late_payments' had 500 values missing" in broken and "status 3" in broken
+    refused = [Path(f"answers{week}.csv").read_text().count("default,") for week in (1, 2)]
+    assert refused[1] / 500 < refused[0] / 1000
+    assert "2 of 4 columns have drifted" in shifted and "debt_ratio" in shifted
+    assert "of probabilities of 'paid' are above" in shifted
+    assert "Real accuracy" in outcomes
+    before, after = map(float, re.search(r"recall of default +(\S+) +(\S+)", again).groups())
+    assert before < 0.8 <= after
+    assert "for a recall of 0.8" in retrain and "credit@4 is kept but not live" in retrain
+    assert re.search(r"log loss -\S+ ± \S+ from version 3's", retrain)
+    assert re.findall(r"credit@(\d) is live", served) == ["4", "3"]
 
 
 @pages_with("pycon")
