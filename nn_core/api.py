@@ -37,7 +37,8 @@ def train(
     `inputs` is an array, a mapping of columns, a list of mappings or a data frame; or a `Dataset`,
     which holds its own targets. `on_progress` cancels the training by returning False. A `model` with a
     threshold keeps its goal, and gets a new threshold for it.
-    `increasing` and `decreasing` name the columns in which the answer may move only that way.
+    `increasing` and `decreasing` name the columns in which the answer may move only that way. Of two
+    classes, the answer is the probability of `head.positive()`.
     """
     data = inputs if isinstance(inputs, Dataset) else Dataset(inputs, targets)
     result = train_on(data, model, as_task(task), settings, Monitor(on_progress))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from nn_core.data.columns import Kind, Table, kind_of
@@ -10,6 +11,8 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
 from nn_core.model.outputs import OutputHead
+from nn_core.model.targets import class_indices
+from nn_core.training.dataset import Dataset
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
@@ -48,6 +51,17 @@ def with_directions(features: Sequence[Feature], asked: Mapping[str, str]) -> li
     ]
 
 
+def constrained_head(head: OutputHead, source: Dataset) -> OutputHead:
+    """The head for an encoder with directions. Of two classes, they are for the positive one."""
+    if not head.classes:
+        return replace(head, monotone=True)
+    side = -1 if source.positive is None else head.vocabulary.find(source.positive)
+    if side < 0:
+        indices = class_indices(head, source.targets)
+        side = head.positive(np.bincount(indices[indices >= 0], minlength=2))
+    return replace(head, monotone=True, constrained_class=side)
+
+
 def kept_constraints(encoder: Encoder, options: Mapping[str, Any], inputs: Table) -> dict[str, list[str]]:
     """A warm start's constraints, which are the model's own. The options may only repeat them."""
     asked, unread = asked_directions(options), inputs.keys() - set(encoder.owners())
@@ -65,18 +79,12 @@ def kept_constraints(encoder: Encoder, options: Mapping[str, Any], inputs: Table
 
 
 def remarks_on_constraints(encoder: Encoder, head: OutputHead) -> Iterator[str]:
-    subject = f"The probability of {quoted(head.classes[-1])}" if head.classes else "The answer"
-    subject = "Each target's answer" if len(head.outputs) > 1 else subject
+    subject = "Each target's answer" if len(head.outputs) > 1 else "The answer"
+    if head.classes:
+        subject = f"The probability of {quoted(head.classes[head.constrained_class])}"
     for direction, wrong_way in ((1, "falls"), (-1, "rises")):
         if names := _columns(encoder, direction):
             yield f"{subject} never {wrong_way} with a rise in {listed(names)}."
-    # The positive class may change with a retrain's counts, and a constraint's meaning must not.
-    if head.monotone and head.classes and head.positive() == 0:
-        first, second = map(quoted, head.classes)
-        yield (
-            f"Constraints are on {second}, the second class in sorted order, so {first} moves the other way. "
-            f"If you meant them for {first}, swap increasing and decreasing."
-        )
 
 
 def _columns(encoder: Encoder, direction: int) -> list[str]:

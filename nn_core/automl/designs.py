@@ -67,7 +67,8 @@ def constrained(design: Design, encoder: Encoder, data: Prepared) -> Design:
     if not encoder.directions:
         return design
     kind = design.kind if data.head.task is Task.REGRESSION else MonotoneClassifier.kind
-    return replace(design, architecture=made_monotone(design.architecture, encoder.directions), kind=kind)
+    directions = data.head.member_directions(encoder.directions)
+    return replace(design, architecture=made_monotone(design.architecture, directions), kind=kind)
 
 
 def _usual_designs(encoder: Encoder, data: Prepared, hidden: Sequence[int], embeds: bool) -> list[Design]:

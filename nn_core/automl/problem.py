@@ -8,7 +8,7 @@ import msgspec
 
 from nn_core.automl import recipe
 from nn_core.automl.codes import find_codes
-from nn_core.automl.constraints import asked_directions, check_constraints, with_directions
+from nn_core.automl.constraints import asked_directions, check_constraints, constrained_head, with_directions
 from nn_core.automl.date_order import ordering_column
 from nn_core.automl.heads import fit_head, with_signs
 from nn_core.automl.leaks import deciding_columns
@@ -50,7 +50,7 @@ class Problem:
             reasons = listed(f"{name} ({why})" for name, why in ignored.items())
             raise InputError(f"no column has anything to learn from: {reasons}")
         encoder = Encoder.fit(with_directions(features, asked), source.inputs)
-        head = msgspec.structs.replace(head, monotone=bool(encoder.directions))
+        head = constrained_head(head, source) if encoder.directions else head
         data = with_signs(Prepared.of(source, encoder, head, wild))
         remarks += _column_warnings(encoder, data)
         if options.get("backtest", True) and (name := _ordering_column(data)) is not None:

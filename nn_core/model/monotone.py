@@ -11,7 +11,7 @@ from nn_core.networks.network import Network
 
 def keeps_constraints(encoder: Encoder, members: Sequence[Member], head: OutputHead) -> bool:
     """Whether every step from the columns to the answer is monotone where the encoder says that it is."""
-    directions = encoder.directions
+    directions = head.member_directions(encoder.directions)
     if head.monotone != bool(directions) or any(m.architecture.directions != directions for m in members):
         return False
     if not directions:

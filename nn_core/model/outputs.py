@@ -1,5 +1,6 @@
 """What a network's outputs mean: classes with their scores, or numbers in the targets' units."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -47,30 +48,39 @@ class OutputHead(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     quantiles: tuple[QuantileModel, ...] = ()  # for each target. They take the place of `residuals`
     trend: Trend | None = None
     monotone: bool = False  # whether some column has a direction, which every step here must then keep
+    constrained_class: int = 1  # of two, the one whose probability those directions are for
     decision: Decision | None = None  # for two classes, when to pick which
     curves: tuple[Curve, ...] = ()  # for each of two classes, a summary of its scores in training
 
     def __post_init__(self) -> None:
         if len(self.curves) not in (0, 2) or ((self.decision or self.curves) and len(self.classes) != 2):
             raise InputError("only a model of two classes can have a threshold")
+        if self.constrained_class not in ((0, 1) if len(self.classes) == 2 else (1,)):
+            raise InputError("the constrained class must be one of two")
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.classes)
 
     def positive(self, counts: NDArray[Any] | None = None) -> int:
-        """Of two classes, that of the threshold; else the one that means yes; else the rarer in training.
+        """Of two classes, that of the threshold or the constraints; else the one meaning yes; else the rarer.
 
         `counts` of each class stand in where training kept none. With neither, it is the second.
         """
         if self.decision:
             return self.decision.positive
+        if self.monotone:
+            return self.constrained_class
         words = [spelling(label).casefold() for label in self.classes]
         yes = [YES_NO.get(word) == 1 for word in words]
         if sum(yes) == 1 and set(words) != {"1", "2"}:  # beside 2, 1 is only a code
             return yes.index(True)
         counts = self.curves[1].sums[-1, 0] if self.curves else counts
         return 1 if counts is None else int(counts[1] <= counts[0])
+
+    def member_directions(self, directions: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+        """The encoder's directions as members have them, which is for the second of two classes."""
+        return tuple((slot, way if self.constrained_class else -way) for slot, way in directions)
 
     @property
     def last_activation(self) -> str:

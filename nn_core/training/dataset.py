@@ -54,6 +54,7 @@ class Dataset:
     validation: "Dataset | None" = None
     forced: frozenset[str] = field(default_factory=frozenset)  # columns never to take for ids or for text
     texts: frozenset[str] = field(default_factory=frozenset)  # columns always to take for text
+    positive: Label | None = None  # the class that constraints are for, if it is one of two
 
     def __post_init__(self) -> None:
         if self.targets is None:

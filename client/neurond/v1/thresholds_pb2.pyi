@@ -40,8 +40,8 @@ class SetThresholdRequest(google.protobuf.message.Message):
     network: builtins.str
     """"NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     positive: builtins.str
-    """The class that the goal is about. The default is that of the version's own threshold; else the
-    one that means yes, such as "true" or "1"; else the one that was rarer in training.
+    """The class that the goal is about. The default is that of the version's own threshold or
+    constraints; else the one that means yes, such as "true" or "1"; else the one that was rarer in training.
     """
     clear: builtins.bool
     """Remove the version's threshold and its goal, in place of choosing one."""

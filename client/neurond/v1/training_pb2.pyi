@@ -220,7 +220,8 @@ class Settings(google.protobuf.message.Message):
     def increasing(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Automatic networks only: columns of numbers or booleans, by name or by index from 0. The answer
         never falls when one of them rises and the rest of the row stays the same. For two classes, the
-        answer is the probability of the second. Three or more classes are refused.
+        answer is the probability of the positive one, as SetThresholdRequest.positive describes it. A retrain
+        keeps that class. Three or more classes are refused.
         """
 
     @property

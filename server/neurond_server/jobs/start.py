@@ -10,6 +10,7 @@ from neurond_server.common.errors import DamagedError
 from neurond_server.models.artifact import Artifact
 from neurond_server.store import Assignment, Store
 from nn_core import Model
+from nn_core.data.columns import Label
 
 _NO_VALIDATION = (
     "Version {} was validated on a table of its own, which is not inherited, since a later export may hold "
@@ -22,6 +23,13 @@ class Start(NamedTuple):
     earlier: Training | None  # the training to inherit settings from
     remarks: list[str]
     decision: Decision | None = None  # whose goal to inherit
+
+    @property
+    def positive(self) -> Label | None:
+        """The class that constraints are for. A change in the classes' counts must not turn them round."""
+        if self.base and self.earlier and (head := self.base.model.head).monotone and head.classes:
+            return head.classes[head.constrained_class]
+        return self.decision.positive if self.decision else None
 
     def model(self, request: TrainRequest) -> Model | None:
         """The weights to train on from. With none, an automatic network is fitted anew."""

@@ -96,7 +96,12 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
 
     with metering(reserve, base_bytes := size_of(base, incumbent.artifact)):
         data = read_training_data(
-            sources, settings, request.settings.columns, remembered, automatic=automatic
+            sources,
+            settings,
+            request.settings.columns,
+            remembered,
+            automatic=automatic,
+            positive=start.positive,
         )
         judge = Judge(incumbent, data, sources, automatic=automatic)
     rows = row_count(data.dataset.inputs)

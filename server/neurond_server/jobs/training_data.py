@@ -13,7 +13,7 @@ from neurond_server.tables import Reader, Remark, Schema, Source, read_labels, r
 from neurond_server.tables.formats.detect import read_blocks
 from nn_core import Dataset, InputError
 from nn_core.automl.constraints import DIRECTIONS
-from nn_core.data.columns import Column, Kind, Table, kind_of
+from nn_core.data.columns import Column, Kind, Label, Table, kind_of
 from nn_core.errors import listed
 from nn_core.training.dataset import BALANCED
 
@@ -42,6 +42,7 @@ def read_training_data(
     remembered: Schema | None,
     *,
     automatic: bool,
+    positive: Label | None = None,
 ) -> TrainingData:
     """`sources` are keyed like TrainRequest's tables. `asked` are this request's own column kinds."""
     if settings.target and "targets" in sources:
@@ -88,6 +89,7 @@ def read_training_data(
         times=times,
         forced=frozenset(settings.columns),
         texts=frozenset(field.name for field in schema.fields if field.kind is Kind.TEXT),
+        positive=positive,
     )
     if "validation_inputs" in sources:
         dataset = replace(dataset, validation=_validation(sources, schema, dataset, settings, remarks))

@@ -60,8 +60,8 @@ def assert_monotone(answer, table, increasing=(), decreasing=()):
 
 
 def rising(model, answers):
-    """The answers, with the first class's probability negated."""
-    return answers * [-1, 1] if model.head.classes else answers
+    """The answers, with the other class's probability negated."""
+    return answers * np.where(np.arange(2) == model.head.positive(), 1, -1) if model.head.classes else answers
 
 
 def assert_keeps(model, table, **constraints):
@@ -77,6 +77,7 @@ TARGETS = {
     "numbers": lambda y: np.column_stack([y, y**3]),
     "amounts": lambda y: np.exp(y / 2) * (y > -1),
     "two classes": lambda y: np.where(y > 0, "yes", "no"),
+    "a rare first class": lambda y: np.where(y > 1, "bad", "good"),
     "yes/no targets": lambda y: {"high": y > 1, "odd": np.abs(y) > 1},
 }
 
@@ -232,7 +233,9 @@ def test_what_cannot_be_constrained_is_refused(options, message):
 
 
 def _turn_a_weight(model, arrays):
-    arrays["member1.weights1"]["values"][0][1] = -0.001
+    arrays["member1.weights1"]["values"][0][1] = (
+        -0.001 if model["head"].get("constrained_class", 1) else 0.001
+    )
 
 
 def _feed_a_free_unit(model, arrays):
@@ -289,3 +292,9 @@ def test_a_head_that_could_turn_the_answer_is_refused():
     ):
         with pytest.raises(InputError, match="increasing and decreasing"):
             replace(model, head=msgspec.structs.replace(model.head, **change))
+
+
+def test_the_constrained_class_must_be_the_one_that_was_built_for(trained):
+    head = trained[0].head
+    with pytest.raises(InputError, match=r"constrained class|increasing and decreasing"):
+        replace(trained[0], head=msgspec.structs.replace(head, constrained_class=1 - head.constrained_class))

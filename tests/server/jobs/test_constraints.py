@@ -46,9 +46,17 @@ def test_a_wrong_column_is_named(remote, name, column, message):
         remote.train(name, customers(), target="churned", increasing=column)
 
 
-def test_the_result_says_when_the_class_meant_is_not_the_positive_one(remote, name):
-    table = {"x": list(range(60)), "y": ["paid"] * 45 + ["default"] * 15}
-    result = remote.train(name, table, target="y", decreasing="x", **TINY)
-    assert any("on 'paid'" in each and "for 'default', swap" in each for each in result.remarks)
-    (why,) = remote.predictions(name, [{"x": 3}], reasons=1).explanations[0]
-    assert why.output == remote.threshold(name).positive == "default"
+def test_constraints_are_for_the_positive_class_and_stay_with_it(remote, name):
+    def train(paid, **options):
+        table = {"x": [row // 2 for row in range(120)], "y": ["paid"] * paid + ["default"] * (120 - paid)}
+        remarks = remote.train(name, table, target="y", promote=True, **options).remarks
+        return next(each for each in remarks if "never" in each)
+
+    for paid, options in ((90, {"increasing": "x", **TINY}), (30, {}), (30, {"warm_start": True})):
+        assert "of 'default' never falls" in train(paid, **options)
+        rising = np.diff(remote.classify(name, {"x": [0, 30, 60]}).probabilities[:, 0])
+        assert rising.min() > 0
+        (why,) = remote.predictions(name, [{"x": 3}], reasons=1).explanations[0]
+        assert why.output == "default"
+        assert options.get("warm_start") or remote.threshold(name).positive == "default"
+    assert "of 'paid' never rises" in train(30, decreasing="x", forget=True, **TINY)
