@@ -11,6 +11,7 @@ from neurond_server.service import NetworkService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.http.api import Api
 from neurond_server.transports.open_inference import InferenceService
+from neurond_server.transports.open_inference.rest import InferenceApi
 from neurond_server.web.calls import Calls
 from neurond_server.web.listener import Listener
 from neurond_server.web.site import Site
@@ -27,7 +28,11 @@ class HttpServer:
     ) -> None:
         self._calls = calls = Calls(policy)
         api = Api(service, calls)
-        site = Site({"v1": api, "openapi.json": api}, None, service.keyring.asks_for_tokens)
+        site = Site(
+            {"v1": api, "openapi.json": api, "v2": InferenceApi(inference, calls)},
+            None,
+            service.keyring.asks_for_tokens,
+        )
         self._listener = Listener(site, sockets, tls)
 
     def start(self) -> None:

@@ -51,6 +51,7 @@ RULES = {
     "Predict": Rule(Role.PREDICT, _NETWORK, datasets=_INPUTS),
     "Classify": Rule(Role.PREDICT, _NETWORK, datasets=_INPUTS),
     "PredictStream": Rule(Role.PREDICT, _NETWORK, datasets=_INPUTS),
+    "GetSchema": Rule(Role.PREDICT, _NETWORK),  # over HTTP alone
     "ModelInfer": Rule(Role.PREDICT, ("model_name",)),
     "ModelReady": Rule(Role.PREDICT, ("name",)),
     "ModelMetadata": Rule(Role.PREDICT, ("name",)),

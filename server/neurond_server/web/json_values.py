@@ -12,6 +12,8 @@ _EXACT = 2**53  # the integers that a float64 holds
 _DEEPEST = 24  # a message may nest 100 deep, and takes three levels for each object
 _TOO_DEEP = f"lists and objects are nested too deeply; the most is {_DEEPEST} levels"
 
+encode = msgspec.json.encode  # which writes NaN as null
+
 
 def decode(body: bytes) -> Any:
     """NaN, which Python writes for a missing value, is read as null."""

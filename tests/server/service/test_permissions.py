@@ -28,7 +28,7 @@ def text_fields(message, path="", seen=()):
 
 
 def test_every_rpc_has_a_rule():
-    assert RULES.keys() == METHODS.keys()
+    assert RULES.keys() == METHODS.keys() | {"GetSchema"}  # which only HTTP has
 
 
 def test_the_rules_name_every_field_that_holds_a_network_a_job_or_a_dataset():

@@ -1,7 +1,7 @@
 """Tells a JSON request from a file, whatever label curl or a library gave it, and reads a file in pieces."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
 from neurond_server.common.limits import LIMITS, MIB
@@ -25,6 +25,14 @@ async def holds_json(exchange: Exchange) -> bool:
     return not start or bool(_OPENS_JSON.match(start))
 
 
+async def holds_object(exchange: Exchange) -> bool:
+    """The same, for a route that takes a JSON array as a file."""
+    if not await holds_json(exchange):
+        return False
+    opening = _OPENS_JSON.match(await exchange.peek())
+    return not (opening and opening[0].endswith(b"["))
+
+
 def refuse_forms(exchange: Exchange) -> None:
     if exchange.media_type().startswith("multipart/"):
         problem = "a form cannot be read; send the file as the whole body, as with curl --data-binary @FILE"
@@ -32,16 +40,18 @@ def refuse_forms(exchange: Exchange) -> None:
 
 
 def table_chunks(exchange: Exchange, field: str) -> Iterator[bytes]:
-    """The pieces of a table's file, for a thread other than the loop's.
-
-    A text with no line break is refused: `curl -d @FILE` joins all its lines, and might make one valid row.
-    """
+    """The pieces of a table's file, for a thread other than the loop's."""
     LIMITS.check("upload_mib", exchange.declared_bytes() / MIB, f"{field} is too large")
-    start = exchange.wait(exchange.peek())
-    is_intact = not start or bool(_OPENS_JSON.match(start))
-    for chunk in exchange.chunks():
-        is_intact = is_intact or bool(_STRIPPED_BY_CURL.search(chunk))
+    return with_line_breaks(exchange.chunks(), field)
+
+
+def with_line_breaks(chunks: Iterable[bytes], field: str) -> Iterator[bytes]:
+    """Raises at the end of a text with none. `curl -d @FILE` joins lines, which may make a valid row."""
+    is_intact = None
+    for chunk in filter(None, chunks):
+        is_json = is_intact is None and _OPENS_JSON.match(chunk)
+        is_intact = bool(is_intact or is_json or _STRIPPED_BY_CURL.search(chunk))
         yield chunk
-    if not is_intact:
+    if is_intact is False:
         remedy = "curl -d removes them, so use --data-binary @FILE. End a lone row with one too"
         raise InputError(f"the file has no line breaks; {remedy}", field)

@@ -82,9 +82,16 @@ def merge_query(message: Message, query: Iterable[tuple[str, str]]) -> None:
             raise InputError("is given twice; give it once", name)
         else:
             is_boolean = field.type == FieldDescriptor.TYPE_BOOL
-            values[path] = _BOOLEANS.get(text.lower(), text) if is_boolean else text
+            values[path] = as_boolean(name, text) if is_boolean else text
     for path, value in values.items():
         _set_at(message, path, value)
+
+
+def as_boolean(name: str, text: str) -> bool:
+    """A query's yes or no. A name with no value means yes."""
+    if text.lower() not in _BOOLEANS:
+        raise InputError(f"must be true or false, not {quoted(text)}", name)
+    return _BOOLEANS[text.lower()]
 
 
 def merge_object(message: Message, fields: Any) -> None:

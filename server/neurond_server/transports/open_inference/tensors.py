@@ -3,11 +3,14 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from neurond.protocol.labels import label_text
 from neurond_server.tables import flat
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from nn_core.errors import InputError, quoted
@@ -57,10 +60,7 @@ def read(tensor: Input, raw: bytes | None, count: int) -> Elements:
         raise _refusal(tensor, "has contents, though the request has raw_input_contents; use one of them")
     if tensor.datatype == TEXT:
         return _read_texts(tensor, raw, count)
-    if (numbers := _NUMBERS.get(tensor.datatype)) is None:
-        raise _refusal(
-            tensor, f"has the datatype {quoted(tensor.datatype)}; use {', '.join(_NUMBERS)} or {TEXT}"
-        )
+    numbers = _numbers_of(tensor)
     if raw is not None:
         if len(raw) != (size := count * np.dtype(numbers.raw).itemsize):
             raise _mismatch(tensor, f"{size:,} bytes, not {len(raw):,}")
@@ -80,8 +80,7 @@ def write(reply: pb.ModelInferResponse, name: str, datatype: str, elements: Elem
         output = reply.outputs.add(name=name, datatype=datatype, shape=[len(elements)])
         output.parameters["content_type"].string_param = "str"
         if raw:
-            framed = {text: len(text).to_bytes(_LENGTH_BYTES, "little") + text for text in set(elements)}
-            reply.raw_output_contents.append(b"".join(map(framed.__getitem__, elements)))
+            reply.raw_output_contents.append(_framed(elements))
         else:
             output.contents.bytes_contents.extend(elements)
         return
@@ -92,9 +91,49 @@ def write(reply: pb.ModelInferResponse, name: str, datatype: str, elements: Elem
         getattr(output.contents, _NUMBERS[datatype].field).extend(elements.ravel().tolist())
 
 
+def raw_of(tensor: Input, data: list[Any]) -> bytes:
+    """The raw contents for a tensor's JSON values, flat or nested. Null is a missing value."""
+    for _ in tensor.shape[1:_MOST_DIMENSIONS]:
+        if data and all(type(each) is list for each in data):
+            data = list(chain.from_iterable(data))
+    if len(data) != (count := math.prod(size_of(tensor))):
+        raise _mismatch(tensor, f"{count:,} values in data, not {len(data):,}")
+    types = set(map(type, data))
+    if tensor.datatype == TEXT and types.isdisjoint((list, dict)):
+        return _framed([b"" if each is None else label_text(each).encode() for each in data])
+    if tensor.datatype == "BF16":
+        raise _refusal(tensor, "is BF16, which travels only as binary data")
+    if tensor.datatype != TEXT:
+        dtype = np.dtype(_numbers_of(tensor).raw)
+        with suppress(ArithmeticError, ValueError), np.errstate(all="raise", under="ignore"):
+            if dtype.kind == "f" and types <= {int, float, bool, type(None)}:
+                return np.array(data, dtype).tobytes()
+            if types <= {int, float, bool}:
+                array = np.array(data, bool if tensor.datatype == "BOOL" else dtype)
+                if array.tolist() == data:  # nothing was rounded or wrapped around
+                    return array.tobytes()
+    remedy = "send numbers that may be missing as FP64, and text as BYTES"
+    raise _refusal(tensor, f"holds a value that is not {tensor.datatype}; {remedy}")
+
+
+def values_of(output: Any, raw: bytes) -> list[Any]:
+    """An output's raw contents as flat JSON values."""
+    if output.datatype == TEXT:
+        return [text.decode() for text in _unframe(output, raw, math.prod(output.shape))]
+    return list(np.frombuffer(raw, _NUMBERS[output.datatype].raw).tolist())
+
+
 def content_type(parameters: Mapping[str, pb.InferParameter]) -> str:
     """Which of MLServer's codecs made a request or a tensor, if one did."""
     return parameters["content_type"].string_param if "content_type" in parameters else ""
+
+
+def _numbers_of(tensor: Input) -> _Numbers:
+    if tensor.datatype not in _NUMBERS:
+        raise _refusal(
+            tensor, f"has the datatype {quoted(tensor.datatype)}; use {', '.join(_NUMBERS)} or {TEXT}"
+        )
+    return _NUMBERS[tensor.datatype]
 
 
 def _contents(tensor: Input, field: str, count: int) -> Sequence[Any]:
@@ -117,6 +156,11 @@ def _read_texts(tensor: Input, raw: bytes | None, count: int) -> list[Any]:
         except (ValueError, RecursionError):
             raise _refusal(tensor, "has the content_type pd_json, but holds text that is not JSON") from None
     return texts
+
+
+def _framed(texts: list[bytes]) -> bytes:
+    framed = {text: len(text).to_bytes(_LENGTH_BYTES, "little") + text for text in set(texts)}
+    return b"".join(map(framed.__getitem__, texts))
 
 
 def _unframe(tensor: Input, raw: bytes, count: int) -> list[bytes]:
