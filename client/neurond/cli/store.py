@@ -52,6 +52,9 @@ def restore(file: BackupFile, as_json: Json = False, server: Server = None) -> N
     with connect(server, writing=True) as client:
         contents = client.restore(file_in(file))
     show_json(contents) if as_json else show(*_copied("Restored", contents, f"into {client.location}"))
+    if contents.tokens:
+        names = ", ".join(contents.tokens)
+        say(f"These tokens work again: {names}. `neurond revoke` any that were revoked after the backup.")
 
 
 def _findings(found: StoreCheck, reclaimed: bool) -> list[str]:

@@ -37,3 +37,4 @@ class StoreContents(Result):
     datasets: int
     jobs: int
     left_out: list[str]
+    tokens: list[str]  # the names of those that were valid when it was made

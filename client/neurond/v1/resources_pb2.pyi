@@ -854,6 +854,7 @@ class StoreContents(google.protobuf.message.Message):
     DATASETS_FIELD_NUMBER: builtins.int
     JOBS_FIELD_NUMBER: builtins.int
     LEFT_OUT_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
     networks: builtins.int
     """How many networks."""
     versions: builtins.int
@@ -864,7 +865,11 @@ class StoreContents(google.protobuf.message.Message):
     """How many jobs, finished or not."""
     @property
     def left_out(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Datasets and checkpoints that were left out for being damaged."""
+        """Datasets, checkpoints and files of prediction logs that were left out for being damaged."""
+
+    @property
+    def tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The named tokens that were valid when the backup was made, and so are valid after restoring it."""
 
     def __init__(
         self,
@@ -874,7 +879,8 @@ class StoreContents(google.protobuf.message.Message):
         datasets: builtins.int = ...,
         jobs: builtins.int = ...,
         left_out: collections.abc.Iterable[builtins.str] | None = ...,
+        tokens: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["datasets", b"datasets", "jobs", b"jobs", "left_out", b"left_out", "networks", b"networks", "versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["datasets", b"datasets", "jobs", b"jobs", "left_out", b"left_out", "networks", b"networks", "tokens", b"tokens", "versions", b"versions"]) -> None: ...
 
 global___StoreContents = StoreContents

@@ -12,6 +12,7 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.store.blobs import Digest
 from neurond_server.store.snapshot import CONTENT, DeletionHold, Snapshot, batches, copy_rows, snapshot_of
 from neurond_server.store.store import CATALOGUE, Shared, Store
+from neurond_server.store.tokens import Tokens
 from neurond_server.store.transaction import Session
 from nn_core.errors import InputError
 
@@ -30,7 +31,9 @@ def share(home: Path, shared: Shared) -> dict[str, int]:
 
 
 def contents_of(snapshot: Snapshot) -> StoreContents:
-    return StoreContents(**snapshot.counts(), left_out=snapshot.left_out)
+    with snapshot.catalogue.read() as session:
+        tokens = Tokens(session).valid_names()
+    return StoreContents(**snapshot.counts(), left_out=snapshot.left_out, tokens=tokens)
 
 
 def copy_into(store: Store, snapshot: Snapshot) -> int:

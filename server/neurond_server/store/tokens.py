@@ -44,6 +44,9 @@ class Tokens:
             self._session.count_change()
         return self.get(name, within)
 
+    def valid_names(self) -> list[str]:
+        return sorted(self._session.column(tokens.c.name, tokens.c.revoked.is_(None)))
+
     def by_digest(self) -> dict[bytes, Token]:
         return {row.digest: _message(row) for row in self._session.all(sql.select(tokens))}
 

@@ -283,7 +283,7 @@ def test_a_backup_carries_tokens_but_no_secret(site, stack, tmp_path):
     for file in (tmp_path / "backup", *(tmp_path / "store").glob("catalogue*")):
         assert valid.secret.encode() not in file.read_bytes()
     copy = Site(stack, tmp_path / "copy")
-    copy.admin.restore(tmp_path / "backup")
+    assert copy.admin.restore(tmp_path / "backup").tokens == ["a"]
     assert copy.client(valid.secret).predict("net", X[:1]) == 7
     with pytest.raises(AccessError, match="revoked"):
         copy.client(revoked.secret).predict("net", X[:1])
