@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nn_core.data.columns import UNNAMED, Categories, Column, Kind, Label, Table, as_table, place
 from nn_core.data.vocabulary import Vocabulary
@@ -70,7 +71,7 @@ class _Paths(NamedTuple):
     background: Encoded
     answers: Doubles  # (background rows, outputs)
     orders: Indices  # (paths, columns): the column that each step takes
-    steps: Indices  # (paths, slots): the step that takes each slot of an encoded row
+    steps: NDArray[np.unsignedinteger[Any]]  # (paths, slots): the step that takes each slot of an encoded row
 
 
 class Explainer:
@@ -93,6 +94,7 @@ class Explainer:
             indices = {name: index for index, names in enumerate(self._inputs.values()) for name in names}
             owners = [indices[name] for name in encoder.owners()]
         self._owners = np.array(owners)  # the column of each slot
+        self._step_type = np.min_scalar_type(len(self.columns))
         most = _MOST_WITH_TEXT if encoder.terms else _MOST_BACKGROUND
         self._background_size = min(max(_BACKGROUND_CELLS // len(self.columns), _LEAST_BACKGROUND), most)
 
@@ -104,6 +106,14 @@ class Explainer:
         networks = sum(member.architecture.work for member in model.members)
         handling = _ROW_WORK + _TEXT_WORK * len(model.encoder.terms)
         return handling + probes * (networks + _CELL_WORK * (len(self._owners) + model.outputs))
+
+    @property
+    def kept_bytes(self) -> int:
+        """About how much memory it will keep once it has explained a row."""
+        model, slots = self._model, len(self._owners)
+        terms = sum(float(each.shares.sum()) for each in model.encoder.terms.values())
+        path = 8 * len(self.columns) + self._step_type.itemsize * slots
+        return int(self._background_size * (4 * (slots + terms) + 8 * model.outputs + 2 * path))
 
     def check(self, reasons: int, output: Label | None, *, classifying: bool = False) -> int:
         """Raise unless `explain` can take these. Returns how many outputs it will explain for each row."""
@@ -196,7 +206,9 @@ class Explainer:
         forwards = rng.permuted(np.tile(np.arange(len(self.columns)), (count, 1)), axis=1)
         orders = np.stack([forwards, forwards[:, ::-1]], axis=1).reshape(2 * count, -1)
         answers = self._model.answer(background.x, bags=background.bags)
-        return _Paths(background, answers, orders, orders.argsort(axis=1)[:, self._owners])
+        return _Paths(
+            background, answers, orders, orders.argsort(axis=1).astype(self._step_type)[:, self._owners]
+        )
 
     def _beside_background(self, x: Floats, bags: Bags) -> Encoded:
         """One encoded row, with bags that are the background's followed by its own."""
@@ -228,7 +240,7 @@ class Explainer:
         inner = np.flatnonzero(path[:-1] == path[1:])
         height = max(1, _BLOCK_CELLS // (len(row.x) + self._model.outputs))
         for block in np.split(inner, range(height, len(inner), height)):
-            taken = steps[path[block]] <= step[block, None]
+            taken = steps[path[block]] <= step[block, None].astype(self._step_type)
             after[block] = probe(np.where(taken, row.x, background.x[path[block] // 2]), row.bags)
         before = starts[path // 2]
         before[inner + 1] = after[inner]

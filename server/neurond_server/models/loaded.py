@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
 
 from neurond.protocol import wire
 from neurond_server.common.memory import size_of
@@ -33,6 +32,8 @@ class LoadedVersion:
         self.network, self.number, self.blob = stored.message.network, stored.message.number, stored.blob
         self.reader = Reader(artifact.schema, artifact.inputs)
         self.watched = Watched(VersionKey(self.network, self.number, self.blob), Meter(self.model))
+        sources = {name: field.name for field in artifact.schema.fields for name in field.outputs}
+        self.explainer = Explainer(self.model, sources)
         self.last_used = time.monotonic()
         self.log: Log | None = None  # its network's, which the cache keeps up to date
         self.output_names = [wire.label_text(name) for name in self.model.output_names]
@@ -43,9 +44,4 @@ class LoadedVersion:
         lookups = self.model.encoder.vocabularies, self.model.head.vocabulary
         terms = [each.prepare() for each in self.model.encoder.terms.values()]
         cells = self.model.statistics.padded if self.model.statistics else ()
-        self.size = size_of(self, *lookups, terms, *cells) + _OVERHEAD_BYTES
-
-    @cached_property
-    def explainer(self) -> Explainer:
-        fields = self.artifact.schema.fields
-        return Explainer(self.model, {name: field.name for field in fields for name in field.outputs})
+        self.size = size_of(self, *lookups, terms, *cells) + self.explainer.kept_bytes + _OVERHEAD_BYTES

@@ -8,6 +8,8 @@ import pytest
 
 import nn_core
 from nn_core import InputError, explain
+from nn_core.data.columns import as_table
+from nn_core.evaluation.reasons import Explainer
 from support.core import BRIEF, blobs, customers, pair_table, reviews, seasons, symptoms
 
 ALL = 10**6
@@ -49,6 +51,18 @@ def loans(rows=400):
     age = np.where(rng.random(rows) < 0.2, np.nan, rng.uniform(20, 70, rows))
     risk = np.log(debt / income**2) + 0.6 * late + 1.5 * (plan == "c") * (income < 1) + np.isnan(age)
     return {"income": income, "debt": debt, "late": late, "plan": plan, "age": age}, risk
+
+
+def test_an_explainer_knows_how_much_it_will_keep():
+    table = {"vector": np.random.default_rng(0).normal(size=(40, 1000)), "age": np.arange(40.0) % 7}
+    model, row = nn_core.train(table, table["age"], **BRIEF).model, as_table(rows_of(table, [0]))
+    Explainer(model).explain(row, 1)  # so that the model has made all that it keeps itself
+    explainer = Explainer(model)
+    tracemalloc.start()
+    explainer.explain(row, 1)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept == pytest.approx(explainer.kept_bytes, rel=0.1)
 
 
 @pytest.mark.parametrize("task", ["regression", "classification"])
