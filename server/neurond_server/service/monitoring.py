@@ -1,18 +1,23 @@
-"""Comparing live traffic with training."""
+"""Comparing live traffic with training, and its answers with their outcomes."""
 
 import math
+from functools import cached_property
 
 from neurond.v1 import monitoring_pb2 as pb
 from neurond.v1.console_pb2 import ListDriftRequest, ListDriftResponse
+from neurond.v1.outcomes_pb2 import LiveAccuracy
+from neurond_server.prediction.accuracy import live_accuracy
+from neurond_server.prediction.accuracy_cache import AccuracyCache
 from neurond_server.prediction.watching.describing import describe
 from neurond_server.prediction.watching.findings import Findings, drift_by_period
+from neurond_server.rows.labelled_log import LabelledLog
+from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
-from neurond_server.service.outcomes import Outcomes
 from neurond_server.store.traffic import DAY, HOUR, KEPT_DAYS
 from nn_core import InputError
 
 
-class Monitoring(Outcomes):
+class Monitoring(Services):
     def Monitor(self, request: pb.MonitorRequest, _: Call) -> pb.MonitorResponse:
         seconds = HOUR * request.window_hours if request.HasField("window_hours") else None
         if seconds is not None and not 0 < seconds < math.inf:
@@ -25,7 +30,7 @@ class Monitoring(Outcomes):
         reply = describe(Findings(version.meter, *summaries))
         reply.network, reply.version = version.key.network, version.key.number
         reply.traffic.extend(periods)
-        reply.MergeFrom(pb.MonitorResponse(accuracy=self.live_accuracy(version.key.network)))
+        reply.MergeFrom(pb.MonitorResponse(accuracy=self._accuracy(version.key.network)))
         return reply
 
     def ListTraffic(self, request: pb.ListTrafficRequest, call: Call) -> pb.ListTrafficResponse:
@@ -39,3 +44,25 @@ class Monitoring(Outcomes):
         with self.store.read() as catalogue:
             summaries = catalogue.traffic.window(version.key, KEPT_DAYS * DAY)[0]
         return ListDriftResponse(periods=drift_by_period(version.meter, summaries))
+
+    def _accuracy(self, name: str) -> LiveAccuracy | None:
+        """None unless the network logs its predictions."""
+        with self.store.read() as catalogue:
+            network = catalogue.networks.get(name)
+            if not (log := catalogue.logs.find(network.id)):
+                return None
+        self.log_buffer.flush()  # so that this server's very latest rows show
+        with self.store.read() as catalogue:
+            segments, numbers = catalogue.logs.segments(log), catalogue.networks.version_numbers(network)
+            reply = LiveAccuracy(log=catalogue.logs.describe(network.id))
+
+        def find() -> LiveAccuracy:
+            labelled = LabelledLog(self.store, name)
+            return live_accuracy(labelled, numbers, lambda number: self.cache.get(f"{name}@{number}"))
+
+        reply.MergeFrom(self._accuracies.get(log.id, segments, numbers, find))
+        return reply
+
+    @cached_property
+    def _accuracies(self) -> AccuracyCache:
+        return AccuracyCache()

@@ -13,7 +13,6 @@ from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.common.names import Reference
 from neurond_server.jobs.settings import inherit
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.rows.labelled_log import LabelledLog, log_of
 from neurond_server.rows.outcomes import outcome_entries, record_outcomes
 from neurond_server.rows.segments import Parquet, entries_table, to_parquet
@@ -87,20 +86,6 @@ class Outcomes(Services):
     def ExportLog(self, request: pb.ExportLogRequest, _: Call) -> Iterator[pb.ExportLogResponse]:
         for chunk in self._labelled(request.network).export(everything=request.everything):
             yield pb.ExportLogResponse(chunk=chunk)
-
-    def live_accuracy(self, name: str) -> pb.LiveAccuracy | None:
-        """None unless the network logs its predictions."""
-        with self.store.read() as catalogue:
-            network = catalogue.networks.get(name)
-            if not catalogue.logs.find(network.id):
-                return None
-            numbers = catalogue.networks.version_numbers(network)
-        found = live_accuracy(
-            self._labelled(name), numbers, lambda number: self.cache.get(f"{name}@{number}")
-        )
-        with self.store.read() as catalogue:
-            found.MergeFrom(pb.LiveAccuracy(log=catalogue.logs.describe(network.id)))
-        return found
 
     def logged_rows(
         self, reference: str, requests: Iterable[EvaluateRequest | CompareRequest | SetThresholdRequest]

@@ -13,10 +13,12 @@ from sklearn import metrics
 from neurond import AccessError, Client, Files, InvalidInputError, PreconditionError
 from neurond.v1.service_pb2 import ClassifyRequest
 from neurond_server.models.cache import VersionCache
+from neurond_server.prediction import accuracy_cache
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.rows.labelled_log import LabelledLog
 from neurond_server.rows.texts import as_ids
+from neurond_server.service import monitoring
 from neurond_server.store import Store
 from support.interop import Protocol, tensors
 from support.replicas import replica
@@ -92,6 +94,28 @@ def test_every_kind_of_call_is_logged_with_its_row_and_answer(remote, logged):
 )
 def test_ids_have_one_spelling_and_are_never_rounded(cells, expected):
     assert as_ids(cells).to_pylist() == expected
+
+
+def test_monitor_reads_a_log_again_only_when_that_is_due(local, model, monkeypatch):
+    name, (rows, truth), readings = logging(local, model), cases(40), []
+    monkeypatch.setattr(monitoring, "LabelledLog", lambda *given: readings.append(1) or LabelledLog(*given))
+    monkeypatch.setattr(accuracy_cache, "_LARGE_LOG", 20)
+
+    def shown():
+        (version,) = local.monitor(name).accuracy.versions
+        return version.predictions, version.scores and version.scores.rows, len(readings)
+
+    local.classify(name, rows[:10])
+    assert shown() == shown() == (10, None, 1)
+    local.classify(name, rows[10:20])
+    assert shown() == (20, None, 2)
+    local.classify(name, rows[20:30])
+    assert shown() == (20, None, 2)
+    monkeypatch.setattr(accuracy_cache, "_STALE_SECONDS", 0)
+    local.record_outcomes(name, truth)
+    assert shown() == shown() == (30, 30, 3)
+    local.classify(name, rows[30:])
+    assert shown() == (40, 40, 4)
 
 
 def test_outcomes_are_counted_and_safe_to_repeat(remote, logged):
