@@ -86,7 +86,8 @@ class Server:
         if self._has_metrics:
             self._every(1.0, lambda: self.counts.follow(self.store))
         self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
-        self._every(SAVING_SECONDS, self._save_traffic)
+        self._every(SAVING_SECONDS, self._watcher.try_saving)
+        self._every(SAVING_SECONDS, self.log_buffer.flush)  # apart, since it may wait for a slow bucket
         self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_ready(self) -> None:
@@ -105,12 +106,9 @@ class Server:
         for task in self._tasks:
             task.join()
         self.grpc.close()
-        self._save_traffic()
-        self.store.close()
-
-    def _save_traffic(self) -> None:
         self._watcher.try_saving()
         self.log_buffer.flush()
+        self.store.close()
 
     def _every(self, seconds: float, task: Callable[[], None]) -> None:
         """Repeat a task on a thread of its own until the server stops."""
