@@ -30,8 +30,7 @@ _LARGEST_SCALED = 2.9999
 
 def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encoded:
     encoder, profiles = model.encoder, model.profile.columns if model.profile else {}
-    slots = {name: slot for slot, name in reversed(list(enumerate(encoder.owners())))}  # each one's first
-    knots, table, codes = _knots(model), dict[str, Column](), {}
+    slots, knots, table, codes = encoder.first_slots(), _knots(model), dict[str, Column](), {}
     for feature, ranks in zip(encoder.features, _ranks(encoder.features, profiles, count, rng), strict=True):
         name, profile = feature.name, profiles.get(feature.name)
         if feature.numbers:

@@ -49,7 +49,7 @@ class DriftTest:
         self._tested = np.zeros((columns, _EVENTS), bool)
         self._least = np.full((columns, _EVENTS), _LEAST_CHANGE)
         self._least[:, [MISSING, FAR]] = _LEAST_BREAKAGE
-        clocks = [*(each.follows_clock for each in meter.features), False]
+        clocks = [*(each.feature.follows_clock for each in meter.subjects), False]
         for place, (own, codes, clock) in enumerate(
             zip(meter.profiles, meter.code_sizes, clocks, strict=True)
         ):
@@ -66,10 +66,9 @@ class DriftTest:
         self._counters = np.array(
             [own.moves_on and not each for own, each in zip(meter.profiles, clocks, strict=True)]
         )
-        assumed = np.where(np.arange(COUNTS) == 0, _ASSUMED_ROWS, 0)
-        self._hits, self._trials = _events(
-            self.training if meter.has_profile else self.training * 0 + assumed
-        )
+        assumed = np.zeros_like(self.training)  # with no profile, that nothing was missing or new
+        assumed[:, 0] = _ASSUMED_ROWS
+        self._hits, self._trials = _events(self.training if meter.has_profile else assumed)
 
     def moved_on(self, counts: Indices) -> NDArray[np.bool_]:
         """Which columns are counters that have simply gone on counting."""
@@ -86,9 +85,8 @@ class DriftTest:
         before, now = self._hits / np.maximum(self._trials, 1), hits / np.maximum(trials, 1)
         sizes = np.abs(now - before)
         large = (sizes >= self._least) | _multiplied(before, now) | _multiplied(1 - before, 1 - now)
-        large[-1] = (
-            sizes[-1] >= _LEAST_CHANGE
-        )  # held-out answers are from fewer members, so their tails differ
+        # Held-out answers are from fewer members, so their tails differ.
+        large[-1] = sizes[-1] >= _LEAST_CHANGE
 
         pooled = (self._hits + hits) / np.maximum(self._trials + trials, 1)
         g = _deviance(self._hits, self._trials, pooled) + _deviance(hits, trials, pooled)

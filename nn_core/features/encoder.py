@@ -184,6 +184,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         codes = [feature.name for feature in self.coded for _ in feature.code_sizes]
         return [*names, *indicators, *codes, *self.terms]
 
+    def first_slots(self) -> dict[str, int]:
+        """For each column, the index of its first value in a row."""
+        return {name: slot for slot, name in reversed(list(enumerate(self.owners())))}
+
     def encode(self, table: Table, first_row: int = 0) -> Encoded:
         """Encode a table. `first_row` is its offset in a longer one, for the row numbers in errors."""
         if (matrix := self.ready_made(table)) is not None:

@@ -1,5 +1,7 @@
 """What a model remembers of its training rows: how each column and its own answers were distributed."""
 
+import math
+from bisect import bisect
 from typing import Self
 
 import msgspec
@@ -7,15 +9,18 @@ import numpy as np
 
 from nn_core.features.encoder import Encoder
 from nn_core.features.profile import ColumnProfile
+from nn_core.kernels.readings import BINS, SIZE
+from nn_core.model.decision import EVEN
 from nn_core.model.outputs import Doubles, OutputHead, Task
 
 # Not quantiles, which would tell apart probabilities such as 0.0001 and 0.001.
 _PROBABILITY_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
-class DataProfile(msgspec.Struct, frozen=True):
+class DataProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: dict[str, ColumnProfile]  # in the order of the encoder's features
     answers: ColumnProfile  # of `answer_readings`, on held-out rows if there were any
+    positions: dict[str, list[ColumnProfile]] = {}  # of each short vector, one for each of its numbers
 
     @classmethod
     def assumed(cls, encoder: Encoder, head: OutputHead) -> Self:
@@ -26,11 +31,37 @@ class DataProfile(msgspec.Struct, frozen=True):
         return cls(columns, answer_profile(head, np.empty(0)))
 
     def fits(self, encoder: Encoder, head: OutputHead) -> bool:
+        widths = {each.name: each.width for each in encoder.features if each.reading == SIZE}
         return (
             list(self.columns) == [each.name for each in encoder.features]
             and all(self.columns[each.name].fits(each.reading_codes) for each in encoder.features)
             and self.answers.fits(answer_codes(head))
+            and all(len(own) == widths.get(name) for name, own in self.positions.items())
+            and all(each.fits(0) for own in self.positions.values() for each in own)
         )
+
+    def answers_with_boundary(self, head: OutputHead) -> ColumnProfile:
+        """`answers`, with an edge at the head's threshold, so that each bin holds one class's answers."""
+        edges, counts, boundary = self.answers.edges, self.answers.counts, class_boundary(head)
+        if not (head.decision and head.curves) or boundary in edges or len(counts) == BINS:
+            return self.answers
+        curve, place = head.curves[head.decision.positive], bisect(edges, boundary)
+        reaching = curve.sums[::-1, 0].sum(axis=1)
+        share = np.interp(head.decision.threshold, curve.thresholds[::-1], reaching) / reaching[0]
+        below = round(sum(counts) * float(1 - share if head.decision.positive else share))
+        lower = min(max(below - sum(counts[:place]), 0), counts[place])
+        return ColumnProfile(
+            (*counts[:place], lower, counts[place] - lower, *counts[place + 1 :]),
+            edges=(*edges[:place], boundary, *edges[place:]),
+        )
+
+
+def class_boundary(head: OutputHead) -> float:
+    """The least of the `answer_readings` for which a head of two classes picks the second."""
+    if not head.decision:
+        return EVEN
+    threshold = head.decision.threshold
+    return threshold if head.decision.positive else math.nextafter(1 - threshold, math.inf)
 
 
 def answer_codes(head: OutputHead) -> int:

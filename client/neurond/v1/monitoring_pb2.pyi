@@ -144,7 +144,9 @@ class Drift(google.protobuf.message.Message):
 
     @property
     def bins(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HistogramBin]:
-        """The histogram. Missing values come last, if either side has any."""
+        """The histogram. Missing values come last, if either side has any. A vector's is of its overall size,
+        unless `change` names one of its numbers.
+        """
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class VersionKey(NamedTuple):
 class Summary(NamedTuple):
     start: int
     seconds: int
-    counts: Indices  # (columns + 1, COUNTS), as `Meter.count` fills them
+    counts: Indices  # as `Meter.count` fills them
 
     @property
     def end(self) -> int:
@@ -114,9 +114,8 @@ class Traffic:
             traffic.c.start >= first, traffic.c.network_id.in_([row.id for row in rows])
         )
         for network_id, start, answered in self._session.all(recent):
-            hourly[network_id][min(start - first, DAY - 1) // HOUR] += (
-                answered  # a server's clock may be ahead
-            )
+            hour = min(start - first, DAY - 1) // HOUR  # a server's clock may be ahead
+            hourly[network_id][hour] += answered
         live, found = self.live_verdicts(), []
         for network_id, name in rows:
             (number, verdict), own = live.get(name, (0, None)), hourly[network_id]

@@ -1,5 +1,6 @@
 """Counts in replies, summaries of traffic and the monitor, through real servers."""
 
+import re
 import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -124,6 +125,30 @@ def test_drift_is_ranked_by_what_it_does_to_the_answers(remote, watched):
     remote.predict(watched, rows(2000, 1, age=lambda ages: ages + 8, noise=lambda noise: noise + 2))
     found = remote.monitor(watched)
     assert found.drifted == ["age", "noise"] and found.answers.drifted
+
+
+@pytest.mark.parametrize("positive", [True, False])
+def test_the_share_of_positive_answers_is_what_callers_got(remote, watched, positive):
+    expected = remote.threshold(watched, recall=0.6, positive=positive).decision.expected.positive_share
+    share = remote.classify(watched, rows(1000, 1)).labels.count(positive) / 1000
+    now, before = map(float, re.findall(r"([\d.]+)%", remote.monitor(watched).answers.change)[:2])
+    assert (now, before) == pytest.approx((100 * share, 100 * expected), abs=0.06)
+
+
+@pytest.mark.parametrize("column", ["reading", ""])
+def test_a_short_vector_is_watched_by_position(remote, name, column):
+    def table(vectors):
+        return {column: vectors} if column else vectors
+
+    trained, live = np.random.default_rng(0).normal(size=(2, 2000, 12))
+    remote.train(name, table(trained), trained[:, 0], **QUICK)
+    remote.predict(name, table(live))
+    assert remote.monitor(name).drifted == []
+    live[:, 7] += 1
+    live[:3, 2] = 9
+    assert remote.predictions(name, table(live)).out_of_range == {column: 3}
+    (found,) = remote.monitor(name).columns
+    assert found.drifted and found.importance == 1 and "of values at index 7 are above" in found.change
 
 
 def test_only_predictions_count(remote, watched):

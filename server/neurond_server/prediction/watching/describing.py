@@ -10,13 +10,13 @@ from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store.transaction import timestamp
 from nn_core.errors import quoted
 from nn_core.evaluation.drift import BELOW, Change
-from nn_core.evaluation.thresholds import threshold_for
 from nn_core.features.kinds import Feature
 from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.layout import Indices
 from nn_core.kernels.readings import FAR, MISSING, SIZE, TERMS
 from nn_core.model.meter import Meter
-from nn_core.model.outputs import OutputHead, Task
+from nn_core.model.outputs import Task
+from nn_core.model.profile import class_boundary
 
 _FEW_ROWS = 500
 _NO_PROFILE = (
@@ -37,13 +37,15 @@ class _Wording(NamedTuple):
 def describe(findings: Findings) -> MonitorResponse:
     meter, whole = findings.meter, findings.whole
     moved_on = findings.test.moved_on(whole.counts)
-    *columns, answers = (_drift(findings, place, words) for place, words in enumerate(_wordings(meter)))
-    for column, has_moved_on in zip(columns, moved_on, strict=False):
-        if has_moved_on and not column.drifted:
+    wordings, columns = list(_wordings(meter)), []
+    for name, place in findings.places().items():
+        columns.append(column := _drift(findings, place, wordings[place]))
+        column.importance = meter.importances[name]
+        if moved_on[place] and not column.drifted:
             column.change = "it counts on from training's values, which is not taken for drift"
-    if len(meter.head.classes) == 2 and meter.has_profile and whole.rows:
-        share = _positive_share(meter.head, answers)
-        answers.change = "; ".join(filter(None, [share, answers.change]))
+    answers = _drift(findings, len(meter.subjects), wordings[-1])
+    if len(meter.head.classes) == 2 and whole.rows:
+        answers.change = "; ".join(filter(None, [_positive_share(meter, answers), answers.change]))
     columns.sort(key=lambda each: (-each.size * each.importance, -each.size, -each.importance))
     remarks = [] if meter.has_profile else [_NO_PROFILE]
     if 0 < whole.rows < _FEW_ROWS:
@@ -58,22 +60,23 @@ def describe(findings: Findings) -> MonitorResponse:
     )
 
 
-def _positive_share(head: OutputHead, answers: Drift) -> str:
-    """How many rows' scores for the positive class reach the bins' edge that is nearest to its threshold."""
-    side = head.positive()
-    lows = [each.low if side else 1 - each.high if each.HasField("high") else 0 for each in answers.bins]
-    edge = min(filter(None, lows), key=lambda low: abs(low - threshold_for(head, side)))
-    above = [each for each, low in zip(answers.bins, lows, strict=True) if low >= edge]
-    before, now = sum(each.training for each in above), sum(each.live for each in above)
-    return (
-        f"{quoted(label_text(head.classes[side]))} has a probability of {edge:.2g} or more "
-        f"in {_percent(now)} of rows, against {_percent(before)} in training"
-    )
+def _positive_share(meter: Meter, answers: Drift) -> str:
+    """How often a version of two classes has answered with the positive one, if its bins tell."""
+    side, boundary = meter.head.positive(), class_boundary(meter.head)
+    if boundary not in meter.profiles[-1].edges:
+        return ""
+    bins = [each for each in answers.bins if (each.HasField("low") and each.low >= boundary) == side]
+    before, now = sum(each.training for each in bins), sum(each.live for each in bins)
+    share = f"{quoted(label_text(meter.head.classes[side]))} is the answer in {_percent(now)} of rows"
+    return share + f", against {_percent(before)} in training" * meter.has_profile
 
 
 def _wordings(meter: Meter) -> Iterator[_Wording]:
-    for each in meter.features:
-        yield _Wording(each, _PHRASES.get(each.reading, "values are"), each.code_text)
+    for feature, position in meter.subjects:
+        if position is None:
+            yield _Wording(feature, _PHRASES.get(feature.reading, "values are"), feature.code_text)
+        else:
+            yield _Wording(feature, f"values at index {position} are", feature.code_text)
     head, phrase = meter.head, "answers are"
     labels = list(map(label_text, head.classes))
     if len(labels) > 2:
@@ -98,7 +101,6 @@ def _drift(findings: Findings, place: int, words: _Wording) -> Drift:
         drifted=bool(finding),
         change=change,
         size=finding.change.size if finding else 0,
-        importance=profile.importance,
         rows=stretch.rows,
         start_time=timestamp(stretch.start) if stretch.rows else None,
         out_of_range=live[FAR],
@@ -131,7 +133,7 @@ def _with_shares(bins: list[HistogramBin], training: Indices, live: Indices) -> 
 def _in_words(change: Change, profile: ColumnProfile, bins: list[HistogramBin], words: _Wording) -> str:
     (event, before, now), phrase, feature = change, words.phrase, words.feature
     if event == MISSING:
-        phrase, what = "values are", "missing"
+        phrase, what = "values are" if phrase in _PHRASES.values() else phrase, "missing"
     elif event == FAR and profile.bounds:
         what = "far outside training's range of {} to {}".format(*map(feature.reading_text, profile.bounds))
     elif event < BELOW:

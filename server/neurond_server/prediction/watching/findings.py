@@ -1,5 +1,6 @@
 """Which columns have drifted in a window of traffic, or in its latest part."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Findings:
     def __init__(self, meter: Meter, window: Sequence[Summary], day_before: Sequence[Summary]) -> None:
         self.meter, self.test = meter, DriftTest(meter)
         self.whole = _joined(window) if window else Summary(0, 0, np.zeros_like(self.test.training))
-        self.found: dict[int, Finding] = {}  # by a column's place. The answers' is the last
+        self.found: dict[int, Finding] = {}  # by the place of a reading in the meter
         stretches = [_joined(window[-count:]) for count in _stretch_lengths(window)]
         for stretch in stretches:
             changes = self.test.changes(stretch.counts, len(stretches))
@@ -46,13 +47,22 @@ class Findings:
                 if place not in self.found or change.size > 1.25 * self.found[place].change.size:
                     self.found[place] = Finding(change, stretch)
 
+    def places(self) -> dict[str, int]:
+        """For each column, the place of its reading. Of a vector's several, that of the one most changed."""
+        sizes = defaultdict(float, {place: each.change.size for place, each in self.found.items()})
+        places: dict[str, int] = {}
+        for place, (feature, _) in enumerate(self.meter.subjects):
+            if sizes[place] > sizes[places.setdefault(feature.name, place)]:
+                places[feature.name] = place
+        return places
+
     def verdict(self) -> DriftVerdict:
-        features, profiles = self.meter.features, self.meter.profiles
-        places = sorted(self.found.keys() - {len(features)}, key=lambda at: (-profiles[at].importance, at))
+        importances = self.meter.importances
+        drifted = [name for name, place in self.places().items() if place in self.found]
         return DriftVerdict(
-            drifted=[features[place].name for place in places],
-            importance=min(1.0, sum(profiles[place].importance for place in places)),
-            answers_drifted=len(features) in self.found,
+            drifted=sorted(drifted, key=lambda name: -importances[name]),
+            importance=min(1.0, sum(importances[name] for name in drifted)),
+            answers_drifted=len(self.meter.subjects) in self.found,
         )
 
 
@@ -67,13 +77,14 @@ def drift_by_period(meter: Meter, summaries: Sequence[Summary]) -> list[DriftPer
     for at, group in latest:
         whole = _joined(group)
         sizes = {place: change.size for place, change in test.changes(whole.counts, len(latest)).items()}
-        answers = sizes.pop(len(meter.features), 0)
+        answers = sizes.pop(len(meter.subjects), 0)
+        rising = sorted(sizes, key=sizes.__getitem__)  # so that a vector gets the largest of its changes
         periods.append(
             DriftPeriod(
                 start_time=timestamp(at * length),
                 hours=length // HOUR,
                 rows=whole.rows,
-                columns={meter.features[place].name: size for place, size in sizes.items()},
+                columns={meter.subjects[place].feature.name: sizes[place] for place in rising},
                 answers=answers,
             )
         )
