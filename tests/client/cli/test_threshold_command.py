@@ -113,11 +113,8 @@ def test_compare_and_monitor_speak_of_the_threshold(run, remote, live):
     assert "cannot tell" not in out and "the same log loss" in out
     assert remote.compare(live, f"{live}@1", loans()).remarks[0].startswith(f"{live}@2 was trained on")
     late = remote.classify(live, "new.csv").probabilities[:, 0]
-    said = re.search(
-        r"'late' has a probability of (\S+) or more in (\S+)%", remote.monitor(live).answers.change
-    )
-    assert float(said[1]) == pytest.approx(threshold, abs=0.05)
-    assert float(said[2]) == pytest.approx(100 * np.mean(late >= float(said[1])), abs=0.1)
+    said = re.search(r"'late' is the answer in (\S+)%", remote.monitor(live).answers.change)
+    assert float(said[1]) == pytest.approx(100 * np.mean(late >= threshold), abs=0.1)
 
 
 def test_only_the_live_versions_threshold_goes_live(run, remote, live, model_file):
