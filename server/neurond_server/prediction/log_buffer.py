@@ -61,7 +61,7 @@ class LogBuffer:
         self._waiting: dict[Log, _Waiting] = {}
 
     def add(self, log: Log, answered: _Answered) -> None:
-        size, rows = sum(map(_size, answered.rows.values())) + answered.outputs.nbytes, len(answered.outputs)
+        size, rows = _size(answered.rows) + answered.outputs.nbytes, len(answered.outputs)
         with self._lock:
             waiting = self._waiting.get(log) or self._waiting.setdefault(log, _Waiting())
             if size > self._room:
@@ -139,17 +139,26 @@ class CallLog:
             outputs = outputs[count:]
 
 
-def _size(cells: Cells) -> int:
-    if isinstance(cells, Categories):
-        return cells.codes.nbytes + _size(list(cells.levels[: len(cells)]))
-    if not isinstance(cells, list):
-        return _COLUMN_BYTES + int(cells.nbytes)
-    size = _COLUMN_BYTES + _CELL_BYTES * len(cells)
+def _size(rows: Batch) -> int:
+    size, objects = _COLUMN_BYTES * len(rows), list[Any]()
+    for cells in rows.values():
+        if isinstance(cells, list):
+            objects += cells
+        elif isinstance(cells, Categories):
+            size += cells.codes.nbytes
+            objects += cells.levels[: len(cells)]
+        else:
+            size += cells.nbytes
+    return size + _objects_size(objects)
+
+
+def _objects_size(cells: list[Any]) -> int:
+    size = _CELL_BYTES * len(cells)
     for cell in cells:
         if type(cell) is str:
             size += len(cell)
         elif type(cell) is list:
-            size += _size(cell)
+            size += _objects_size(cell)
     return size
 
 
@@ -162,22 +171,24 @@ def _grouped(calls: Sequence[_Answered]) -> Iterator[list[_Answered]]:
     return iter(groups.values())
 
 
-def _concatenated(parts: list[Any]) -> Cells:
-    first = parts[0]
+def _concatenated(parts: Sequence[Any]) -> Cells:
+    first, types = parts[0], set(map(type, parts))
     # Joining arrays is far quicker, but mixed types would round long ids, and a time zone would be lost.
     if (
-        all(type(each) is np.ndarray and each.ndim == 1 and each.dtype == first.dtype for each in parts)
+        types == {np.ndarray}
         and first.dtype.kind != "M"
+        and all(each.ndim == 1 and each.dtype == first.dtype for each in parts)
     ):
         return np.concatenate(parts)
-    return list(chain.from_iterable(map(raw.values, parts)))
+    return list(chain.from_iterable(parts if types == {list} else map(raw.values, parts)))
 
 
 def _entries(log: Log, calls: Sequence[_Answered]) -> pa.Table:
     """The entries for those of the calls' rows that have an id."""
     version, _, rows, is_bound, _ = calls[0]
     if len(calls) > 1:
-        rows = {name: _concatenated([each.rows[name] for each in calls]) for name in rows}
+        by_column = zip(*(each.rows.values() for each in calls), strict=True)
+        rows = dict(zip(rows, map(_concatenated, by_column), strict=True))
     columns = expand_wanted(raw.Block(rows), [log.id_column]).columns
     if not (id_column := match([log.id_column], columns).get(log.id_column)):
         return pa.table({})

@@ -20,6 +20,12 @@ def as_text(cells: Cells) -> pa.Array:
     if isinstance(cells, Categories):
         coded = raw.distinct(cells)
         return as_text(list(coded.levels)).take(pa.array(coded.codes, mask=coded.codes < 0))
+    if isinstance(cells, list):  # most hold one type, which Arrow spells far sooner than Python
+        types = set(map(type, cells)) - {type(None)}
+        if types == {str}:
+            return pa.array(cells, pa.string())
+        if types == {float}:
+            return _numbers(np.array(cells, np.float64))
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
         if cells.ndim == 1:
             return _numbers(cells)
