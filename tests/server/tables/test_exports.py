@@ -299,7 +299,7 @@ def test_xls():
         "Reykjavík Þórður Garðabær",
         "m³ °C µg/m³ £10k €€€ ¥100",
         "°C",
-        *("Haïti", "Australië Tunesië", "Ásia", "Suècia", "Mazatlán", "Færøerne København", "Perù"),
+        *("Haïti", "Australië Tunesië", "Ásia", "Suècia", "Mazatlán", "Færøerne København", "Perù", "ketšua"),
     ],
 )
 def test_western_words_need_no_encoding(words):

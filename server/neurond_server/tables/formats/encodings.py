@@ -17,7 +17,7 @@ _TELLING = re.compile("[^a-zA-Z€£¥°²³µ\xd7÷±§©®™ºª«»\u2018\u2
 # A few words give chardet too little to go on. These are accents in the places where Western languages put
 # them, and where the letters that other code pages have for the same bytes seldom stand.
 _USUAL_ACCENT = re.compile(
-    "[áéíóúäöüßôåÁÉÍÓÚÄÖÜÅ]|[aeiou]ë|[aeou]ï(?!u)|ç[aou]|ç$|ñ[aeiouáéíóú]|ã[oe]|õe|à|[èòù]$"
+    "[áéíóúäöüßôåÁÉÍÓÚÄÖÜÅšžŠŽ]|[aeiou]ë|[aeou]ï(?!u)|ç[aou]|ç$|ñ[aeiouáéíóú]|ã[oe]|õe|à|[èìòù]$"
     "|è[cdfgmqrsvz]|ò[dlmnrstv]|[øØ]([bdgj-nprstvy]|er)"
 )
 _LEAST_ODDS = 0.5  # of the Western reading against the best; a few Western words often lose by less
