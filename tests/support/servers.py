@@ -29,11 +29,13 @@ class Daemon:
     """Started again, it listens on the same address.
 
     One on loopback that is given no token runs with --no-token, unless it is `closed`, as a user's is.
+    It has one process, which starts sooner, unless it is given --processes.
     """
 
     def __init__(self, home, *options, listen="127.0.0.1:0", env=None, closed=False):
         self.home, self.address = home, listen
-        self._options, self._environment = list(map(str, options)), clean_environment(**env or {})
+        self._options = list(map(str, options))
+        self._environment = clean_environment(**{"NEUROND_PROCESSES": "1"} | (env or {}))
         given = any(re.search("(admin|predict).token", word, re.I) for word in [*self._options, *(env or ())])
         if is_loopback(listen) and not (closed or given):
             self._options.append("--no-token")

@@ -53,6 +53,9 @@ class ServerOptions(WorkerOptions):
         "The address for HTTP, or off. Default: port 50080, or a free one.",
         metavar="HOST:PORT",
     )
+    processes: int | None = _option(
+        None, _SERVING, "Processes that answer calls. Default: as cores and memory allow.", min=1, max=256
+    )
     health: str | None = _option(
         None, _SERVING, "Also answer health checks here, without TLS.", metavar="HOST:PORT"
     )

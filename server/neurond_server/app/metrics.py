@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -14,8 +15,9 @@ from prometheus_client.utils import floatToGoString
 
 from neurond.protocol.addresses import split_address
 from neurond.v1.monitoring_pb2 import DriftVerdict
-from neurond_server.app.server import Server
+from neurond_server.app.server import Server, Usage
 from neurond_server.common.errors import ServiceError
+from neurond_server.common.processes import Task
 from neurond_server.service.call_counts import BUCKET_SECONDS, OTHER, ROWS, SECONDS, Totals
 from neurond_server.service.permissions import RULES
 from neurond_server.store.jobs import Jobs
@@ -29,7 +31,6 @@ _BOUNDS = [floatToGoString(bound) for bound in (*BUCKET_SECONDS, math.inf)]  # t
 def serve_metrics(address: str, server: Server) -> int:
     """Answer scrapes from a thread, and return the port."""
     registry = prometheus.CollectorRegistry()
-    prometheus.ProcessCollector(registry=registry)
     registry.register(_ServerCollector(server))
     host, port = split_address(address)
     return prometheus.start_http_server(port, host.strip("[]"), registry=registry)[0].server_port
@@ -40,9 +41,25 @@ class _ServerCollector(Collector):
         self._server = server
 
     def collect(self) -> Iterator[Metric]:
+        usages: list[Usage] = self._server.processes.run(Task.REPORT_METRICS)
+        for usage in usages:
+            self._server.counts.add(usage.calls)
+        yield from _process_metrics(usages)
         yield from _call_metrics(totals := self._server.counts.totals())
         yield from _drift_gauges(self._server, totals.by_network)
-        yield from _gauges(self._server)
+        yield from _gauges(self._server, usages)
+
+
+def _process_metrics(usages: list[Usage]) -> Iterator[Metric]:
+    """Prometheus's usual ones, summed, except for the main process's start."""
+    collectors = (
+        prometheus.ProcessCollector(pid=partial(int, each.process_id), registry=None) for each in usages
+    )
+    for first, *others in zip(*filter(None, (each.collect() for each in collectors)), strict=False):
+        if first.name != "process_start_time_seconds":
+            total = sum(each.samples[0].value for each in (first, *others))
+            first.samples = [first.samples[0]._replace(value=total)]
+        yield first
 
 
 def _call_metrics(totals: Totals) -> Iterator[Metric]:
@@ -95,7 +112,7 @@ def _drift_gauges(server: Server, labelled: Collection[str]) -> Iterator[Metric]
         yield family
 
 
-def _gauges(server: Server) -> Iterator[Metric]:
+def _gauges(server: Server, usages: list[Usage]) -> Iterator[Metric]:
     def jobs(count: Callable[[Jobs], int]) -> float:
         with suppress(ServiceError), server.store.read() as catalogue:
             return count(catalogue.jobs)
@@ -105,9 +122,13 @@ def _gauges(server: Server) -> Iterator[Metric]:
         "jobs_queued": ("Jobs waiting in the store.", jobs(Jobs.queued)),
         "jobs_running": ("Jobs that workers are running.", jobs(Jobs.running)),
         "jobs_failed": ("Failed jobs on record.", jobs(Jobs.failed)),
-        "open_streams": ("Streaming calls under way.", len(server.policy.streams)),
-        "cache_bytes": ("The size of the loaded models.", server.cache.size),
-        "cache_loads": ("Models loaded from the store since the start.", server.cache.loads),
+        "open_streams": ("Streaming calls under way.", sum(each.open_streams for each in usages)),
+        "cache_bytes": ("The size of the loaded models.", sum(each.cache_bytes for each in usages)),
+        "cache_loads": (
+            "Models loaded from the store since the start.",
+            sum(each.cache_loads for each in usages),
+        ),
+        "processes": ("Processes that answer calls.", len(usages)),
     }
     for name, (meaning, value) in gauges.items():
         yield GaugeMetricFamily(f"neurond_{name}", meaning, value)

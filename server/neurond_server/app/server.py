@@ -1,14 +1,18 @@
 """The server as an object: the store, the jobs, the service and its transports, put together."""
 
+import os
 import secrets
 import socket
 import ssl
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from neurond.protocol.server_options import ServerOptions
+from neurond_server.common.limits import LIMITS
 from neurond_server.common.logs import tolerating
+from neurond_server.common.processes import Processes, Task
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.cache import VersionCache
@@ -16,8 +20,9 @@ from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.prediction.watching.watcher import SAVING_SECONDS, Watcher
 from neurond_server.service import NetworkService
 from neurond_server.service.access import Keyring, Tokens
-from neurond_server.service.call_counts import CallCounts
+from neurond_server.service.call_counts import CallCounts, Totals
 from neurond_server.service.policy import CallPolicy
+from neurond_server.service.streams import OpenStreams
 from neurond_server.store import Store
 from neurond_server.transports.grpc.server import GrpcTransport
 
@@ -25,31 +30,51 @@ if TYPE_CHECKING:
     from neurond_server.app.http import HttpServer
 
 _RETRY_SECONDS = 1.0  # or an outage would flood the log
+_MOST_COUNTED = 10_000  # networks, in a follower between two scrapes
+
+
+class Usage(NamedTuple):
+    """One process's part of the metrics."""
+
+    process_id: int
+    calls: Totals
+    open_streams: int
+    cache_bytes: int
+    cache_loads: int
 
 
 class Server:
     """A `local` one belongs to a single command: it runs that command's jobs and no others.
 
+    One that `follows` is a further process of another server, which does the store's upkeep for both.
     Its owner binds addresses, as with `server.grpc.listen`, and then calls `start`.
     """
 
-    def __init__(self, options: ServerOptions, *, local: bool = False, tokens: Tokens | None = None) -> None:
+    def __init__(
+        self,
+        options: ServerOptions,
+        *,
+        local: bool = False,
+        follows: bool = False,
+        tokens: Tokens | None = None,
+    ) -> None:
+        self.follows, self.shares_ports = follows, (options.processes or 1) > 1
+        self.processes = processes = Processes()
         self.store = store = Store.from_options(options)
         store.check()
         self.cache, self._feed = VersionCache(store), Feed(store)
-        self.supervisor = Supervisor(store, secrets.token_hex(8) if local else "", self._feed.poll, options)
+        on_news = partial(processes.notify, Task.DELIVER_EVENTS)
+        self.supervisor = Supervisor(store, secrets.token_hex(8) if local else "", on_news, options)
         self._dataset_hours = None if local else options.dataset_hours  # a command follows the store's
         self._ready, self._stopping = False, threading.Event()
         self._tasks: list[threading.Thread] = []
 
-        self._keyring, self.counts, self._has_metrics = (
-            Keyring(store, tokens),
-            CallCounts(),
-            bool(options.metrics),
-        )
+        self._keyring, self._has_metrics = Keyring(store, tokens), bool(options.metrics)
+        # Only the main process's counts become labels.
+        self.counts = CallCounts(_MOST_COUNTED if follows else LIMITS.metric_networks)
         self.log_buffer = LogBuffer(store)
         self._watcher = Watcher(store)
-        self.policy = CallPolicy(store, self._keyring, self.counts)
+        self.policy = CallPolicy(store, self._keyring, self.counts, OpenStreams(processes))
         self.service = service = NetworkService(
             store,
             self.cache,
@@ -59,8 +84,19 @@ class Server:
             self.counts,
             self.log_buffer,
             self._watcher,
+            processes,
         )
-        self.grpc = GrpcTransport(service, self.policy)
+        processes.tasks = {
+            Task.REFRESH_VERSIONS: self.cache.refresh,
+            Task.REFRESH_TOKENS: self._keyring.refresh,
+            Task.SAVE_SUMMARIES: self._watcher.try_saving,
+            Task.SAVE_LOGS: self.log_buffer.flush,
+            Task.START_JOBS: self.supervisor.wake,
+            Task.DELIVER_EVENTS: self._feed.poll,
+            Task.COUNT_STREAMS: self.policy.streams.counts,
+            Task.REPORT_METRICS: self.report_usage,
+        }
+        self.grpc = GrpcTransport(service, self.policy, self.shares_ports)
         self._http: HttpServer | None = None
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
@@ -85,10 +121,16 @@ class Server:
         self._every(0.2, self._keyring.refresh)
         if self._has_metrics:
             self._every(1.0, lambda: self.counts.follow(self.store))
-        self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
         self._every(SAVING_SECONDS, self._watcher.try_saving)
         self._every(SAVING_SECONDS, self.log_buffer.flush)  # apart, since it may wait for a slow bucket
-        self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
+        if not self.follows:
+            self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
+            self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
+
+    def report_usage(self) -> Usage:
+        """A follower hands over its counts, so that the server's never fall, even if it dies."""
+        calls = self.counts.take() if self.follows else Totals({}, {})
+        return Usage(os.getpid(), calls, len(self.policy.streams), self.cache.size, self.cache.loads)
 
     def report_ready(self) -> None:
         self._ready = True
@@ -102,6 +144,7 @@ class Server:
         self.supervisor.stop()
         for wait_for_calls in draining:
             wait_for_calls()
+        self.processes.tasks = {}  # it answers no more calls, but may still pass on the others' requests
         self._stopping.set()
         for task in self._tasks:
             task.join()

@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 
 from neurond_server.common.errors import GoneError, Reason, ServiceError, log
 from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.common.names import Reference
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.store import Catalogue, Store, StoredVersion
-from neurond_server.store.prediction_logs import Log
 from nn_core import InputError
 
 _MOST_REFERENCES = 10_000
@@ -45,16 +45,20 @@ class VersionCache:
     def refresh(self) -> None:
         """Catch up with the store. Callers get the old versions until the new ones are loaded."""
         with self._refreshing:
-            before, wanted = self._by_reference, {}
+            before, current, wanted, outage = self._by_reference, {}, {}, None
             with self._store.read() as catalogue:
                 count = catalogue.networks.change_count()
                 if count == self._change_count and not self._behind:
                     return
-                for reference in before:
-                    if stored := _find(catalogue, reference):
+                # All are checked at once, so that a promotion hardly slows with the number loaded.
+                loaded = self._loaded()
+                standing = catalogue.networks.references_to(loaded)
+                for reference, version in before.items():
+                    if standing.get(Reference.parse(reference)) == version.blob:
+                        current[reference] = version
+                    elif stored := _find(catalogue, reference):
                         wanted[reference] = stored
-                logs = {reference: _log_of(catalogue, stored) for reference, stored in wanted.items()}
-            current, loaded, outage = {}, self._loaded(), None
+                logs = catalogue.logs.by_network_name()
             for reference, stored in wanted.items():
                 try:
                     current[reference] = self._load(stored, loaded)
@@ -63,8 +67,8 @@ class VersionCache:
                         current[reference], outage = before[reference], f"{reference} yet: {error}"
             with self._lock:
                 self._change_count, self._behind = count, bool(outage)
-                for reference, version in current.items():
-                    version.log = logs[reference]
+                for version in current.values():
+                    version.log = logs.get(version.network)
                 self._replace(current)
         if outage:  # it may be another team's network, so only the log names it
             log.warning("a version is out of reach", extra={"fields": {"error": f"cannot load {outage}"}})
@@ -81,7 +85,7 @@ class VersionCache:
         for attempts_left in reversed(range(_ATTEMPTS)):
             with self._store.read() as catalogue:
                 count, stored = catalogue.networks.change_count(), catalogue.networks.resolve(reference)
-                log = _log_of(catalogue, stored)
+                log = catalogue.logs.find(catalogue.networks.get(stored.message.network).id)
             try:
                 version = self._load(stored, loaded)
             except GoneError:
@@ -121,10 +125,6 @@ class VersionCache:
                 kept.add(version)
         entries = [(reference, version) for reference, version in by_reference.items() if version in kept]
         self._by_reference = dict(entries[-_MOST_REFERENCES:])
-
-
-def _log_of(catalogue: Catalogue, stored: StoredVersion) -> Log | None:
-    return catalogue.logs.find(catalogue.networks.get(stored.message.network).id)
 
 
 def _find(catalogue: Catalogue, reference: str) -> StoredVersion | None:

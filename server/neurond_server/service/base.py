@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TypeVar
 
 from neurond.v1.resources_pb2 import Lineage
+from neurond_server.common.processes import Processes, Task
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.models.artifact import Artifact
@@ -35,20 +36,23 @@ class Services:
     counts: CallCounts
     log_buffer: LogBuffer
     watcher: Watcher
+    processes: Processes
 
     @cached_property
     def observers(self) -> Observers:
         return Observers(self.counts.add_rows, self.log_buffer, self.watcher)
 
+    def catch_up(self) -> None:
+        """Have every process of this server load what has changed, so that its next answer reflects it."""
+        self.processes.run(Task.REFRESH_VERSIONS)
+
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]
     ) -> Reply:
-        """Run `act` in a transaction, once for each request id, and refresh the cache so that answers reflect
-        it.
-        """
+        """Run `act` in a transaction, once for each request id, and catch up with it."""
         with self.store.urgently(), self.store.write() as catalogue:
             reply = catalogue.once(request_id, subject, reply_type, lambda: act(catalogue) or reply_type())
-        self.cache.refresh()
+        self.catch_up()
         return reply
 
     @contextmanager
@@ -57,7 +61,7 @@ class Services:
             yield draft
         if draft.publication:
             log_publication(draft.publication)
-        self.cache.refresh()
+        self.catch_up()
 
     def plain_network(self, name: str) -> tuple[NetworkRecord, Artifact, int]:
         """A plain network with its live weights and their version, or else its initial ones and 0."""

@@ -1,11 +1,10 @@
-"""Counts of calls, rows and durations, for metrics. They only ever add up, so processes can sum theirs."""
+"""Counts of calls, rows and durations, for metrics. The main process gathers those of the others."""
 
 import threading
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from typing import NamedTuple, TypeAlias
 
-from neurond_server.common.limits import LIMITS
 from neurond_server.service.permissions import PREDICTIONS, UNARY_PREDICTIONS
 from neurond_server.store import Store
 
@@ -18,17 +17,17 @@ Tally: TypeAlias = defaultdict[str | int, float]
 
 
 class Totals(NamedTuple):
-    """The tallies at one moment. `Counter.update` adds another process's to one."""
+    """The tallies at one moment."""
 
     by_method: dict[str, Counter[str | int]]
     by_network: dict[str, Counter[str | int]]  # of predictions alone; a stream's duration is left out
 
 
 class CallCounts:
-    """Only a network that exists gets a tally of its own: the first `LIMITS.metric_networks` to be asked."""
+    """Only a network that exists gets a tally of its own: the first `most_networks` to be asked."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, most_networks: int) -> None:
+        self._most_networks, self._lock = most_networks, threading.RLock()
         self._by_method: defaultdict[str, Tally] = defaultdict(_tally)
         self._by_network, self._existing = {OTHER: _tally()}, set[str]()
 
@@ -40,7 +39,7 @@ class CallCounts:
             tally[bucket] += 1
             tally[SECONDS] += seconds
             if network and method in PREDICTIONS:
-                tally = self._by_network.get(network) or self._admit(network, network in self._existing)
+                tally = self._tally_of(network, network in self._existing)
                 tally[code] += 1
                 if method in UNARY_PREDICTIONS:
                     tally[bucket] += 1
@@ -49,7 +48,7 @@ class CallCounts:
     def add_rows(self, network: str, rows: int) -> None:
         """Count rows that a network has answered."""
         with self._lock:
-            (self._by_network.get(network) or self._admit(network, exists=True))[ROWS] += rows
+            self._tally_of(network, exists=True)[ROWS] += rows
 
     def follow(self, store: Store) -> None:
         """Learn which networks exist, and drop the tallies of deleted ones."""
@@ -67,8 +66,28 @@ class CallCounts:
             kinds = self._by_method, self._by_network
             return Totals(*({label: Counter(tally) for label, tally in each.items()} for each in kinds))
 
-    def _admit(self, network: str, exists: bool) -> Tally:
-        if exists and len(self._by_network) <= LIMITS.metric_networks:
+    def take(self) -> Totals:
+        """The totals, which begin again from zero."""
+        with self._lock:
+            totals = self.totals()
+            self._by_method.clear()
+            self._by_network = {OTHER: _tally()}
+        return totals
+
+    def add(self, totals: Totals) -> None:
+        """Add what was taken from another process."""
+        with self._lock:
+            pairs = [(self._by_method[method], added) for method, added in totals.by_method.items()]
+            for network, added in totals.by_network.items():
+                pairs.append((self._tally_of(network, exists=True), added))
+            for tally, added in pairs:
+                for key, count in added.items():
+                    tally[key] += count
+
+    def _tally_of(self, network: str, exists: bool) -> Tally:
+        if (tally := self._by_network.get(network)) is not None:
+            return tally
+        if exists and len(self._by_network) <= self._most_networks:
             return self._by_network.setdefault(network, _tally())
         return self._by_network[OTHER]
 

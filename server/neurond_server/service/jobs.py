@@ -8,6 +8,7 @@ from neurond.v1.resources_pb2 import Job, JobEvent
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.limits import LIMITS
 from neurond_server.common.names import check_name
+from neurond_server.common.processes import Task
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.publishing import Promotion
@@ -45,7 +46,7 @@ class Jobs(Outcomes):
             job_id = catalogue.once(request.request_id, request.network, Job, act).id
         call.subjects["job"] = job_id
         call.log("job accepted")
-        self.supervisor.wake()
+        self.processes.notify(Task.START_JOBS)
         yield pb.TrainResponse(job_id=job_id)
         for event in self._events(job_id, 0, call):
             yield pb.TrainResponse(job_id=job_id, event=_without_plane(event))
@@ -68,7 +69,7 @@ class Jobs(Outcomes):
     def CancelJob(self, request: pb.CancelJobRequest, _: Call) -> pb.CancelJobResponse:
         with self.store.urgently(), self.store.write() as catalogue:
             job = catalogue.jobs.cancel(request.job_id)
-        self.feed.poll()
+        self.processes.notify(Task.DELIVER_EVENTS)
         return pb.CancelJobResponse(job=self._acknowledged(job))
 
     def GetJob(self, request: pb.GetJobRequest, _: Call) -> pb.GetJobResponse:
@@ -81,7 +82,7 @@ class Jobs(Outcomes):
             jobs, token = catalogue.jobs.page(
                 request.network, request.page_size, request.page_token, call.caller.networks
             )
-        self.cache.refresh()
+        self.catch_up()
         return pb.ListJobsResponse(jobs=jobs, next_page_token=token)
 
     def DeleteJob(self, request: pb.DeleteJobRequest, _: Call) -> pb.DeleteJobResponse:
@@ -111,7 +112,7 @@ class Jobs(Outcomes):
     def _acknowledged(self, job: Job) -> Job:
         """Refresh the cache before reporting a published job, since its caller may predict at once."""
         if job.HasField("publication"):
-            self.cache.refresh()
+            self.catch_up()
         return job
 
 

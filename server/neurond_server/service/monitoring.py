@@ -6,6 +6,7 @@ from functools import cached_property
 from neurond.v1 import monitoring_pb2 as pb
 from neurond.v1.console_pb2 import ListDriftRequest, ListDriftResponse
 from neurond.v1.outcomes_pb2 import LiveAccuracy
+from neurond_server.common.processes import Task
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.accuracy_cache import AccuracyCache
 from neurond_server.prediction.watching.describing import describe
@@ -23,7 +24,7 @@ class Monitoring(Services):
         if seconds is not None and not 0 < seconds < math.inf:
             raise InputError(f"must be above 0, not {request.window_hours:g}", "window_hours")
         version = self.cache.get(request.network).watched
-        self.watcher.try_saving()  # so that this server's very latest rows show
+        self.processes.run(Task.SAVE_SUMMARIES)  # so that this server's very latest rows show
         with self.store.read() as catalogue:
             summaries = catalogue.traffic.window(version.key, seconds)
             periods = catalogue.traffic.periods(version.key)
@@ -40,7 +41,7 @@ class Monitoring(Services):
 
     def ListDrift(self, request: ListDriftRequest, _: Call) -> ListDriftResponse:
         version = self.cache.get(request.network).watched
-        self.watcher.try_saving()
+        self.processes.run(Task.SAVE_SUMMARIES)
         with self.store.read() as catalogue:
             summaries = catalogue.traffic.window(version.key, KEPT_DAYS * DAY)[0]
         return ListDriftResponse(periods=drift_by_period(version.meter, summaries))
@@ -51,7 +52,7 @@ class Monitoring(Services):
             network = catalogue.networks.get(name)
             if not (log := catalogue.logs.find(network.id)):
                 return None
-        self.log_buffer.flush()  # so that this server's very latest rows show
+        self.processes.run(Task.SAVE_LOGS)  # so that this server's very latest rows show
         with self.store.read() as catalogue:
             segments, numbers = catalogue.logs.segments(log), catalogue.networks.version_numbers(network)
             reply = LiveAccuracy(log=catalogue.logs.describe(network.id))

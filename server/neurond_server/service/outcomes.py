@@ -11,6 +11,7 @@ from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.common.names import Reference
+from neurond_server.common.processes import Task
 from neurond_server.jobs.settings import inherit
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.rows.labelled_log import LabelledLog, log_of
@@ -135,7 +136,7 @@ class Outcomes(Services):
         return parts
 
     def _labelled(self, name: str) -> LabelledLog:
-        self.log_buffer.flush()  # so that a caller finds what this server has just answered
+        self.processes.run(Task.SAVE_LOGS)  # so that a caller finds what this server has just answered
         return LabelledLog(self.store, name)
 
 

@@ -25,9 +25,9 @@ _getter = cache(attrgetter)
 class CallPolicy:
     """Enforces permissions.py. A server has one, which all its transports share."""
 
-    def __init__(self, store: Store, keyring: Keyring, counts: CallCounts) -> None:
+    def __init__(self, store: Store, keyring: Keyring, counts: CallCounts, streams: OpenStreams) -> None:
         self._store, self._keyring, self._counts = store, keyring, counts
-        self.streams = OpenStreams()
+        self.streams = streams
         keyring.on_revoke = self.streams.end_all
 
     def authorize(self, call: Call, authorization: str, may_block: bool = True) -> None:

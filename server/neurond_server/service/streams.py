@@ -1,14 +1,16 @@
 """Limits each token's open streams, since each stream holds a thread."""
 
 import threading
+from collections import Counter
 
 from neurond_server.common.errors import BusyError
 from neurond_server.common.limits import LIMITS
+from neurond_server.common.processes import Processes, Task
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
-from neurond_server.service.permissions import Role
 
 _SHARED_ALLOWANCES = 3
+_OWNERS = ("", "admin")  # the names of the callers that do not share the pool
 
 
 def most_streams() -> int:
@@ -19,25 +21,34 @@ def most_streams() -> int:
 class OpenStreams:
     """Each token may open `LIMITS.streams`. The server's admin token always can, and the others share a pool.
 
-    None of those may hold more of the pool than is still free, so a few busy tokens cannot fill it.
+    None of those may hold more of the pool than is still free, so a few busy tokens cannot fill it. The
+    streams of all the server's processes count.
     """
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        self._lock = threading.RLock()
         self._calls: dict[Caller, set[Call]] = {}
 
     def __len__(self) -> int:
         with self._lock:
             return sum(map(len, self._calls.values()))
 
+    def counts(self) -> Counter[str]:
+        """This process's streams, by their token's name."""
+        with self._lock:
+            return Counter(call.caller.name for calls in self._calls.values() for call in calls)
+
     def add(self, call: Call) -> None:
         """Count a stream until it ends. Raises if its token has too many."""
-        caller = call.caller
+        caller, elsewhere = call.caller, self._processes.ask_others(Task.COUNT_STREAMS)
         with self._lock:
             caller.check_unrevoked()  # or `end_all` may have just missed it
-            held = len(self._calls.get(caller, ()))
-            LIMITS.check("streams", held + 1, "too many streams are open, so try later")
-            if _shares_pool(caller) and held >= self._free():
+            counts = sum(elsewhere, self.counts())
+            LIMITS.check("streams", counts[caller.name] + 1, "too many streams are open, so try later")
+            pooled = sum(count for name, count in counts.items() if name not in _OWNERS)
+            free = _SHARED_ALLOWANCES * LIMITS.streams - pooled
+            if caller.name not in _OWNERS and counts[caller.name] >= free:
                 problem = "this token has its share of the server's streams, so try later"
                 raise BusyError(f"{problem}; the limit `streams` sets their number")
             self._calls.setdefault(caller, set()).add(call)
@@ -50,16 +61,8 @@ class OpenStreams:
         for call in calls:
             call.cancel()
 
-    def _free(self) -> int:
-        taken = sum(len(calls) for caller, calls in self._calls.items() if _shares_pool(caller))
-        return _SHARED_ALLOWANCES * LIMITS.streams - taken
-
     def _remove(self, call: Call) -> None:
         with self._lock:
             self._calls[call.caller].remove(call)
             if not self._calls[call.caller]:
                 del self._calls[call.caller]
-
-
-def _shares_pool(caller: Caller) -> bool:
-    return caller.is_named or caller.role is not Role.ADMIN

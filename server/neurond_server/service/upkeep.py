@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from neurond.v1 import service_pb2 as pb
+from neurond_server.common.processes import Task
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store.backup import open_backup, write_backup
@@ -28,6 +29,6 @@ class Upkeep(Services):
         with staged(self.store.blobs.folder, chunks) as path, open_backup(path) as snapshot:
             copy_into(self.store, snapshot)
             contents = contents_of(snapshot)
-        self.cache.refresh()
-        self.supervisor.wake()
+        self.catch_up()
+        self.processes.notify(Task.START_JOBS)
         return pb.RestoreResponse(contents=contents)

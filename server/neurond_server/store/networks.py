@@ -1,7 +1,7 @@
 """Networks, their versions and their aliases."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -119,6 +119,18 @@ class Networks:
     def resolve(self, text: str) -> StoredVersion:
         name, version = Reference.parse(text)
         return self.version(self.get(name), version)
+
+    def references_to(self, blobs: Collection[str]) -> dict[Reference, str]:
+        """Each number and alias that now leads to one of these model files, with that file."""
+        found = sql.select(networks.c.name, versions.c.blob).join(versions).where(versions.c.blob.in_(blobs))
+        points_at = (alias_moves.c.network_id == networks.c.id) & (alias_moves.c.version == versions.c.number)
+        later = alias_moves.alias()
+        same_alias = later.c.network_id == alias_moves.c.network_id, later.c.alias == alias_moves.c.alias
+        is_covered = sql.exists().where(*same_alias, later.c.move > alias_moves.c.move, ~later.c.undone)
+        aliased = found.join(alias_moves, points_at).where(~alias_moves.c.undone, ~is_covered)
+        queries = found.add_columns(versions.c.number), aliased.add_columns(alias_moves.c.alias)
+        rows = (row for query in queries for row in self._session.all(query))
+        return {Reference(name, version): blob for name, blob, version in rows}
 
     def live(self, network: NetworkRecord) -> StoredVersion | None:
         return self.first_of(network, LIVE)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from neurond.v1.outcomes_pb2 import PredictionLog
-from neurond_server.store.schema import datasets, log_segments, prediction_logs
+from neurond_server.store.schema import datasets, log_segments, networks, prediction_logs
 from neurond_server.store.transaction import Row, Session, timestamp
 
 DAY_SECONDS = 24 * 3600
@@ -49,6 +49,10 @@ class PredictionLogs:
     def find(self, network_id: str) -> Log | None:
         row = self._session.one(prediction_logs, network_id=network_id)
         return _log(row) if row else None
+
+    def by_network_name(self) -> dict[str, Log]:
+        query = sql.select(prediction_logs, networks.c.name).join(networks)
+        return {row.name: _log(row) for row in self._session.all(query)}
 
     def describe(self, network_id: str) -> PredictionLog | None:
         if not (row := self._session.one(prediction_logs, network_id=network_id)):

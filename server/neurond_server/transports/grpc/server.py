@@ -22,13 +22,13 @@ _SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 
 
 class GrpcTransport:
-    def __init__(self, service: NetworkService, policy: CallPolicy) -> None:
+    def __init__(self, service: NetworkService, policy: CallPolicy, shares_port: bool) -> None:
         self._policy, self._pending = policy, PendingRequests()
         self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "call")
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending, self._prediction_pool)
-        self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib))
+        self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib, shares_port))
         self._probes: grpc.Server | None = None
         self._health = health.HealthServicer()
         self._services: list[Any] = []
@@ -101,9 +101,9 @@ class GrpcTransport:
             self._health.set(service, status)
 
 
-def _options(message_mib: int) -> list[tuple[str, int]]:
+def _options(message_mib: int, shares_port: bool = False) -> list[tuple[str, int]]:
     return [
-        ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+        ("grpc.so_reuseport", int(shares_port)),  # by default, a second server would silently share it
         ("grpc.max_receive_message_length", message_mib * MIB),
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
         ("grpc.keepalive_permit_without_calls", 1),
