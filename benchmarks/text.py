@@ -10,6 +10,7 @@ import nn_core
 from benchmarks.harness import Options, against, heading, note, number, row
 from benchmarks.scale import cost_of
 from nn_core.api import warm_up
+from nn_core.features.rows import RowEncoder
 
 SIZES = {"100k": 100_000, "200k": 200_000, "1m": 1_000_000}
 WORDS, LEXICON, LONG_TEXT = 14, 50_000, 500
@@ -28,11 +29,11 @@ def messages(rows: int, words: int, seed: int) -> tuple[list[str], np.ndarray]:
 
 def call_microseconds(model: nn_core.Model, texts: list[str]) -> float:
     """The CPU time to encode and answer one row, as a unary call does."""
-    times = []
+    encoder, times = RowEncoder(model.encoder), []
     for _ in range(5):
         started = time.thread_time()
         for text in texts:
-            x, _, bags = model.encoder.encode_row({"message": text})
+            x, _, bags = encoder.encode([{"message": text}])
             model.answer(x, bags=bags)
         times.append(time.thread_time() - started)
     return 1e6 * min(times) / len(texts)

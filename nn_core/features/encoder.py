@@ -102,7 +102,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             if abs(each.direction) != 1 or not is_one_number or each.code_sizes or each.terms:
                 raise InputError(f"column {quoted(each.name)} cannot be increasing or decreasing")
         if self.scaling:
-            count = self._starts[-1]
+            count = self.number_starts[-1]
             shapes = {self.scaling.centres.shape, self.scaling.factors.shape}
             if shapes != {(count,)} or not all(0 <= index < count for index in self.scaling.with_missing):
                 raise InputError("the scaling does not fit the columns")
@@ -110,7 +110,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     @classmethod
     def fit(cls, features: Sequence[Feature], table: Table) -> Self:
         bare, rows = cls(tuple(features)), row_count(table)
-        count = bare._starts[-1]
+        count = bare.number_starts[-1]
         lowest, highest = np.full((2, count), np.nan)
         with_missing, sample = np.zeros(count, bool), []
         rng, share = np.random.default_rng(0), max(_SAMPLE_CELLS / max(count, 1), _SAMPLE_ROWS) / rows
@@ -139,7 +139,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return {feature.name: feature.terms for feature in self.features if feature.terms}
 
     @cached_property
-    def _term_weights(self) -> Floats:
+    def term_weights(self) -> Floats:
+        """The weights of each column's terms in turn."""
         weights = np.concatenate([each.weights for each in self.terms.values()], dtype=np.float32)
         weights.setflags(write=False)
         return weights
@@ -152,12 +153,17 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def numbers(self) -> int:
         """How many of a row's values are numbers."""
-        return self._starts[-1] + (len(self.scaling.with_missing) if self.scaling else 0)
+        return self.number_starts[-1] + (len(self.scaling.with_missing) if self.scaling else 0)
+
+    @cached_property
+    def width(self) -> int:
+        """How many values a row has."""
+        return self.numbers + len(self.code_sizes) + len(self.terms)
 
     @cached_property
     def directions(self) -> tuple[tuple[int, int], ...]:
         """The slot and the direction of each column that has one."""
-        pairs = zip(self._starts, self.numeric, strict=False)
+        pairs = zip(self.number_starts, self.numeric, strict=False)
         return tuple((slot, feature.direction) for slot, feature in pairs if feature.direction)
 
     @cached_property
@@ -166,11 +172,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def takes_rows(self) -> bool:
-        """Whether `encode_row` can be used."""
+        """Whether a `RowEncoder` can be made of it."""
         return bool(self.scaling) and all(feature.takes_cells for feature in self.features)
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def number_starts(self) -> list[int]:
+        """The first slot of each of `numeric`, and then the end of the last."""
         return list(accumulate((feature.numbers for feature in self.numeric), initial=0))
 
     @cached_property
@@ -193,7 +200,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         if (matrix := self.ready_made(table)) is not None:
             return Encoded(matrix, {})
         table = self.bind(table)
-        x = np.empty((row_count(table), self.numbers + len(self.code_sizes) + len(self.terms)), np.float32)
+        x = np.empty((row_count(table), self.width), np.float32)
         for rows, raw in self._blocks(table, first_row):
             if self.scaling:
                 self.scaling.apply(raw, x[rows], self.monotone_slots)
@@ -221,7 +228,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             columns.append((terms, [column.levels[code] if code >= 0 else None for code in used.tolist()]))
             x[:, slot] = first + indices
             first += len(used)
-        return bags_of(columns, self._term_weights)
+        return bags_of(columns, self.term_weights)
 
     def joined(self, parts: Sequence[Encoded]) -> Encoded:
         """The rows of several encoded tables, one after another."""
@@ -234,24 +241,6 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         firsts = np.cumsum([0, *(len(part.bags.starts) - 1 for part in parts[:-1])])
         x[:, -len(self.terms) :] += np.repeat(firsts, [len(part.x) for part in parts])[:, None]
         return Encoded(x, unknown, joined_bags([part.bags for part in parts]))
-
-    def encode_row(self, cells: Mapping[str, Any]) -> Encoded:
-        """`encode` for one row of finite numbers, NaN, labels and None, where `takes_rows`."""
-        assert self.scaling
-        codes, unknown = [0.0] * self.numbers, {}
-        for feature in self.coded:
-            own, is_unknown = feature.cell_to_codes(cells[feature.name])
-            codes += own
-            if is_unknown:
-                unknown[feature.name] = 1
-        bags = NO_BAGS
-        if self.terms:
-            codes += range(len(self.terms))
-            bags = bags_of([(terms, [cells[name]]) for name, terms in self.terms.items()], self._term_weights)
-        x = np.array([codes], np.float32)
-        raw = np.array([[cells[feature.name] for feature in self.numeric]], float)
-        self.scaling.apply(raw, x, self.monotone_slots)
-        return Encoded(x, unknown, bags)
 
     def ready_made(self, table: Mapping[str, Any]) -> Floats | None:
         """A plain network's matrix, where it is already just what encoding would give."""
@@ -280,12 +269,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return {feature.name: feature.checked(table[feature.name]) for feature in self.features}
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
-        total, count = row_count(table), self._starts[-1]
+        total, count = row_count(table), self.number_starts[-1]
         height = max(_BLOCK_CELLS // max(count, 1), 256)
         for start in range(0, total, height):
             rows = slice(start, min(start + height, total))
             raw = np.empty((rows.stop - start, count))
-            for feature, first in zip(self.numeric, self._starts, strict=False):
+            for feature, first in zip(self.numeric, self.number_starts, strict=False):
                 raw[:, first : first + feature.numbers] = feature.to_numbers(table[feature.name][rows])
             self._refuse(
                 np.isinf(raw), raw, first_row + start, "give a finite number, or leave the cell empty"

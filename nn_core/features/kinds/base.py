@@ -1,5 +1,6 @@
 """What every kind of column provides, with the behaviour of a column of plain numbers as the default."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
@@ -28,7 +29,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     """
 
     kind: ClassVar[Kind]
-    takes_cells: ClassVar[bool] = False  # whether `Encoder.encode_row` can take its value as a Python scalar
+    takes_cells: ClassVar[bool] = False  # whether a `RowEncoder` can take its value as a Python scalar
     follows_clock: ClassVar[bool] = False  # whether rows that arrive together are bound to have like values
 
     name: str
@@ -77,9 +78,14 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
         """Its codes as (rows, code slots), and how many cells hold a value that training never saw."""
         return np.empty((len(column), 0)), 0
 
-    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[float, ...], bool]:
-        """`to_codes` for a single cell."""
-        return (), False
+    def cell_to_code(self, cell: Label | None) -> tuple[float, bool]:
+        """`to_codes` for a single cell, where it `takes_cells` and fills a code slot."""
+        raise NotImplementedError
+
+    @property
+    def known_cells(self) -> Sequence[Label]:
+        """The cells that have a code of their own, the commonest first if it knows which those are."""
+        return ()
 
     @property
     def vocabularies(self) -> tuple[Vocabulary, ...]:

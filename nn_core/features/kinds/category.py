@@ -1,5 +1,6 @@
 """Columns of labels."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -57,9 +58,13 @@ class CategoryFeature(Feature, frozen=True, tag=Kind.CATEGORY.value):
         unknown = int((np.array(found)[column.codes] == UNKNOWN).sum()) if UNKNOWN in found else 0
         return codes[:, None], unknown
 
-    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[float, ...], bool]:
+    def cell_to_code(self, cell: Label | None) -> tuple[float, bool]:
         index = MISSING if cell is None else self.vocabulary.find(cell)
-        return (self._slot_value(index),), index == UNKNOWN
+        return self._slot_value(index), index == UNKNOWN
+
+    @property
+    def known_cells(self) -> Sequence[Label]:
+        return self.levels
 
     def code(self, index: int) -> int:
         """The code for an index into the levels. A missing value is unknown if training saw none."""

@@ -16,6 +16,7 @@ _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
 class TemporalFeature(Feature, frozen=True):
     """Fills number slots with its seconds, and then a phase, a sine and a cosine for each cycle."""
 
+    takes_cells: ClassVar[bool] = True
     follows_clock: ClassVar[bool] = True
 
     periods: tuple[float, ...] = ()  # of its cycles, in seconds

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -72,13 +73,17 @@ class NumberFeature(Feature, frozen=True, tag=Kind.NUMBER.value):
         # A new value of a quantity is nothing to warn of.
         return codes, 0 if self.is_quantity else int(np.count_nonzero(codes == 0))
 
-    def cell_to_codes(self, cell: Label | None) -> tuple[tuple[int, ...], bool]:
+    def cell_to_code(self, cell: Label | None) -> tuple[float, bool]:
         if cell is None or cell != cell:
-            return (len(self.codes) + 1,), False
+            return len(self.codes) + 1, False
         place = bisect_left(self.codes, value := float(cell))
         if self.codes[place : place + 1] == (value,):
-            return (place + 1,), False
-        return (0,), not self.is_quantity
+            return place + 1, False
+        return 0, not self.is_quantity
+
+    @property
+    def known_cells(self) -> Sequence[Label]:
+        return self.codes
 
     @property
     def missing_code(self) -> int:

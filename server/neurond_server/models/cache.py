@@ -42,6 +42,12 @@ class VersionCache:
         version.last_used = time.monotonic()
         return version
 
+    def get_loaded(self, reference: str) -> LoadedVersion | None:
+        """`get`, where that needs no wait for the store."""
+        if version := self._by_reference.get(reference):
+            version.last_used = time.monotonic()
+        return version
+
     def refresh(self) -> None:
         """Catch up with the store. Callers get the old versions until the new ones are loaded."""
         with self._refreshing:

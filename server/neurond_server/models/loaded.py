@@ -11,6 +11,7 @@ from neurond_server.store.prediction_logs import Log
 from neurond_server.store.traffic import VersionKey
 from neurond_server.tables import Reader
 from nn_core.evaluation.reasons import Explainer
+from nn_core.features.rows import RowEncoder
 from nn_core.model.meter import Meter
 
 _OVERHEAD_BYTES = 64 << 10  # for what a model caches as it answers, and the allocator's slack
@@ -31,6 +32,9 @@ class LoadedVersion:
         self.artifact, self.model = artifact, artifact.model
         self.network, self.number, self.blob = stored.message.network, stored.message.number, stored.blob
         self.reader = Reader(artifact.schema, artifact.inputs)
+        takes_rows = self.reader.reads_rows and self.model.encoder.takes_rows
+        self.row_encoder = RowEncoder(self.model.encoder) if takes_rows else None
+        self.products = sum(member.architecture.work for member in self.model.members)  # for each row
         self.watched = Watched(VersionKey(self.network, self.number, self.blob), Meter(self.model))
         sources = {name: field.name for field in artifact.schema.fields for name in field.outputs}
         self.explainer = Explainer(self.model, sources)

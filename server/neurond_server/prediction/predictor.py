@@ -1,17 +1,18 @@
 """The one path from a caller's rows to a model's outputs, for unary calls, streams and Open Inference.
 
-Every row that is predicted passes through `Predictor._encode`, and every answer through `Predictor.run`.
+Every answer passes through `Predictor.run`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 from neurond.protocol import wire
+from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
-from neurond_server.prediction.reasons import Explain, Reasons
+from neurond_server.prediction.reasons import Explain, Reasons, reasons_asked
 from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
@@ -21,6 +22,8 @@ from nn_core.kernels.layout import Floats
 from nn_core.model.model import MOST_LEVELS
 from nn_core.model.outputs import Doubles
 
+Options: TypeAlias = PredictOptions | ClassifyOptions
+
 
 class Answer(NamedTuple):
     outputs: Doubles  # (rows, outputs)
@@ -28,11 +31,6 @@ class Answer(NamedTuple):
     x: Floats  # the encoded rows, on which their quantiles depend
     explain: Explain | None = None  # if reasons were asked for
     readings: Doubles | None = None  # of the columns, if any is unusual. `Meter.unusual` counts those
-
-    def part(self, rows: slice, unknown: dict[str, int], explain: Explain | None) -> Self:
-        """The answer for some of the rows, among which the encoder found these `unknown` values."""
-        readings = None if self.readings is None else self.readings[rows]
-        return type(self)(self.outputs[rows], unknown, self.x[rows], explain, readings)
 
 
 class Observers(NamedTuple):
@@ -60,13 +58,19 @@ class Predictor:
         """
         self._on_rows, self._watcher = observers.on_rows, None if unwatched else observers.watcher
         self._log = CallLog(observers.logs, log, version) if (log := version.log) and not unwatched else None
-        self._on_sent = self._log.add_rows if self._log else None
+        self.logs, self._on_sent = bool(self._log), self._log.add_rows if self._log else None
         self.row_bytes = version.row_bytes + 8 * min(levels, MOST_LEVELS) * version.model.outputs
         self.version, self._reader, self._encoder = version, version.reader, version.model.encoder
         self._remarks: list[Remark] = []
-        self.reasons, self._takes_rows = reasons, self._encoder.takes_rows and not reasons
+        self.reasons, self._takes_rows = reasons, bool(version.row_encoder) and not reasons
         if reasons:
             self.row_bytes += reasons.row_bytes
+
+    @classmethod
+    def asked(cls, version: LoadedVersion, observers: Observers, options: Options) -> Self:
+        """The predictor for a call with these options."""
+        levels = len(options.quantiles) if isinstance(options, PredictOptions) else 0
+        return cls(version, observers, levels, reasons_asked(version, options), options.unwatched)
 
     def take_remarks(self) -> list[str]:
         """What there is to say about the reading of a file, since this was last called."""
@@ -76,14 +80,27 @@ class Predictor:
 
     def answer_batch(self, batch: Batch) -> Answer:
         """Answer rows that are already in memory."""
+        self.note_sent(batch)
+        return self._answer(self.read(batch))
+
+    def note_sent(self, batch: Batch) -> None:
+        """Keep the caller's own cells for the log. The next rows to be `run` must be theirs."""
         if self._on_sent:
             self._on_sent(batch, False)
-        # A lone row skips the making of columns, which saves an eighth of a unary call's CPU time.
+
+    def read(self, batch: Batch) -> Table | Row:
+        """The values of rows that are in memory. A lone row skips the making of columns, if it can."""
         if self._takes_rows and count_rows(batch) == 1 and (row := self._reader.read_row(batch)):
-            return self._answer(row)
+            return row
         table = self._reader.read(batch)
         self._check_reply_size(row_count(table))
-        return self._answer(table)
+        return table
+
+    def encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
+        if isinstance(rows, Row):
+            assert self.version.row_encoder
+            return self.version.row_encoder.encode([rows])
+        return self._encoder.encode(rows, first_row)
 
     def answer_source(self, source: Source) -> Answer:
         """Answer all the rows of a file or a dataset at once."""
@@ -110,10 +127,10 @@ class Predictor:
         )
         for table, kept in tables:
             for part, texts in [(table, kept)] if isinstance(table, Row) else self._split(table, kept):
-                yield (encoded := self._encode(part, done)), texts, self._explaining(part, done)
+                yield (encoded := self.encode(part, done)), texts, self._explaining(part, done)
                 done += len(encoded.x)
         if not done or self._remarks:
-            yield self._encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}, None
+            yield self.encode(self._reader.read({UNNAMED: []})), {name: [] for name in keep if done}, None
 
     def run(self, rows: Encoded, first_row: int = 0, explain: Explain | None = None) -> Answer:
         """Answer encoded rows. Errors count rows from `first_row`."""
@@ -132,15 +149,10 @@ class Predictor:
         check_sent(rows * self._reader.width)
 
     def _answer(self, rows: Table | Row) -> Answer:
-        return self.run(self._encode(rows), 0, self._explaining(rows))
+        return self.run(self.encode(rows), 0, self._explaining(rows))
 
     def _explaining(self, rows: Table, first_row: int = 0) -> Explain | None:
         return partial(self.reasons.of, rows, first_row) if self.reasons else None
-
-    def _encode(self, rows: Table | Row, first_row: int = 0) -> Encoded:
-        if isinstance(rows, Row):
-            return self._encoder.encode_row(rows)
-        return self._encoder.encode(rows, first_row)
 
     def _split(
         self, table: Table, kept: dict[str, list[str]]

@@ -10,7 +10,7 @@ from neurond.v1.service_pb2 import PredictStreamRequest, PredictStreamResponse
 from neurond_server.prediction.predictor import Predictor
 from neurond_server.prediction.read_ahead import ReadAhead
 from neurond_server.prediction.reasons import Explain
-from neurond_server.prediction.replies import fill_reply
+from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.tables import Source
 from nn_core.data.columns import Categories
 from nn_core.features.encoder import Encoded, Encoder
@@ -44,15 +44,11 @@ def answer_stream(
     with ReadAhead(_pieces(predictor, opening, first.keep), size, room) as ahead:
         for group in ahead.groups(linger=merging):
             whole = _joined(encoder, group)  # so that rows sent singly share one pass over the weights
-            answer, done = predictor.run(whole.rows, whole.reply.first_row), 0
+            results = Results(predictor.version, predictor.run(whole.rows, whole.reply.first_row), options)
+            done = 0
             for (x, unknown, _), reply, remarks, explain in [whole] if merging else group:
                 answers = reply.classifications if classifying else reply.predictions
-                fill_reply(
-                    answers,
-                    predictor.version,
-                    answer.part(slice(done, done + len(x)), unknown, explain),
-                    options,
-                )
+                fill_reply(answers, Part(results, slice(done, done + len(x)), unknown, explain))
                 answers.remarks.extend(remarks)
                 done += len(x)
                 yield reply

@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -73,14 +73,19 @@ def batch_of(table: Table, field: str) -> Batch:
         if len(batch) < len(table.columns):
             raise InputError("two columns have the same name; rename one", field)
         return batch
-    return batch_of_rows([_plain(row, flat) for row in table.rows], field)
+    return batch_of_rows(rows_of(table), field)
 
 
-def batch_of_rows(rows: list[Any], field: str) -> Batch:
+def rows_of(table: Table) -> list[Any]:
+    """The rows of a table that is in that form, as `batch_of_rows` takes them."""
+    return [_plain(row, flat) for row in table.rows]
+
+
+def batch_of_rows(rows: Sequence[Any], field: str) -> Batch:
     """The cells of rows that are JSON values, whose own items are `flat`."""
     objects = [row for row in rows if isinstance(row, dict)]
     if not objects:
-        return {UNNAMED: rows}
+        return {UNNAMED: list(rows)}
     if len(objects) < len(rows):
         raise InputError("some rows are objects and some are not; send them all alike", field)
     if len(objects) == 1 and len(objects[0]) <= LIMITS.columns:

@@ -10,16 +10,16 @@ from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond_server.common.errors import blaming
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
+from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Answer, Predictor
-from neurond_server.prediction.reasons import reasons_asked
-from neurond_server.prediction.replies import fill_reply
+from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.prediction.streaming import answer_stream
-from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table
+from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table, rows_of
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.outcomes import Outcomes
 from neurond_server.store import Store
-from neurond_server.tables import Batch, Reader, Remark, Source, read_labels, sentences
+from neurond_server.tables import Batch, Reader, Remark, Source, count_rows, read_labels, sentences
 from nn_core import InputError
 from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
@@ -29,7 +29,7 @@ class Answers(Outcomes):
     def Predict(self, request: pb.PredictRequest, _: Call, rows: Batch | None = None) -> pb.PredictResponse:
         """`rows` stand in for the request's inputs, if a transport has read them from its own form."""
         reply = pb.PredictResponse()
-        self._answer(request, reply.predictions, rows, len(request.options.quantiles))
+        self._answer(request, reply.predictions, rows)
         return reply
 
     def Classify(
@@ -39,16 +39,32 @@ class Answers(Outcomes):
         self._answer(request, reply.classifications, rows)
         return reply
 
+    def join_batch(
+        self, request: pb.PredictRequest | pb.ClassifyRequest, batcher: Batcher, deliver: Deliver
+    ) -> bool:
+        """The quick way to answer Predict and Classify: see `Join`."""
+        inputs, options, finish = request.inputs, request.options, delivering(_response, deliver)
+        if (form := form_of(inputs, "inputs")) == "rows":
+            if version := batcher.version_for(request.network, len(inputs.rows), options):
+                batcher.add_rows(version, rows_of(inputs), options, finish)
+            return bool(version)
+        if form == "columns":
+            batch = batch_of(inputs, "inputs")
+            if version := batcher.version_for(request.network, count_rows(batch), options):
+                batcher.add(version, batch, options, finish)
+            return bool(version)
+        return False
+
     def PredictStream(
         self, requests: Iterator[pb.PredictStreamRequest], _: Call
     ) -> Iterator[pb.PredictStreamResponse]:
         first, requests = peek(requests)
         loaded = self.cache.get(first.network)
         tables = (request.inputs for request in requests)
-        reasons = reasons_asked(loaded, first.classify if first.HasField("classify") else first.predict)
+        options = first.classify if first.HasField("classify") else first.predict
+        options.unwatched |= first.predict.unwatched
+        predictor = Predictor.asked(loaded, self.observers, options)
         with blaming("inputs"):
-            unwatched = first.predict.unwatched or first.classify.unwatched
-            predictor = Predictor(loaded, self.observers, len(first.predict.quantiles), reasons, unwatched)
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
     def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
@@ -70,16 +86,13 @@ class Answers(Outcomes):
         request: pb.PredictRequest | pb.ClassifyRequest,
         reply: Predictions | Classifications,
         rows: Batch | None,
-        levels: int = 0,
     ) -> None:
-        loaded = self.cache.get(request.network)
-        reasons = reasons_asked(loaded, request.options)
-        predictor = Predictor(loaded, self.observers, levels, reasons, request.options.unwatched)
+        predictor = Predictor.asked(self.cache.get(request.network), self.observers, request.options)
         with blaming("inputs"):
             answer = (
                 self._predict(predictor, request.inputs) if rows is None else predictor.answer_batch(rows)
             )
-            fill_reply(reply, predictor.version, answer, request.options)
+            fill_reply(reply, Results(predictor.version, answer, request.options).whole())
         if remarks := predictor.take_remarks():
             reply.remarks.extend(remarks)
 
@@ -91,6 +104,14 @@ class Answers(Outcomes):
             raise InputError("there are no rows; send at least one", "inputs")
         with open_table(self.store, inputs, "inputs") as source:
             return predictor.answer_source(source)
+
+
+def _response(part: Part) -> pb.PredictResponse | pb.ClassifyResponse:
+    if part.results.classification:
+        fill_reply((classified := pb.ClassifyResponse()).classifications, part)
+        return classified
+    fill_reply((predicted := pb.PredictResponse()).predictions, part)
+    return predicted
 
 
 no_rows: Source = list

@@ -45,17 +45,18 @@ class CallPolicy:
         if rule.whole_store and not caller.networks.is_everything:
             raise _refusal(f"{_limit(call)}, and {call.method} needs one for all networks")
 
-    def check(self, call: Call, request: Message) -> None:
-        """Raise unless the caller may use all that a request names. Do so for each message of a stream."""
+    def check(self, call: Call, request: Message, may_block: bool = True) -> None:
+        """Raise unless the caller may use all that a request names. Do so for each message of a stream.
+
+        Unless it `may_block`, it also raises if only the store could tell.
+        """
         rule, caller = RULES[call.method], call.caller
         caller.check_unrevoked()
+        if not may_block and any(_getter(field)(request) for field in (*rule.jobs, *rule.datasets)):
+            raise BlockingIOError
         for field in rule.networks:
             if reference := _getter(field)(request):
-                name = reference.partition("@")[0]
-                call.subjects.setdefault("network", name)
-                # The store is not asked, so the answer is the same whether or not the network exists.
-                if not (caller.networks.is_everything or caller.networks.matches(name)):
-                    raise _refusal(f"{_limit(call)}, not {quoted(name)}", field)
+                self.check_network(call, reference, field)
         if _takes_request_id(request.DESCRIPTOR) and caller.is_named:
             _make_request_id_private(call, request)
         for field in rule.jobs:
@@ -67,6 +68,15 @@ class CallPolicy:
                     table = field.partition(".")[0]
                     raise _refusal(f"{table}: this token cannot read stored datasets; send the rows", table)
                 self._check_stored(call, request, "dataset", dataset_id)
+
+    def check_network(self, call: Call, reference: str, field: str = "network") -> None:
+        """`check`, for a request that names one network and nothing else."""
+        name, caller = reference.partition("@")[0], call.caller
+        caller.check_unrevoked()
+        call.subjects.setdefault("network", name)
+        # The store is not asked, so the answer is the same whether or not the network exists.
+        if not (caller.networks.is_everything or caller.networks.matches(name)):
+            raise _refusal(f"{_limit(call)}, not {quoted(name)}", field)
 
     def record(self, call: Call, code: str, peer: Callable[[], str]) -> None:
         """Count and log a call that has ended. Predictions are so many that only failed ones are logged."""

@@ -1,6 +1,6 @@
 """Read rows for a trained model, whose schema fixes each column's kind."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.binding import Bound, bind, refuse_misspelt_keys
 from neurond_server.tables.formats.detect import read_blocks
 from neurond_server.tables.nested import expand_wanted
-from neurond_server.tables.parsing.convert import convert, convert_lone
+from neurond_server.tables.parsing.convert import PARSERS, convert, lone_cell
 from neurond_server.tables.parsing.evidence import Evidence
 from neurond_server.tables.parsing.parser import REFUSALS
 from neurond_server.tables.parsing.splits import read_columns
@@ -24,7 +24,7 @@ from nn_core.errors import InputError
 
 
 class Row(dict[str, Any]):
-    """A lone row's values, by column."""
+    """One row's values, by column."""
 
 
 class Reader:
@@ -36,6 +36,8 @@ class Reader:
         self._fields = [field for field in schema.fields if field.name in wanted]
         self.width = sum(field.width * len(field.outputs) for field in self._fields)
         assert len(self._fields) == len(wanted), "every column must be in the schema"
+        self.reads_rows = not any(field.split for field in self._fields)  # whether `read_rows` can be used
+        self._parsers = [(field.name, PARSERS[field.kind].__call__, field) for field in self._fields]
 
     def read(self, batch: Batch, *, first_row: int = 0) -> dict[str, Column]:
         """Read one batch. `first_row` rows came before it, which errors count in."""
@@ -59,12 +61,25 @@ class Reader:
             columns |= read_columns(batch[field.name], field, None, first_row)
         return columns
 
-    def read_row(self, batch: Batch) -> Row | None:
-        """The values of a lone row that holds no surprise, without the cost of making columns."""
+    def read_rows(self, records: Sequence[Mapping[str, Any]]) -> list[Row] | None:
+        """The values of a few rows, without the cost of making columns. None if they hold any surprise."""
+        if len(records) > 1 and set(map(len, records)) != {len(self._fields)}:
+            return None  # a spare key may be a misspelt one
         try:
-            return Row({field.name: convert_lone(batch[field.name], field) for field in self._fields})
+            return [
+                Row({name: parse(record[name], field, None) for name, parse, field in self._parsers})
+                for record in records
+            ]
         except (KeyError, *REFUSALS):
             return None
+
+    def read_row(self, batch: Batch) -> Row | None:
+        """`read_rows`, for a batch of one row."""
+        try:
+            record = {field.name: lone_cell(batch[field.name], field) for field in self._fields}
+        except (KeyError, *REFUSALS):
+            return None
+        return rows[0] if (rows := self.read_rows([record])) else None
 
     def as_sent(self, batch: Batch) -> Batch:
         """All the columns of a batch that can be read, under the schema's names and in one notation."""

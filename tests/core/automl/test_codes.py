@@ -12,6 +12,7 @@ from nn_core.automl.members import train_members
 from nn_core.automl.problem import Problem
 from nn_core.data.columns import as_table
 from nn_core.features.kinds.number import NumberFeature
+from nn_core.features.rows import RowEncoder
 from nn_core.features.statistics import CODE_SPAN, Key, Signals, Statistics
 from nn_core.training import cross_fitting
 from nn_core.training.cross_fitting import CrossFitting, parts_of
@@ -175,7 +176,7 @@ def test_a_row_alone_is_answered_as_in_a_table(trained):
     whole = model.predict(inputs)
     for row, expected in enumerate(whole):
         cells = {name: column[row].item() for name, column in inputs.items()}
-        np.testing.assert_array_equal(model.answer(model.encoder.encode_row(cells).x)[0], expected)
+        np.testing.assert_array_equal(model.answer(RowEncoder(model.encoder).encode([cells]).x)[0], expected)
     assert model.predict({name: column[:0] for name, column in as_table(inputs).items()}).shape == (0, 1)
 
 

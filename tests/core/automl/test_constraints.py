@@ -12,6 +12,7 @@ import nn_core
 from nn_core import InputError, ModelFileError
 from nn_core.data.columns import as_table
 from nn_core.export import to_onnx
+from nn_core.features.rows import RowEncoder
 from nn_core.model.intervals import Residuals
 from nn_core.model.trend import Trend
 from nn_core.networks.monotone import inplace_fit_signs
@@ -129,7 +130,7 @@ def test_a_lone_row_is_encoded_as_in_a_table(trained):
     encoder = trained[0].encoder
     for value in np.geomspace(0.1, 1e5, 30):
         row = {"free": 0.5, "up": value, "shop": "x", "down": -value}
-        assert (encoder.encode_row(row).x == encoder.encode(as_table([row])).x).all()
+        assert (RowEncoder(encoder).encode([row]).x == encoder.encode(as_table([row])).x).all()
 
 
 def test_a_warm_start_keeps_the_constraints_and_cannot_change_them(trained):

@@ -16,6 +16,7 @@ from nn_core.evaluation.evaluate import evaluate_batches
 from nn_core.evaluation.probing import reliance
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.text import TextFeature
+from nn_core.features.rows import RowEncoder
 from nn_core.features.selection import choose_features
 from nn_core.features.terms import LEAST_ROWS, Terms
 from nn_core.kernels.terms import LONGEST_TEXT
@@ -134,7 +135,7 @@ def test_texts_share_the_terms_that_their_spellings_do(texts):
 def test_a_row_gets_the_same_bits_alone_in_a_batch_or_joined_with_others(model):
     texts = [*reviews(5, 3)[0], None, "", "\ud800 \0", 17, "a" * 50_000]
     together, encoder = model.predict({"review": texts, "noise": np.zeros(len(texts))}), model.encoder
-    rows = [encoder.encode_row({"review": text, "noise": 0.0}) for text in texts]
+    rows = [RowEncoder(encoder).encode([{"review": text, "noise": 0.0}]) for text in texts]
     joined = encoder.joined(rows)
     assert np.array_equal(together, np.vstack([model.answer(row.x, bags=row.bags) for row in rows]))
     assert np.array_equal(together, model.answer(joined.x, bags=joined.bags))

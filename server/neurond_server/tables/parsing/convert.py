@@ -62,14 +62,14 @@ def parse_cells(
         raise _first_refusal(cells, parse, field, notation, first_row) from None
 
 
-def convert_lone(cells: Cells, field: Field) -> Any:
-    """The value of a column's only cell. Raises one of REFUSALS for whatever needs `convert`."""
-    if isinstance(cells, np.ndarray) and field.kind is Kind.NUMBER and cells.dtype.kind in "fiu":
-        cells = cells.tolist()
-    if field.split or not isinstance(cells, list):
+def lone_cell(cells: Cells, field: Field) -> Any:
+    """A column's only cell. Raises one of REFUSALS if it is in a form that only `convert` can read."""
+    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "fiub":
+        cells = cells.tolist() if field.kind is Kind.NUMBER else raw.values(cells)
+    if not isinstance(cells, list):
         raise TypeError
     (cell,) = cells
-    return PARSERS[field.kind](cell, field, None)
+    return cell
 
 
 def _first_refusal(

@@ -23,6 +23,7 @@ from nn_core.data.columns import Column
 from nn_core.data.vocabulary import MISSING_WORDS
 
 _FARTHEST = 100  # times the largest number in training; beyond that, the m of 5m is not for million
+_PLAIN_TYPES = {int, float}
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
@@ -35,7 +36,8 @@ class NumberParser(Parser):
     )
 
     def __call__(self, cell: Any, field: Field, notation: Notation | None) -> float:
-        value = cell if type(cell) is float and field.scale in (None, 1) else _number(cell, field, notation)
+        is_plain = type(cell) in _PLAIN_TYPES and field.scale in (None, 1)
+        value = float(cell) if is_plain else _number(cell, field, notation)
         if math.isinf(value):
             raise ValueError
         return value

@@ -1,7 +1,6 @@
 """Adapts a service's methods to gRPC: bytes to messages, errors to statuses."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from typing import Any, NoReturn
 
 import grpc
@@ -11,42 +10,40 @@ from google.protobuf.message_factory import GetMessageClass
 
 from neurond_server.common.errors import as_failure
 from neurond_server.service.calls import Call
-from neurond_server.service.permissions import PUBLIC_METHODS, UNARY_PREDICTIONS
+from neurond_server.service.permissions import PUBLIC_METHODS
 from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.grpc.pending import PendingRequests
 from neurond_server.transports.grpc.status import as_status
 from nn_core import InputError
 
+NO_REQUEST = "the call ended without a request"
+
 
 class Handlers:
     """Makes a gRPC handler for each method, once. An interceptor would wrap it again on every call."""
 
-    def __init__(self, policy: CallPolicy, pending: PendingRequests, prediction_pool: Executor) -> None:
-        self._policy, self._pending, self._prediction_pool = policy, pending, prediction_pool
+    def __init__(self, policy: CallPolicy, pending: PendingRequests) -> None:
+        self._policy, self._pending = policy, pending
 
     def wrap(self, method: MethodDescriptor, handle: Callable[[Any, Call], Any]) -> Any:
-        name, request_type = method.name, GetMessageClass(method.input_type)
+        name, from_bytes = method.name, parser_of(method)
         takes_stream, gives_stream = method.client_streaming, method.server_streaming
         policy, receive = self._policy, self._pending.receive
 
         def parse(data: bytes, call: Call) -> Message:
-            try:
-                request = request_type.FromString(data)
-            except DecodeError:
-                raise InputError(f"the request is not a valid {method.input_type.name}") from None
-            policy.check(call, request)
+            policy.check(call, request := from_bytes(data))
             return request
 
         def invoke(requests: Iterator[bytes], context: grpc.ServicerContext, call: Call) -> Any:
-            policy.authorize(call, _authorization(context))
+            policy.authorize(call, authorization_of(context))
             if name in PUBLIC_METHODS:  # its request has no fields, so a stranger's is never waited for
-                return handle(request_type(), call)
+                return handle(from_bytes(b""), call)
             if takes_stream or gives_stream:
                 policy.streams.add(call)
             if takes_stream:
                 return handle((parse(data, call) for data in _until_complete(requests)), call)
             if (request := next(requests, None) if gives_stream else receive(requests, context)) is None:
-                raise InputError("the call ended without a request")
+                raise InputError(NO_REQUEST)
             return handle(parse(request, call), call)
 
         def reply(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
@@ -74,8 +71,6 @@ class Handlers:
         # Taken as a stream, which is the same on the wire, it is read only once the call is let in.
         if gives_stream:
             return grpc.stream_stream_rpc_method_handler(replies)
-        if name in UNARY_PREDICTIONS:
-            reply.experimental_thread_pool = self._prediction_pool  # type: ignore[attr-defined]
         return grpc.stream_unary_rpc_method_handler(reply)
 
     def _fail(self, call: Call, error: Exception, context: grpc.ServicerContext) -> NoReturn:
@@ -87,7 +82,19 @@ class Handlers:
         context.abort_with_status(status)
 
 
-def _authorization(context: grpc.ServicerContext) -> str:
+def parser_of(method: MethodDescriptor) -> Callable[[bytes], Message]:
+    request_type = GetMessageClass(method.input_type)
+
+    def parse(data: bytes) -> Message:
+        try:
+            return request_type.FromString(data)
+        except DecodeError:
+            raise InputError(f"the request is not a valid {method.input_type.name}") from None
+
+    return parse
+
+
+def authorization_of(context: grpc.ServicerContext) -> str:
     for key, value in context.invocation_metadata():
         if key == "authorization":
             return str(value)

@@ -1,4 +1,4 @@
-"""Tracks unary calls whose request has not arrived. Each holds a thread, so their number is bounded."""
+"""Tracks unary calls whose request has not arrived. Most hold a thread, so their number is bounded."""
 
 import time
 from collections.abc import Iterator
@@ -18,11 +18,18 @@ class PendingRequests:
         self._since: dict[grpc.ServicerContext, float] = {}  # the longest waiting first
 
     def receive(self, requests: Iterator[Request], context: grpc.ServicerContext) -> Request | None:
-        self._since[context] = time.monotonic()
+        """Wait for a call's request."""
+        self.add(context)
         try:
             return next(requests, None)
         finally:
-            del self._since[context]
+            self.remove(context)
+
+    def add(self, context: grpc.ServicerContext) -> None:
+        self._since[context] = time.monotonic()
+
+    def remove(self, context: grpc.ServicerContext) -> None:
+        del self._since[context]
 
     def cancel_stalled(self, room: int) -> None:
         """Cancel the stalled calls beyond the newest `room`. While threads are free, a slow link may wait."""

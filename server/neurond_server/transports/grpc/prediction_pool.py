@@ -1,6 +1,6 @@
-"""A pool of two threads for unary predictions.
+"""A pool of two threads for the unary predictions that cannot join a batch.
 
-With many tiny calls, more threads only compete for the GIL: two answer 1.5 times as many as sixty. So that
+With many short calls, more threads only compete for the GIL: two answer 1.5 times as many as sixty. So that
 two slow calls cannot hold up the rest, a call that has waited too long moves to the general pool.
 """
 

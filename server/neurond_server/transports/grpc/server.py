@@ -10,12 +10,14 @@ from grpc_health.v1 import health, health_pb2
 from neurond.v1 import service_pb2
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.service import NetworkService
+from neurond_server.service.permissions import UNARY_PREDICTIONS
 from neurond_server.service.policy import CallPolicy
 from neurond_server.service.streams import most_streams
 from neurond_server.transports.grpc.handlers import Handlers
 from neurond_server.transports.grpc.health import HEALTH, add_health
 from neurond_server.transports.grpc.pending import PendingRequests
 from neurond_server.transports.grpc.prediction_pool import OVERDUE_SECONDS, PredictionPool
+from neurond_server.transports.grpc.predictions import UnaryPredictions
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
 _SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
@@ -27,7 +29,8 @@ class GrpcTransport:
         self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "call")
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
-        self._handlers = Handlers(policy, self._pending, self._prediction_pool)
+        self._handlers = Handlers(policy, self._pending)
+        self._predictions = UnaryPredictions(service, policy, self._pending, self._prediction_pool)
         self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib, shares_port))
         self._probes: grpc.Server | None = None
         self._health = health.HealthServicer()
@@ -84,11 +87,14 @@ class GrpcTransport:
         for pool in (self._prediction_pool, self._pool, self._probe_pool):
             pool.shutdown()
 
-    def _register(self, name: str, descriptor: Any, service: object) -> None:
-        handlers = {
-            method.name: self._handlers.wrap(method, getattr(service, method.name))
-            for method in descriptor.methods
-        }
+    def _register(self, name: str, descriptor: Any, service: Any) -> None:
+        handlers = {}
+        for method in descriptor.methods:
+            handle = getattr(service, method.name)
+            if method.name in UNARY_PREDICTIONS:
+                handlers[method.name] = self._predictions.wrap(method, handle, service.join_batch)
+            else:
+                handlers[method.name] = self._handlers.wrap(method, handle)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
 
     def _cancel_stalled(self) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from neurond.protocol import wire
 from neurond.results import Classifications, Predictions
 from neurond.results.rows import json_rows, write_csv
+from neurond_server.prediction.replies import Part, Results
 
 CSV = "text/csv"
 
@@ -32,6 +34,43 @@ def json_answer(parts: Iterable[Predictions | Classifications]) -> Iterator[byte
     notes: dict[str, Any] = {**counts, "empty_rows": empty_rows, "remarks": remarks}
     notes = {name: note for name, note in notes.items() if note}
     yield b"]," + msgspec.json.encode(notes)[1:] + b"\n" if notes else b"]}\n"
+
+
+class SharedAnswers:
+    """Writes what `json_answer` would for each call of a batch, from objects that are made once for all."""
+
+    def __init__(self) -> None:
+        self._results: Results | None = None
+        self._objects: list[dict[str, Any]] = []
+
+    def json(self, part: Part) -> bytes:
+        results = part.results
+        if results is not self._results:
+            self._results, self._objects = results, list(json_rows(_as_client_has(results)))
+        answer = {"version": results.version.number, "rows": self._objects[part.rows], **part.warnings()}
+        return msgspec.json.encode(answer) + b"\n"
+
+
+def _as_client_has(results: Results) -> Predictions | Classifications:
+    version, outputs = results.version, results.answer.outputs
+    if found := results.classification:
+        classes = wire.parse_labels(map(wire.label_text, found.classes), wire.label_type(found.classes))
+        return Classifications(
+            version.number, classes, found.indices, found.probabilities, results.top, {}, {}, 0
+        )
+    lower, upper = results.bounds or (None, None)
+    return Predictions(
+        version.number,
+        version.output_names,
+        outputs,
+        lower,
+        upper,
+        {},
+        {},
+        0,
+        levels=results.levels,
+        quantiles=results.quantiles,
+    )
 
 
 def csv_answer(parts: Iterable[Predictions | Classifications]) -> Iterator[bytes]:

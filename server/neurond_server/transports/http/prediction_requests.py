@@ -17,6 +17,11 @@ class Asked(NamedTuple):
     table: Table  # the id of a dataset, or how to read a file
     rows: list[Any] | None  # as JSON values
 
+    @property
+    def needs_stream(self) -> bool:
+        """Whether it asks for what only PredictStream can do."""
+        return bool(self.keep or self.table.ListFields())
+
 
 def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: Any) -> Asked:
     """`body` is the rows, or an object of them and any options. Those outrank the query's."""

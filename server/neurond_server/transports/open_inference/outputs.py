@@ -11,7 +11,7 @@ from neurond.results.reasons import reasons_object
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Predictor
 from neurond_server.prediction.reasons import Reasons
-from neurond_server.tables import Batch
+from neurond_server.prediction.replies import Part
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
 from neurond_server.transports.open_inference.tensors import TEXT, Elements
@@ -109,9 +109,8 @@ def reasons(loaded: LoadedVersion, request: pb.ModelInferRequest) -> Reasons | N
     return Reasons(loaded, count, output, classifying="label" in _offered(loaded))
 
 
-def answer(
-    predictor: Predictor, batch: Batch, request: pb.ModelInferRequest, reply: pb.ModelInferResponse
-) -> None:
+def writer(predictor: Predictor, request: pb.ModelInferRequest) -> Callable[[Part], pb.ModelInferResponse]:
+    """Check what a request asks for. Returns a function that makes its reply, once its rows are answered."""
     offered, raw = _offered(predictor.version), bool(request.raw_input_contents)
     if shares := levels(request):  # only on request, since the metadata cannot give their shape
         predictor.version.model.check_levels(shares)
@@ -123,23 +122,31 @@ def answer(
     for name in given:
         if (name in _RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
-    model, (values, unknown, x, explain, readings) = predictor.version.model, predictor.answer_batch(batch)
-    quantiles = model.quantiles(x, values, shares) if shares else None
-    result: Classification | _Numbers
-    if "label" in offered:
-        result = model.decide(values, **given)
-    else:
-        bounded = given or not _BOUNDS.keys().isdisjoint(names)
-        bounds = model.interval(x, values, given.get("interval", _COVERAGE)) if bounded else ()
-        result = _Numbers(model.head.outputs, values, bounds, quantiles)
-    picked = result.indices if isinstance(result, Classification) else None
-    for name in names:
-        source = explain(picked) if explain and name in _EXPLAINED else result
-        tensors.write(reply, name, offered[name].datatype, offered[name].take(source), raw=raw)
-    unusual = {} if readings is None else predictor.version.watched.meter.unusual(readings)._asdict()
-    for what, counts in {"unknown": unknown, **unusual}.items():
-        for column, count in counts.items():
-            reply.parameters[f"{what}.{column}"].int64_param = count
+    model = predictor.version.model
+
+    def write(part: Part) -> pb.ModelInferResponse:
+        version, x, values = predictor.version, part.results.answer.x[part.rows], part.outputs
+        reply = pb.ModelInferResponse(
+            model_name=version.network, model_version=str(version.number), id=request.id
+        )
+        quantiles = model.quantiles(x, values, shares) if shares else None
+        result: Classification | _Numbers
+        if "label" in offered:
+            result = model.decide(values, **given)
+        else:
+            bounded = given or not _BOUNDS.keys().isdisjoint(names)
+            bounds = model.interval(x, values, given.get("interval", _COVERAGE)) if bounded else ()
+            result = _Numbers(model.head.outputs, values, bounds, quantiles)
+        picked = result.indices if isinstance(result, Classification) else None
+        for name in names:
+            source = part.explain(picked) if part.explain and name in _EXPLAINED else result
+            tensors.write(reply, name, offered[name].datatype, offered[name].take(source), raw=raw)
+        for what, counts in part.warnings().items():
+            for column, count in counts.items():
+                reply.parameters[f"{what}.{column}"].int64_param = count
+        return reply
+
+    return write
 
 
 def _offered(loaded: LoadedVersion) -> dict[str, _Output]:

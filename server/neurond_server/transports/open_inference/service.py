@@ -6,16 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 
+from neurond.v1.data_pb2 import PredictOptions
 from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
+from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Observers, Predictor
+from neurond_server.prediction.replies import Results
 from neurond_server.service.calls import Call
 from neurond_server.store import Store
 from neurond_server.transports.open_inference import inference_pb2 as pb
-from neurond_server.transports.open_inference import inputs, outputs
+from neurond_server.transports.open_inference import inputs, outputs, tensors
 
 _NAME = "neurond"
+_OUTPUTS = PredictOptions()  # the outputs alone, from which the protocol's own options take what they need
 
 
 @dataclass(frozen=True)
@@ -56,18 +60,32 @@ class InferenceService:
         )
 
     def ModelInfer(self, request: pb.ModelInferRequest, _: Call) -> pb.ModelInferResponse:
-        loaded = self._load(request.model_name, request.model_version)
-        reply = pb.ModelInferResponse(
-            model_name=_network(request.model_name), model_version=str(loaded.number), id=request.id
-        )
-        levels, reasons = len(outputs.levels(request)), outputs.reasons(loaded, request)
-        predictor = Predictor(loaded, self.observers, levels, reasons)
+        predictor = self._predictor(self._load(request.model_name, request.model_version), request)
         with blaming("inputs"):
-            outputs.answer(predictor, inputs.read(predictor, request), request, reply)
-        return reply
+            batch, write = inputs.read(predictor, request), outputs.writer(predictor, request)
+            return write(Results(predictor.version, predictor.answer_batch(batch), _OUTPUTS).whole())
+
+    def join_batch(self, request: pb.ModelInferRequest, batcher: Batcher, deliver: Deliver) -> bool:
+        """The quick way to answer ModelInfer: see `Join`."""
+        rows = max((tensors.size_of(tensor)[0] for tensor in request.inputs), default=0)
+        loaded = batcher.version_for(_reference(request.model_name, request.model_version), rows, _OUTPUTS)
+        if not loaded or (predictor := self._predictor(loaded, request)).reasons:
+            return False
+        batch, write = inputs.read(predictor, request), outputs.writer(predictor, request)
+        batcher.add(loaded, batch, _OUTPUTS, delivering(write, deliver))
+        return True
+
+    def _predictor(self, loaded: LoadedVersion, request: pb.ModelInferRequest) -> Predictor:
+        return Predictor(
+            loaded, self.observers, len(outputs.levels(request)), outputs.reasons(loaded, request)
+        )
 
     def _load(self, name: str, version: str) -> LoadedVersion:
-        return self.cache.get(f"{name}@{version}" if version else name)
+        return self.cache.get(_reference(name, version))
+
+
+def _reference(name: str, version: str) -> str:
+    return f"{name}@{version}" if version else name
 
 
 def _network(name: str) -> str:

@@ -1,0 +1,119 @@
+"""Unary predictions. Small ones are answered in batches on the polling thread, and others on a pool."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+
+from neurond_server.common.errors import ServiceError, as_failure
+from neurond_server.prediction.batching import MOST_BYTES, Batcher, Join
+from neurond_server.service import NetworkService
+from neurond_server.service.calls import Call
+from neurond_server.service.policy import CallPolicy
+from neurond_server.transports.grpc import polling
+from neurond_server.transports.grpc.handlers import NO_REQUEST, authorization_of, parser_of
+from neurond_server.transports.grpc.pending import PendingRequests
+from neurond_server.transports.grpc.status import as_status
+from nn_core import InputError
+
+_MOST_ROUNDS = 32  # of events, for which a batch stays open while calls keep arriving
+
+
+class _Method(NamedTuple):
+    name: str
+    parse: Callable[[bytes], Message]
+    handle: Callable[[Any, Call], Message]
+    join: Join
+
+
+class UnaryPredictions:
+    """A call holds no thread while its request arrives, and a stranger's is never read."""
+
+    def __init__(
+        self, service: NetworkService, policy: CallPolicy, pending: PendingRequests, pool: Executor
+    ) -> None:
+        self._policy, self._pending, self._pool = policy, pending, pool
+        self._batcher = Batcher(service.cache, service.observers, self._flush_when_idle)
+        self._latest: grpc.ServicerContext | None = None  # the call whose request is being read
+        self._events = 0
+
+    def wrap(self, method: MethodDescriptor, handle: Callable[[Any, Call], Message], join: Join) -> Any:
+        """The gRPC handler for a method. `handle` answers the calls that cannot `join` a batch."""
+        return polling.handler(partial(self._on_call, _Method(method.name, parser_of(method), handle, join)))
+
+    def _on_call(self, method: _Method, context: grpc.ServicerContext) -> None:
+        self._events += 1
+        call = Call(method.name, context.is_active, context.add_callback, context.cancel)
+        try:
+            self._admit(method, call, context, may_block=False)
+        except ServiceError:  # the store may know the token
+            self._on_thread(call, context, partial(self._admit, method, call, context, may_block=True))
+
+    def _admit(self, method: _Method, call: Call, context: grpc.ServicerContext, may_block: bool) -> None:
+        self._policy.authorize(call, authorization_of(context), may_block)
+        self._pending.add(context)
+        polling.receive(context, partial(self._on_request, method, call, context))
+
+    def _on_request(
+        self, method: _Method, call: Call, context: grpc.ServicerContext, data: bytes | None
+    ) -> None:
+        self._events, self._latest = self._events + 1, context
+        self._pending.remove(context)
+        if data is not None and len(data) <= MOST_BYTES:
+            with suppress(Exception):  # on a thread it will recur, unless it was only about having to wait
+                self._policy.check(call, request := method.parse(data), may_block=False)
+                if method.join(request, self._batcher, partial(self._finish, call, context)):
+                    return
+        self._on_thread(call, context, partial(self._answer_alone, method, call, context, data))
+
+    def _answer_alone(
+        self, method: _Method, call: Call, context: grpc.ServicerContext, data: bytes | None
+    ) -> None:
+        if not context.is_active():
+            return self._policy.record(call, "CANCELLED", context.peer)
+        if data is None:
+            raise InputError(NO_REQUEST)
+        self._policy.check(call, request := method.parse(data))
+        return self._finish(call, context, partial(method.handle, request, call))
+
+    def _finish(self, call: Call, context: grpc.ServicerContext, make_reply: Callable[[], Message]) -> None:
+        try:
+            data = make_reply().SerializeToString()
+        except Exception as error:
+            return self._fail(call, context, error)
+        self._policy.record(call, "OK", context.peer)
+        return polling.reply(context, data)
+
+    def _fail(self, call: Call, context: grpc.ServicerContext, error: Exception) -> None:
+        status = as_status(as_failure(error))
+        self._policy.record(call, status.code.name, context.peer)
+        polling.refuse(context, status)
+
+    def _on_thread(self, call: Call, context: grpc.ServicerContext, step: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                step()
+            except Exception as error:
+                self._fail(call, context, error)
+
+        try:
+            self._pool.submit(run)
+        except RuntimeError as error:  # no thread can be started
+            self._fail(call, context, error)
+
+    def _flush_when_idle(self, flush: Callable[[], None], rounds: int = 0) -> None:
+        """grpcio takes in one call in each round of events, so wait for a round that brings nothing."""
+        events = self._events
+
+        def after_round() -> None:
+            if self._events == events or rounds == _MOST_ROUNDS:
+                flush()
+            else:
+                self._flush_when_idle(flush, rounds + 1)
+
+        polling.call_soon(self._latest, after_round)
