@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nn_core.data.columns import Categories, Column, Kind
-from nn_core.features.encoder import Encoded, Encoder, Scaling
+from nn_core.features.encoder import Encoded, Scaling
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.datetime import TemporalFeature
 from nn_core.features.profile import ColumnProfile
@@ -26,6 +26,7 @@ _TIED_SHARES = np.array([0, 0.78, 0.84, 0.9, 0.93, 0.96, 0.98])  # of rows that 
 _TIE_DOUBT = 0.25  # by which a tie must fit the log of the scale better than none does
 _LOGISTIC_SCALE = 0.48  # of a bell curve that the encoder would leave as it is
 _LARGEST_SCALED = 2.9999
+_LEAST_SPREAD = 1e-4  # beside the largest. Less is rounding, as in the sum of a row's probabilities
 
 
 def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encoded:
@@ -34,7 +35,7 @@ def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encod
     for feature, ranks in zip(encoder.features, _ranks(encoder.features, profiles, count, rng), strict=True):
         name, profile = feature.name, profiles.get(feature.name)
         if feature.numbers:
-            numbers = _numbers(encoder, feature, profile, slots[name], knots, count, rng)[ranks]
+            numbers = _numbers(model, feature, slots[name], knots, count, rng)[ranks]
             table[name] = (
                 _times(feature, numbers[:, 0], rng) if isinstance(feature, TemporalFeature) else numbers
             )
@@ -57,6 +58,21 @@ def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encod
             bags = joined_bags([bags, bags_from([first + terms for terms in drawn], bags.weights)])
         first += len(feature.terms or ())
     return Encoded(x, {}, bags)
+
+
+def background_weights(model: Model, answers: Doubles) -> Doubles:
+    """The most even weights that give the background's `answers` the mean that the training rows' had.
+
+    Made-up rows lack most relations between columns, so their plain mean is off. The weights stop short of
+    the goal where they would turn negative, or leave the rows worth less than half as many.
+    """
+    if not (model.profile and model.profile.mean_outputs):
+        return np.ones(len(answers))
+    means, spreads = answers.mean(axis=0), np.where((spans := np.ptp(answers, axis=0)) > 0, spans, np.inf)
+    gaps = (np.array(model.profile.mean_outputs) - means) / spreads
+    shifts = np.linalg.lstsq(((answers - means) / spreads).T, gaps * len(answers), rcond=_LEAST_SPREAD)[0]
+    shifts -= shifts.mean()
+    return np.asarray(1 + shifts / max(1.0, float(shifts.std()), float(-shifts.min())))
 
 
 def _ranks(
@@ -97,19 +113,22 @@ def _missing_rows(profile: ColumnProfile | None, count: int) -> int:
 
 
 def _numbers(
-    encoder: Encoder,
+    model: Model,
     feature: Feature,
-    profile: ColumnProfile | None,
     slot: int,
     knots: dict[int, set[float]],
     count: int,
     rng: np.random.Generator,
 ) -> Doubles:
     """(count, width), rising, with missing values in the middle, where the profile's ranks have them."""
+    encoder, profile = model.encoder, model.profile.columns[feature.name] if model.profile else None
+    positions = model.profile.positions.get(feature.name) if model.profile else None
     present = count - _missing_rows(profile, count) if encoder.scaling else count
     numbers = np.zeros((present, feature.width))  # all that is known of a plain network's matrix
     if profile and profile.values and feature.width == 1:
         numbers[:, 0] = profile.quantiles(present)
+    elif positions and all(each.values for each in positions):
+        numbers[:] = rng.permuted([each.quantiles(present) for each in positions], axis=1).T
     elif encoder.scaling:
         for index, own in enumerate(range(slot, slot + feature.width)):
             centre, factor = encoder.scaling.centres[own], encoder.scaling.factors[own]
