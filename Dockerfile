@@ -31,7 +31,8 @@ ENV PATH=/opt/neurond/bin:$PATH \
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
-EXPOSE 50051
+# gRPC, and HTTP with the console.
+EXPOSE 50051 50080
 HEALTHCHECK --interval=10s --timeout=10s --start-period=180s CMD ["neurond", "health"]
 ENTRYPOINT ["neurond"]
 CMD ["serve"]

@@ -5,7 +5,8 @@ services:
     image: neurond
     restart: unless-stopped
     ports:
-      - "50051:50051"
+      - "50051:50051" # gRPC
+      - "50080:50080" # HTTP and the console
     environment:
       NEUROND_SELF_SIGNED: ${NEUROND_HOST:-localhost}
     volumes:

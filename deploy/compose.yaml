@@ -30,8 +30,9 @@ services:
     depends_on:
       server-1: {condition: service_healthy, restart: true}
       server-2: {condition: service_healthy, restart: true}
-    ports:
-      - "127.0.0.1:50051:50051" # before opening it to other machines, turn TLS on in nginx.conf
+    ports: # before opening them to other machines, turn TLS on in nginx.conf
+      - "127.0.0.1:50051:50051" # gRPC
+      - "127.0.0.1:50080:50080" # HTTP and the console
     volumes:
       - ./nginx.conf:/etc/nginx/conf.d/default.conf:ro
 

@@ -23,8 +23,10 @@ spec:
             - {name: NEUROND_HEALTH, value: "0.0.0.0:50052"} # the kubelet's probes speak no TLS
             - {name: NEUROND_METRICS, value: "0.0.0.0:9090"}
             - {name: NEUROND_THREADS, value: "2"}
+            - {name: NEUROND_PROCESSES, value: "2"}
           ports:
             - {name: grpc, containerPort: 50051}
+            - {name: http, containerPort: 50080}
             - {name: metrics, containerPort: 9090}
           # Health does not depend on the store, so an outage restarts nothing and loaded models go on answering.
           startupProbe:
@@ -65,6 +67,7 @@ spec:
   selector: {app: neurond}
   ports:
     - {name: grpc, port: 50051, appProtocol: kubernetes.io/h2c}
+    - {name: http, port: 50080, appProtocol: http}
 ---
 # Resolves to every ready server, for clients that balance their own calls.
 apiVersion: v1
@@ -76,6 +79,7 @@ spec:
   selector: {app: neurond}
   ports:
     - {name: grpc, port: 50051}
+    - {name: http, port: 50080}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -6,9 +6,11 @@ import tempfile
 from pathlib import Path
 
 from faults import damage, kills, link, soak, streams
+from support.servers import Daemon
 
 SCENARIOS = {"kills": kills, "damage": damage, "soak": soak, "streams": streams, "link": link}
 
+Daemon.defaults = {}  # as many processes as a user gets
 names = sys.argv[1:] or list(SCENARIOS)
 if not set(names) <= set(SCENARIOS):
     sys.exit(f"choose from {', '.join(SCENARIOS)}")

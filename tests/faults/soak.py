@@ -6,7 +6,6 @@ from functools import partial
 from statistics import median
 
 import numpy as np
-import psutil
 
 from faults.traffic import percentiles, repeating, timed
 from neurond import Client
@@ -35,11 +34,13 @@ def run(folder, seconds=600, clients=64, growth=_GROWTH):
             client._connection.retry_seconds = 0
         admin.create_network("soak", LAYERS, seed=0)
         change()
-        server, predicting = psutil.Process(daemon.process.pid), [partial(predict, c) for c in callers]
+        predicting = [partial(predict, c) for c in callers]
         with repeating([change], 1.0), repeating(predicting, _PAUSE_SECONDS) as failed:
             while len(memory) < _SAMPLES and not failed.wait(seconds / _SAMPLES):
                 largest = max((each.memory_info().rss for each in workers(daemon.home)), default=0)
-                memory.append((server.memory_info().rss / 2**20, largest / 2**20))
+                memory.append(
+                    (sum(each.memory_info().rss for each in daemon.processes) / 2**20, largest / 2**20)
+                )
         for version, values in answers.items():  # each reply came wholly from the version that it named
             assert np.array_equal(admin.predict(f"soak@{version}", X[:8]), values)
         assert {event["code"] for event in daemon.events("call")} == {"OK"}

@@ -7,6 +7,9 @@ import signal
 import subprocess
 import sys
 import time
+from typing import ClassVar
+
+import psutil
 
 from neurond.protocol.addresses import is_loopback
 
@@ -32,10 +35,12 @@ class Daemon:
     It has one process, which starts sooner, unless it is given --processes.
     """
 
+    defaults: ClassVar = {"NEUROND_PROCESSES": "1"}
+
     def __init__(self, home, *options, listen="127.0.0.1:0", env=None, closed=False):
         self.home, self.address = home, listen
         self._options = list(map(str, options))
-        self._environment = clean_environment(**{"NEUROND_PROCESSES": "1"} | (env or {}))
+        self._environment = clean_environment(**self.defaults | (env or {}))
         given = any(re.search("(admin|predict).token", word, re.I) for word in [*self._options, *(env or ())])
         if is_loopback(listen) and not (closed or given):
             self._options.append("--no-token")
@@ -66,6 +71,13 @@ class Daemon:
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(60)
+
+    @property
+    def processes(self):
+        """Those that answer calls, the main one first."""
+        main = psutil.Process(self.process.pid)
+        children = [each for each in main.children() if each.status() != psutil.STATUS_ZOMBIE]
+        return [main, *(each for each in children if "neurond_server.app.follower" in each.cmdline())]
 
     @property
     def log(self):

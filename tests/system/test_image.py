@@ -6,11 +6,14 @@ import json
 import os
 import subprocess
 import tarfile
+import tomllib
 import uuid
+from itertools import chain
 from pathlib import Path
 
 import psutil
 import pytest
+from packaging.requirements import Requirement
 
 import docker
 from neurond import AccessError, Client
@@ -34,6 +37,15 @@ def survives_replacement(container):
             answers = client.predict("penguins", PENGUINS)
     with container() as (port, _, _), Client(f"localhost:{port}", token=token, ca=ca) as client:
         assert (client.predict("penguins", PENGUINS) == answers).all()
+
+
+def test_the_image_pins_all_that_the_server_requires():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = (project["optional-dependencies"][extra] for extra in ("core", "report", "server"))
+    lines = (ROOT / "docker/requirements.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    for required in map(Requirement, chain(project["dependencies"], *extras)):
+        assert required.name == "neurond" or pins[required.name] in required.specifier
 
 
 def test_under_docker(tmp_path, request):

@@ -28,11 +28,12 @@ def test_from_docker_run_to_neurond_train(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     with Daemon(tmp_path / "store", *options, "--health", "127.0.0.1:0", listen="0.0.0.0:0") as daemon:
         script = script.replace("localhost:50051", daemon.address.replace("0.0.0.0", "localhost"))
+        script = script.replace("https://localhost:50080", daemon.url.replace("0.0.0.0", "localhost"))
         environment = clean_environment(PYTHON=sys.executable, PROBES=daemon.events("serving")[0]["health"])
         output = subprocess.check_output(
             ["bash", "-ec", DOCKER + script], cwd=tmp_path, env=environment, text=True
         )
-    assert output.count("Gentoo") > 100
+    assert output.count("Gentoo") > 100 and '"name":"penguins"' in output.replace(" ", "")
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -122,10 +123,12 @@ def test_a_client_can_spread_its_own_calls(pair):
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not on the PATH")
 def test_nginx_spreads_one_connections_calls(pair, name, tmp_path):
-    address, site = f"127.0.0.1:{free_ports(1)[0]}", (ROOT / "deploy/nginx.conf").read_text()
+    address, http_address = (f"127.0.0.1:{port}" for port in free_ports(2))
+    site = (ROOT / "deploy/nginx.conf").read_text()
     for number, server in enumerate(pair.servers, 1):
         site = site.replace(f"server-{number}:50051", server.address)
-    site = site.replace("listen 50051", f"listen {address}")
+        site = site.replace(f"server-{number}:50080", server.url.removeprefix("http://"))
+    site = site.replace("listen 50051", f"listen {address}").replace("listen 50080", f"listen {http_address}")
     site += "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (tmp_path / "conf").write_text(f"daemon off; master_process off; pid pid; events {{}} http {{ {site} }}")
     with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "conf", "-e", "stderr"]) as nginx:
@@ -147,6 +150,19 @@ def test_nginx_spreads_one_connections_calls(pair, name, tmp_path):
                 wait_for(
                     lambda: client.get_network(name) and all(calls_of(s, "GetNetwork") for s in pair.servers)
                 )
+            with httpx.Client(base_url=f"http://{http_address}", trust_env=False, timeout=120) as web:
+                own_page = {"origin": f"http://{http_address}"}
+                many = {"rows": rows[:50_000].tolist()}
+                reply = web.post(f"/v1/networks/{name}/predict", json=many, headers=own_page)
+                assert len(reply.json()["rows"]) == 50_000
+                assert web.get("/v1/networks", headers={"origin": "http://other.example"}).status_code == 403
+                job = endless_job(pair.clients[0], f"{name}-3")
+                with web.stream(
+                    "GET", f"/v1/jobs/{job.id}/events"
+                ) as events:  # which never end by themselves
+                    assert next(line for line in events.iter_lines() if line.startswith("data:"))
+                job.cancel()
+                wait_for(lambda: web.get("/v1/jobs") and all(calls_of(s, "ListJobs") for s in pair.servers))
         finally:
             nginx.terminate()
 

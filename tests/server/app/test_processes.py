@@ -35,12 +35,6 @@ def header(token=TOKEN):
     return [("authorization", f"Bearer {token}")]
 
 
-def processes_of(daemon):
-    main = psutil.Process(daemon.process.pid)
-    children = [each for each in main.children() if each.status() != psutil.STATUS_ZOMBIE]
-    return [main, *(each for each in children if "neurond_server.app.follower" in each.cmdline())]
-
-
 def callers_of(process):
     return {each.raddr for each in process.net_connections() if each.status == psutil.CONN_ESTABLISHED}
 
@@ -48,7 +42,7 @@ def callers_of(process):
 @contextmanager
 def one_for_each(daemon, connect):
     """A connection to each process, the main one first. The kernel chooses, so this takes some tries."""
-    everyone, found = processes_of(daemon), {}
+    everyone, found = daemon.processes, {}
     with ExitStack() as stack:
         for _ in range(200):
             before = [callers_of(each) for each in everyone]
@@ -146,7 +140,7 @@ def test_metrics_and_monitoring_add_up(daemon, admin, stubs):
         assert watched.rows == turn * 5 * COUNT
         assert metric(daemon, "neurond_predicted_rows_total", network="counted") == turn * 5 * COUNT
         wait_for(lambda: metric(daemon, "neurond_prediction_calls_total", network="counted") == watched.rows)  # noqa: B023
-    resident = sum(each.memory_info().rss for each in processes_of(daemon))
+    resident = sum(each.memory_info().rss for each in daemon.processes)
     assert metric(daemon, "process_resident_memory_bytes") == pytest.approx(resident, rel=0.1)
 
 
@@ -185,7 +179,7 @@ def test_a_follower_that_dies_is_replaced_and_no_count_falls(daemon, admin):
     with stubs_of(daemon) as stubs:
         answer(stubs[-1], "survivor")
         assert metric(daemon, "neurond_predicted_rows_total", network="survivor") == 1
-        processes_of(daemon)[-1].kill()
+        daemon.processes[-1].kill()
         stubs[1].ResetNetwork(pb.ResetNetworkRequest(network="survivor"), metadata=header())
     wait_for(lambda: daemon.events("a process ended, and will be replaced"))
     wait_for(lambda: metric(daemon, "neurond_processes") == COUNT)
@@ -201,7 +195,7 @@ def test_no_process_outlives_the_main_one(tmp_path, how):
         with Client(daemon.address, token=TOKEN) as client, stubs_of(daemon) as stubs:
             client.create_network("last", LAYERS, seed=0), client.train("last", X, Y, epochs=1)
             answer(stubs[1], "last")
-        follower = processes_of(daemon)[1]
+        follower = daemon.processes[1]
         assert daemon.stop(how) == (0 if how == signal.SIGTERM else -how)
         wait_for(lambda: not follower.is_running() or follower.status() == psutil.STATUS_ZOMBIE)
         with Client(daemon.start().address, token=TOKEN) as client:  # on the same port, which must be free
