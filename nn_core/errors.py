@@ -16,6 +16,10 @@ class ModelFileError(InputError):
     """A model file is damaged, foreign or too new."""
 
 
+class CellError(ValueError):
+    """A cell is refused for a particular reason. The message follows the cell in the user's error."""
+
+
 class DivergedError(ArithmeticError):
     """Training drove the weights to infinity."""
 

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -13,8 +15,26 @@ Part = TypeVar("Part")
 
 PROCESS = Path("/proc/self")
 
+_most_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
+
+
+@contextmanager
+def using_cores(most: int | None) -> Iterator[None]:
+    """Hold the work that this thread starts to so many cores. None sets no limit."""
+    token = _most_cores.set(most)
+    try:
+        yield
+    finally:
+        _most_cores.reset(token)
+
 
 def available_cores() -> int:
+    """The process's cores, within any limit from `using_cores`."""
+    cores = _process_cores()
+    return min(cores, _most_cores.get() or cores)
+
+
+def _process_cores() -> int:
     """NEUROND_THREADS if set; otherwise the cores that affinity and the CPU quota allow."""
     if asked := os.environ.get("NEUROND_THREADS"):
         return max(1, int(asked))
@@ -36,14 +56,15 @@ def run_in_parallel(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool
         return all(list(map(work, waiting)))
 
     pool, size = _helpers(os.getpid())
-    helpers = [pool.submit(take_turns) for _ in range(min(size, len(parts) - 1))]
+    threads = min(len(parts), _most_cores.get() or len(parts))
+    helpers = [pool.submit(copy_context().run, take_turns) for _ in range(min(size, threads - 1))]
     return all([take_turns(), *(helper.result() for helper in helpers if not helper.cancel())])
 
 
 @cache
 def _helpers(process: int) -> tuple[ThreadPoolExecutor, int]:
     """One pool for each process, since a forked child has none of its parent's threads."""
-    size = available_cores() - 1
+    size = _process_cores() - 1
     return ThreadPoolExecutor(max(size, 1), "helper"), size
 
 

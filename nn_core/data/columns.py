@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, StrEnum
 from itertools import chain
 from typing import Any, Self, TypeAlias
 
+import narwhals
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.data.zones import ZonedTimes
 from nn_core.errors import InputError, quoted
 
 Label: TypeAlias = str | int | float | bool
@@ -19,6 +21,8 @@ Label: TypeAlias = str | int | float | bool
 # The name of the one column in a table that came as a bare array.
 UNNAMED = ""
 EXACT = 2**53  # float64 holds every integer up to this
+
+_GAPS = ("NoneType", "NAType")  # by name, so as not to import pandas
 
 
 class Kind(StrEnum):
@@ -104,8 +108,13 @@ def as_column(values: Any) -> Column:
     """Convert an array, a list or a data frame's series to a typed column, as the client and server do."""
     if isinstance(values, Categories):
         return values
-    try:
-        array = np.asarray(values)
+    if isinstance(values, ZonedTimes):
+        return values
+    is_series = hasattr(values, "to_frame")
+    if is_series and (zoned := _from_zoned_series(values)) is not None:
+        return zoned
+    try:  # `asarray` would pad each of a polars series' texts to the length of the longest
+        array: NDArray[Any] = values.to_numpy() if is_series else np.asarray(values)
     except ValueError:  # rows that differ in length, perhaps only because some are missing
         return _from_cells(values)
     if not array.ndim:
@@ -121,13 +130,36 @@ def as_column(values: Any) -> Column:
     return array.reshape(len(array), math.prod(array.shape[1:])) if array.ndim > 2 else array
 
 
+def _from_zoned_series(series: Any) -> ZonedTimes | None:
+    zone = getattr(series.dtype, "tz", None) or getattr(series.dtype, "time_zone", None)
+    if not (zone and hasattr(series, "dt")):
+        return None
+    clocks = narwhals.from_native(series, series_only=True).dt.replace_time_zone(None).to_numpy()
+    clocks = clocks.astype("M8[us]")
+    return ZonedTimes.of(clocks, clocks - np.asarray(series, "M8[us]"), str(zone))
+
+
+def _from_texts(cells: list[Any]) -> Categories | None:
+    """A shortcut for a column of only strings and gaps, which looks at each distinct one once."""
+    types = set(map(type, cells))
+    if str not in types or not all(each in (str, float) or each.__name__ in _GAPS for each in types):
+        return None
+    codes = dict.fromkeys(cells, -1)
+    levels = [cell for cell in codes if type(cell) is str or _plain(cell) is not None]
+    codes.update(zip(levels, range(len(levels)), strict=True))
+    return Categories(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), levels)
+
+
 def _from_cells(values: Iterable[Any]) -> Column:
-    cells = [_plain(cell) for cell in values]
+    cells = list(values)
+    if (texts := _from_texts(cells)) is not None:
+        return texts
+    cells = [_plain(cell) for cell in cells]
     present = [cell for cell in cells if cell is not None]
     if all(type(cell) in (int, float, Decimal) and not _is_long(cell) for cell in present):
         return np.array(cells, np.float64)
     if all(isinstance(cell, date) for cell in present):
-        return np.array(cells, "datetime64[us]")
+        return _from_dates(cells)
     if all(isinstance(cell, timedelta) for cell in present):
         return np.array(cells, "timedelta64[us]")
     if all(isinstance(cell, time) for cell in present):
@@ -144,8 +176,16 @@ def _from_cells(values: Iterable[Any]) -> Column:
         raise InputError("give every row the same number of values, all of them numbers") from None
 
 
+def _from_dates(cells: list[Any]) -> NDArray[Any]:
+    offsets = [cell.utcoffset() if isinstance(cell, datetime) else None for cell in cells]
+    if offsets.count(None) == len(cells):
+        return np.array(cells, "datetime64[us]")
+    clocks = [cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell for cell in cells]
+    return ZonedTimes.of(clocks, offsets)
+
+
 def _plain(cell: Any) -> Any:
-    """A Python value, with None for every way of saying "missing", and times in UTC."""
+    """A Python value, with None for every way of saying "missing"."""
     cell = cell.value if isinstance(cell, Enum) else cell
     if isinstance(cell, np.generic):  # `item` would turn nanoseconds into a bare count
         cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
@@ -158,8 +198,6 @@ def _plain(cell: Any) -> Any:
         return int(cell)
     if type(cell).__name__ == "NAType" or (isinstance(cell, float | date) and cell != cell):
         return None
-    if isinstance(cell, datetime) and cell.tzinfo:
-        return cell.astimezone(UTC).replace(tzinfo=None)
     return cell
 
 

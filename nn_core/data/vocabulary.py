@@ -1,6 +1,7 @@
 """Which spellings of a label mean the same: 3, 3.0 and "3"; "Red" and " red". "03" stays apart."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Self
 
@@ -33,9 +34,9 @@ def label_text(label: Label) -> str:
 
 
 def spelling(label: Label) -> str:
-    """The normal form by which labels are matched: single spaces, and 3 for 3.0. Letter case is kept."""
+    """The normal form by which labels are matched: single spaces, NFC, and 3 for 3.0. Case is kept."""
     if isinstance(label, str):
-        text = " ".join(label.split())
+        text = unicodedata.normalize("NFC", " ".join(label.split()))
         if whole := _WHOLE.fullmatch(text):
             return whole[1]
         return label if text == label else text  # an equal copy would double a vocabulary's memory

@@ -170,7 +170,9 @@ def stands_alone(character: str) -> bool:
 
 
 def _text(cell: Label | None) -> str:
-    return cell[:LONGEST_TEXT] if isinstance(cell, str) else "" if cell is None else spelling(cell)
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell)[:LONGEST_TEXT]
+    return "" if cell is None else spelling(cell)
 
 
 def _code_points(cells: Sequence[str]) -> Texts:

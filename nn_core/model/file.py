@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -80,10 +81,10 @@ def dump(model: Model, *, readable: bool = False) -> bytes:
     return f'{opening},\n  "arrays": {{\n{entries}\n  }}\n}}\n'.encode()
 
 
-def load(path: str | Path) -> Model:
-    """Read a model file of either form, checking all of it. Nothing is ever unpickled."""
+def load(path: str | Path | bytes) -> Model:
+    """Read a model file of either form, or its bytes, checking all of it. Nothing is ever unpickled."""
     try:
-        envelope, arrays = _read(Path(path))
+        envelope, arrays = _read(path if isinstance(path, bytes) else Path(path))
         return _put_together(envelope.model, arrays)
     except ModelFileError:
         raise
@@ -99,15 +100,20 @@ def load(path: str | Path) -> Model:
         raise ModelFileError(f"{problem} ({str(error)[:200]}); save or copy it again") from error
 
 
-def _read(path: Path) -> tuple[_Envelope, _Arrays]:
-    with path.open("rb") as file:
-        readable = b"\0" not in file.read(8)  # safetensors opens with a 64-bit length
+def _read(source: Path | bytes) -> tuple[_Envelope, _Arrays]:
+    with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        opening = file.read(8)
+    readable = b"\0" not in opening  # safetensors opens with the 64-bit length of its header
     if readable:
-        envelope = _open_envelope(path.read_bytes())
+        envelope = _open_envelope(source if isinstance(source, bytes) else source.read_bytes())
         with np.errstate(over="ignore"):
             arrays = {name: np.array(each.values, _type(each.type)) for name, each in envelope.arrays.items()}
+    elif isinstance(source, bytes):
+        arrays = safetensors.numpy.load(source)
+        header = json.loads(source[8 : 8 + int.from_bytes(opening, "little")])
+        envelope = _open_envelope(header["__metadata__"][_KEY].encode())
     else:
-        with safetensors.safe_open(path, "numpy") as tensors:
+        with safetensors.safe_open(source, "numpy") as tensors:
             envelope = _open_envelope((tensors.metadata() or {})[_KEY].encode())
             arrays = {name: tensors.get_tensor(name) for name in tensors.offset_keys()}
     if (envelope.checksum or not readable) and envelope.checksum != _checksum(envelope.model, arrays):

@@ -79,7 +79,7 @@ class Dataset:
         if self.weights is not None and not kind_of(self.weights).is_numeric:
             raise InputError("must be one number a row", "weights")
         if self.weights is not None and not self.weights.any():
-            raise InputError("every row has the weight 0", "weights")
+            raise InputError("every row has the weight zero", "weights")
         if sum(way is not None for way in (self.groups, self.times, self.validation)) > 1:
             raise InputError("choose one way to validate: by group, by time or on other rows", "validation")
 
@@ -240,7 +240,7 @@ def weights_for(
     if data.class_weights:
         weights *= _class_weights(data.class_weights, head, truth[given], weights[given])[truth]
     if not weights.any():
-        raise InputError("every row has the weight 0", "weights")
+        raise InputError("every row has the weight zero", "weights")
     weights /= weights.max()
     return np.asarray(weights / weights[weights > 0].mean())
 

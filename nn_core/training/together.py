@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import replace
 from itertools import chain, repeat
 from statistics import fmean
@@ -39,7 +40,7 @@ def run_together(trainers: Sequence[Trainer], report: Callable[[Progress], None]
                 waiting.append(trainer)
 
     with ThreadPoolExecutor(threads) as pool:
-        workers = [pool.submit(work) for _ in range(threads)]
+        workers = [pool.submit(copy_context().run, work) for _ in range(threads)]
         try:
             for pause in chain(_FIRST_PAUSES, repeat(REPORT_SECONDS)):
                 done, running = wait(workers, pause, FIRST_EXCEPTION)

@@ -63,8 +63,8 @@ def test_each_kind_of_column_can_have_a_gap(values, kind):
     assert kind_of(column) is kind and gaps.reshape(2, -1).all(axis=1).tolist() == [False, True]
 
 
-def test_a_time_zone_is_read_as_utc():
-    assert as_column([datetime.fromisoformat("2024-01-01T12:00+02:00")]) == np.datetime64("2024-01-01T10:00")
+def test_a_time_with_a_zone_keeps_its_clock():
+    assert as_column([datetime.fromisoformat("2024-01-01T12:00+02:00")])[0] == np.datetime64("2024-01-01T12")
 
 
 def test_columns_bind_by_name(models):

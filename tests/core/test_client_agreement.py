@@ -1,21 +1,25 @@
 """The client and the core cannot import each other, so these cases hold them to the same readings."""
 
 import os
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import neurond
 import nn_core
 from neurond._inputs import cells
 from neurond.protocol import wire
 from neurond.protocol.files import replacing
 from nn_core.data.columns import Categories, as_column
 from nn_core.data.vocabulary import Vocabulary, label_text
+from support.samples import TINY
 
 NAN = np.nan
 LONG = 2**60
@@ -121,6 +125,62 @@ def test_both_train_the_same_model_on_python_values(remote, name, tmp_path):
     assert features == nn_core.load(tmp_path / "model").encoder.features and len(features) == len(inputs)
     assert len(features[6].levels) == 6
     np.testing.assert_allclose(np.ravel(remote.predict(name, inputs)), np.ravel(model.predict(inputs)), 1e-5)
+
+
+INSTANTS = pd.Series(pd.date_range("2024-03-01", periods=90, freq="19h", tz="UTC")).sample(
+    frac=1, random_state=0
+)
+OSLO = INSTANTS.dt.tz_convert("Europe/Oslo")
+TIMES = {
+    "naive": OSLO.dt.tz_localize(None),
+    "days": OSLO.dt.tz_localize(None).dt.floor("D"),
+    "utc": INSTANTS,
+    "oslo": OSLO,
+    "polars": pl.Series(INSTANTS.dt.tz_convert("Asia/Tokyo").mask(INSTANTS.index == 3)),
+    "offsets": [datetime.fromisoformat(each.isoformat()) for each in OSLO],
+    "places": [each.tz_convert(f"Etc/GMT+{1 + row % 5}") for row, each in enumerate(INSTANTS)],
+}
+
+
+def answers_or_refusal(predict, *arguments):
+    try:
+        return predict(*arguments).tolist()
+    except (nn_core.InputError, neurond.NeurondError) as error:
+        assert "time zone" in str(error) and "row" in str(error) and "'at'" in str(error)
+        return "refused"
+
+
+@pytest.mark.parametrize(
+    ("trained", "trainer"),
+    [
+        pytest.param(times, trainer, marks=[] if (times, trainer) == ("oslo", "core") else pytest.mark.slow)
+        for times in TIMES
+        for trainer in ("core", "server")
+    ],
+)
+def test_both_read_times_alike_whichever_trained_the_model(remote, name, tmp_path, trained, trainer):
+    inputs, y, path = {"at": TIMES[trained]}, np.sin(OSLO.dt.hour.to_numpy() / 4), tmp_path / "model"
+    if trainer == "core":
+        nn_core.save(nn_core.train(inputs, y, **TINY).model, path)
+        remote.load(name, path)
+    else:
+        remote.train(name, inputs, y, **TINY)
+        remote.save(name, path)
+    model = nn_core.load(path)
+    found = {form: answers_or_refusal(model.predict, {"at": times}) for form, times in TIMES.items()}
+    assert found == {form: answers_or_refusal(remote.predict, name, {"at": TIMES[form]}) for form in TIMES}
+    assert found[trained] != "refused"
+    if trained == "oslo":
+        assert found["oslo"] == found["naive"] == found["utc"] == found["places"]
+    if trained == "naive":
+        assert found["oslo"] == "refused"
+
+
+def test_a_model_with_no_record_of_zones_still_converts_to_utc():
+    model = nn_core.train({"at": INSTANTS}, np.arange(90) / 7, **TINY).model
+    feature = msgspec.structs.replace(model.encoder.features[0], zones=None)
+    old = replace(model, encoder=msgspec.structs.replace(model.encoder, features=(feature,)))
+    assert np.array_equal(old.predict({"at": OSLO}), old.predict({"at": INSTANTS.dt.tz_localize(None)}))
 
 
 def test_long_integers_stay_quantities_where_they_are_used_so(remote, name):

@@ -5,7 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Categories, Column, Kind, kind_of
+from nn_core.data.columns import Categories, Column, Kind, kind_of, place
+from nn_core.data.zones import NO_CLOCK, ZonedTimes, local_time, zones_of
+from nn_core.errors import CellError, InputError
 from nn_core.features.kinds.base import Feature, Unusable, without_variation
 from nn_core.features.profile import ColumnProfile
 
@@ -45,6 +47,8 @@ class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
 
     kind: ClassVar[Kind] = Kind.DATE
 
+    zones: tuple[str, ...] | None = None  # the time zones that its clock may be in; None converts to UTC
+
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:
         seconds = _seconds(column)
@@ -52,7 +56,23 @@ class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
             return unusable
         distinct = np.unique(seconds[~np.isnan(seconds)])
         step, span = np.diff(distinct).min(initial=np.inf), distinct[-1] - distinct[0]
-        return cls(name, periods=tuple(period for period in _PERIODS if 2 * step < period <= span))
+        periods = tuple(period for period in _PERIODS if 2 * step < period <= span)
+        return cls(name, periods=periods, zones=zones_of(np.asanyarray(column)))
+
+    def checked(self, column: Column) -> Column:
+        return super().checked(self._on_own_clock(column) if isinstance(column, ZonedTimes) else column)
+
+    def _on_own_clock(self, times: ZonedTimes) -> NDArray[Any]:
+        clocks = np.array(times)
+        if self.zones in ((times.zone,), NO_CLOCK):
+            return clocks
+        microseconds = clocks.view(np.int64)
+        for row, clock, offset in times.with_offsets():
+            try:
+                microseconds[row] = local_time(clock, offset, self.zones)
+            except CellError as error:
+                raise InputError(f"{place(self.name, row)} {error}") from None
+        return clocks
 
     def reading_text(self, reading: float) -> str:
         return str(np.datetime64(int(np.clip(reading, -1e15, 1e15) // _DAY), "D"))

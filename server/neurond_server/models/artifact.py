@@ -20,7 +20,9 @@ from neurond_server.models.profile import Profile
 from neurond_server.tables import Field, Schema
 from nn_core import Model, ModelFileError, Task
 from nn_core.data.columns import Kind
+from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
+from nn_core.features.kinds.datetime import DateFeature
 from nn_core.model import file as modelfile
 from nn_core.networks.architecture import Architecture
 
@@ -35,7 +37,7 @@ class Artifact:
     @classmethod
     def of(cls, model: Model) -> Self:
         """Wrap a model that the server has not trained. Its schema is derived from its encoder."""
-        inputs = [Field(each.name, each.kind, width=each.width) for each in model.encoder.features]
+        inputs = list(map(_field_for, model.encoder.features))
         kind = Kind.NUMBER if model.head.task in (None, Task.REGRESSION) else Kind.CATEGORY
         names = [name for name in model.head.targets if name and name not in {field.name for field in inputs}]
         return cls(model, Schema((*inputs, *(Field(name, kind, label=True) for name in names))))
@@ -74,7 +76,21 @@ class Artifact:
             notes["profile"] = msgspec.to_builtins(self.profile)
         if self.training:
             notes["training"] = json_format.MessageToDict(self.training, preserving_proto_field_name=True)
-        return modelfile.dump(replace(self.model, notes=notes), readable=readable)
+        return modelfile.dump(
+            replace(self.model, encoder=self._zoned_encoder, notes=notes), readable=readable
+        )
+
+    @property
+    def _zoned_encoder(self) -> Encoder:
+        """Training saw only clock times. With their zones, `nn_core` reads times as the server does."""
+        zones = {field.name: field.zones for field in self.schema.fields}
+        features = (
+            msgspec.structs.replace(each, zones=zones.get(each.name))
+            if isinstance(each, DateFeature)
+            else each
+            for each in self.model.encoder.features
+        )
+        return msgspec.structs.replace(self.model.encoder, features=tuple(features))
 
     @property
     def schema_fits(self) -> bool:
@@ -120,6 +136,12 @@ class Artifact:
             if version.training.HasField("scores"):
                 restate(version.training.scores, self.model.head)
         return version
+
+
+def _field_for(feature: Feature) -> Field:
+    zones = feature.zones if isinstance(feature, DateFeature) else None
+    unit = "s" if feature.kind is Kind.TIME else ""
+    return Field(feature.name, feature.kind, width=feature.width, unit=unit, zones=zones)
 
 
 def trained_artifact(model: Model, schema: Schema, base: Artifact | None) -> Artifact:

@@ -24,10 +24,10 @@ from neurond_server.store import Store
 from neurond_server.store.datasets import dataset_id
 from neurond_server.store.scratch import ScratchFile
 from neurond_server.tables import Batch, Cells, File, ReadOptions, Source, flat
-from neurond_server.tables.parsing.zones import zone_named
 from neurond_server.tables.raw import Unordered, in_zone
 from neurond_server.tables.schema import Notation
 from nn_core.data.columns import UNNAMED, Categories, Label
+from nn_core.data.zones import zone_named
 from nn_core.errors import InputError, listed, quoted
 
 _LENGTH_BYTES = 4

@@ -111,7 +111,7 @@ def test_rows_without_a_target_are_left_out_and_counted():
         ({"targets": Y * np.nan}, "no row has a target"),
         ({"targets": np.where(Y, Y, np.inf)}, "row 1 is infinite"),
         ({"targets": DAYS}, "does not hold numbers"),
-        ({"weights": Y * 0}, "weight 0"),
+        ({"weights": Y * 0}, "weight zero"),
         ({"weights": Y - 1}, "row 1 has the weight -1"),
         ({"weights": Y * np.nan}, "weight nan"),
         ({"weights": DAYS}, "^weights"),

@@ -7,9 +7,9 @@ from datetime import datetime
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from neurond_server.tables.parsing.times import CLOCK, EPOCH, MICROSECOND, time
-from neurond_server.tables.parsing.zones import zone_named
+from neurond_server.tables.parsing.times import CLOCK, time
 from neurond_server.tables.schema import Notation
+from nn_core.data.zones import EPOCH, MICROSECOND, zone_named
 
 _LANGUAGES = "de fr es pt it nl sv da nb fi pl cs hu ro tr el ru uk id ar he hi"  # of month and day names
 _MONTHS = "january february march april may june july august september october november december"

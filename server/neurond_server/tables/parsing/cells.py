@@ -17,10 +17,6 @@ class AmbiguousError(ValueError):
     """A cell has two readings, and no notation was given to choose between them."""
 
 
-class CellError(ValueError):
-    """A cell is refused for a particular reason. The message follows the cell in the user's error."""
-
-
 def is_missing(cell: object) -> bool:
     if not isinstance(cell, str):
         return cell is None or cell != cell

@@ -8,7 +8,7 @@ import numpy as np
 from neurond_server.tables import raw
 from neurond_server.tables.parsing.booleans import BooleanParser
 from neurond_server.tables.parsing.categories import CategoryParser
-from neurond_server.tables.parsing.cells import AmbiguousError, CellError
+from neurond_server.tables.parsing.cells import AmbiguousError
 from neurond_server.tables.parsing.dates import DateParser
 from neurond_server.tables.parsing.numbers import NumberParser
 from neurond_server.tables.parsing.parser import REFUSALS, Parser, cell_error
@@ -17,7 +17,7 @@ from neurond_server.tables.parsing.vectors import VectorParser, wrong_width
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column, Kind
-from nn_core.errors import InputError
+from nn_core.errors import CellError, InputError
 
 _Parse: TypeAlias = Callable[[Any, Field, Notation | None], Any]
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from statistics import median
 
-from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND
 from neurond_server.tables.schema import Notation
+from nn_core.data.zones import DAY, EPOCH, MICROSECOND
 
 _YEAR = 365.2425 * DAY
 _STAMPS = ("yyyymm", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")

@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 from neurond_server.tables import raw
 from neurond_server.tables.parsing import counted
 from neurond_server.tables.parsing.calendar import Moment, read_moment, starts_like_iso
-from neurond_server.tables.parsing.cells import CellError, is_missing, only_reading
+from neurond_server.tables.parsing.cells import is_missing, only_reading
 from neurond_server.tables.parsing.parser import Parser, Sample
-from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND, NO_MOMENT
-from neurond_server.tables.parsing.zones import ANYWHERE, local_time, possible_zones
+from neurond_server.tables.parsing.times import NO_MOMENT
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import DEFAULT_CENTURY, Field, Notation
 from nn_core.data.columns import Column
+from nn_core.data.zones import ANYWHERE, DAY, EPOCH, MICROSECOND, NO_CLOCK, local_time, possible_zones
+from nn_core.errors import CellError
 
 _PERIODS = "periods"  # the unit of a column that holds months, quarters or years
-_NO_CLOCK = (ANYWHERE, "UTC")  # the zones of a column of whole days, for which no zone matters
 _ORDERS_ON_REQUEST = (Notation.ALWAYS_MONTH_FIRST, Notation.YEAR_FIRST)
 _FARTHEST = 30 * 365 * 86_400  # seconds from training's dates; a count beyond that is in another unit
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
@@ -89,13 +89,13 @@ class DateParser(Parser):
         if offsets := [
             (each.clock - each.offset, each.offset) for each in moments if each.offset is not None
         ]:
-            zones = possible_zones(offsets[:: len(offsets) // 300 + 1])
+            zones = possible_zones(offsets)
         else:
             zones = ("UTC",) if unit.startswith("epoch") else ()
         return replace(field, unit=unit, zones=zones, century=_century(field.name, moments))
 
     def inherit(self, field: Field, before: Field) -> Field:
-        keeps_zones = before.zones != _NO_CLOCK and not set(field.zones or ()) & set(before.zones or ())
+        keeps_zones = before.zones != NO_CLOCK and not set(field.zones or ()) & set(before.zones or ())
         zones = before.zones if keeps_zones else field.zones
         return replace(field, unit=field.unit or before.unit, zones=zones)
 
@@ -104,10 +104,10 @@ class DateParser(Parser):
         # Dates such as 9999-12-31 and 0001-01-01 stand for "never".
         real = clocks[(clocks > -170 * 365 * DAY) & (clocks < 230 * 365 * DAY)]
         if not len(real):
-            return replace(field, zones=field.zones or _NO_CLOCK)
+            return replace(field, zones=field.zones or NO_CLOCK)
         first, last = int(real.min()), int(real.max())
         spare = 99 - (_year(last) - _year(first))
-        zones = _NO_CLOCK if field.zones == () and not (real % DAY).any() else field.zones
+        zones = NO_CLOCK if field.zones == () and not (real % DAY).any() else field.zones
         century = _year(first) - spare // 2 if spare >= 0 else 0
         return replace(field, span=(first / 1e6, last / 1e6), zones=zones, century=century)
 
@@ -139,7 +139,7 @@ def _typed(dates: NDArray[Any], field: Field) -> Column | None:
     zone, dates = raw.zone_of(dates), np.asarray(dates).astype("M8[us]", copy=False).view("M8[us]")
     if not zone or field.zones in (None, ("UTC",)):
         return dates
-    if field.zones not in ((zone,), _NO_CLOCK):
+    if field.zones not in ((zone,), NO_CLOCK):
         return None
     return np.asarray(pc.local_timestamp(pa.array(dates).cast(pa.timestamp("us", zone))))
 

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from neurond_server.tables import raw
 from neurond_server.tables.parsing import units
 from neurond_server.tables.parsing.amounts import Amount, any_amount, read_amount, unqualified
-from neurond_server.tables.parsing.cells import AmbiguousError, CellError, is_missing, only_reading
+from neurond_server.tables.parsing.cells import AmbiguousError, is_missing, only_reading
 from neurond_server.tables.parsing.parser import Parser, Sample, cell_error
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column
 from nn_core.data.vocabulary import MISSING_WORDS
+from nn_core.errors import CellError
 
 _FARTHEST = 100  # times the largest number in training; beyond that, the m of 5m is not for million
 _PLAIN_TYPES = {int, float}

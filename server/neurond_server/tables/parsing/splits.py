@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from neurond.protocol.keys import fold
 from neurond_server.tables import limits, raw
 from neurond_server.tables.parsing.amounts import any_amount, read_amount, unqualified
-from neurond_server.tables.parsing.cells import CellError, is_missing, only_reading
+from neurond_server.tables.parsing.cells import is_missing, only_reading
 from neurond_server.tables.parsing.convert import PARSERS, convert, parse_cells
 from neurond_server.tables.parsing.lists import structure
 from neurond_server.tables.parsing.parser import REFUSALS, Sample
@@ -22,7 +22,7 @@ from neurond_server.tables.parsing.vectors import vector
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import LIST_SPLITS, SUMMARIES, Field, Notation, Split
 from nn_core.data.columns import Categories, Column, Kind
-from nn_core.errors import listed
+from nn_core.errors import CellError, listed
 
 _MOST_TAGS = 100
 _LONGEST_TAG = 60

@@ -1,20 +1,18 @@
 """Times of day, as microseconds since midnight."""
 
 import re
-from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from neurond_server.tables.parsing.cells import is_missing
+from neurond_server.tables.parsing.numbers import NumberParser
 from neurond_server.tables.parsing.parser import Parser
 from neurond_server.tables.raw import Cells
 from neurond_server.tables.schema import Field, Notation
 from nn_core.data.columns import Column
 
-EPOCH = datetime(1970, 1, 1)
-MICROSECOND = timedelta(microseconds=1)
-DAY = 86_400_000_000  # microseconds
 NO_MOMENT = -(2**63)  # NaT, as NumPy stores it
 # 18:30, 18h30, 18.30.00, 6:30 p.m. or 6 PM
 CLOCK = (
@@ -25,12 +23,19 @@ _TIME = re.compile(CLOCK, re.IGNORECASE)
 
 
 class TimeParser(Parser):
+    """A field with the unit "s" also takes durations, which `nn_core` does not tell from times of day."""
+
     dtype = "m8[us]"
     arrays = "m"
     complaint = "is not a time of day; write it like 18:30:00"
 
     def __call__(self, cell: Any, field: Field, notation: Notation | None) -> int:
-        return time(cell)
+        try:
+            return time(cell)
+        except ValueError:
+            if not (field.unit and isinstance(cell, str)):
+                raise
+            return round(1e6 * NumberParser()(cell, replace(field, scale=1), Notation.POINT))
 
     def in_bulk(self, cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
         typed = isinstance(cells, np.ndarray) and cells.dtype.kind == "m"

@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from neurond_server.tables.parsing.cells import CellError
-from neurond_server.tables.parsing.times import DAY, EPOCH, MICROSECOND
+import numpy as np
+from numpy.typing import NDArray
 
-ANYWHERE = "*"  # among a field's zones: its rows came from many places, so each keeps its own clock
+from nn_core.errors import CellError
+
+EPOCH = datetime(1970, 1, 1)
+MICROSECOND = timedelta(microseconds=1)
+DAY = 86_400_000_000  # microseconds
+ANYWHERE = "*"  # among a column's zones: its rows came from many places, so each keeps its own clock
+NO_CLOCK = (ANYWHERE, "UTC")  # the zones of a column of whole days, for which no zone matters
 
 # Hours from UTC. CST, IST and BST each name several zones, so their times are taken as they stand.
 _ABBREVIATIONS = {
@@ -19,6 +26,45 @@ _ABBREVIATIONS = {
 }  # fmt: skip
 _HOURS = {name: hours for names, hours in _ABBREVIATIONS.items() for name in names.split()}
 _WEEK = 7 * DAY
+_SAMPLED_OFFSETS = 300
+_PLACE = re.compile(r"UTC|[A-Z]\w+/[\w/+-]+")
+
+
+class ZonedTimes(np.ndarray[Any, np.dtype[np.datetime64]]):
+    """A date column whose times came with zones. It holds each one's own clock time."""
+
+    offsets: NDArray[np.timedelta64] | None = None  # from UTC, with NaT where a time had none
+    zone = ""  # the IANA name of all its times' zone, if that is known
+
+    @classmethod
+    def of(cls, clocks: Any, offsets: Any, zone: str = "") -> Self:
+        times = np.asarray(clocks, "M8[us]").view(cls)
+        times.offsets, times.zone = np.asarray(offsets, "m8[us]"), zone if _PLACE.fullmatch(zone) else ""
+        return times
+
+    def __getitem__(self, rows: Any) -> Any:
+        clocks = np.asarray(self)[rows]
+        if self.offsets is None or not clocks.ndim:
+            return clocks
+        return self.of(clocks, self.offsets[rows], self.zone)
+
+    def with_offsets(self) -> list[tuple[int, int, int]]:
+        """The row, the clock time and the offset of each time that has one, in microseconds."""
+        if self.offsets is None:
+            return []
+        rows = np.flatnonzero(~np.isnat(self.offsets))
+        clocks, offsets = (each[rows].view(np.int64).tolist() for each in (np.asarray(self), self.offsets))
+        return list(zip(rows.tolist(), clocks, offsets, strict=True))
+
+
+def zones_of(dates: NDArray[Any]) -> tuple[str, ...]:
+    """The zones that the clock of a training column may be in."""
+    if isinstance(dates, ZonedTimes):
+        if dates.zone:
+            return (dates.zone,)
+        if timed := dates.with_offsets():
+            return possible_zones([(clock - offset, offset) for _, clock, offset in timed])
+    return () if (dates > dates.astype("M8[D]")).any() else NO_CLOCK
 
 
 @lru_cache(maxsize=1024)
@@ -47,6 +93,7 @@ def offset_at(name: str, instant: int) -> int | None:
 
 def possible_zones(offsets: Sequence[tuple[int, int]]) -> tuple[str, ...]:
     """The zones in which all these (instant, offset) pairs could have been written, without duplicates."""
+    offsets = offsets[:: len(offsets) // _SAMPLED_OFFSETS + 1]
     local = [pair for pair in offsets if pair[1]]
     if not local:
         return ("UTC",)
