@@ -23,6 +23,10 @@ MISSING_WORDS = (
 YES_NO = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], 1.0) | dict.fromkeys(
     ["false", "no", "n", "f", "off", "0"], 0.0
 )
+# Those that pandas reads from a file as missing even among text, in exactly these spellings.
+GAP_WORDS = frozenset(
+    {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "None"}
+)
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _ALPHABET = 8  # more single letters than this are an alphabet, in which "a" is not "A"
@@ -43,6 +47,14 @@ def spelling(label: Label) -> str:
     if isinstance(label, bool):
         return label_text(label)
     return str(int(label)) if isinstance(label, int) or label.is_integer() else repr(label)
+
+
+def without_gap_words(column: Categories) -> Categories:
+    """The column, with each of the GAP_WORDS as a missing value."""
+    if GAP_WORDS.isdisjoint(column.levels):
+        return column
+    codes = [MISSING if level in GAP_WORDS else code for code, level in enumerate(column.levels)]
+    return Categories(np.array([*codes, MISSING], np.int32)[column.codes], column.levels)
 
 
 class Vocabulary:

@@ -63,7 +63,9 @@ def to_onnx(
         raw = number_slots(graph, encoder.numeric, inputs) if encoder.numeric else ""
     codes, unknown = code_slots(graph, encoder.coded, inputs, tidy) if encoder.coded else (None, None)
     numbers = encoded(graph, encoder, raw) if raw else None
-    bags = [bag_of(graph, terms, names[name]) for name, terms in encoder.terms.items()]
+    bags = [
+        bag_of(graph, each.terms, names[each.name], each.gap_words) for each in encoder.features if each.terms
+    ]
     members = Members(
         graph, numbers and held_back(graph, model.head.trend, numbers, encoder.numbers), codes, bags
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nn_core.data.columns import Label
-from nn_core.data.vocabulary import MISSING, UNKNOWN, Vocabulary
+from nn_core.data.vocabulary import GAP_WORDS, MISSING, UNKNOWN, Vocabulary
 from nn_core.export.graph import ML, Graph, text
 from nn_core.features.kinds.category import CategoryFeature
 
@@ -53,7 +53,7 @@ def coded(graph: Graph, features: Sequence[CategoryFeature], inputs: Mapping[str
 
 def _spellings(features: Sequence[CategoryFeature]) -> list[str]:
     """The levels, and their variants that lowering the letters A to Z would not reach."""
-    found = {"", *_STRINGIFIED_GAPS}
+    found = {"", *_STRINGIFIED_GAPS, *(GAP_WORDS if any(each.gap_words for each in features) else ())}
     for level in {level for feature in features for level in feature.levels}:
         variants = {level, level.replace(".", ",")} if level[-1:].isdecimal() else {level}
         if not level.isascii():
@@ -76,7 +76,7 @@ def _meanings(
         families[normal_form(spelling)].append(spelling)
     for column, feature in enumerate(features):
         vocabulary, blank = Vocabulary(feature.levels), feature.code(MISSING)
-        codes = dict.fromkeys(("", *_STRINGIFIED_GAPS), blank)
+        codes = dict.fromkeys(("", *_STRINGIFIED_GAPS, *(GAP_WORDS if feature.gap_words else ())), blank)
         for family in dict.fromkeys(map(normal_form, (*feature.levels, *_STRINGIFIED_GAPS))):
             for spelling in families[family]:
                 label = tidy(feature.name, spelling)

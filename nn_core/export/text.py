@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nn_core.data.vocabulary import GAP_WORDS
 from nn_core.export.categories import look_up
 from nn_core.export.graph import RUNTIME, Graph, text
 from nn_core.features.terms import Terms
@@ -39,8 +40,11 @@ class _Sequence(NamedTuple):
         return _Sequence(*(graph.op("Compress", each, kept, axis=0) for each in self))
 
 
-def bag_of(graph: Graph, known: Terms, cells: str) -> Bag:
+def bag_of(graph: Graph, known: Terms, cells: str, gap_words: bool) -> Bag:
     op = graph.op
+    if gap_words:
+        is_gap = op("Equal", look_up(graph, cells, dict.fromkeys(sorted(GAP_WORDS), 1)), 1)
+        cells = op("Where", is_gap, text(""), cells)
     texts = op("Concat", text(["x"]), op("Reshape", cells, [-1]), axis=0)
     symbols = _symbols(graph, known, texts)
     sorts = [*_words_and_pairs(graph, symbols), *(_runs(graph, symbols, run) for run in method.RUNS)]

@@ -19,7 +19,7 @@ from nn_core.data.columns import (
     place,
     row_count,
 )
-from nn_core.data.vocabulary import Vocabulary
+from nn_core.data.vocabulary import Vocabulary, without_gap_words
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features.kinds import Feature, StoredFeature
 from nn_core.features.kinds.vector import VectorFeature
@@ -101,6 +101,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             is_one_number = each.kind in (Kind.NUMBER, Kind.BOOLEAN) and each.numbers == 1
             if abs(each.direction) != 1 or not is_one_number or each.code_sizes or each.terms:
                 raise InputError(f"column {quoted(each.name)} cannot be increasing or decreasing")
+        for each in (feature for feature in self.features if feature.gap_words):
+            if each.kind not in (Kind.CATEGORY, Kind.TEXT):
+                raise InputError(f"column {quoted(each.name)} holds no labels, so it can have no gap words")
         if self.scaling:
             count = self.number_starts[-1]
             shapes = {self.scaling.centres.shape, self.scaling.factors.shape}
@@ -174,6 +177,11 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def takes_rows(self) -> bool:
         """Whether a `RowEncoder` can be made of it."""
         return bool(self.scaling) and all(feature.takes_cells for feature in self.features)
+
+    @cached_property
+    def with_gap_words(self) -> list[str]:
+        """The columns in which a label such as NA is a missing value."""
+        return [feature.name for feature in self.features if feature.gap_words]
 
     @cached_property
     def number_starts(self) -> list[int]:
@@ -266,7 +274,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             raise InputError(
                 f"no column {listed(absent)}; unused columns: {listed(sorted(unused)) or 'none'}"
             )
-        return {feature.name: feature.checked(table[feature.name]) for feature in self.features}
+        bound = {feature.name: feature.checked(table[feature.name]) for feature in self.features}
+        return bound | {name: without_gap_words(as_categories(bound[name])) for name in self.with_gap_words}
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         total, count = row_count(table), self.number_starts[-1]

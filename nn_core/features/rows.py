@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nn_core.data.vocabulary import GAP_WORDS
 from nn_core.features.encoder import Encoded, Encoder
 from nn_core.features.terms import bags_of
 from nn_core.kernels.layout import NO_BAGS
@@ -33,6 +34,7 @@ class RowEncoder:
 
     def encode(self, rows: Sequence[Mapping[str, Any]]) -> Encoded:
         encoder, unknown = self._encoder, dict[str, int]()
+        rows = self._without_gap_words(rows)
         x = np.empty((len(rows), encoder.width), np.float32)
         self._scaling.apply(self._numbers(rows), x, encoder.monotone_slots)
         first_bag = encoder.width - len(encoder.terms)
@@ -46,9 +48,14 @@ class RowEncoder:
     def count_unknown(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, int]:
         """The `unknown` that encoding these rows would give."""
         unknown: dict[str, int] = {}
-        for row in rows:
+        for row in self._without_gap_words(rows):
             self._codes(row, unknown)
         return unknown
+
+    def _without_gap_words(self, rows: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+        if not (names := self._encoder.with_gap_words):
+            return rows
+        return [{**row, **{name: None for name in names if row[name] in GAP_WORDS}} for row in rows]
 
     def _numbers(self, rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
         numbers = np.array([[*map(row.__getitem__, self._number_names)] for row in rows], float)

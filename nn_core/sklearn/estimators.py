@@ -44,7 +44,7 @@ class _Estimator(BaseEstimator):
 
     def _forget(self, y: Any) -> None:
         """Begin a fit. If it fails, no earlier model is left to answer for other columns."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
 
@@ -65,9 +65,10 @@ class _Estimator(BaseEstimator):
                 table, y, weights, class_weights, forced=frozenset(categories), texts=frozenset(texts)
             )
             result = train(data, task=task, **settings)
-        model = result.model
+        model = replace(result.model, encoder=inputs.with_gap_words(result.model.encoder, data.inputs))
         on_constraints = set(remarks_on_constraints(model.encoder, model.head))  # which name a class by index
         self.remarks_ = [remark for remark in result.remarks if remark not in on_constraints]
+        self.remarks_ += inputs.remarks_on_dates(data.inputs)
         self.ignored_features_ = dict(result.ignored)
         self.n_iter_ = result.progress.epoch
         return model

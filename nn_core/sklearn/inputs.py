@@ -2,20 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.utils import check_array
 
 from nn_core.data.columns import Categories, Column, Kind, Table, as_categories, as_column, kind_of, place
-from nn_core.data.vocabulary import MISSING_WORDS
+from nn_core.data.vocabulary import GAP_WORDS, MISSING_WORDS
 from nn_core.errors import InputError, listed, quoted
+from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_OTHER_DATE = re.compile(r"(\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d|\d{4}/\d\d?/\d\d?)( .*)?")
 
 
 def is_frame(X: Any) -> bool:
@@ -24,6 +27,8 @@ def is_frame(X: Any) -> bool:
 
 def frame_or_matrix(X: Any, estimator: Any) -> Any:
     """A pandas or polars frame as it is, and anything else as an array of rows."""
+    if hasattr(type(X), "collect"):  # a lazy frame
+        X = X.collect()
     if is_frame(X) or (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         return X
     matrix = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator, input_name="X")
@@ -65,6 +70,32 @@ def training_table(X: Any, names: Sequence[str], labelled: Collection[str]) -> T
             column = column if unread is not None or kind_of(dates) is not Kind.DATE else dates
         table[name] = column
     return table
+
+
+def remarks_on_dates(table: Table) -> Iterator[str]:
+    """Names the columns of dates that were not parsed, since only the caller knows their format."""
+    labelled = {
+        name: each.levels for name, each in table.items() if isinstance(each, Categories) and each.levels
+    }
+    if names := [
+        name for name in labelled if all(_OTHER_DATE.fullmatch(str(each)) for each in labelled[name])
+    ]:
+        yield f"Columns of strings that look like dates: {listed(names)}. Convert them to have them read so."
+
+
+def with_gap_words(encoder: Encoder, table: Table) -> Encoder:
+    """The encoder, taking NA and the like for missing in each column of labels that held none of them.
+
+    pandas read those as gaps from the training file, and a server will be sent such files as they are.
+    """
+
+    def has_none(column: Column) -> bool:
+        if not isinstance(column, Categories):
+            return False
+        return GAP_WORDS.isdisjoint(map(str.strip, map(str, column.levels)))
+
+    features = (replace(each, gap_words=has_none(table[each.name])) for each in encoder.features)
+    return replace(encoder, features=tuple(features))
 
 
 def prediction_table(X: Any, names: Sequence[str], features: Sequence[Feature]) -> Table:

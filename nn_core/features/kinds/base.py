@@ -36,6 +36,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
     width: int = 1  # values in a cell
     terms: Terms | None = None
     direction: int = 0  # 1 if the model's answer never falls as it rises, and -1 if it never rises
+    gap_words: bool = False  # whether a label among the GAP_WORDS, such as NA, is a missing value
 
     @classmethod
     def fit(cls, name: str, column: Column, *, forced: bool) -> Self | Unusable:

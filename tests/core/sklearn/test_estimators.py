@@ -163,6 +163,22 @@ def test_dates_written_as_text_stay_dates():
         fitted.predict(pd.DataFrame({"day": [None, "2024-02-30"]}))
 
 
+def test_dates_in_a_format_that_is_not_parsed_are_remarked_on():
+    days = pd.date_range("2024-01-01", periods=len(X)).strftime("%m/%d/%Y")
+    (remark,) = NeurondClassifier(**BRIEF).fit(X.assign(hired=days), Y).remarks_[-1:]
+    assert "look like dates: 'hired'" in remark
+
+
+def test_a_lazy_frame_is_collected(classifier):
+    assert np.array_equal(
+        classifier.predict_proba(pl.LazyFrame(X.to_dict("list"))), classifier.predict_proba(X)
+    )
+
+
+def test_the_model_does_not_depend_on_n_jobs(classifier):
+    assert same_weights(clone(classifier).set_params(n_jobs=1).fit(X, Y).model_, classifier.model_)
+
+
 def test_in_a_pipeline_a_cross_validation_and_a_calibration():
     scaler = make_column_transformer((StandardScaler(), ["age"]), remainder="passthrough")
     assert cross_val_score(make_pipeline(scaler, NeurondRegressor(**BRIEF)), X, AMOUNTS, cv=2).min() > 0.8

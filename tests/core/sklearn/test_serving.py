@@ -5,6 +5,7 @@ from datetime import date, time
 from decimal import Decimal
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -26,7 +27,7 @@ def raw_frame():
         return pd.Series(pd.to_timedelta(random.integers(most, size=ROWS), "h"))
 
     words = unicodedata.normalize(
-        "NFD", "café très bon slow late great broken señor 한국 again never"
+        "NFD", "na null café très bon slow late great broken señor 한국 again never"
     ).split()
     moments = pd.Timestamp("2024-01-01") + hours(9000)
     frame = pd.DataFrame(
@@ -113,6 +114,28 @@ def test_the_server_gives_the_same_probabilities(remote, classifier, form, rows)
     answer = remote.classify(name, FORMS[form](frame[rows]))
     np.testing.assert_array_equal(answer.probabilities, fitted.predict_proba(frame)[rows])
     assert list(answer.labels) == list(fitted.predict(frame[rows]))
+
+
+@pytest.mark.parametrize("gap", ["NA", "null"])
+def test_what_pandas_reads_as_a_gap_is_one_on_the_server(remote, classifier, gap):
+    fitted, name, frame, _ = classifier
+    rows = frame.assign(**{each: frame[each].astype(object).fillna(gap) for each in ("size", "review")})
+    expected = fitted.predict_proba(frame)
+    np.testing.assert_array_equal(remote.predict(name, FORMS["csv"](rows)), expected)
+    np.testing.assert_array_equal(fitted.predict_proba(rows), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["size", "review"])
+def test_a_lone_rows_gap_word_is_missing_on_the_server_and_in_onnx(remote, served, tmp_path, column):
+    frame = raw_frame()[[column]]
+    frame[::4] = None
+    fitted = NeurondRegressor(**BRIEF).fit(frame, frame[column].isna() * 9 + np.linspace(0, 1, ROWS))
+    name, expected = served(fitted), fitted.predict(pd.DataFrame({column: [None]}))
+    assert remote.predict(name, {column: "NA"})[0] == expected != remote.predict(name, {column: "na null"})[0]
+    remote.export(name, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert session.run(None, {column: np.array([["NA"]], object)})[0].ravel() == pytest.approx(expected, 1e-5)
 
 
 def test_pandas_and_polars_give_the_same_answers(classifier):
