@@ -33,7 +33,7 @@ class NetworkService(
     NamedTokens,
     SigningIn,
     Upkeep,
-    Outcomes,  # last, since several of the others build on it
+    Outcomes,
 ):
     """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
 

@@ -11,9 +11,9 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.scores import comparison_message, scores_message
 from neurond_server.service.answers import labelled_batches, spooled
-from neurond_server.service.base import peek
+from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
-from neurond_server.service.outcomes import Outcomes
+from neurond_server.service.logged_rows import rows_to_score
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
 from nn_core.evaluation.comparison import Difference, losses_on
@@ -27,16 +27,15 @@ class _Scored(NamedTuple):
     remarks: list[str]
 
 
-class Comparing(Outcomes):
+class Comparing(Services):
     def Compare(self, requests: Iterator[pb.CompareRequest], _: Call) -> pb.CompareResponse:
         opening, requests = peek(requests)
         names = opening.first, opening.second
         versions = [self.cache.get(name) for name in names]
         if _subject(versions[0]) != _subject(versions[1]):
             raise InputError(f"{names[0]} and {names[1]} predict different things; evaluate each alone")
-        with spooled(
-            self.store, self.logged_rows(opening.first, requests) if opening.logged else requests
-        ) as (inputs, targets):
+        tables = rows_to_score(self, opening.first, requests, logged=opening.logged)
+        with spooled(self.store, tables) as (inputs, targets):
             first, second = (
                 _score(name, version, labelled_batches(version, inputs, targets))
                 for name, version in zip(names, versions, strict=True)

@@ -13,19 +13,20 @@ from neurond_server.jobs.settings import column_kinds, core_options, tuning_budg
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.publishing import Promotion
 from neurond_server.rows.sources import form_of, read_options, store_dataset
+from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
-from neurond_server.service.outcomes import Outcomes
+from neurond_server.service.logged_rows import add_logged_rows
 from neurond_server.store import TABLES, Catalogue, is_over
 from nn_core import InputError
 from nn_core.api import as_task, check_options
 
 
-class Jobs(Outcomes):
+class Jobs(Services):
     def Train(self, request: pb.TrainRequest, call: Call) -> Iterator[pb.TrainResponse]:
         _check(request)
         self.supervisor.warm()
         if request.logged:
-            self.add_logged_rows(request, call)
+            add_logged_rows(self, request, call)
         for name in TABLES:
             table: Table = getattr(request, name)
             read_options(table)  # refuse wrong ones now, and not in the job

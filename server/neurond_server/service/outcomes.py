@@ -1,29 +1,20 @@
-"""Logging a network's predictions, recording their outcomes, and using the two as labelled rows."""
+"""Turning a network's prediction log on and off, recording outcomes in it, and exporting it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from neurond.protocol.keys import fold
 from neurond.v1 import outcomes_pb2 as pb
-from neurond.v1.data_pb2 import Table
-from neurond.v1.service_pb2 import CompareRequest, EvaluateRequest, TrainRequest
-from neurond.v1.thresholds_pb2 import SetThresholdRequest
-from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import Reason, ServiceError, blaming
-from neurond_server.common.names import Reference
-from neurond_server.common.processes import Task
-from neurond_server.jobs.settings import inherit
-from neurond_server.models.loaded import LoadedVersion
-from neurond_server.rows.labelled_log import LabelledLog, log_of
+from neurond_server.rows.labelled_log import log_of
 from neurond_server.rows.outcomes import outcome_entries, record_outcomes
-from neurond_server.rows.segments import Parquet, entries_table, to_parquet
-from neurond_server.rows.sources import form_of, open_stream, open_table, store_dataset
+from neurond_server.rows.sources import open_stream
 from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
+from neurond_server.service.logged_rows import labelled_log
 from neurond_server.store import Catalogue
-from neurond_server.tables import Batch, Reader, Remark, sentences
+from neurond_server.tables import Reader, Remark, sentences
 from nn_core import InputError
-from nn_core.data.columns import Kind
 from nn_core.errors import quoted
 
 _MOST_DAYS = 3650
@@ -80,64 +71,13 @@ class Outcomes(Services):
             )
             parts = ((kept[id_column], {name: table[name] for name in names}) for table, kept in read)
             entries, skipped = outcome_entries(live.model, parts, new_classes=first.new_classes)
-        reply = record_outcomes(self.store, self._labelled(first.network), entries)
+        reply = record_outcomes(self.store, labelled_log(self, first.network), entries)
         reply.MergeFrom(pb.RecordOutcomesResponse(skipped=skipped, remarks=sentences(remarks)))
         return reply
 
     def ExportLog(self, request: pb.ExportLogRequest, _: Call) -> Iterator[pb.ExportLogResponse]:
-        for chunk in self._labelled(request.network).export(everything=request.everything):
+        for chunk in labelled_log(self, request.network).export(everything=request.everything):
             yield pb.ExportLogResponse(chunk=chunk)
-
-    def logged_rows(
-        self, reference: str, requests: Iterable[EvaluateRequest | CompareRequest | SetThresholdRequest]
-    ) -> Iterator[EvaluateRequest]:
-        """A stream that sends the labelled log, in place of one that asks for it."""
-        if any(form_of(each.inputs, "inputs") or form_of(each.targets, "targets") for each in requests):
-            raise InputError("cannot go with a table; score on one or the other", "logged")
-        return (
-            EvaluateRequest(inputs=piece)
-            for piece in self._labelled(Reference.parse(reference)[0]).as_table()
-        )
-
-    def add_logged_rows(self, request: TrainRequest, call: Call) -> None:
-        """Have a training read a copy of the labelled log, after any rows of its own, and ignore the ids."""
-        if request.HasField("targets") or request.HasField("weights"):
-            raise InputError("needs the earlier rows' targets and weights among their columns", "logged")
-        labelled, live = self._labelled(request.network), self.cache.get(request.network)
-        earlier = self._earlier_rows(live, request.inputs) if form_of(request.inputs, "inputs") else []
-        networks, mark = call.caller.networks, labelled.log.snapshot_mark
-        copy = store_dataset(self.store, labelled.as_table(earlier), "logged", networks, mark)
-        request.inputs.CopyFrom(Table(dataset=copy.id))
-        request.file_name = " and ".join(filter(None, [request.file_name[:900], "the prediction log"]))
-
-        settings, id_column = request.settings, labelled.log.id_column
-        for name in [name for name in settings.columns if fold(name) == fold(id_column)]:
-            del settings.columns[name]
-        training = None if request.forget else live.artifact.training
-        coming, _ = inherit(
-            request, training.overrides if training else Settings(), automatic=live.model.automatic
-        )
-        if not coming.target:
-            settings.target.extend(live.artifact.targets)
-        if fold(coming.group_column) != fold(id_column):  # a column of groups is no input either
-            settings.columns[id_column] = Kind.IGNORED
-
-    def _earlier_rows(self, live: LoadedVersion, table: Table) -> list[Parquet]:
-        """A table of the kind that the live version learned from, spelled as the log is."""
-        parts, artifact = [], live.artifact
-
-        def keep(rows: Batch, is_bound: bool) -> None:
-            parts.append(Parquet(to_parquet(entries_table({}, rows if is_bound else reader.as_sent(rows)))))
-
-        reader = Reader(artifact.schema, [*artifact.inputs, *artifact.targets])
-        with blaming("inputs"), open_table(self.store, table, "inputs") as source:
-            for _ in reader.stream(source, on_sent=keep):
-                pass
-        return parts
-
-    def _labelled(self, name: str) -> LabelledLog:
-        self.processes.run(Task.SAVE_LOGS)  # so that a caller finds what this server has just answered
-        return LabelledLog(self.store, name)
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.publishing import Promotion, Verdict
 from neurond_server.service.answers import labelled_batches, no_rows, spooled
-from neurond_server.service.base import peek
+from neurond_server.service.base import Services, peek
 from neurond_server.service.calls import Call
-from neurond_server.service.outcomes import Outcomes
+from neurond_server.service.logged_rows import rows_to_score
 from neurond_server.store import NetworkRecord
 from neurond_server.tables import Remark, Source, sentences
 from nn_core import InputError
@@ -29,7 +29,7 @@ from nn_core.evaluation.tradeoff import best_decision, landmarks, remarks_on_mar
 from nn_core.model.decision import Decision
 
 
-class Thresholds(Outcomes):
+class Thresholds(Services):
     def SetThreshold(self, requests: Iterator[SetThresholdRequest], call: Call) -> SetThresholdResponse:
         first, requests = peek(requests)
         (name, which), promotion, asked = (
@@ -44,7 +44,7 @@ class Thresholds(Outcomes):
             source = catalogue.networks.version(network, which).message
         loaded = self.cache.get(f"{name}@{source.number}")
         reply, decision = SetThresholdResponse(version=source.number), None
-        tables = self.logged_rows(name, requests) if first.logged else requests
+        tables = rows_to_score(self, name, requests, logged=first.logged)
         with spooled(self.store, tables) as (inputs, targets):
             has_rows = inputs is not no_rows or targets is not None
             if not first.clear:
