@@ -54,6 +54,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [NeurondClassifier, NeurondRegressor])
 def test_column_names_are_checked_as_scikit_learn_does(kind):
     check_dataframe_column_names_consistency(kind.__name__, kind(**BRIEF | {"max_iter": 1}))
@@ -73,6 +74,7 @@ def test_rows_of_mixed_values_keep_their_numbers():
     assert fitted.score(rows, Y) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "relabel",
     [
@@ -179,13 +181,15 @@ def test_the_model_does_not_depend_on_n_jobs(classifier):
     assert same_weights(clone(classifier).set_params(n_jobs=1).fit(X, Y).model_, classifier.model_)
 
 
+@pytest.mark.slow
 def test_in_a_pipeline_a_cross_validation_and_a_calibration():
     scaler = make_column_transformer((StandardScaler(), ["age"]), remainder="passthrough")
     assert cross_val_score(make_pipeline(scaler, NeurondRegressor(**BRIEF)), X, AMOUNTS, cv=2).min() > 0.8
     assert CalibratedClassifierCV(NeurondClassifier(**BRIEF), cv=2).fit(X, Y).score(X, Y) > 0.9
 
 
-@pytest.mark.parametrize("n_jobs", [None, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("n_jobs", [None, 2])
 def test_a_search_finds_the_better_setting(n_jobs):
     grid = {"learning_rate": np.array([1e-7, 0.01]), "max_iter": np.array([20])}
     search = GridSearchCV(NeurondClassifier(**BRIEF), grid, cv=2, n_jobs=n_jobs, error_score="raise").fit(

@@ -148,6 +148,7 @@ def test_the_server_finds_the_target_by_its_name(remote, classifier):
     assert remote.evaluate(name, frame.join(y)).accuracy == pytest.approx(fitted.score(frame, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels", [[False, True], [-1, 10, 2], [1.0, 2.0], ["a", "A", "b"], ["1", "01"]], ids=str
 )
