@@ -22,6 +22,7 @@ from nn_core.model.outputs import Doubles, Task
 from nn_core.resources import using_cores
 from nn_core.sklearn import inputs, targets
 from nn_core.sklearn.parameters import class_weights_by_index, most_cores, naming_parameters, settings_for
+from nn_core.sklearn.rows import are_plain_numbers, in_fixed_order
 from nn_core.training.dataset import Dataset
 
 
@@ -59,6 +60,8 @@ class _Estimator(BaseEstimator):
         texts = inputs.chosen_columns(self.text_features, names, "text_features")
         is_matrix = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
         self._names = [] if is_matrix and not (categories or texts or "increasing" in settings) else names
+        if are_plain_numbers(rows):
+            rows, y, weights = in_fixed_order(rows, y, weights)
         table = inputs.training_table(rows, names, {*categories, *texts}) if self._names else rows
         with naming_parameters(), using_cores(most_cores(self.n_jobs)):
             data = Dataset(

@@ -37,8 +37,6 @@ Y = X.pop("churned")
 AMOUNTS = 2 * X["age"] + 30 * (X["plan"] == "pro") + np.random.default_rng(0).normal(0, 3, len(X))
 Answer = Enum("Answer", {"YES": "y", "NO": "n"})
 
-INHERENT = {"check_sample_weight_equivalence_on_dense_data": "batches and folds are drawn by row"}
-
 
 @pytest.fixture(scope="module")
 def classifier():
@@ -46,10 +44,7 @@ def classifier():
 
 
 @pytest.mark.slow
-@parametrize_with_checks(
-    [NeurondClassifier(n_estimators=2), NeurondRegressor(n_estimators=2)],
-    expected_failed_checks=lambda _: INHERENT,
-)
+@parametrize_with_checks([NeurondClassifier(n_estimators=2), NeurondRegressor(n_estimators=2)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -60,7 +55,7 @@ def test_column_names_are_checked_as_scikit_learn_does(kind):
     check_dataframe_column_names_consistency(kind.__name__, kind(**BRIEF | {"max_iter": 1}))
 
 
-@pytest.mark.parametrize("inputs", [X, pl.DataFrame(X.to_dict("list")), X[["age"]].to_numpy()], ids=type)
+@pytest.mark.parametrize("inputs", [X, pl.DataFrame(X.to_dict("list"))], ids=type)
 def test_it_fits_the_very_model_that_the_core_does(inputs):
     model = nn_core.train(inputs, Y, members=2, hidden=(16,), epochs=20, seed=0).model
     fitted = NeurondClassifier(**BRIEF).fit(inputs, Y)
@@ -113,10 +108,28 @@ def test_a_constraint_on_a_matrix_is_for_the_second_of_the_classes():
 
 def test_weights_move_the_probabilities_as_repeats_would():
     x, y = np.random.default_rng(0).normal(size=(600, 1)), np.array(["a", "b"] * 300)
-    weighted = NeurondClassifier(**BRIEF).fit(x, y, sample_weight=np.where(y == "b", 4, 1))
-    by_class = NeurondClassifier(**BRIEF, class_weight={"b": 4}).fit(x, y)
-    assert weighted.predict_proba(x)[:, 1].mean() == pytest.approx(0.8, abs=0.05)
+    weighted = NeurondClassifier(**BRIEF).fit(X, y[: len(X)], sample_weight=[1, 4] * (len(X) // 2))
+    by_class = NeurondClassifier(**BRIEF, class_weight={"b": 4}).fit(X, y[: len(X)])
     assert same_weights(weighted.model_, by_class.model_)
+    for weight in (1, 0.5):  # on a matrix, these are repeats and weights
+        fitted = NeurondClassifier(**BRIEF).fit(x, y, sample_weight=np.where(y == "b", 4, 1) * weight)
+        assert fitted.predict_proba(x)[:, 1].mean() == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_class_with_no_weight_keeps_its_column():
+    y = np.arange(90) % 3
+    fitted = NeurondClassifier(**BRIEF).fit(x := y[:, None] + np.linspace(0, 0.5, 90)[:, None], y, y != 1)
+    assert fitted.predict_proba(x).shape == (90, 3) and (fitted.predict(x) == y)[y != 1].all()
+
+
+def test_the_order_of_a_matrixs_rows_changes_nothing():
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.integers(4, size=(200, 3)), rng.integers(3, size=200), rng.random(200)
+    fits = [
+        NeurondRegressor(**BRIEF).fit(x[order], y[order], weights[order])
+        for order in (rng.permutation(200), rng.permutation(200))
+    ]
+    assert same_weights(fits[0].model_, fits[1].model_)
 
 
 def test_columns_can_be_declared_as_categories_or_text():
