@@ -26,7 +26,6 @@ _TIED_SHARES = np.array([0, 0.78, 0.84, 0.9, 0.93, 0.96, 0.98])  # of rows that 
 _TIE_DOUBT = 0.25  # by which a tie must fit the log of the scale better than none does
 _LOGISTIC_SCALE = 0.48  # of a bell curve that the encoder would leave as it is
 _LARGEST_SCALED = 2.9999
-_LEAST_SPREAD = 1e-4  # beside the largest. Less is rounding, as in the sum of a row's probabilities
 
 
 def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encoded:
@@ -58,21 +57,6 @@ def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encod
             bags = joined_bags([bags, bags_from([first + terms for terms in drawn], bags.weights)])
         first += len(feature.terms or ())
     return Encoded(x, {}, bags)
-
-
-def background_weights(model: Model, answers: Doubles) -> Doubles:
-    """The most even weights that give the background's `answers` the mean that the training rows' had.
-
-    Made-up rows lack most relations between columns, so their plain mean is off. The weights stop short of
-    the goal where they would turn negative, or leave the rows worth less than half as many.
-    """
-    if not (model.profile and model.profile.mean_outputs):
-        return np.ones(len(answers))
-    means, spreads = answers.mean(axis=0), np.where((spans := np.ptp(answers, axis=0)) > 0, spans, np.inf)
-    gaps = (np.array(model.profile.mean_outputs) - means) / spreads
-    shifts = np.linalg.lstsq(((answers - means) / spreads).T, gaps * len(answers), rcond=_LEAST_SPREAD)[0]
-    shifts -= shifts.mean()
-    return np.asarray(1 + shifts / max(1.0, float(shifts.std()), float(-shifts.min())))
 
 
 def _ranks(

@@ -20,8 +20,7 @@ from nn_core.networks.network import read_only
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = (2000, 20_000), 1 << 20
 _BLOCK_CELLS = 1 << 17
-_WORK = 2e9  # multiplications, for the mean outputs and again for the importances
-_SHUFFLED_ROWS, _LEAST_AVERAGED = (8, 500), 500
+_SHUFFLED_ROWS, _SHUFFLING_WORK = (8, 500), 2e9  # multiplications
 _TIED_ROWS = 5000
 _MOST_POSITIONS = 16  # of a vector that is profiled by position. Each one adds to the cost of every answer
 
@@ -75,16 +74,8 @@ def with_profile(
     answers = [
         answer_readings(model.head, answer(part)).copy() for part in row_blocks(answered, model.outputs)
     ]
-    answered_profile = answer_profile(model.head, np.concatenate(answers))
-    means = _mean_outputs(model, x, bags, drawn)
-    return replace(model, profile=DataProfile(columns, answered_profile, positions, means))
-
-
-def _mean_outputs(model: Model, x: Floats, bags: Bags, drawn: Indices) -> tuple[float, ...]:
-    drawn = drawn[: max(_LEAST_AVERAGED, int(_WORK / sum(each.architecture.work for each in model.members)))]
-    blocks = row_blocks(len(drawn), x.shape[1] + model.outputs)
-    sums = [(model.answer(x[drawn[part]], bags=bags) / len(drawn)).sum(axis=0) for part in blocks]
-    return tuple(np.sum(sums, axis=0).tolist())
+    profile = DataProfile(columns, answer_profile(model.head, np.concatenate(answers)), positions)
+    return replace(model, profile=profile)
 
 
 def _importances(model: Model, x: Floats, bags: Bags, drawn: Indices) -> Doubles:
@@ -93,7 +84,7 @@ def _importances(model: Model, x: Floats, bags: Bags, drawn: Indices) -> Doubles
     if len(features) == 1:
         return np.ones(1)
     work = len(features) * sum(each.architecture.work for each in model.members)
-    x = x[drawn[: int(np.clip(_WORK / work, *_SHUFFLED_ROWS))]]
+    x = x[drawn[: int(np.clip(_SHUFFLING_WORK / work, *_SHUFFLED_ROWS))]]
     owners, intact, moves = np.array(model.encoder.owners()), model.answer(x.copy(), bags=bags), []
     others, scales = np.roll(x, 1, axis=0), model.head.spreads or 1.0
     for feature in features:

@@ -2,9 +2,8 @@
 
 The effects are Shapley values, estimated along paths (Štrumbelj and Kononenko, 2014). A path starts at a
 background row and takes on the explained row's columns one at a time. Each change in the answer goes to the
-column that made it, so the effects add up to the answer less the background's weighted mean. Every order of
-columns is also walked backwards, which shares the joint effect of two columns exactly. All rows take the
-same paths.
+column that made it, so the effects add up to the answer less the background's mean. Every order of columns
+is also walked backwards, which shares the joint effect of two columns exactly. All rows take the same paths.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from nn_core.data.columns import UNNAMED, Categories, Column, Kind, Label, Table, as_table, place
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed, quoted
-from nn_core.evaluation.background import background_rows, background_weights
+from nn_core.evaluation.background import background_rows
 from nn_core.evaluation.words import MOST_STEPS, Words
 from nn_core.features.encoder import Encoded
 from nn_core.features.terms import bags_from, joined_bags, terms_in
@@ -71,7 +70,6 @@ class _Paths(NamedTuple):
 
     background: Encoded
     answers: Doubles  # (background rows, outputs)
-    weights: Doubles  # of each background row. Their mean is 1
     orders: Indices  # (paths, columns): the column that each step takes
     steps: NDArray[np.unsignedinteger[Any]]  # (paths, slots): the step that takes each slot of an encoded row
 
@@ -151,7 +149,6 @@ class Explainer:
         names, fixed = self._names(classifying), self._fixed_outputs(output, classifying)
         answers = self._scores(model.answer(x, first_row, None, bags), classifying)
         starts = self._scores(self._paths.answers, classifying)
-        typicals = np.average(starts, axis=0, weights=self._paths.weights)
         found: list[list[Explanation]] = [[] for _ in x]
 
         def explain_row(row: int) -> bool:
@@ -169,7 +166,7 @@ class Explainer:
                     largest = _largest_words(words[column][0], words[column][1][:, index])
                     value, effect = self._value(table, row, column), float(column_effects[column])
                     given.append(Reason(self.columns[column], value, effect, largest))
-                answer, typical = float(answers[row, chosen]), float(typicals[chosen])
+                answer, typical = float(answers[row, chosen]), float(starts[:, chosen].mean())
                 rest = float(column_effects[ranking[reasons:]].sum())
                 found[row].append(Explanation(names[chosen], answer, typical, given, rest))
             return True
@@ -209,8 +206,9 @@ class Explainer:
         forwards = rng.permuted(np.tile(np.arange(len(self.columns)), (count, 1)), axis=1)
         orders = np.stack([forwards, forwards[:, ::-1]], axis=1).reshape(2 * count, -1)
         answers = self._model.answer(background.x, bags=background.bags)
-        steps = orders.argsort(axis=1).astype(self._step_type)[:, self._owners]
-        return _Paths(background, answers, background_weights(self._model, answers), orders, steps)
+        return _Paths(
+            background, answers, orders, orders.argsort(axis=1).astype(self._step_type)[:, self._owners]
+        )
 
     def _beside_background(self, x: Floats, bags: Bags) -> Encoded:
         """One encoded row, with bags that are the background's followed by its own."""
@@ -232,7 +230,7 @@ class Explainer:
         self, row: Encoded, probe: Callable[[Floats, Bags], Doubles], starts: Doubles, answer: Doubles
     ) -> Doubles:
         """(columns, explained outputs). `starts` are the background's answers."""
-        background, _, weights, orders, steps = self._paths
+        background, _, orders, steps = self._paths
         # A step to a value that the background row already has changes nothing, so it needs no probe.
         differs = np.zeros((len(starts), len(self.columns)), bool)
         rows, slots = np.nonzero(background.x != row.x)
@@ -247,7 +245,7 @@ class Explainer:
         before = starts[path // 2]
         before[inner + 1] = after[inner]
         effects = np.zeros((len(self.columns), len(answer)))
-        np.add.at(effects, orders[path, step], (after - before) * weights[path // 2, None])
+        np.add.at(effects, orders[path, step], after - before)
         return effects / len(orders)
 
     def _word_effects(
@@ -266,7 +264,7 @@ class Explainer:
         name, known = self.columns[column], self._model.encoder.terms
         if name not in known or not isinstance(text := _cell(table[name], row), str):
             return [], np.empty((0, outputs))
-        background, _, weights, _, steps = self._paths
+        background, _, _, steps = self._paths
         place_in_row = list(known).index(name)
         slot, first = place_in_row - len(known), sum(map(len, list(known.values())[:place_in_row]))
         words = Words(known[name], text, terms_in(own.bags, own.x[slot]), first, own.bags.weights)
@@ -278,7 +276,7 @@ class Explainer:
             x = np.tile(np.where(steps[path] <= steps[path, slot], own.x, start), (count, 1))
             x[:, slot] = len(own.bags.starts) - 1 + np.arange(count)
             changes = np.diff(probe(x, joined_bags([own.bags, between])), axis=0)
-            effects += weights[path // 2] * (changes / np.bincount(word_steps)[:, None])[word_steps]
+            effects += (changes / np.bincount(word_steps)[:, None])[word_steps]
         return words.spellings, effects / len(steps)
 
     def _value(self, table: Table, row: int, column: int) -> Any:

@@ -184,7 +184,7 @@ class Model:
         """Whether the parts agree. Kernels do not check indices, so a damaged file must be caught here."""
         encoder, head, outputs = self.encoder, self.head, self.outputs
         code_sizes = encoder.code_sizes
-        if self.profile and not self.profile.fits(encoder, head, self.outputs):
+        if self.profile and not self.profile.fits(encoder, head):
             return False
         if self.statistics and not (self.automatic and self.statistics.fits(encoder.numbers, code_sizes)):
             return False

@@ -21,7 +21,6 @@ class DataProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: dict[str, ColumnProfile]  # in the order of the encoder's features
     answers: ColumnProfile  # of `answer_readings`, on held-out rows if there were any
     positions: dict[str, list[ColumnProfile]] = {}  # of each short vector, one for each of its numbers
-    mean_outputs: tuple[float, ...] = ()  # the model's, over a sample of its training rows
 
     @classmethod
     def assumed(cls, encoder: Encoder, head: OutputHead) -> Self:
@@ -31,13 +30,12 @@ class DataProfile(msgspec.Struct, frozen=True, omit_defaults=True):
         columns = {each.name: each.assumed_profile(each.name in gappy) for each in encoder.features}
         return cls(columns, answer_profile(head, np.empty(0)))
 
-    def fits(self, encoder: Encoder, head: OutputHead, outputs: int) -> bool:
+    def fits(self, encoder: Encoder, head: OutputHead) -> bool:
         widths = {each.name: each.width for each in encoder.features if each.reading == SIZE}
         return (
             list(self.columns) == [each.name for each in encoder.features]
             and all(self.columns[each.name].fits(each.reading_codes) for each in encoder.features)
             and self.answers.fits(answer_codes(head))
-            and len(self.mean_outputs) in (0, outputs)
             and all(len(own) == widths.get(name) for name, own in self.positions.items())
             and all(each.fits(0) for own in self.positions.values() for each in own)
         )

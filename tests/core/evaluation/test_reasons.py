@@ -53,18 +53,10 @@ def loans(rows=400):
     return {"income": income, "debt": debt, "late": late, "plan": plan, "age": age}, risk
 
 
-@pytest.mark.parametrize("kind", ["regression", "classes", "plain matrix"])
-def test_the_typical_answer_is_the_mean_answer_to_the_training_rows(kind):
-    table, risk = loans()
-    if kind == "plain matrix":
-        table = np.column_stack([table["income"], table["debt"], table["late"]])
-        model = nn_core.train(table, risk, model=nn_core.create("3,8,1"), epochs=20).model
-    else:
-        target = risk if kind == "regression" else np.array(["a", "b", "c"])[np.digitize(risk, [0, 2])]
-        model = nn_core.train(table, target, **LEARNED).model
-    row = table[:1] if kind == "plain matrix" else rows_of(table, [0])
-    typical = [explain(model, row, output=name)[0][0].typical for name in model.output_names]
-    assert typical == pytest.approx(model.predict(table).mean(axis=0), abs=1e-4)
+def test_a_plain_networks_short_matrix_is_compared_with_rows_like_trainings():
+    x = np.random.default_rng(0).normal([5, -3, 0], 1, (400, 3))
+    model = nn_core.train(x, x @ [1, -1, 1], model=nn_core.create("3,1"), epochs=20).model
+    assert explain(model, x[:1])[0][0].typical == pytest.approx(model.predict(x).mean(), rel=0.01)
 
 
 def test_an_explainer_knows_how_much_it_will_keep():
