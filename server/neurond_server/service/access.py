@@ -101,8 +101,9 @@ class Keyring:
             return caller
         problem = "the token is wrong" if authorization else "this server needs a token"
         remedy = (
-            "set NEUROND_TOKEN, or the authorization header, to what `neurond token` prints where the "
-            "server runs. There, its owner need only set NEUROND_HOME to the server's --home"
+            "set NEUROND_TOKEN to what `neurond token` prints where the server runs, or send that in the "
+            "header `Authorization: Bearer TOKEN`. With the CLI there, its owner need only set NEUROND_HOME "
+            "to the server's --home"
         )
         raise ServiceError(Reason.NO_TOKEN, f"{problem}; {remedy}")
 

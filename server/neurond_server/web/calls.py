@@ -107,5 +107,8 @@ class OpenCall:
             callback()
 
     def _cancel(self) -> None:
-        connection = self._exchange.connection
-        connection.loop.call_soon_threadsafe(lambda: self._has_ended or connection.abort())
+        def abort() -> None:
+            if not self._has_ended:  # or the connection may be another call's by now
+                self._exchange.connection.abort()
+
+        self._exchange.connection.loop.call_soon_threadsafe(abort)

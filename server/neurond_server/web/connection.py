@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 10  # also for the rest of a body that has been refused
 STALL_SECONDS = 60
+PIPELINED_REQUESTS = 1024
 
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
@@ -22,12 +24,13 @@ class Connection(HttpToolsProtocol):
         self.app_state = {"connection": self}
         self.is_open = True
         self.on_close: set[Callable[[], None]] = set()
+        self._answering: RequestResponseCycle | None = None  # `cycle` may be a later, pipelined request
         self._received = self._head_bytes = 0
         self._progress, self._stalled_seconds, self._unserved_seconds = (0, 0), 0, 0
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self.is_open = False
+        self._disconnect()
         while self.on_close:
             self.on_close.pop()()
 
@@ -38,6 +41,10 @@ class Connection(HttpToolsProtocol):
         if self._head_bytes > HEAD_BYTES:  # the parser would hold a header of any length
             self.transport.write(_HEAD_TOO_LARGE)
             self.transport.close()
+        elif (
+            len(self.pipeline) > PIPELINED_REQUESTS
+        ):  # uvicorn reads on after each response, however far behind
+            self.abort()
 
     def on_headers_complete(self) -> None:
         self._head_bytes = self._unserved_seconds = 0
@@ -49,8 +56,7 @@ class Connection(HttpToolsProtocol):
 
     def abort(self) -> None:
         """Close at once, so that the caller cannot take part of a response for all of it."""
-        if self.cycle:
-            self.cycle.disconnected = True
+        self._disconnect()
         self.transport.abort()
 
     def tick(self) -> None:
@@ -65,3 +71,12 @@ class Connection(HttpToolsProtocol):
             self._unserved_seconds += 1
         if self._stalled_seconds > STALL_SECONDS or self._unserved_seconds > HEAD_SECONDS:
             self.abort()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _disconnect(self) -> None:
+        self.is_open = False
+        if self._answering:
+            self._answering.disconnected = True

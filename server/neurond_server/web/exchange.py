@@ -108,6 +108,8 @@ class Exchange:
 
     async def begin(self, content_type: str, status: int = 200, headers: Headers = ()) -> None:
         """Start a response that `write` continues and `end` completes."""
+        if not self.connection.is_open:
+            raise CallerLeftError
         self._has_begun = True
         headers = [(b"content-type", content_type.encode()), *headers]
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

@@ -22,7 +22,7 @@ def decode(body: bytes) -> Any:
         try:
             return msgspec.json.decode(body)
         except msgspec.DecodeError:
-            if b"NaN" not in body:
+            if b"NaN" not in body and b"Infinity" not in body:
                 raise
         value = json.loads(body.decode(), parse_constant=lambda word: None if word == "NaN" else float(word))
         msgspec.json.encode(value)  # refuses half of a surrogate pair, as its decoder would have

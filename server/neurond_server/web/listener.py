@@ -17,6 +17,7 @@ from neurond_server.web.connection import Connection
 from neurond_server.web.exchange import App
 from neurond_server.web.guard import RESPONSE_HEADERS
 
+_TICK_SECONDS = 1
 _IDLE_SECONDS = 75  # longer than the 60 for which proxies usually keep a connection, so that they close first
 
 
@@ -54,7 +55,7 @@ class Listener:
 
     async def _serve(self) -> None:
         serving = asyncio.create_task(self._server.serve(self._sockets))
-        while not (await asyncio.wait([serving], timeout=1))[0]:
+        while not (await asyncio.wait([serving], timeout=_TICK_SECONDS))[0]:
             for connection in cast(list[Connection], list(self._server.server_state.connections)):
                 connection.abort() if time.monotonic() > self._deadline else connection.tick()
         serving.result()

@@ -1,6 +1,7 @@
 """The ASGI app on the HTTP port. It guards every request, and hands it to an API or to the pages."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from neurond_server.common.errors import Reason, ServiceError, log
@@ -29,7 +30,8 @@ class Site:
         except CallerLeftError:
             exchange.connection.abort()
         except Exception as error:
-            await exchange.fail(error)
+            with suppress(CallerLeftError):
+                await exchange.fail(error)
 
     def _guard(self, exchange: Exchange, is_page: bool) -> None:
         try:

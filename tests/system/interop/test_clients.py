@@ -17,15 +17,15 @@ TABLE, MATRIX = orders(12, seed=3), [[1.5, 2.0], [7.25, 0.5]]
 
 @pytest.fixture
 def run(guarded, remote, returns, trend, echo, tmp_path):
-    def run(package):
+    def run(package, transport="grpc"):
         variable = f"{package.upper()}_PYTHON"
         if not os.environ.get(variable):
             pytest.skip(f"{variable} does not name a Python that has {package}")
-        job = {"address": guarded.address, "token": PREDICT}
+        job = {"address": guarded.address, "url": guarded.url, "token": PREDICT, "transport": transport}
         with Client(guarded.address, token=ADMIN) as admin:
             for role, network in {"classifier": returns, "regressor": trend, "echo": echo}.items():
                 remote.save(network, tmp_path / role)
-                job[role] = f"{package}-{role}"
+                job[role] = f"{package}-{transport}-{role}"
                 admin.load(job[role], tmp_path / role)
         job |= {"table": {name: column.tolist() for name, column in TABLE.items()}, "matrix": MATRIX}
         command = [os.environ[variable], "-I", Path(__file__).parent / f"clients/with_{package}.py"]
@@ -67,6 +67,14 @@ def test_tritonclient(run, expected):
     assert report["echoes"] == [[[1, 2, 100]]] * 6
     assert report["failure"] == "StatusCode.NOT_FOUND"
     assert not fields_that_they_lack(report)
+
+
+def test_tritonclient_over_http(run, expected):
+    report = run("tritonclient", "http")
+    assert {key: report[key] for key in expected} == expected
+    assert report["mixed"] == [expected["labels"], expected["probabilities"]]
+    assert report["echoes"] == [[[1, 2, 100]]] * 6
+    assert report["failure"] == "404"
 
 
 def test_mlserver(run, expected, remote, trend):

@@ -20,6 +20,7 @@ from neurond_server.web.calls import Calls
 from neurond_server.web.errors import CallerLeftError
 from neurond_server.web.exchange import Exchange
 from neurond_server.web.json_values import decode, encode
+from nn_core import InputError
 
 
 class RpcExchange:
@@ -36,8 +37,6 @@ class RpcExchange:
             has_file = bool(route.file) and not (route.takes_json and await bodies.holds_object(exchange))
             is_streamed = has_file and self._streams_file()
             body = await exchange.body() if route.takes_json and not is_streamed else b""
-            if is_streamed or self._rpc.client_streaming or self._rpc.server_streaming:
-                self._calls.policy.streams.add(call)
             await self._calls.on_thread(self._run, call, path, body, has_file)
 
     def _streams_file(self) -> bool:
@@ -46,10 +45,14 @@ class RpcExchange:
         return self._route.reply is Reply.JOB or bool(rpc.client_streaming and not rpc.server_streaming)
 
     def _run(self, call: Call, path: Mapping[str, str], body: bytes, has_file: bool) -> None:
+        if self._rpc.client_streaming or self._rpc.server_streaming:
+            self._calls.policy.streams.add(call)
         request = self._request(path, b"" if has_file else body)
         self._calls.policy.check(call, request)
         if self._route.reply is Reply.SCHEMA:
             return self._respond(encode(input_schema(self._service.cache.get(request.network))))
+        if has_file and self._route.file == "inputs" and request.inputs.dataset:
+            raise InputError("give a file or a dataset, not both", "inputs")
         if has_file and self._route.reply is Reply.JOB:
             uploads = (UploadDatasetRequest(table=Table(file=chunk)) for chunk in self._chunks(call))
             request.inputs.dataset = self._service.UploadDataset(uploads, call).dataset.id
@@ -84,8 +87,10 @@ class RpcExchange:
         return request
 
     def _requests(self, call: Call, first: Any, has_file: bool) -> Iterator[Any]:
-        yield first
         field = self._route.file
+        if has_file and field == "inputs":
+            first.inputs.file = b""  # so that its options go with the file's first piece
+        yield first
         for chunk in self._chunks(call) if has_file else ():
             yield type(first)(**{field: chunk if field == "chunk" else Table(file=chunk)})
 

@@ -51,7 +51,7 @@ def read_request(body: bytes, json_length: str) -> pb.ModelInferRequest:
     except msgspec.ValidationError as error:
         raise InputError(f"the body is not an inference request: {error}") from None
     LIMITS.check("columns", len(given.inputs), "the request has too many tensors")
-    request = pb.ModelInferRequest(id=given.id)
+    request = pb.ModelInferRequest(id=given.id or "")
     _set_parameters(request, given.parameters)
     for output in given.outputs or ():
         _set_parameters(request.outputs.add(name=output.name), output.parameters)

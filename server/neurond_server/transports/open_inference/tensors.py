@@ -93,8 +93,8 @@ def write(reply: pb.ModelInferResponse, name: str, datatype: str, elements: Elem
 
 def raw_of(tensor: Input, data: list[Any]) -> bytes:
     """The raw contents for a tensor's JSON values, flat or nested. Null is a missing value."""
-    for _ in tensor.shape[1:_MOST_DIMENSIONS]:
-        if data and all(type(each) is list for each in data):
+    for size in tensor.shape[1:_MOST_DIMENSIONS]:
+        if data and all(type(each) is list and len(each) == size for each in data):
             data = list(chain.from_iterable(data))
     if len(data) != (count := math.prod(size_of(tensor))):
         raise _mismatch(tensor, f"{count:,} values in data, not {len(data):,}")

@@ -6,24 +6,35 @@ from functools import partial
 
 import ml_dtypes
 import numpy as np
-import tritonclient.grpc as triton
+import tritonclient.grpc
+import tritonclient.http
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype, triton_to_np_dtype
 
 job = json.load(sys.stdin)
-client = triton.InferenceServerClient(job["address"], channel_args=[("grpc.enable_http_proxy", 0)])
+is_http = job["transport"] == "http"
+if is_http:
+    triton = tritonclient.http
+    client = triton.InferenceServerClient(job["url"].removeprefix("http://"))
+else:
+    triton = tritonclient.grpc
+    client = triton.InferenceServerClient(job["address"], channel_args=[("grpc.enable_http_proxy", 0)])
 headers = {"authorization": f"Bearer {job['token']}"}
 infer = partial(client.infer, headers=headers)
 
 
-def tensor(name, array):
-    return triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+def field(message, name):
+    return message[name] if is_http else getattr(message, name)
+
+
+def tensor(name, array, **options):
+    given = triton.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype))
+    return given.set_data_from_numpy(array, **options)
 
 
 about = client.get_model_metadata(job["classifier"], headers=headers)
-columns = [
-    tensor(each.name, np.array(job["table"][each.name], triton_to_np_dtype(each.datatype)))
-    for each in about.inputs
-]
+datatypes = {field(each, "name"): field(each, "datatype") for each in field(about, "inputs")}
+arrays = {name: np.array(job["table"][name], triton_to_np_dtype(kind)) for name, kind in datatypes.items()}
+columns = [tensor(name, array) for name, array in arrays.items()]
 classified = infer(job["classifier"], columns, model_version="live", request_id="call 7")
 bounded = infer(
     job["regressor"],
@@ -41,14 +52,29 @@ except InferenceServerException as error:
     failure = error.status()
 
 report = {
-    "server": [client.is_server_live(), client.is_server_ready(), client.get_server_metadata(headers).name],
+    "server": [
+        client.is_server_live(),
+        client.is_server_ready(),
+        field(client.get_server_metadata(headers), "name"),
+    ],
     "ready": [client.is_model_ready(job["classifier"], version, headers) for version in ("1", "2")],
-    "reply": [classified.get_response().id, classified.get_response().model_version],
+    "reply": [field(classified.get_response(), name) for name in ("id", "model_version")],
     "labels": [label.decode() for label in classified.as_numpy("label")],
     "probabilities": classified.as_numpy("probabilities").tolist(),
     "lower": bounded.as_numpy("lower").tolist(),
     "echoes": echoes,
     "failure": failure,
-    "descriptors": triton.service_pb2.DESCRIPTOR.serialized_pb.hex(),
+    "descriptors": tritonclient.grpc.service_pb2.DESCRIPTOR.serialized_pb.hex(),
 }
+if is_http:  # some tensors as JSON and some as bytes, in each direction, and compressed
+    mixed = infer(
+        job["classifier"],
+        [
+            tensor(name, array, binary_data=index % 2 == 1)
+            for index, (name, array) in enumerate(arrays.items())
+        ],
+        outputs=[triton.InferRequestedOutput("label", False), triton.InferRequestedOutput("probabilities")],
+        request_compression_algorithm="gzip",
+    )
+    report["mixed"] = [mixed.get_output("label")["data"], mixed.as_numpy("probabilities").tolist()]
 json.dump(report, sys.stdout)
