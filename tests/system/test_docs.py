@@ -54,12 +54,32 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     assert "label,probability\nGentoo,0.9" in output
 
 
-@pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md", "credit.md")
+@pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md", "credit.md", "http.md")
 def test_shell_examples_succeed(page, closed_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not on the PATH")
     script = "".join(blocks(page, "sh"))
     assert run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
+
+
+def test_the_curl_examples(closed_server):
+    if not (shutil.which("curl") and shutil.which("jq")):
+        pytest.skip("curl and jq are not on the PATH")
+    script = "".join(blocks(DOCS / "http.md", "sh")).replace("http://127.0.0.1:50080", closed_server.url)
+    variables = {"NEUROND_SERVER": closed_server.address, "NEUROND_HOME": str(closed_server.home)}
+    output = run_shell(script, no_proxy="*", **variables)
+    assert '{"version":1,"rows":[{"label":"Gentoo","probability":0.9' in output
+    assert Path("answers.csv").read_text().startswith("island,label,probability,label_2,probability_2\n")
+    assert re.findall(r'^{"network":.*"live":(\d)', output, re.MULTILINE) == ["2", "1"]
+    assert '"network":"birds-copy","number":1' in output
+
+
+def test_the_page_on_http_names_every_path():
+    from neurond_server.transports.http.routes import ROUTES
+
+    table = (DOCS / "http.md").read_text().partition("## All the paths")[2]
+    names = {re.sub(r"/{\w+}", "", route.path).rpartition("/")[2] for route in ROUTES}
+    assert [name for name in names if not re.search(f"/{name}[`/]", table)] == []
 
 
 def test_the_tutorials_cron_line_is_silent_unless_a_version_is_held_back(closed_server, name):

@@ -210,7 +210,7 @@ def test_the_same_errors_in_managing(stub, web, cli, networks, name):
             "DELETE",
             f"{live}/versions/1",
             409,
-            f"rm {live}@1",
+            f"rm {live}@1 --yes",
         ),
     ]:
         refusal = grpc_refusal(call)

@@ -175,7 +175,9 @@ def _responses(route: Route, components: Components) -> Schema:
     if route.reply is Reply.FILE:
         return {"200": {"description": "The file.", "content": {route.media_type.partition(";")[0]: _FILE}}}
     message = route.descriptor.output_type
-    schema, events = components.of_message(message), {EVENT_STREAM: {"schema": _TEXT}}
+    schema = components.of_message(message)
+    data = _TEXT | {"contentMediaType": JSON, "contentSchema": {"anyOf": [schema, reference("Error")]}}
+    events = {EVENT_STREAM: {"schema": {"type": "object", "properties": {"id": _TEXT, "data": data}}}}
     about_events = f"Each event's data is a {message.name}. A last event named error holds an Error."
     if route.reply is Reply.EVENTS:
         return {

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import schemathesis
 
 from support.samples import unique_name
 from support.servers import Daemon
@@ -15,18 +14,15 @@ from support.web import client_of, ok
 CONFIGURATION = """
 [parameters]
 wait = false  # the server has no workers
+"path.network" = {{ dictionary = "networks", probability = 0.8 }}
 
 [dictionaries.networks]
 values = {networks}
-
-[generation.dictionaries]
-string = {{ dictionary = "networks", probability = 0.3 }}
 """
 
 
-def test_the_document_is_valid_and_carries_the_protos_comments(web):
+def test_the_document_carries_the_protos_comments(web):
     document = ok(web.get("/openapi.json"))
-    schemathesis.openapi.from_dict(document).validate()
     operations = [each for path in document["paths"].values() for each in path.values()]
     assert all(each["summary"] for each in operations)
     assert all(parameter["description"] for each in operations for parameter in each["parameters"])
@@ -38,6 +34,9 @@ def test_the_document_is_valid_and_carries_the_protos_comments(web):
 @pytest.mark.slow
 def test_schemathesis_finds_nothing(tmp_path, web, classifier, regressor):
     """SCHEMATHESIS_OPTIONS makes a longer run, as with `--max-examples 100 --phases coverage,fuzzing`."""
+    import schemathesis  # slow to import
+
+    schemathesis.openapi.from_dict(ok(web.get("/openapi.json"))).validate()
     with Daemon(tmp_path / "home", "--workers", "0", closed=True) as daemon:
         token, names = (daemon.home / "admin.token").read_text(), [unique_name(), unique_name()]
         with client_of(daemon, token) as own:

@@ -81,9 +81,7 @@ def test_saving_loading_promoting_and_rolling_back(web, remote, name, tmp_path):
     assert ok(web.post(path + "/versions/canary/promote"))["network"]["aliases"]["live"] == answer() == 2
     assert refusal(web.delete(path + "/versions/2"))[:2] == (409, "IN_USE")
     ok(web.post(path + "/rollback", json={"note": "slow"}))
-    assert (
-        answer() == 1 and ok(web.get(path + "/history?page_size=1"))["moves"][0]["lineage"]["note"] == "slow"
-    )
+    assert answer() == 1 and ok(web.get(path + "/history?page_size=1"))["moves"][0]["reason"] == "slow"
     assert refusal(web.post(path + "/load", content=file[:-1])) == (400, "BAD_MODEL_FILE", "chunk")
     assert [each["number"] for each in ok(web.get(path + "/versions"))["versions"]] == [2, 1]
     assert ok(web.delete(path)) == {} and refusal(web.get(path + "/save"))[:2] == (404, "NOT_FOUND")
