@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.kernels.bins import BINS, COUNTS, FAR, MISSING
 from nn_core.kernels.layout import Indices
-from nn_core.kernels.readings import BINS, COUNTS, FAR, MISSING
 from nn_core.model.meter import Meter
 from nn_core.model.outputs import Doubles
 

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.kernels.bins import BINS
 from nn_core.kernels.layout import Indices
-from nn_core.kernels.readings import BINS
 
 Ties: TypeAlias = dict[str, float]  # a column's rank correlations with some others, by their names
 _Doubles: TypeAlias = NDArray[np.float64]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.kernels.bins import FAR, MISSING
 from nn_core.kernels.jit import brief_entry_point, entry_point, inlined
 from nn_core.kernels.layout import Floats, Indices
 
@@ -13,9 +14,6 @@ from nn_core.kernels.layout import Floats, Indices
 # or how many common terms a bag holds. It is NaN for a missing value.
 NUMBER, CODE, SIZE, TERMS = range(4)
 
-# A column's counts are its bins, then its missing values, then how many of those in bins were far out.
-BINS = 32
-MISSING, FAR, COUNTS = BINS, BINS + 1, BINS + 2
 
 # How to read and count one column.
 PROBE = np.dtype(

@@ -9,7 +9,8 @@ import numpy as np
 
 from nn_core.features.encoder import Encoder
 from nn_core.features.profile import ColumnProfile
-from nn_core.kernels.readings import BINS, SIZE
+from nn_core.kernels.bins import BINS
+from nn_core.kernels.readings import SIZE
 from nn_core.model.decision import EVEN
 from nn_core.model.outputs import Doubles, OutputHead, Task
 

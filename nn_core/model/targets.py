@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from nn_core.data.columns import UNNAMED, Categories, Column, Label, Table, as_categories, kind_of, place
 from nn_core.data.vocabulary import MISSING, MISSING_WORDS, UNKNOWN, YES_NO, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
+from nn_core.limits import MAX_CLASSES
 from nn_core.model.counts import are_counts
 from nn_core.model.outputs import Doubles, OutputHead, Task
-
-MAX_CLASSES = 10_000
 
 _LARGEST = 1e150  # of a target, whose square must fit a float
 

@@ -9,10 +9,7 @@ import msgspec
 from nn_core.errors import InputError, listed, quoted
 from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.kernels.simd import KNOT_SLOTS, QUAD
-
-MAX_LAYERS = 256
-MAX_PARAMETERS = 100_000_000
-MAX_NEURONS = 1_000_000
+from nn_core.limits import MAX_LAYERS, MAX_NEURONS, MAX_PARAMETERS
 
 _BAG_WORK = 2000  # a few hundred terms, each fetched from far away in memory
 

@@ -14,24 +14,36 @@ from neurond._transport import forking as _forking
 from neurond._transport.routing import Route
 
 
+class Rpc:
+    """One of a stub's methods, apart from any channel."""
+
+    def __init__(self, kind: str, path: str, **options: object) -> None:
+        self.name, self.on = path.rpartition("/")[2], methodcaller(kind, path, **options)
+
+
 class _AnyChannel:
     def __getattr__(self, kind: str) -> Callable[..., object]:
-        return partial(methodcaller, kind)
+        return partial(Rpc, kind)
 
 
-# A stub made on this has, for each RPC, a function that `Channels.bind` takes.
+# A stub made on this has an `Rpc` for each method.
 ANY_CHANNEL = cast("grpc.Channel", _AnyChannel())
 
 
 class Channels:
-    """A gRPC channel for each route. A forked child opens its own."""
+    """A gRPC channel for each route. A forked child opens its own.
 
-    def __init__(self, open_channel: Callable[[Route], grpc.Channel]) -> None:
-        self._open_channel = open_channel
+    `prepare` is given each RPC's name before its first call.
+    """
+
+    def __init__(
+        self, open_channel: Callable[[Route], grpc.Channel], prepare: Callable[[str], None] | None = None
+    ) -> None:
+        self._open_channel, self._prepare = open_channel, prepare
         self._closed = False
         self._start_afresh()
 
-    def bind(self, route: Route, method: Callable[[grpc.Channel], Any]) -> Any:
+    def bind(self, route: Route, method: Rpc) -> Any:
         """The callable that makes this RPC by this route."""
         self._leave_the_parents()
         if bound := self._methods.get((route, method)):
@@ -40,9 +52,11 @@ class Channels:
         with self._lock:
             if self._closed:
                 raise errors.closed()
+            if self._prepare:
+                self._prepare(method.name)
             if route not in self._channels:
                 self._channels[route] = self._open_channel(route)
-            return self._methods.setdefault((route, method), method(self._channels[route]))
+            return self._methods.setdefault((route, method), method.on(self._channels[route]))
 
     def close(self) -> None:
         self._leave_the_parents()

@@ -71,7 +71,8 @@ class Connection:
         own: OwnServers | None = None,
         local: LocalServer | None = None,
     ) -> None:
-        self._channels, self._route, self._own, self._timeout = Channels(open_channel), route, own, timeout
+        self._channels = Channels(open_channel, local.prepare_for if local else None)
+        self._route, self._own, self._timeout = route, own, timeout
         self._address = "the local server" if local else route.target
         self._reached = False
         # Also runs when the last user lets go, or at exit, so that no worker outlives a careless script.

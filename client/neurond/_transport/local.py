@@ -6,7 +6,8 @@ import secrets
 import shutil
 import socket
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from urllib.parse import quote
@@ -17,8 +18,14 @@ from neurond.protocol.server_options import ServerOptions
 
 
 def server_module(name: str) -> ModuleType:
-    try:
+    with _needing_the_extra():
         return importlib.import_module(f"neurond_server.{name}")
+
+
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
+    try:
+        yield
     except ModuleNotFoundError as error:
         raise PreconditionError(
             f"this is the thin client, without {error.name}. To use a server, set NEUROND_SERVER. To "
@@ -52,6 +59,11 @@ class LocalServer:
         else:
             self.address = f"127.0.0.1:{self._server.grpc.listen('127.0.0.1:0')}"
         self._server.start()
+
+    def prepare_for(self, rpc: str) -> None:
+        """Load what this RPC needs, on the caller's thread, where that counts against no deadline."""
+        with _needing_the_extra():
+            self._server.prepare_for(rpc)
 
     def stop(self) -> None:
         if self._process == os.getpid():  # a forked child leaves it to its parent

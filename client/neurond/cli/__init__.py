@@ -1,5 +1,6 @@
 """The neurond command. Results go to stdout; progress and messages go to stderr."""
 
+import atexit
 import io
 import os
 import sys
@@ -24,6 +25,7 @@ from neurond.cli.help import GroupedCommands
 from neurond.cli.output import say, show
 from neurond.cli.shared import Server
 from neurond.errors import NeurondError
+from neurond.protocol.collecting import collect_seldom, settle
 
 _ARGUMENTS = ("name", "network", "inputs", "path", "chunk")
 _RENAMED = {
@@ -75,6 +77,8 @@ def before(context: typer.Context, server: Server = None, _: ShowVersion = False
 
 def main() -> None:
     _set_text_encoding()
+    collect_seldom()
+    atexit.register(settle)  # or Python would free every module's objects, one by one
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own logs only repeat the errors shown here
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing here uses
     try:

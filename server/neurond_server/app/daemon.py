@@ -1,6 +1,5 @@
 """`neurond serve`: a server in a process of its own, until a signal stops it."""
 
-import gc
 import os
 import threading
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from dataclasses import replace
 
 from neurond.errors import InvalidInputError
 from neurond.protocol.addresses import is_loopback, split_address
+from neurond.protocol.collecting import settle
 from neurond.protocol.server_options import ServerOptions
 from neurond.protocol.server_records import recorded
 from neurond_server.app import ports
@@ -110,7 +110,7 @@ def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object
     warm_up()
     followers.await_start()
     server.supervisor.warm()
-    gc.freeze()  # or every full collection would pause all calls to walk through the libraries' objects
+    settle()  # or every full collection would pause all calls to walk through the libraries' objects
     server.report_ready()
     log.info("serving", extra={"fields": fields})
 

@@ -1,6 +1,5 @@
 """A follower: a process that answers calls on its server's ports, and leaves jobs to the main one."""
 
-import gc
 import os
 import pickle
 import socket
@@ -8,6 +7,7 @@ import sys
 import threading
 from dataclasses import replace
 
+from neurond.protocol.collecting import settle
 from neurond_server.app import ports
 from neurond_server.app.followers import Setup
 from neurond_server.app.server import Server
@@ -34,7 +34,7 @@ def main() -> None:
     signals = StopSignals()
     ports.listen_for_grpc(server, options, tls)
     ports.listen_for_http(server, options, tls)
-    gc.freeze()
+    settle()
     server.report_ready()
     server.start()
     print(flush=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from neurond.protocol.server_options import ServerOptions
 from neurond_server.common.errors import log
+from neurond_server.common.launch import command_for
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.logs import tolerating
 from neurond_server.common.processes import Link, Processes
@@ -80,7 +81,7 @@ class Followers:
             self._stopping.wait(_RESTART_SECONDS)
 
     def _run_one(self, tried: threading.Event) -> None:
-        command = [sys.executable, "-P", "-m", "neurond_server.app.follower", str(self._options.home)]
+        command = command_for("app.follower", self._options.home)
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, self._lock:
             if self._stopping.is_set():

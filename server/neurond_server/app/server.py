@@ -15,12 +15,9 @@ from neurond_server.common.logs import tolerating
 from neurond_server.common.processes import Processes, Task
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
-from neurond_server.models.cache import VersionCache
-from neurond_server.prediction.log_buffer import LogBuffer
-from neurond_server.prediction.watching.watcher import SAVING_SECONDS, Watcher
-from neurond_server.service import NetworkService
 from neurond_server.service.access import Keyring, Tokens
 from neurond_server.service.call_counts import CallCounts, Totals
+from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.service.streams import OpenStreams
 from neurond_server.store import Store
@@ -28,7 +25,11 @@ from neurond_server.transports.grpc.server import GrpcTransport
 
 if TYPE_CHECKING:
     from neurond_server.app.http import HttpServer
+    from neurond_server.service import NetworkService
 
+SAVING_SECONDS = 3.0  # for the summaries and logs of predictions
+
+_BEFORE_A_JOB = ("UploadDataset", "Train")
 _RETRY_SECONDS = 1.0  # or an outage would flood the log
 _MOST_COUNTED = 10_000  # networks, in a follower between two scrapes
 
@@ -62,7 +63,7 @@ class Server:
         self.processes = processes = Processes()
         self.store = store = Store.from_options(options)
         store.check()
-        self.cache, self._feed = VersionCache(store), Feed(store)
+        self._feed = Feed(store)
         on_news = partial(processes.notify, Task.DELIVER_EVENTS)
         self.supervisor = Supervisor(store, secrets.token_hex(8) if local else "", on_news, options)
         self._dataset_hours = None if local else options.dataset_hours  # a command follows the store's
@@ -72,38 +73,50 @@ class Server:
         self._keyring, self._has_metrics = Keyring(store, tokens), bool(options.metrics)
         # Only the main process's counts become labels.
         self.counts = CallCounts(_MOST_COUNTED if follows else LIMITS.metric_networks)
-        self.log_buffer = LogBuffer(store)
-        self._watcher = Watcher(store)
         self.policy = CallPolicy(store, self._keyring, self.counts, OpenStreams(processes))
-        self.service = service = NetworkService(
-            store,
-            self.cache,
-            self.supervisor,
-            self._feed,
-            self._keyring,
-            self.counts,
-            self.log_buffer,
-            self._watcher,
-            processes,
+        self._catalogue = CatalogueService(
+            store, self.supervisor, self._feed, self._keyring, self.counts, processes
         )
+        self._service: NetworkService | None = None
         processes.tasks = {
-            Task.REFRESH_VERSIONS: self.cache.refresh,
             Task.REFRESH_TOKENS: self._keyring.refresh,
-            Task.SAVE_SUMMARIES: self._watcher.try_saving,
-            Task.SAVE_LOGS: self.log_buffer.flush,
             Task.START_JOBS: self.supervisor.wake,
             Task.DELIVER_EVENTS: self._feed.poll,
             Task.COUNT_STREAMS: self.policy.streams.counts,
             Task.REPORT_METRICS: self.report_usage,
         }
-        self.grpc = GrpcTransport(service, self.policy, self.shares_ports)
+        self.grpc = GrpcTransport(self._catalogue, self.policy, self.shares_ports)
         self._http: HttpServer | None = None
         if not local:  # only neurond's own client can reach a local one
             from neurond_server.transports.open_inference import SERVICE, InferenceService
 
-            self._inference = InferenceService(store, self.cache, service.observers, lambda: self._ready)
+            service = self.service
+            self._inference = InferenceService(store, service.cache, service.observers, lambda: self._ready)
             self.grpc.add_service(SERVICE, self._inference)
             self.grpc.add_reflection()
+
+    @property
+    def service(self) -> "NetworkService":
+        """The whole service. Its models and table reader are slow to import, so they wait for a first use."""
+        if not self._service:
+            from neurond_server.service import NetworkService
+
+            self._service = service = NetworkService.extending(self._catalogue)
+            self.processes.tasks = {
+                **self.processes.tasks,
+                Task.REFRESH_VERSIONS: service.cache.refresh,
+                Task.SAVE_SUMMARIES: service.watcher.try_saving,
+                Task.SAVE_LOGS: service.log_buffer.flush,
+            }
+            self.grpc.extend(service)
+        return self._service
+
+    def prepare_for(self, rpc: str) -> None:
+        """A local server must be told of each RPC, one at a time, before its first call."""
+        if rpc in _BEFORE_A_JOB:
+            self.supervisor.warm()  # so that the worker loads while this process does
+        if not (self._service or hasattr(self._catalogue, rpc)):
+            self._tend_models(self.service)
 
     def listen_for_http(self, sockets: Sequence[socket.socket], tls: ssl.SSLContext | None = None) -> None:
         """Also serve HTTP, on sockets that are bound already."""
@@ -116,13 +129,12 @@ class Server:
         if self._http:
             self._http.start()
         self.supervisor.start()
-        self._every(0.2, self.cache.refresh)
         self._every(0.2, self._feed.poll)
         self._every(0.2, self._keyring.refresh)
         if self._has_metrics:
             self._every(1.0, lambda: self.counts.follow(self.store))
-        self._every(SAVING_SECONDS, self._watcher.try_saving)
-        self._every(SAVING_SECONDS, self.log_buffer.flush)  # apart, since it may wait for a slow bucket
+        if self._service:
+            self._tend_models(self._service)
         if not self.follows:
             self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
             self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
@@ -130,7 +142,8 @@ class Server:
     def report_usage(self) -> Usage:
         """A follower hands over its counts, so that the server's never fall, even if it dies."""
         calls = self.counts.take() if self.follows else Totals({}, {})
-        return Usage(os.getpid(), calls, len(self.policy.streams), self.cache.size, self.cache.loads)
+        cache = self.service.cache
+        return Usage(os.getpid(), calls, len(self.policy.streams), cache.size, cache.loads)
 
     def report_ready(self) -> None:
         self._ready = True
@@ -149,9 +162,15 @@ class Server:
         for task in self._tasks:
             task.join()
         self.grpc.close()
-        self._watcher.try_saving()
-        self.log_buffer.flush()
+        if self._service:
+            self._service.watcher.try_saving()
+            self._service.log_buffer.flush()
         self.store.close()
+
+    def _tend_models(self, service: "NetworkService") -> None:
+        self._every(0.2, service.cache.refresh)
+        self._every(SAVING_SECONDS, service.watcher.try_saving)
+        self._every(SAVING_SECONDS, service.log_buffer.flush)  # apart, since it may wait for a slow bucket
 
     def _every(self, seconds: float, task: Callable[[], None]) -> None:
         """Repeat a task on a thread of its own until the server stops."""

@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass
 
 from neurond_server.common.errors import BusyError, Reason, ServiceError
 from nn_core.errors import InputError, listed, quoted
-from nn_core.model.targets import MAX_CLASSES
-from nn_core.networks.architecture import MAX_LAYERS, MAX_PARAMETERS
+from nn_core.limits import MAX_CLASSES, MAX_LAYERS, MAX_PARAMETERS
 from nn_core.resources import available_memory
 
 MIB = 1 << 20

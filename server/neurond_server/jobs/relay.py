@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import ray
 
+from neurond.protocol.collecting import settle
 from neurond_server.jobs.runner import DIED, DONE, WARNING, ServerPipe, Setup
 
 _RETRY_SECONDS = 5.0
@@ -99,4 +100,5 @@ class Relay:
 
 if __name__ == "__main__":
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    settle()
     Relay(ServerPipe()).serve()

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from neurond.protocol.server_options import WorkerOptions
+from neurond_server.common.launch import command_for
 
 # What a child can tell its server. Each comes with a text.
 NEW_EVENTS = "events"  # the job has written events to the store
@@ -46,9 +47,7 @@ class Runner:
     """The server's handle on a child process that runs jobs."""
 
     def __init__(self, setup: Setup) -> None:
-        program = f"neurond_server.jobs.{'relay' if setup.options.ray else 'worker'}"
-        # -P keeps the working folder, which may hold anything, off the import path. The home is for `ps`.
-        command = [sys.executable, "-P", "-m", program, str(setup.options.home)]
+        command = command_for(f"jobs.{'relay' if setup.options.ray else 'worker'}", setup.options.home)
         # glibc can give all freed memory back only from its first arena, and would make one for each thread.
         environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
         # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.

@@ -11,7 +11,7 @@ from neurond_server.common.errors import ServiceError, log
 from neurond_server.common.limits import LIMITS, Limits
 from neurond_server.common.logs import tolerating
 from neurond_server.jobs.runner import Runner, Setup
-from neurond_server.models.publishing import log_publication
+from neurond_server.models.lineage import log_publication
 from neurond_server.store import Lease, LeaseLostError, Store
 
 _POLL_SECONDS = 0.5  # for jobs that other processes queue

@@ -1,7 +1,6 @@
 """A worker: the process in which jobs run, whether a server started it or Ray did."""
 
 import contextlib
-import gc
 import os
 import queue
 import signal
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from neurond.protocol.addresses import store_folder
+from neurond.protocol.collecting import settle
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.common import logs
 from neurond_server.common.errors import Reason, ServiceError, as_failure, log
@@ -158,7 +158,7 @@ def _serve(pipe: ServerPipe) -> NoReturn:
     threading.Thread(target=listen, daemon=True).start()
     if is_cached():
         warm_up()
-    gc.freeze()  # so that collecting a job's garbage does not go through the libraries' objects
+    settle()  # so that collecting a job's garbage does not go through the libraries' objects
     while True:
         pipe.tell(DONE, str(worker.run(leases.get()) or ""))
 

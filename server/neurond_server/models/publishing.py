@@ -11,7 +11,7 @@ from neurond.results.decisions import rule_text
 from neurond.v1.resources_pb2 import Comparison, Lineage, Publication, Version
 from neurond.v1.service_pb2 import LoadRequest, TrainRequest
 from neurond.v1.thresholds_pb2 import SetThresholdRequest
-from neurond_server.common.errors import DamagedError, GoneError, log
+from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.names import LIVE, check_alias
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.compatibility import objections
@@ -170,13 +170,6 @@ def drafting(
     blob = store.blobs.put([data], f"model-{network}")
     with store.write(adopting=blob) as catalogue:
         yield Draft(catalogue, version, blob)
-
-
-def log_publication(publication: Publication) -> None:
-    version = publication.version
-    fields = {"network": version.network, "version": version.number, "origin": version.origin}
-    fields |= {"alias": publication.alias, "token": version.lineage.token_name}
-    log.info("published", extra={"fields": fields})
 
 
 @cache

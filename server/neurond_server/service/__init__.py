@@ -1,41 +1,16 @@
 """The RPCs of NetworkService, a module to each subject."""
 
-from neurond_server.service.answers import Answers
-from neurond_server.service.base import Services
-from neurond_server.service.comparing import Comparing
-from neurond_server.service.datasets import Datasets
-from neurond_server.service.describing import Describing
-from neurond_server.service.jobs import Jobs
-from neurond_server.service.learning import Learning
-from neurond_server.service.monitoring import Monitoring
-from neurond_server.service.networks import Networks
-from neurond_server.service.outcomes import Outcomes
-from neurond_server.service.signing_in import SigningIn
-from neurond_server.service.thresholds import Thresholds
-from neurond_server.service.tokens import NamedTokens
-from neurond_server.service.upkeep import Upkeep
-from neurond_server.service.versions import Versions
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["NetworkService", "Services"]
+__all__ = ["NetworkService"]
 
+if TYPE_CHECKING:
+    from neurond_server.service.network_service import NetworkService
+else:
 
-class NetworkService(
-    Networks,
-    Versions,
-    Datasets,
-    Jobs,
-    Learning,
-    Answers,
-    Comparing,
-    Monitoring,
-    Thresholds,
-    Describing,
-    NamedTokens,
-    SigningIn,
-    Upkeep,
-    Outcomes,
-):
-    """Each method takes a request message, or an iterator of them, and a `Call`, and gives reply messages.
-
-    It raises the errors of common/errors.py or of the core, which a transport turns into statuses.
-    """
+    def __getattr__(name: str) -> object:
+        """The whole service is slow to import, and a local server may never need it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module(f"{__name__}.network_service").NetworkService

@@ -15,9 +15,10 @@ from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table, rows_of
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.logged_rows import rows_to_score
+from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Store
 from neurond_server.tables import Batch, Reader, Remark, Source, count_rows, read_labels, sentences
 from nn_core import InputError
@@ -25,7 +26,7 @@ from nn_core.data.columns import Table, row_count
 from nn_core.evaluation.evaluate import evaluate_batches
 
 
-class Answers(Services):
+class Answers(ModelServices):
     def Predict(self, request: pb.PredictRequest, _: Call, rows: Batch | None = None) -> pb.PredictResponse:
         """`rows` stand in for the request's inputs, if a transport has read them from its own form."""
         reply = pb.PredictResponse()

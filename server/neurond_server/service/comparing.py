@@ -11,9 +11,10 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.scores import comparison_message, scores_message
 from neurond_server.service.answers import labelled_batches, spooled
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.logged_rows import rows_to_score
+from neurond_server.service.model_base import ModelServices
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
 from nn_core.evaluation.comparison import Difference, losses_on
@@ -27,7 +28,7 @@ class _Scored(NamedTuple):
     remarks: list[str]
 
 
-class Comparing(Services):
+class Comparing(ModelServices):
     def Compare(self, requests: Iterator[pb.CompareRequest], _: Call) -> pb.CompareResponse:
         opening, requests = peek(requests)
         names = opening.first, opening.second

@@ -1,23 +1,12 @@
-"""Uploaded rows."""
-
-from collections.abc import Iterator
+"""Describing and deleting uploaded rows."""
 
 from neurond.v1 import service_pb2 as pb
-from neurond_server.rows.sources import store_dataset
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue
 
 
 class Datasets(Services):
-    def UploadDataset(
-        self, requests: Iterator[pb.UploadDatasetRequest], call: Call
-    ) -> pb.UploadDatasetResponse:
-        tables = (request.table for request in requests)
-        dataset = store_dataset(self.store, tables, "table", call.caller.networks)
-        call.subjects["dataset"] = dataset.id
-        return pb.UploadDatasetResponse(dataset=dataset)
-
     def GetDataset(self, request: pb.GetDatasetRequest, _: Call) -> pb.GetDatasetResponse:
         with self.store.read() as catalogue:
             return pb.GetDatasetResponse(dataset=catalogue.datasets.get(request.id).message)

@@ -8,8 +8,8 @@ from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.jobs.settings import column_kinds
 from neurond_server.models.artifact import Artifact, column_uses
 from neurond_server.rows.sources import open_table
-from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
+from neurond_server.service.model_base import ModelServices
 from neurond_server.tables import Field, Remark, read_table, sentences
 from neurond_server.tables.training import example_cells
 from nn_core.data.columns import Kind, row_count
@@ -22,7 +22,7 @@ _PREVIEWED_CELLS = 200_000  # since the server's own process reads them, and not
 _MOST_LEVELS = 200
 
 
-class Describing(Services):
+class Describing(ModelServices):
     def PreviewTable(self, request: pb.PreviewTableRequest, _: Call) -> pb.PreviewTableResponse:
         base, remarks = self._trained_base(request.network), list[Remark]()
         with blaming("inputs"), open_table(self.store, request.inputs, "inputs") as source:

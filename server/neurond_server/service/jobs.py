@@ -1,57 +1,18 @@
-"""Starting, following and stopping training jobs."""
+"""Following and stopping training jobs."""
 
 from collections.abc import Iterator
 
 from neurond.v1 import service_pb2 as pb
-from neurond.v1.data_pb2 import Table
 from neurond.v1.resources_pb2 import Job, JobEvent
 from neurond_server.common.errors import Reason, ServiceError
-from neurond_server.common.limits import LIMITS
-from neurond_server.common.names import check_name
 from neurond_server.common.processes import Task
-from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
-from neurond_server.models.lineage import lineage_of
-from neurond_server.models.publishing import Promotion
-from neurond_server.rows.sources import form_of, read_options, store_dataset
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
-from neurond_server.service.logged_rows import add_logged_rows
-from neurond_server.store import TABLES, Catalogue, is_over
+from neurond_server.store import Catalogue, is_over
 from nn_core import InputError
-from nn_core.api import as_task, check_options
 
 
 class Jobs(Services):
-    def Train(self, request: pb.TrainRequest, call: Call) -> Iterator[pb.TrainResponse]:
-        _check(request)
-        self.supervisor.warm()
-        if request.logged:
-            add_logged_rows(self, request, call)
-        for name in TABLES:
-            table: Table = getattr(request, name)
-            read_options(table)  # refuse wrong ones now, and not in the job
-            if form_of(table, name) not in ("", "dataset"):
-                stored = store_dataset(self.store, [table], name, call.caller.networks)
-                table.CopyFrom(Table(dataset=stored.id, options=table.options))
-
-        def act() -> Job:
-            LIMITS.check(
-                "queued_jobs", catalogue.jobs.queued() + 1, "too many jobs are waiting, so try later"
-            )
-            for dataset in filter(None, (getattr(request, name).dataset for name in TABLES)):
-                catalogue.datasets.use(dataset)
-            network = catalogue.networks.get_or_create(request.network)
-            return catalogue.jobs.create(network, request, self.supervisor.local_owner, call.caller.name)
-
-        with self.store.write() as catalogue:
-            job_id = catalogue.once(request.request_id, request.network, Job, act).id
-        call.subjects["job"] = job_id
-        call.log("job accepted")
-        self.processes.notify(Task.START_JOBS)
-        yield pb.TrainResponse(job_id=job_id)
-        for event in self._events(job_id, 0, call):
-            yield pb.TrainResponse(job_id=job_id, event=_without_plane(event))
-
     def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.WatchJobResponse]:
         with self.store.read() as catalogue:
             job = catalogue.jobs.get(request.job_id)
@@ -65,7 +26,7 @@ class Jobs(Services):
             return
         after = request.after
         for event in self._past(job.id, after, last) if request.so_far else self._events(job.id, after, call):
-            yield pb.WatchJobResponse(event=event if request.planes else _without_plane(event))
+            yield pb.WatchJobResponse(event=event if request.planes else without_plane(event))
 
     def CancelJob(self, request: pb.CancelJobRequest, _: Call) -> pb.CancelJobResponse:
         with self.store.urgently(), self.store.write() as catalogue:
@@ -117,27 +78,7 @@ class Jobs(Services):
         return job
 
 
-def _check(request: pb.TrainRequest) -> None:
-    """Refuse at once whatever can be seen to be wrong without reading the rows."""
-    check_name(request.network)
-    Promotion.of(request)
-    lineage_of(request, token_name="")
-    if not (form_of(request.inputs, "inputs") or request.logged):
-        raise InputError("there are no rows; send some, or the id of an uploaded dataset", "inputs")
-    if request.fresh and request.warm_start:
-        raise InputError("cannot go with warm_start; choose one", "fresh")
-    if request.HasField("tuning"):
-        tuning_budget(request)
-        if request.warm_start:
-            raise InputError("cannot go with tuning, which trains from new weights", "warm_start")
-        if request.settings.HasField("members"):
-            raise InputError("cannot go with tuning, which chooses them", "members")
-    as_task(request.settings.task)
-    column_kinds(request.settings.columns)
-    check_options(core_options(request.settings))
-
-
-def _without_plane(event: JobEvent | None) -> JobEvent | None:
+def without_plane(event: JobEvent | None) -> JobEvent | None:
     if event and event.HasField("plane"):
         return JobEvent(sequence=event.sequence, progress=event.progress)
     return event

@@ -15,8 +15,9 @@ from neurond_server.models.messages import set_fields
 from neurond_server.prediction.replies import fill_predictions
 from neurond_server.rows.sources import form_of, open_table
 from neurond_server.service.access import Caller
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
+from neurond_server.service.model_base import ModelServices
 from neurond_server.tables import Reader, Schema, Source, read_labels, read_table
 from nn_core import DivergedError, InputError, Learner
 from nn_core.api import as_task
@@ -24,7 +25,7 @@ from nn_core.data.columns import Column, Label, Table
 from nn_core.training.online import NEED_AN_END
 
 
-class Learning(Services):
+class Learning(ModelServices):
     def Learn(self, requests: Iterator[pb.LearnRequest], call: Call) -> Iterator[pb.LearnResponse]:
         first, requests = peek(requests)
         stream = _LearningStream(self, first, call.caller)
@@ -58,7 +59,7 @@ def _classes(first: pb.LearnRequest) -> list[Label]:
 class _LearningStream:
     """The state of one Learn call: its learner, its schema and the network that it publishes to."""
 
-    def __init__(self, services: Services, first: pb.LearnRequest, caller: Caller) -> None:
+    def __init__(self, services: ModelServices, first: pb.LearnRequest, caller: Caller) -> None:
         self._services, self._caller, self._lineage = services, caller, lineage_of(first, caller.name)
         self._network, self._base, _ = services.plain_network(first.network)
         self._overrides = self._base.training.overrides if self._base.training else Settings()

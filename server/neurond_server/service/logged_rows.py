@@ -16,8 +16,8 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.rows.labelled_log import LabelledLog
 from neurond_server.rows.segments import Parquet, entries_table, to_parquet
 from neurond_server.rows.sources import form_of, open_table, store_dataset
-from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
+from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Store
 from neurond_server.tables import Batch, Reader
 from nn_core import InputError
@@ -26,13 +26,13 @@ from nn_core.data.columns import Kind
 _Scoring: TypeAlias = EvaluateRequest | CompareRequest | SetThresholdRequest
 
 
-def labelled_log(services: Services, name: str) -> LabelledLog:
+def labelled_log(services: ModelServices, name: str) -> LabelledLog:
     services.processes.run(Task.SAVE_LOGS)  # so that a caller finds what this server has just answered
     return LabelledLog(services.store, name)
 
 
 def rows_to_score(
-    services: Services, reference: str, requests: Iterator[_Scoring], *, logged: bool
+    services: ModelServices, reference: str, requests: Iterator[_Scoring], *, logged: bool
 ) -> Iterator[_Scoring]:
     """The caller's own stream or, if it asks for the `logged` rows, one that sends those."""
     if not logged:
@@ -43,7 +43,7 @@ def rows_to_score(
     return (EvaluateRequest(inputs=piece) for piece in pieces)
 
 
-def add_logged_rows(services: Services, request: TrainRequest, call: Call) -> None:
+def add_logged_rows(services: ModelServices, request: TrainRequest, call: Call) -> None:
     """Have a training read a copy of the labelled log, after any rows of its own, and ignore the ids."""
     if request.HasField("targets") or request.HasField("weights"):
         raise InputError("needs the earlier rows' targets and weights among their columns", "logged")

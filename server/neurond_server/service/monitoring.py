@@ -12,13 +12,13 @@ from neurond_server.prediction.accuracy_cache import AccuracyCache
 from neurond_server.prediction.watching.describing import describe
 from neurond_server.prediction.watching.findings import Findings, drift_by_period
 from neurond_server.rows.labelled_log import LabelledLog
-from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
+from neurond_server.service.model_base import ModelServices
 from neurond_server.store.traffic import DAY, HOUR, KEPT_DAYS
 from nn_core import InputError
 
 
-class Monitoring(Services):
+class Monitoring(ModelServices):
     def Monitor(self, request: pb.MonitorRequest, _: Call) -> pb.MonitorResponse:
         seconds = HOUR * request.window_hours if request.HasField("window_hours") else None
         if seconds is not None and not 0 < seconds < math.inf:

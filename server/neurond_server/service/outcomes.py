@@ -9,9 +9,10 @@ from neurond_server.common.errors import Reason, ServiceError, blaming
 from neurond_server.rows.labelled_log import log_of
 from neurond_server.rows.outcomes import outcome_entries, record_outcomes
 from neurond_server.rows.sources import open_stream
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.logged_rows import labelled_log
+from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Catalogue
 from neurond_server.tables import Reader, Remark, sentences
 from nn_core import InputError
@@ -21,7 +22,7 @@ _MOST_DAYS = 3650
 _LONGEST_NAME = 200
 
 
-class Outcomes(Services):
+class Outcomes(ModelServices):
     def SetLog(self, request: pb.SetLogRequest, _: Call) -> pb.SetLogResponse:
         id_column = request.id_column.strip()
         if request.HasField("days") and not 0 < request.days <= _MOST_DAYS:

@@ -16,9 +16,10 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.publishing import Promotion, Verdict
 from neurond_server.service.answers import labelled_batches, no_rows, spooled
-from neurond_server.service.base import Services, peek
+from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.logged_rows import rows_to_score
+from neurond_server.service.model_base import ModelServices
 from neurond_server.store import NetworkRecord
 from neurond_server.tables import Remark, Source, sentences
 from nn_core import InputError
@@ -29,7 +30,7 @@ from nn_core.evaluation.tradeoff import best_decision, landmarks, remarks_on_mar
 from nn_core.model.decision import Decision
 
 
-class Thresholds(Services):
+class Thresholds(ModelServices):
     def SetThreshold(self, requests: Iterator[SetThresholdRequest], call: Call) -> SetThresholdResponse:
         first, requests = peek(requests)
         (name, which), promotion, asked = (

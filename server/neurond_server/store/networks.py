@@ -16,7 +16,6 @@ from neurond_server.store.history import Cause, History
 from neurond_server.store.prediction_logs import PredictionLogs
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
 from neurond_server.store.transaction import Row, Session, matching, timestamp
-from nn_core.networks.architecture import Architecture
 
 _INTERIM_KEPT = 3
 _ROLLBACKS_KEPT = 3  # for each alias, by pruning
@@ -82,10 +81,13 @@ class Networks:
 
     def describe(self, network: NetworkRecord) -> Network:
         aliases, layers = self.aliases(network), network.definition.layers
-        layers = layers and str(Architecture.parse(layers))
         if LIVE in aliases:
             live = self.version(network, aliases[LIVE]).message
             layers = "" if live.automatic else live.members[0]
+        elif layers:
+            from nn_core.networks.architecture import Architecture  # slow to import
+
+            layers = str(Architecture.parse(layers))
         count = self._session.count(versions, versions.c.network_id == network.id)
         created = timestamp(network.created)
         return Network(

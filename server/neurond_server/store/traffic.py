@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sql
+from numpy.typing import NDArray
 
 from neurond.v1.monitoring_pb2 import DriftVerdict, NetworkTraffic, TrafficPeriod
 from neurond_server.common.names import LIVE
 from neurond_server.common.patterns import NamePattern
 from neurond_server.store.schema import alias_moves, drift_verdicts, networks, receipts, traffic, versions
 from neurond_server.store.transaction import Session, matching, timestamp
-from nn_core.kernels.layout import Indices
-from nn_core.kernels.readings import COUNTS, FAR
+from nn_core.kernels.bins import COUNTS, FAR
 
 HOUR, DAY = 3600, 24 * 3600
 KEPT_DAYS, _DAYS_BY_HOUR = 90, 3
@@ -30,7 +30,7 @@ class VersionKey(NamedTuple):
 class Summary(NamedTuple):
     start: int
     seconds: int
-    counts: Indices  # as `Meter.count` fills them
+    counts: NDArray[np.int64]  # as `Meter.count` fills them
 
     @property
     def end(self) -> int:
@@ -45,7 +45,9 @@ class Traffic:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def add(self, writer: str, sequence: int, hours: Mapping[tuple[VersionKey, int], Indices]) -> None:
+    def add(
+        self, writer: str, sequence: int, hours: Mapping[tuple[VersionKey, int], NDArray[np.int64]]
+    ) -> None:
         """Add counts by version and start, unless this is a repeat of the writer's latest addition."""
         key, mark = f"traffic {writer}", str(sequence).encode()
         if (receipt := self._session.one(receipts, key=key)) and receipt.reply == mark:
@@ -130,7 +132,7 @@ class Traffic:
         self._session.delete(traffic, traffic.c.start < today - KEPT_DAYS * DAY)
         old = traffic.c.start < today - _DAYS_BY_HOUR * DAY, traffic.c.seconds == HOUR
         query = sql.select(traffic).where(*old).order_by(*traffic.primary_key).limit(_MOST_MERGED)
-        days = defaultdict[tuple[str, int, int], dict[int, Indices]](dict)
+        days = defaultdict[tuple[str, int, int], dict[int, NDArray[np.int64]]](dict)
         for row in self._session.all(query):
             days[row.network_id, row.version, row.start // DAY * DAY][row.start] = _unpacked(row.counts)
         for (network_id, number, start), hours in days.items():
@@ -172,5 +174,5 @@ def _matches(keys: Mapping[str, object]) -> list[sql.ColumnElement[bool]]:
     return [traffic.c[name] == value for name, value in keys.items()]
 
 
-def _unpacked(packed: bytes) -> Indices:
+def _unpacked(packed: bytes) -> NDArray[np.int64]:
     return np.frombuffer(zlib.decompress(packed), "<i8").reshape(-1, COUNTS)

@@ -93,6 +93,26 @@ print(json.dumps(list(sys.modules)))
     assert not loaded & {"numba", "nn_core", "neurond_server", "sqlalchemy", "pyarrow", "pandas"}
 
 
+def test_commands_that_need_only_the_catalogue_load_no_engine_or_table_reader(tmp_path):
+    with Client(home=tmp_path) as client:
+        client.create_network("gate", "2,1")
+        for _ in range(2):
+            client.reset("gate")
+    code = """
+import json, shlex, sys, neurond.cli
+for line in sys.argv[1:]:
+    neurond.cli.app(shlex.split(line), standalone_mode=False)
+print(json.dumps(list(sys.modules)))
+"""
+    lines = ["ls", "ls gate", "show gate", "rollback gate", "promote gate@2", "history gate", "jobs", "check"]
+    lines += ["rm gate@1 --yes"]
+    environment = clean_environment(NEUROND_HOME=str(tmp_path))
+    said = subprocess.check_output([sys.executable, "-c", code, *lines], env=environment, text=True)
+    loaded = set(json.loads(said.splitlines()[-1]))
+    assert {"sqlalchemy", "neurond_server.app.server"} <= loaded
+    assert not loaded & {"numba", "pyarrow", "pandas", "narwhals", "alembic", "uvicorn", "jinja2", "onnx"}
+
+
 def test_the_environment_names_the_server_unless_a_home_is_given(shared_server, monkeypatch, tmp_path):
     monkeypatch.setenv("NEUROND_SERVER", shared_server.address)
     with Client() as remote, Client(home=tmp_path) as local:

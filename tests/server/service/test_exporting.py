@@ -74,5 +74,5 @@ def test_a_refusal_leaves_an_earlier_file_whole(remote, name, tmp_path):
 
 
 def test_the_server_starts_without_importing_onnx():
-    script = "import sys, neurond_server.app.server; sys.exit('onnx' in sys.modules)"
+    script = "import sys, neurond_server.service.network_service; sys.exit('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

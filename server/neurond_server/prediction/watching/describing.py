@@ -12,8 +12,9 @@ from nn_core.errors import quoted
 from nn_core.evaluation.drift import BELOW, Change
 from nn_core.features.kinds import Feature
 from nn_core.features.profile import ColumnProfile
+from nn_core.kernels.bins import FAR, MISSING
 from nn_core.kernels.layout import Indices
-from nn_core.kernels.readings import FAR, MISSING, SIZE, TERMS
+from nn_core.kernels.readings import SIZE, TERMS
 from nn_core.model.meter import Meter
 from nn_core.model.outputs import Task
 from nn_core.model.profile import class_boundary

@@ -18,8 +18,6 @@ from neurond_server.store.traffic import HOUR, VersionKey
 from nn_core.kernels.layout import Indices
 from nn_core.model.outputs import Doubles
 
-SAVING_SECONDS = 3.0
-
 _MOST_WAITING, _LARGEST_WAITING = 1024, 512  # calls that wait to be counted together; and values in one
 _MOST_UNSAVED_BYTES = 32 * MIB
 _SAVED_AT_ONCE = 25  # hours in one transaction, so that other writers never wait long

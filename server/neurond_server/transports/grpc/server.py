@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2
 
 from neurond.v1 import service_pb2
 from neurond_server.common.limits import LIMITS, MIB
-from neurond_server.service import NetworkService
+from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.permissions import UNARY_PREDICTIONS
 from neurond_server.service.policy import CallPolicy
 from neurond_server.service.streams import most_streams
@@ -17,27 +17,48 @@ from neurond_server.transports.grpc.handlers import Handlers
 from neurond_server.transports.grpc.health import HEALTH, add_health
 from neurond_server.transports.grpc.pending import PendingRequests
 from neurond_server.transports.grpc.prediction_pool import OVERDUE_SECONDS, PredictionPool
-from neurond_server.transports.grpc.predictions import UnaryPredictions
+
+if TYPE_CHECKING:
+    from neurond_server.service import NetworkService
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
 _SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 
 
+class _Routes(grpc.GenericRpcHandler):
+    """Each method's handler by its path. Unlike gRPC's own table, it may grow once the server has started."""
+
+    def __init__(self) -> None:
+        self.by_path: dict[str, Any] = {}
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        return self.by_path.get(handler_call_details.method)
+
+
 class GrpcTransport:
-    def __init__(self, service: NetworkService, policy: CallPolicy, shares_port: bool) -> None:
+    """Serves the catalogue's RPCs at first, and the rest after `extend`."""
+
+    def __init__(self, service: CatalogueService, policy: CallPolicy, shares_port: bool) -> None:
         self._policy, self._pending = policy, PendingRequests()
         self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "call")
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending)
-        self._predictions = UnaryPredictions(service, policy, self._pending, self._prediction_pool)
+        self._routes = _Routes()
         self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib, shares_port))
+        self._server.add_generic_rpc_handlers([self._routes])
         self._probes: grpc.Server | None = None
         self._health = health.HealthServicer()
         self._services: list[Any] = []
         self.add_service(_SERVICE, service)
         add_health(self._server, self._health, self._pending)
         self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
+
+    def extend(self, service: "NetworkService") -> None:
+        from neurond_server.transports.grpc.predictions import UnaryPredictions  # slow to import
+
+        self._predictions = UnaryPredictions(service, self._policy, self._pending, self._prediction_pool)
+        self._register(_SERVICE.full_name, _SERVICE, service)
 
     def add_service(self, descriptor: Any, service: object) -> None:
         """Serve the methods of `service` that a protobuf service's descriptor names."""
@@ -88,14 +109,12 @@ class GrpcTransport:
             pool.shutdown()
 
     def _register(self, name: str, descriptor: Any, service: Any) -> None:
-        handlers = {}
         for method in descriptor.methods:
-            handle = getattr(service, method.name)
-            if method.name in UNARY_PREDICTIONS:
-                handlers[method.name] = self._predictions.wrap(method, handle, service.join_batch)
-            else:
-                handlers[method.name] = self._handlers.wrap(method, handle)
-        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+            path, handle = f"/{name}/{method.name}", getattr(service, method.name, None)
+            if handle and method.name in UNARY_PREDICTIONS:
+                self._routes.by_path[path] = self._predictions.wrap(method, handle, service.join_batch)
+            elif handle:
+                self._routes.by_path[path] = self._handlers.wrap(method, handle)
 
     def _cancel_stalled(self) -> None:
         """Stalled calls may hold the threads that one token's streams leave free, and half the spare ones."""

@@ -43,7 +43,7 @@ def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_
 
     # The same, at ten times the speed. A server drops a client at its third early ping.
     options["grpc.http2.min_ping_interval_without_data_ms"] = shortest // 10
-    monkeypatch.setattr(server, "_options", lambda _: list(options.items()))
+    monkeypatch.setattr(server, "_options", lambda *_: list(options.items()))
     idle = Server(ServerOptions(home=tmp_path, workers=0))
     address = f"127.0.0.1:{idle.grpc.listen('127.0.0.1:0')}"
     idle.start()
