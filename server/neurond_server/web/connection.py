@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 HEAD_BYTES = 64 << 10
@@ -37,7 +38,9 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes | memoryview) -> None:
         self._received += len(data)
         self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data and self.is_open:
+            data = self._parse(data)
         if self._head_bytes > HEAD_BYTES:  # the parser would hold a header of any length
             self.transport.write(_HEAD_TOO_LARGE)
             self.transport.close()
@@ -71,6 +74,30 @@ class Connection(HttpToolsProtocol):
             self._unserved_seconds += 1
         if self._stalled_seconds > STALL_SECONDS or self._unserved_seconds > HEAD_SECONDS:
             self.abort()
+
+    def _parse(self, data: bytes | memoryview) -> bytes:
+        """Returns what has to be parsed again.
+
+        Java's client and `curl --http2` offer an upgrade with every request, and the parser then skips the
+        body. So such a request is read anew, without the offer.
+        """
+        try:
+            self.parser.feed_data(data)
+            return b""
+        except httptools.HttpParserUpgrade as upgrade:
+            lines = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+            if len(lines) < len(self.headers):  # otherwise it is a CONNECT
+                self.parser = httptools.HttpRequestParser(self)
+                first = self.scope["method"].encode(), self.url, self.scope["http_version"].encode()
+                return b"".join([b"%s %s HTTP/%s\r\n" % first, *lines, b"\r\n", data[upgrade.args[0] :]])
+        except httptools.HttpParserError:
+            pass
+        self.send_400_response("This is not a valid HTTP/1.1 request.")
+        return b""
+
+    def _should_upgrade(self) -> bool:
+        """Has uvicorn leave every request that offers an upgrade to `_parse`."""
+        return True
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle

@@ -25,7 +25,7 @@ App: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 JSON = "application/json"
 
-_TOO_LARGE = "the request is too large, so send fewer rows, or send them as a file"
+_TOO_LARGE = "the request is too large, so send fewer rows, or a file with its Content-Type, such as text/csv"
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 

@@ -4,12 +4,15 @@ import gzip
 import signal
 import ssl
 from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from neurond import Client
+from neurond.protocol.server_options import ServerOptions
 from neurond.protocol.server_records import running_servers
+from neurond_server.app import ports
 from neurond_server.app.tls import self_signed
 from neurond_server.service.permissions import RULES, Role
 from neurond_server.transports.http.routes import ROUTES
@@ -120,6 +123,32 @@ def test_a_header_without_end_is_refused(shared_server, endless):
         assert rest_of(connection).startswith(b"HTTP/1.1 431")
 
 
+def test_an_offer_to_upgrade_loses_no_body(shared_server, remote, name):
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABkAAQAAP__"
+    path = f"/v1/networks/{constant(remote, name, 7)}/predict"
+    sized = head("POST", path, *offer, "Content-Length: 5") + b"[[1]]"
+    chunked = head("POST", path, *offer, "Transfer-Encoding: chunked", "Connection: close")
+    with connected(shared_server, sized, sized, chunked, b"5\r\n[[1]]\r\n0\r\n\r\n") as connection:
+        assert rest_of(connection).count(b":7.0}") == 3
+    for nonsense in (head("CONNECT", "localhost:1"), b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x16\x03\x01"):
+        with connected(shared_server, nonsense) as connection:
+            assert rest_of(connection).startswith(b"HTTP/1.1 400")
+
+
+def test_the_usual_port_goes_with_grpcs_and_any_other_will_do(tmp_path):
+    def port_beside(listen):
+        options = ports.listen_for_http(server, ServerOptions(home=tmp_path, listen=listen), None)
+        return int(options.http.rpartition(":")[2])
+
+    held, host = [], "127.0.80.1"  # a loopback address where no server of the user's is
+    server = SimpleNamespace(follows=False, shares_ports=False, service=SimpleNamespace())
+    server.listen_for_http = lambda sockets, _: held.extend(sockets)
+    found = [port_beside(f"{host}:{port}") for port in (50053, 50051, 50051)]
+    for each in held:
+        each.close()
+    assert found[1] == 50080 and len(set(found)) == 3
+
+
 def test_pipelined_requests_are_answered_up_to_a_bound(shared_server):
     request = head("GET", "/v2/health/live")
     with connected(shared_server, request * 20, head("GET", "/v2", "Connection: close")) as connection:
@@ -161,7 +190,7 @@ def test_tls_and_client_certificates(tmp_path):
     folders = [tmp_path / name for name in ("server", "friend", "stranger")]
     server, friend, stranger = (folder.mkdir() or self_signed(folder, []) for folder in folders)
     options = "--tls-cert", server[0], "--tls-key", server[1], "--tls-client-ca", friend[0]
-    with Daemon(tmp_path / "home", *options) as daemon:
+    with Daemon(tmp_path / "home", *options, "--drain-seconds", "1.5") as daemon:
         for verify in (context(), context(*stranger)):
             with client_of(daemon, verify=verify) as web, pytest.raises(httpx.TransportError):
                 web.get("/v1/networks")
@@ -186,7 +215,7 @@ def test_tls_and_client_certificates(tmp_path):
 def test_stopping_lets_calls_end_and_tells_watchers(tmp_path):
     upload = head("POST", "/v1/datasets", "Content-Length: 4", "Expect: 100-continue")
     with (
-        Daemon(tmp_path / "home", "--drain-seconds", "4") as daemon,
+        Daemon(tmp_path / "home", "--drain-seconds", "3") as daemon,
         Client(daemon.address) as client,
         client_of(daemon) as web,
         connected(daemon, upload) as finishing,
