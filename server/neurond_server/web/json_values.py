@@ -8,6 +8,8 @@ import msgspec
 
 from nn_core import InputError
 
+FOR_A_FILE = "for a file, add its Content-Type, such as text/csv"
+
 _EXACT = 2**53  # the integers that a float64 holds
 _DEEPEST = 24  # a message may nest 100 deep, and takes three levels for each object
 _TOO_DEEP = f"lists and objects are nested too deeply; the most is {_DEEPEST} levels"
@@ -15,7 +17,7 @@ _TOO_DEEP = f"lists and objects are nested too deeply; the most is {_DEEPEST} le
 encode = msgspec.json.encode  # which writes NaN as null
 
 
-def decode(body: bytes) -> Any:
+def decode(body: bytes, remedy: str = FOR_A_FILE) -> Any:
     """NaN, which Python writes for a missing value, is read as null."""
     body = body.removeprefix(BOM_UTF8)
     try:
@@ -31,7 +33,7 @@ def decode(body: bytes) -> Any:
         raise InputError(_TOO_DEEP) from None
     except ValueError as error:
         problem = f"the body is not valid JSON ({str(error).removeprefix('JSON is malformed: ')[:200]})"
-        raise InputError(f"{problem}; for a file, add its Content-Type, such as text/csv") from None
+        raise InputError(f"{problem}; {remedy}") from None
 
 
 def as_sent(value: Any, depth: int = 0) -> Any:

@@ -53,5 +53,5 @@ def with_line_breaks(chunks: Iterable[bytes], field: str) -> Iterator[bytes]:
         is_intact = bool(is_intact or is_json or _STRIPPED_BY_CURL.search(chunk))
         yield chunk
     if is_intact is False:
-        remedy = "curl -d removes them, so use --data-binary @FILE. End a lone row with one too"
-        raise InputError(f"the file has no line breaks; {remedy}", field)
+        remedy = "curl -d removes them, so use --data-binary @FILE. Send a lone row as JSON"
+        raise InputError(f"the body is neither JSON nor a file with line breaks; {remedy}", field)

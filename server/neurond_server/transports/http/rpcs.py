@@ -19,7 +19,7 @@ from neurond_server.transports.http.streams import EVENT_STREAM, send_events, se
 from neurond_server.web.calls import Calls
 from neurond_server.web.errors import CallerLeftError
 from neurond_server.web.exchange import Exchange
-from neurond_server.web.json_values import decode, encode
+from neurond_server.web.json_values import FOR_A_FILE, decode, encode
 from nn_core import InputError
 
 
@@ -75,7 +75,7 @@ class RpcExchange:
             query = [pair for pair in query if pair[0] != "wait"]
         merge_query(request, query)
         if body:
-            fields = decode(body)
+            fields = decode(body, FOR_A_FILE if self._route.file else "send an object, or use the query")
             if self._route.file and isinstance(fields, dict) and "rows" in fields:  # as for a prediction
                 merge_object(request, {self._route.file: {"rows": fields.pop("rows")}})
             merge_object(request, fields)

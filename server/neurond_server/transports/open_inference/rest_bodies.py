@@ -18,6 +18,7 @@ from nn_core.errors import InputError, quoted
 _Integer: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _Parameters: TypeAlias = dict[str, Any] | None
 
+_FOR_BINARY = "if tensors follow it, give its length as Inference-Header-Content-Length"
 _PARAMETER_FIELDS = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
 
 
@@ -47,7 +48,7 @@ def read_request(body: bytes, json_length: str) -> pb.ModelInferRequest:
         raise InputError(f"Inference-Header-Content-Length must be a number, not {quoted(json_length)}")
     end = int(json_length) if json_length else len(body)
     try:
-        given = msgspec.convert(decode(body[:end]), _Request)
+        given = msgspec.convert(decode(body[:end], _FOR_BINARY), _Request)
     except msgspec.ValidationError as error:
         raise InputError(f"the body is not an inference request: {error}") from None
     LIMITS.check("columns", len(given.inputs), "the request has too many tensors")

@@ -95,6 +95,7 @@ def test_csv_answers_keep_text_from_running_as_a_formula(classify):
     ("content", "content_type", "status", "field", "remedy"),
     [
         ("31,pro40,free", FORM, 400, "inputs", "--data-binary"),
+        ("plan=pro&age=31", FORM, 400, "inputs", "as JSON"),
         ("plan,agepro,31", "text/csv", 400, "inputs", "--data-binary"),
         ("--x\r\n", "multipart/form-data; boundary=x", 415, "", "--data-binary"),
         ('{"age": 1}\n{"age": 2}\n', FORM, 400, "", "add its Content-Type"),
