@@ -1,7 +1,9 @@
 """gRPC, HTTP and the CLI give the same answers, to the last bit, and the same errors."""
 
 import json
+import random
 import sys
+from functools import partial
 from typing import NamedTuple
 
 import grpc
@@ -140,6 +142,44 @@ def test_the_same_answers(stub, web, cli, networks, verb, network, options):
         f"/v1/networks/{network}/{verb}", json=rows, params=options, headers={"accept": "text/csv"}
     )
     assert as_table.text == cli(verb, network, "FILE", rows=rows, options=options)[1]
+
+
+@pytest.mark.slow
+def test_odd_rows_and_options_get_the_same_answer_or_the_same_error(stub, web, networks):
+    chance, outcomes = random.Random(0), set()
+    cells = [
+        None,
+        True,
+        0,
+        -1.5,
+        31,
+        2**53,
+        1e308,
+        "",
+        "31",
+        " pro",
+        "é\0",
+        "NA",
+        [],
+        [1],
+        [[1], "a"],
+        {"a": 1},
+    ]
+    options = {"top_k": [-1, 0, 9], "min_score": [-1, 0.6, 2], "reasons": [-1, 1, 99], "explain": ["no", ""]}
+    for _ in range(120):
+        rows = [dict(chance.choice(CUSTOMERS)) for _ in range(chance.randint(1, 3))]
+        chance.choice(rows)[chance.choice(["plan", "age", "AGE", "other", ""])] = chance.choice(cells)
+        chosen = {name: chance.choice(values) for name, values in options.items() if chance.random() < 0.15}
+        response = web.post(f"/v1/networks/{networks['classifier']}/classify", json={"rows": rows, **chosen})
+        call = partial(over_grpc, stub, "classify", networks["classifier"], rows, chosen)
+        outcomes.add(response.status_code)
+        if response.is_success:
+            message = call()
+            for index, row in enumerate(response.json()["rows"]):
+                assert values_in(message, index).items() <= row.items(), (rows, chosen)
+        else:
+            assert http_refusal(response) == (400, grpc_refusal(call)), (rows, chosen)
+    assert outcomes == {200, 400}
 
 
 def test_the_same_scores(stub, web, cli, networks):

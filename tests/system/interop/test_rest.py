@@ -70,6 +70,7 @@ def test_a_value_is_never_changed_to_fit(web, echo, body, remedy):
     assert response.status_code == 400 and remedy in response.json()["error"]
 
 
+@pytest.mark.slow
 def test_no_request_causes_an_internal_error(web, trend):
     chance, odd = (
         random.Random(0),

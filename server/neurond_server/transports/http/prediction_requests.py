@@ -7,7 +7,7 @@ from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions, Table
 from neurond_server.transports.http.messages import merge_object, merge_query, parameters
 from nn_core import InputError
 
-OPTIONS = {"Predict": PredictOptions, "Classify": ClassifyOptions}
+OPTIONS: dict[str, Any] = {"Predict": PredictOptions, "Classify": ClassifyOptions}
 
 
 class Asked(NamedTuple):

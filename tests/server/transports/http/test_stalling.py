@@ -36,6 +36,7 @@ def server(monkeypatch):
     serving.drain(0)()
 
 
+@pytest.mark.slow
 def test_those_that_stall_are_dropped_and_one_that_trickles_is_answered(server):
     post = head("POST", "/echo", "Content-Length: 20", "Connection: close")
     with (
