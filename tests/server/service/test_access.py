@@ -17,7 +17,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 from neurond import AccessError, Client, InvalidInputError, UnavailableError
 from neurond.v1 import service_pb2
-from neurond_server.app.tls import _check_tls, self_signed
+from neurond_server.app.tls import _checked_context, self_signed
 from support.operations import X, constant, neurond, plain_channel, status_of
 from support.servers import Daemon
 
@@ -168,7 +168,10 @@ def test_a_key_that_grpc_cannot_use_is_refused_on_both_sides(tmp_path, key, usab
     files["key"].write_bytes(
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
-    for check in (lambda: _check_tls(*files.values(), None), lambda: Client("127.0.0.1:1", **files).close()):
+    for check in (
+        lambda: _checked_context(*files.values(), None),
+        lambda: Client("127.0.0.1:1", **files).close(),
+    ):
         with nullcontext() if usable else pytest.raises(ValueError, match="RSA, P-256 or P-384"):
             check()
 
