@@ -38,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="a short run, to see that it works; its figures mean little")
     add("--data", type=Path, help="real tables: a folder with index.json and NAME/{train,test}.csv.gz")
     add("--skip-catboost", action="store_true", help="tables: take its figures from the folder's peers.jsonl")
-    add("--mlserver", type=Path, help="serving: a venv with mlserver-sklearn and this one's scikit-learn")
+    add("--models", type=Path, help="serving: a folder that keeps the trained models from run to run")
     add("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="vectors: its folder")
     add("--embeddings", type=Path, help="vectors: the file that benchmarks.make_embeddings writes")
     add("--epochs", type=int, help="scale, text: train for this many, in place of the recipe's choice")

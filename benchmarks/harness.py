@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
@@ -15,7 +16,7 @@ THREAD_COUNTS = sorted({1, min(CORES, 4), CORES})  # of which each peer gets its
 
 _SETTLE_SECONDS = 0.05  # a thread pool spins for a moment after its work, which would rob the next side
 
-Sides = Mapping[str, Callable[[], float]]
+Side = TypeVar("Side")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Options:
     scratch: Path
     data: Path | None
     skip_catboost: bool
-    mlserver: Path | None
+    models: Path | None
     fashion: Path
     embeddings: Path | None
     epochs: int | None
@@ -45,6 +46,7 @@ class Figure:
     """Repeated measurements, shown as their median and half their range."""
 
     samples: list[float]
+    suffix: str = ""
 
     @property
     def median(self) -> float:
@@ -52,10 +54,10 @@ class Figure:
 
     def __str__(self) -> str:
         spread = (max(self.samples) - min(self.samples)) / 2 / self.median
-        return number(self.median) + f" ±{spread:.0%}" * (len(self.samples) > 1)
+        return number(self.median) + f" ±{spread:.0%}" * (len(self.samples) > 1) + self.suffix
 
 
-def interleave(sides: Sides, rounds: int) -> dict[str, Figure]:
+def interleave(sides: Mapping[Side, Callable[[], float]], rounds: int) -> dict[Side, Figure]:
     """The sides take turns, so that the machine's moods fall on all alike."""
     figures = {name: Figure([]) for name in sides}
     for _ in range(rounds):
@@ -65,7 +67,7 @@ def interleave(sides: Sides, rounds: int) -> dict[str, Figure]:
     return figures
 
 
-def fastest(variants: Sides) -> str:
+def fastest(variants: Mapping[Side, Callable[[], float]]) -> Side:
     """Which of a peer's set-ups has the highest rate."""
     rates = interleave(variants, 2 * (len(variants) > 1))
     return max(variants, key=lambda name: max(rates[name].samples, default=0))

@@ -1,16 +1,14 @@
-"""Ways to press a server, each for a moment. A call is a function of no arguments."""
+"""Ways to time calls from Python, one at a time. A call is a function of no arguments."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import timed
-
-IN_FLIGHT = 64
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,11 @@ class Call:
 
     method: Any
     request: bytes
-    metadata: tuple[tuple[str, str], ...]
+    authorization: str
+
+    @cached_property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        return (("authorization", self.authorization),)
 
     def __call__(self) -> bytes:
         return bytes(self.method(self.request, metadata=self.metadata))
@@ -39,18 +41,6 @@ def microseconds(call: Callable[[], object], seconds: float, percentile: int = 5
 def rate(call: Callable[[], object], seconds: float, rows: int = 1) -> float:
     """Rows a second, one call at a time."""
     return float(rows / np.mean(_durations(call, seconds)))
-
-
-def crowded_rate(call: Call, seconds: float) -> float:
-    """Calls a second, with IN_FLIGHT of them under way."""
-    started, count = time.perf_counter(), IN_FLIGHT
-    futures = deque(call.method.future(call.request, metadata=call.metadata) for _ in range(IN_FLIGHT))
-    while futures:
-        futures.popleft().result()
-        if time.perf_counter() - started < seconds:
-            futures.append(call.method.future(call.request, metadata=call.metadata))
-            count += 1
-    return count / (time.perf_counter() - started)
 
 
 def streamed_rate(call: Call, seconds: float) -> float:

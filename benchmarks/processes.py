@@ -45,21 +45,21 @@ def running(
 
 
 @contextmanager
-def neurond_server(scratch: Path) -> Iterator[str]:
-    """`neurond serve` at its defaults, on the store in NEUROND_HOME, where clients find its token.
+def neurond_server(scratch: Path, *options: str) -> Iterator[str]:
+    """`neurond serve` on the store in NEUROND_HOME, where clients find its token.
 
     Yields its address.
     """
-    address = f"127.0.0.1:{free_port()}"
-    command = [*NEUROND, "serve", "--listen", address]
-    with running(command, scratch / "neurond.log", lambda log: '"serving"' in log):
+    address = f"127.0.0.1:{(port := free_port())}"
+    command = [*NEUROND, "serve", "--listen", address, *options]
+    with running(command, scratch / f"neurond-{port}.log", lambda log: '"serving"' in log):
         yield address
 
 
-def authorization() -> tuple[tuple[str, str], ...]:
-    """The metadata that a bare channel needs to predict on `neurond_server`."""
+def authorization() -> str:
+    """The header that a caller needs to predict on `neurond_server`."""
     token = subprocess.check_output([*NEUROND, "token", "--predict"], text=True).strip()
-    return (("authorization", f"Bearer {token}"),)
+    return f"Bearer {token}"
 
 
 def worker(threads: int) -> ProcessPoolExecutor:

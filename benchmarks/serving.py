@@ -1,19 +1,20 @@
-"""Predictions over gRPC beside an empty echo and MLServer, and in process beside ONNX Runtime."""
+"""Predictions over HTTP and gRPC, beside CatBoost behind FastAPI, an empty echo and ONNX Runtime."""
 
+import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
 
 import grpc
 import numpy as np
-import pandas as pd
-from sklearn import compose, impute, neural_network, pipeline, preprocessing
 
 import nn_core
-from benchmarks import load, mlserver_peer, onnx_peer
+from benchmarks import load, onnx_peer, served_tables
+from benchmarks.h2load import IN_FLIGHT, Load
 from benchmarks.harness import (
     THREAD_COUNTS,
     Figure,
@@ -25,66 +26,56 @@ from benchmarks.harness import (
     note,
     row,
 )
-from benchmarks.load import Call
-from benchmarks.processes import authorization, free_port, neurond_server, running
+from benchmarks.processes import authorization, free_port, neurond_server, running, thread_limits
+from benchmarks.served_tables import ServedTable
 from benchmarks.shapes import SHAPES
-from benchmarks.trainers import sklearn_classifier
 from neurond import Client
 from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 
-SHAPE, BULK_ROWS, ADULT_TARGET = SHAPES["table"], 10_000, "income"
-SERVICE = "/neurond.v1.NetworkService/"
+SHAPE, BULK_ROWS, CHECKED_ROWS = SHAPES["table"], 10_000, 50
+SERVICE, PEER = "/neurond.v1.NetworkService/", "CatBoost"
 
 
 class Bench:
-    """The servers, all holding the same weights, and a method for each case."""
+    """The servers, and a method for each case. A side has a server for each number of processes."""
 
-    def __init__(self, options: Options, stack: ExitStack, adult: pd.DataFrame | None) -> None:
-        self.options, self.adult_rows, self.seconds = options, adult, 0.2 if options.quick else 1.0
+    def __init__(self, options: Options, stack: ExitStack) -> None:
+        self.options, self.stack, self.seconds = options, stack, 0.2 if options.quick else 0.5
+        self.models = (options.models or options.scratch).resolve() / ("quick" if options.quick else "full")
+        self.models.mkdir(parents=True, exist_ok=True)
+        self.servers = {count: self._start_neurond(count) for count in THREAD_COUNTS}
+        self.address = self.servers[max(THREAD_COUNTS)][0]
+        self.client, self.authorization = stack.enter_context(Client(self.address)), authorization()
         self.x = SHAPE.data()[0][:BULK_ROWS]
         self.model = nn_core.create(SHAPE.layers, weights=SHAPE.weights_by_neuron())
-        addresses = {"neurond": stack.enter_context(neurond_server(options.scratch))}
-        self.metadata = authorization()  # every side is sent it, so that it costs the client the same
-        self.client = stack.enter_context(Client(addresses["neurond"]))
         self.client.create_network("table", SHAPE.layers, weights=SHAPE.weights_by_neuron())
-        addresses["echo"] = stack.enter_context(echo_server(options.scratch))
-        if options.mlserver:
-            models = {"table": sklearn_classifier(SHAPE)}
-            models |= {} if adult is None else {"adult": adult_pipeline(adult)}
-            server = mlserver_peer.serve(options.mlserver, options.scratch / "mlserver", models)
-            addresses["MLServer"] = stack.enter_context(server)
-            self.messages = mlserver_peer.Messages(options.mlserver)
-        direct = [("grpc.enable_http_proxy", 0)]
-        self.channels = {
-            side: stack.enter_context(grpc.insecure_channel(address, direct))
-            for side, address in addresses.items()
-        }
 
-    def one_row(self) -> None:
-        calls = self._matrix_calls(1) | {"Python client": partial(self.client.predict, "table", self.x[:1])}
-        figures = self._measure(load.microseconds, calls)
-        report("One row, p50 in µs", figures, {"echo": {"most": 1.2}, "MLServer": {}, "Python client": {}})
+    def adult(self) -> None:
+        if self.options.data:
+            self._one_row(served_tables.adult(self.options.data, self.options.quick))
+        else:
+            row("adult", "skipped: it needs --data", "", "", "", "")
 
-    def in_flight(self) -> None:
-        figures = self._measure(load.crowded_rate, self._matrix_calls(1))
-        report(f"{load.IN_FLIGHT} in flight, calls/s", figures, {"echo": {}, "MLServer": {"least": 2.5}})
+    def tickets(self) -> None:
+        self._one_row(served_tables.tickets(self.options.quick))
 
-    def stream(self, merge: bool = False) -> None:
-        request = pb.PredictStreamRequest(
-            network="table", inputs=packed(self.x[:1]), predict={"packed": True}, merge_replies=merge
-        )
-        sides = {side: partial(load.crowded_rate, call) for side, call in self._matrix_calls(1).items()}
-        for side, method in (("neurond", SERVICE + "PredictStream"), ("echo", "/Echo/Stream")):
-            call = Call(self.channels[side].stream_stream(method), request.SerializeToString(), self.metadata)
-            sides[side] = partial(load.streamed_rate, call)
-        figures = self._measure(lambda press, seconds: press(seconds), sides)
-        case = f"Single rows streamed, {'replies merged' if merge else 'a reply each'}, rows/s"
-        report(case, figures, {"echo": {}, "MLServer": {"least": 5}})
+    def stream(self) -> None:
+        for merge, replies in ((False, "a reply each"), (True, "replies merged")):
+            request = pb.PredictStreamRequest(
+                network="table", inputs=packed(self.x[:1]), predict={"packed": True}, merge_replies=merge
+            )
+            calls = {
+                "neurond": self._call(self.address, SERVICE + "PredictStream", request, "stream_stream"),
+                "echo": self._call(self.echo, "/Echo/Stream", request, "stream_stream"),
+            }
+            report(
+                f"Single rows streamed, {replies}, rows/s", self._measure(load.streamed_rate, calls), "echo"
+            )
 
     def bulk(self) -> None:
         figures = self._measure(partial(load.rate, rows=BULK_ROWS), self._matrix_calls(BULK_ROWS))
-        report(f"{BULK_ROWS:,} rows a call, rows/s", figures, {"echo": {}, "MLServer": {"least": 4}})
+        report(f"{BULK_ROWS:,} rows a call, rows/s", figures, "echo")
 
     def in_process(self) -> None:
         for x in (self.x[:1], self.x):
@@ -93,23 +84,8 @@ class Bench:
             self._check(calls[threads]())
             peer = f"ONNX Runtime ({threads})"
             sides = {"neurond": partial(self.model.predict, x), peer: calls[threads]}
-            figures = self._measure(lambda call, seconds, x=x: load.rate(call, seconds / 2, len(x)), sides)
-            report(f"In process, {len(x):,} at a time, rows/s", figures, {peer: {"least": 1}})
-
-    def adult(self) -> None:
-        if self.adult_rows is None:
-            return row("One raw row of adult", "skipped: it needs --data", "", "", "", "")
-        self.client.train("adult", self.adult_rows, target=ADULT_TARGET, epochs=3)
-        records = self.adult_rows.drop(columns=ADULT_TARGET).dropna().head(100).to_dict("records")
-        calls = [self._record_calls(record) for record in records]
-        if "MLServer" in self.channels:
-            ours = [unpacked(each["neurond"]()).argmax() for each in calls]
-            theirs = [self.messages.probabilities(each["MLServer"]()).argmax() for each in calls]
-            assert np.mean(np.equal(ours, theirs)) >= 0.85, "the two adult models disagree"
-        figures = self._measure(load.microseconds, calls[0])
-        return report(
-            "One raw row of adult, p50 in µs", figures, {"echo": {"most": 1.4}, "MLServer": {"most": 0.2}}
-        )
+            figures = self._measure(partial(load.rate, rows=len(x)), sides)
+            report(f"In process, {len(x):,} at a time, rows/s", figures, peer, least=1)
 
     def while_training(self) -> None:
         p99 = partial(load.microseconds, self._matrix_calls(1)["neurond"], 2 * self.seconds, 99)
@@ -124,39 +100,135 @@ class Bench:
                 job.result()
 
         figures = interleave({"idle": p99, "neurond": busy}, min(self.options.rounds, 3))
-        report("One row while training, p99 in µs", figures, {"idle": {"most": 3}})
+        report("One row while training, p99 in µs", figures, "idle", most=3)
 
-    def _calls(self, request: pb.PredictRequest) -> dict[str, Call]:
-        methods = {"neurond": SERVICE + "Predict", "echo": "/Echo/Call"}
-        return {
-            side: Call(self.channels[side].unary_unary(method), request.SerializeToString(), self.metadata)
-            for side, method in methods.items()
+    @cached_property
+    def echo(self) -> str:
+        address, script = f"127.0.0.1:{free_port()}", Path(__file__).with_name("echo.py")
+        log = self.options.scratch / "echo.log"
+        self.stack.enter_context(
+            running([sys.executable, "-P", script, address], log, lambda log: "serving" in log)
+        )
+        return address
+
+    def _one_row(self, table: ServedTable) -> None:
+        table.load_into(self.client, self.models)
+        records = table.records(CHECKED_ROWS)
+        request = pb.ClassifyRequest(network=table.name)
+        request.inputs.rows.add().struct_value.update(records[0])
+        with ExitStack() as peers:
+            sides = self._loads(table, request, peers)
+            crowded = self._at_best(sides, Load.calls_per_second, lambda rate: rate)
+            alone = self._at_best(sides, Load.microseconds, lambda time: -time)
+        for transport, least, most in (("HTTP", 5, 0.5), ("gRPC", 2, None)):
+            case = f"{table.name} over {transport}"
+            report(f"{case}, {IN_FLIGHT} in flight, calls/s", crowded, PEER, transport, least=least)
+            report(f"{case}, one in flight, p50 in µs", alone, PEER, transport, most=most)
+        calls = {
+            "neurond": partial(self.client.classify, table.name, records[:1]),
+            "echo": self._call(self.echo, "/Echo/Call", request),
         }
+        figures = self._measure(load.microseconds, calls)
+        report(f"{table.name} through the Python client, p50 in µs", figures, "echo", most=1.4)
 
-    def _matrix_calls(self, rows: int) -> dict[str, Any]:
-        x = self.x[:rows]
-        calls = self._calls(pb.PredictRequest(network="table", inputs=packed(x), options={"packed": True}))
-        self._check(unpacked(calls["neurond"]()))
-        if "MLServer" in self.channels:
-            forms = {
-                str(raw): self._infer(self.messages.matrix("table", x, raw=raw)) for raw in (True, False)
+    def _loads(
+        self, table: ServedTable, request: pb.ClassifyRequest, peers: ExitStack
+    ) -> dict[str, dict[int, Load]]:
+        """Each side's load for each number of processes, once its answers have been checked."""
+        records, sides = (
+            table.records(CHECKED_ROWS),
+            {side: dict[int, Load]() for side in ("HTTP", "gRPC", PEER)},
+        )
+        expected = self.client.classify(table.name, records)
+        make = partial(Load, authorization=self.authorization, scratch=self.options.scratch)
+        bodies = [json.dumps({"rows": [record]}).encode() for record in records]
+        for count, (address, http) in self.servers.items():
+            urls = {
+                "HTTP": f"http://{http}/v1/networks/{table.name}/classify",
+                PEER: self._start_peer(table.catboost_model(self.models), count, peers),
             }
-            calls["MLServer"] = forms[
-                fastest({raw: partial(load.rate, call, 0.1) for raw, call in forms.items()})
-            ]
-            self._check(self.messages.probabilities(calls["MLServer"]()))
-        return calls
+            for side, url in urls.items():
+                replies = [self._post(url, body) for body in bodies]
+                answers = [json.loads(reply)["rows"][0] for reply in replies]
+                if side == PEER:
+                    agreement = np.mean([each["label"] for each in answers] == np.array(expected.labels))
+                    assert agreement >= 0.6, "the two models disagree"
+                else:
+                    assert [each["probability"] for each in answers] == list(
+                        expected.probabilities.max(axis=1)
+                    )
+                sides[side][count] = make(url, bodies[0], replies[0])
+            reply = self._call(address, SERVICE + "Classify", request)()
+            (answer,) = pb.ClassifyResponse.FromString(reply).classifications.rows
+            assert answer.probabilities == list(expected.probabilities[0])
+            url = f"http://{address}{SERVICE}Classify"
+            sides["gRPC"][count] = make(url, request.SerializeToString(), reply, is_grpc=True)
+        return sides
 
-    def _record_calls(self, record: Any) -> dict[str, Call]:
-        request = pb.PredictRequest(network="adult", options={"packed": True})
-        request.inputs.rows.add().struct_value.update(record)
-        calls = self._calls(request)
-        if "MLServer" in self.channels:
-            calls["MLServer"] = self._infer(self.messages.record("adult", record))
-        return calls
+    def _at_best(
+        self,
+        sides: Mapping[str, Mapping[int, Load]],
+        press: Callable[[Load, float], float],
+        merit: Callable[[float], float],
+    ) -> dict[str, Figure]:
+        """Each side's figure, with the number of processes that a short trial finds best for it."""
+        best = {}
+        for side, loads in sides.items():
+            trials = {
+                count: lambda each=each: merit(press(each, self.seconds / 2)) for count, each in loads.items()
+            }
+            best[side] = fastest(trials)
+        figures = self._measure(press, {side: sides[side][count] for side, count in best.items()})
+        return {side: Figure(figure.samples, f" ({best[side]})") for side, figure in figures.items()}
 
-    def _infer(self, request: bytes) -> Call:
-        return Call(self.channels["MLServer"].unary_unary(mlserver_peer.INFER), request, self.metadata)
+    def _start_neurond(self, processes: int) -> tuple[str, str]:
+        """Its gRPC and HTTP addresses."""
+        http = f"127.0.0.1:{free_port()}"
+        server = neurond_server(self.options.scratch, "--http", http, "--processes", str(processes))
+        return self.stack.enter_context(server), http
+
+    def _start_peer(self, model: Path, processes: int, stack: ExitStack) -> str:
+        """Its URL."""
+        port, app = free_port(), "benchmarks.catboost_peer:make_app"
+        command = [
+            sys.executable,
+            "-m",
+            "uvicorn",
+            "--factory",
+            app,
+            f"--app-dir={Path(__file__).parents[1]}",
+        ]
+        command += [f"--port={port}", f"--workers={processes}", "--loop=uvloop", "--http=httptools"]
+        command += ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
+        log = self.options.scratch / f"peer-{port}.log"
+        env = {"PEER_MODEL": str(model), "PEER_AUTHORIZATION": self.authorization, **thread_limits(1)}
+        stack.enter_context(
+            running(
+                command,
+                log,
+                lambda log: log.count("startup complete") == processes and "running on" in log,
+                **env,
+            )
+        )
+        return f"http://127.0.0.1:{port}/classify"
+
+    def _post(self, url: str, body: bytes) -> bytes:
+        request = Request(
+            url, body, {"authorization": self.authorization, "content-type": "application/json"}
+        )
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return bytes(response.read())
+
+    def _call(self, address: str, method: str, request: Any, kind: str = "unary_unary") -> load.Call:
+        """Every side is sent the token, so that it costs the client the same."""
+        channel = self.stack.enter_context(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
+        return load.Call(getattr(channel, kind)(method), request.SerializeToString(), self.authorization)
+
+    def _matrix_calls(self, rows: int) -> dict[str, load.Call]:
+        request = pb.PredictRequest(network="table", inputs=packed(self.x[:rows]), options={"packed": True})
+        call = self._call(self.address, SERVICE + "Predict", request)
+        self._check(wire.unpack(pb.PredictResponse.FromString(call()).predictions.values))
+        return {"neurond": call, "echo": self._call(self.echo, "/Echo/Call", request)}
 
     def _check(self, answers: np.ndarray) -> None:
         np.testing.assert_allclose(answers, self.model.predict(self.x[: len(answers)]), atol=1e-4)
@@ -167,22 +239,25 @@ class Bench:
 
 
 CASES: dict[str, Callable[[Bench], None]] = {
-    "one-row": Bench.one_row,
-    "in-flight": Bench.in_flight,
+    "adult": Bench.adult,
+    "tickets": Bench.tickets,
     "stream": Bench.stream,
-    "merged-stream": partial(Bench.stream, merge=True),
     "bulk": Bench.bulk,
     "in-process": Bench.in_process,
-    "adult": Bench.adult,
     "while-training": Bench.while_training,
 }
 
 
-def report(case: str, figures: Mapping[str, Figure], targets: Mapping[str, Mapping[str, float]]) -> None:
-    ours = figures["neurond"]
-    for side in [side for side in targets if side in figures] or [""]:
-        ratio = against(ours.median / figures[side].median, **targets[side]) if side else ("", "")
-        row(case, ours, side, figures.get(side, ""), *ratio)
+def report(
+    case: str, figures: Mapping[str, Figure], other: str, ours: str = "neurond", **target: float | None
+) -> None:
+    row(
+        case,
+        figures[ours],
+        other,
+        figures[other],
+        *against(figures[ours].median / figures[other].median, **target),
+    )
 
 
 def packed(x: np.ndarray) -> Any:
@@ -191,40 +266,14 @@ def packed(x: np.ndarray) -> Any:
     return table
 
 
-def unpacked(reply: bytes) -> np.ndarray:
-    return wire.unpack(pb.PredictResponse.FromString(reply).predictions.values)
-
-
-@contextmanager
-def echo_server(scratch: Path) -> Iterator[str]:
-    address, script = f"127.0.0.1:{free_port()}", Path(__file__).with_name("echo.py")
-    with running([sys.executable, "-P", script, address], scratch / "echo.log", lambda log: "serving" in log):
-        yield address
-
-
-def adult_pipeline(table: pd.DataFrame) -> Any:
-    x = table.drop(columns=ADULT_TARGET)
-    numbers = list(x.select_dtypes("number"))
-    encoder = compose.make_column_transformer(
-        (pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler()), numbers),
-        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-    )
-    network = neural_network.MLPClassifier((128, 128), tol=1, n_iter_no_change=2, random_state=0)
-    return pipeline.make_pipeline(encoder, network).fit(x, table[ADULT_TARGET])
-
-
 def run(options: Options) -> None:
     names = options.chosen(CASES)
-    adult = pd.read_csv(options.data / "adult/train.csv.gz") if options.data and "adult" in names else None
     with ExitStack() as stack:
-        bench = Bench(options, stack, adult)
+        bench = Bench(options, stack)
         heading("Case", "neurond", "Beside", "Its figure", "neurond over it", "Target")
         for name in names:
             CASES[name](bench)
     note(
-        f"The network is {SHAPE.layers}; the sides' answers were checked to agree. Requests are "
-        "sent as ready-made bytes, from the same cores; only the Python client's figure includes making "
-        f"them. MLServer cannot stream scikit-learn's answers, so there it has {load.IN_FLIGHT} in flight."
-        + " MLServer was skipped: it needs --mlserver."
-        * (not options.mlserver)
+        "In brackets is a side's best number of processes or threads. The load runs on the same cores, and "
+        f"the answers were checked. The cases that name no table use the network {SHAPE.layers}."
     )
