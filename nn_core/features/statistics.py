@@ -79,7 +79,7 @@ class Statistics(msgspec.Struct, frozen=True, dict=True):
     rows: int = 0  # that were counted
     counted: KnownRows | None = None  # those rows, whose own targets a warm start must not read here
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         """How many numbers a member reads."""
         return self.numbers + len(self.keys) * (len(self.signals) + 1)

@@ -82,6 +82,10 @@ class Model:
         ones = (1.0,) * len(self.members)
         return list(zip(self.members, self.blend or ones, self.temperatures or ones, strict=True))
 
+    @cached_property
+    def _terms_of_blend(self) -> list[tuple[Member, float, float, bool]]:
+        return [(*each, self.reads_statistics(each[0])) for each in self.weighted_members]
+
     @property
     def output_names(self) -> tuple[Label, ...]:
         """What each column of `predict` is."""
@@ -115,9 +119,10 @@ class Model:
         outputs = np.zeros((len(rows), self.outputs))
         finite = True
         extended = read_only(self.statistics.extend(x)) if self.statistics else x
-        for member, share, temperature in self.weighted_members:
-            own = extended if self.reads_statistics(member) else x
-            finite &= member.add_answers(outputs, share, temperature, own, rows, bags)
+        for member, share, temperature, reads_more in self._terms_of_blend:
+            finite &= member.add_answers(
+                outputs, share, temperature, extended if reads_more else x, rows, bags
+            )
         if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(

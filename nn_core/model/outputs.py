@@ -144,7 +144,7 @@ def decide(
         indices = np.where(scores[:, side] >= (EVEN if threshold is None else threshold), side, 1 - side)
     else:
         indices = scores.argmax(axis=1)
-    if not lone:
+    if not (lone or head.floor):
         indices[scores.max(axis=1) <= 0] = NO_CLASS
     if min_score is not None:
         indices[scores.max(axis=1) < min_score] = NO_CLASS

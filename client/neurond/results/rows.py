@@ -18,13 +18,17 @@ def answer_columns(part: Predictions | Classifications) -> Columns:
         return part.to_dict()
     import numpy as np
 
-    found = []
+    found, labels = Columns(), [*part.classes, None]
     for rank, indices in enumerate([part.indices, *part.runner_up_indices()], 1):
-        scores = part.probabilities[np.arange(len(indices)), indices]
+        picked, scores = indices.tolist(), part.probabilities[np.arange(len(indices)), indices].tolist()
         suffix = f"_{rank}" if rank > 1 else ""
-        found.append(("label" + suffix, np.array([*part.classes, None], object)[indices].tolist()))
-        found.append(("probability" + suffix, np.where(indices < 0, np.array(None), scores).tolist()))
-    return with_kept_columns(part.kept, slice(None), [*found, *reason_columns(part.explanations)])
+        found["label" + suffix] = [labels[index] for index in picked]
+        if -1 in picked:
+            scores = [None if index < 0 else score for index, score in zip(picked, scores, strict=True)]
+        found["probability" + suffix] = scores
+    if not (part.kept or part.explanations):
+        return found
+    return with_kept_columns(part.kept, slice(None), [*found.items(), *reason_columns(part.explanations)])
 
 
 def columns_without_reasons(part: Predictions | Classifications) -> Columns:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 from google.protobuf.message import Message
 
 from neurond_server.common.errors import blaming
-from neurond_server.common.limits import LIMITS
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Observers, Options, Predictor
@@ -73,9 +72,7 @@ class Batcher:
 
     def add_rows(self, version: LoadedVersion, sent: Sequence[Any], options: Options, finish: Finish) -> None:
         """`add`, for rows as `batch_of_rows` takes them."""
-        are_objects = all(type(row) is dict and len(row) <= LIMITS.columns for row in sent)
-        rows = are_objects and version.row_encoder and version.reader.read_rows(sent)
-        if rows:
+        if version.row_encoder and (rows := version.reader.read_rows(sent)):
             self._keep(version, options, _Waiting(rows, sent, finish))
         else:
             self.add(version, batch_of_rows(sent, "inputs"), options, finish)

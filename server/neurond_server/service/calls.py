@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
+from typing import Self
 
 from neurond_server.common.errors import log
-from neurond_server.service.access import ANONYMOUS
+from neurond_server.service.access import ANONYMOUS, Caller
 
 
 class Call:
@@ -22,6 +23,13 @@ class Call:
         self.method, self.is_active, self.on_end, self.cancel = method, is_active, on_end, cancel
         self.caller, self.started = ANONYMOUS, time.perf_counter()
         self.subjects: dict[str, str] = {}  # the first "network", "job" and "dataset" that it names
+
+    @classmethod
+    def brief(cls, method: str, caller: Caller) -> Self:
+        """A known caller's call that will be over before anything could cancel it."""
+        call = cls(method, lambda: True, lambda _: False, lambda: None)
+        call.caller = caller
+        return call
 
     def log(self, event: str, **fields: object) -> None:
         """Log an event, with the name of the call's token and what the call is about."""

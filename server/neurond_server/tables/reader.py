@@ -1,11 +1,12 @@
 """Read rows for a trained model, whose schema fixes each column's kind."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from neurond_server.common.limits import LIMITS
 from neurond_server.tables import footprint, limits, raw
 from neurond_server.tables.binding import Bound, bind, refuse_misspelt_keys
 from neurond_server.tables.formats.detect import read_blocks
@@ -61,9 +62,14 @@ class Reader:
             columns |= read_columns(batch[field.name], field, None, first_row)
         return columns
 
-    def read_rows(self, records: Sequence[Mapping[str, Any]]) -> list[Row] | None:
-        """The values of a few rows, without the cost of making columns. None if they hold any surprise."""
-        if len(records) > 1 and set(map(len, records)) != {len(self._fields)}:
+    def read_rows(self, records: Sequence[Any]) -> list[Row] | None:
+        """The values of a few objects, without the cost of making columns. None if they hold any surprise."""
+        first = records[0]
+        if type(first) is not dict or len(first) > LIMITS.columns:
+            return None
+        if len(records) > 1 and any(
+            type(each) is not dict or len(each) > len(self._fields) for each in records
+        ):
             return None  # a spare key may be a misspelt one
         try:
             return [

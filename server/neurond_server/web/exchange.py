@@ -13,8 +13,8 @@ from neurond.protocol.wire import CHUNK_BYTES
 from neurond.v1.resources_pb2 import Failure
 from neurond_server.common.errors import as_failure
 from neurond_server.common.limits import LIMITS, MIB
-from neurond_server.web.connection import Connection
 from neurond_server.web.errors import CallerLeftError, Headers, HttpError, error_object, status_of
+from neurond_server.web.shortcuts import Shortcut, ShortcutConnection
 from nn_core.errors import InputError, quoted
 
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ class Exchange:
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self._receive, self._send = scope, receive, send
-        self.connection: Connection = scope["state"]["connection"]
+        self.connection: ShortcutConnection = scope["state"]["connection"]
         self._has_begun = self._has_ended = False  # the response
         self._headers: dict[bytes, bytes] = dict(scope["headers"])
         self._ahead, self._has_more = b"", True
@@ -64,6 +64,11 @@ class Exchange:
 
     def peer(self) -> str:
         return "{}:{}".format(*self.scope["client"] or ("", ""))
+
+    def leave_shortcut(self, shortcut: Shortcut) -> None:
+        """Offer `shortcut` the bodies of this connection's later requests that have the same head."""
+        if (head := self.scope["state"]["head"]) and b"content-encoding" not in self._headers:
+            self.connection.add_shortcut(head, shortcut)
 
     async def peek(self) -> bytes:
         """The body's next MiB or so, which stays unread. It is empty at the body's end."""

@@ -16,6 +16,7 @@ import uvloop
 from neurond_server.web.connection import Connection
 from neurond_server.web.exchange import App
 from neurond_server.web.guard import RESPONSE_HEADERS
+from neurond_server.web.shortcuts import ShortcutConnection
 
 _TICK_SECONDS = 1
 _IDLE_SECONDS = 75  # longer than the 60 for which proxies usually keep a connection, so that they close first
@@ -26,7 +27,7 @@ class Listener:
         """`sockets` are bound already. It closes them when it drains."""
         config = uvicorn.Config(
             app,
-            http=Connection,
+            http=ShortcutConnection,
             ws="none",
             lifespan="off",
             interface="asgi3",

@@ -24,7 +24,7 @@ class CategoryParser(Parser):
     complaint = "is too large for a JSON number to keep its digits; send it as a string"
 
     def __call__(self, cell: Any, field: Field, notation: Notation | None) -> Label | None:
-        level = category(cell, numeric=field.notation is not None)
+        level = category(cell, field.notation is not None)
         if field.label and level in field.words:
             return None
         if field.digits and (code := _WHOLE.fullmatch(str(level))):

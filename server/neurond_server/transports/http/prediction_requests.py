@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions, Table
+from neurond_server.common.errors import blaming
+from neurond_server.tables import flat
 from neurond_server.transports.http.messages import merge_object, merge_query, parameters
+from neurond_server.web.json_values import as_sent
 from nn_core import InputError
 
 OPTIONS: dict[str, Any] = {"Predict": PredictOptions, "Classify": ClassifyOptions}
@@ -21,6 +24,11 @@ class Asked(NamedTuple):
     def needs_stream(self) -> bool:
         """Whether it asks for what only PredictStream can do."""
         return bool(self.keep or self.table.ListFields())
+
+    def flat_rows(self) -> list[Any]:
+        """The rows as `batch_of_rows` takes them."""
+        with blaming("inputs"):
+            return list(map(_flat_row, as_sent(self.rows or [])))
 
 
 def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: Any) -> Asked:
@@ -47,3 +55,9 @@ def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: 
         merge_object(table if name in of_table else options, {name: value})
     options.packed = True
     return Asked(network, options, keep, table, rows)
+
+
+def _flat_row(row: Any) -> Any:
+    if isinstance(row, dict):
+        return {name: flat(cell) for name, cell in row.items()}
+    return list(map(flat, row)) if isinstance(row, list) else row

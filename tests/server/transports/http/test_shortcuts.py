@@ -1,0 +1,115 @@
+"""A request that repeats an earlier one's head is treated just as the first was."""
+
+import json
+import socket
+import time
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from neurond import Client
+from support.samples import customers, unique_name
+
+ROW = {name: cell for name, cell in customers()[0].items() if name != "churned"}
+
+
+def request(network, rows, *headers, query="", length=None, **options):
+    body = json.dumps({"rows": rows, **options}).encode()
+    lines = [f"POST /v1/networks/{network}/predict{query} HTTP/1.1", "Host: 127.0.0.1", *headers]
+    return "\r\n".join([*lines, f"Content-Length: {length or len(body)}", "", ""]).encode() + body
+
+
+@contextmanager
+def connected(server):
+    """Yields a function that sends pieces, each in a packet of its own, and reads `count` responses."""
+    url = urlsplit(server.url)
+    with socket.create_connection((url.hostname, url.port), 60) as link, link.makefile("rb") as file:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+        def response():
+            status, *lines = iter(lambda: file.readline().strip(), b"")
+            headers = dict(line.split(b": ", 1) for line in lines)
+            headers.pop(b"date", None)
+            return int(status.split()[1]), file.read(int(headers[b"content-length"])), headers
+
+        def exchange(*pieces, count=1):
+            for index, piece in enumerate(pieces):
+                time.sleep(0.01 * bool(index))
+                link.sendall(piece)
+            return [response() for _ in range(count)]
+
+        yield exchange
+
+
+def first_response(server, data):
+    with connected(server) as exchange:
+        return exchange(data)[0]
+
+
+@pytest.fixture(scope="module")
+def doubler(remote):
+    remote.create_network(name := unique_name(), "1,1", weights=[([[2]], [0])])
+    remote.predict(name, [[1]])
+    return name
+
+
+def test_later_requests_get_what_a_first_would(shared_server, remote, classifier, doubler):
+    remote.classify(classifier, [ROW])
+    requests = [
+        *(request(classifier, [ROW | {"plan": plan}]) for plan in ("pro", "a new and longer one", None)),
+        *(request(classifier, rows) for rows in ([ROW | {"age": "old"}], [], [ROW] * 3, [ROW] * 70)),
+        request(classifier, [ROW], reasons=1),
+        request(classifier, [ROW], interval=0.9),
+        request(classifier, [ROW], query="?keep=plan"),
+        request(classifier, [ROW], "Accept: text/csv"),
+        request(classifier, [ROW], "Sec-Fetch-Site: cross-site"),
+        *(request(doubler, [[x]], f"X-Request-Id: {x}") for x in (1, 3e38, 250)),
+    ]
+    expected = [first_response(shared_server, each) for each in requests]
+    assert {status for status, _, _ in expected} == {200, 400, 403}
+    with connected(shared_server) as exchange:
+        for each, response in zip(requests * 2, expected * 2, strict=True):
+            assert exchange(each) == [response]
+            assert exchange(each[:-9], each[-9:]) == [response]
+        assert exchange(b"".join(requests), count=len(requests)) == expected
+
+
+def test_a_body_is_never_taken_for_a_request(shared_server, doubler):
+    inner, last = request(doubler, [[1]]), request(doubler, [[4]])
+    refused = f"POST /v1/nothing HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(inner)}\r\n\r\n".encode()
+    with connected(shared_server) as exchange:
+        assert [exchange(each)[0][0] for each in (inner, inner, refused)] == [200, 200, 404]
+        assert exchange(inner, last) == [first_response(shared_server, last)]
+
+
+def test_a_head_with_two_lengths_is_refused(shared_server, doubler):
+    with connected(shared_server) as exchange:
+        assert exchange(request(doubler, [[1]], "X-Request-Id: 1"))[0][0] == 200
+        assert exchange(request(doubler, [[1]], "Content-Length: 15"))[0][0] == 400
+
+
+def test_a_token_serves_only_its_own_requests_and_only_until_revoked(closed_server, name):
+    with (
+        Client(closed_server.address, home=closed_server.home) as admin,
+        connected(closed_server) as exchange,
+    ):
+        admin.create_network(name, "1,1", weights=[([[2]], [0])])
+        admin.predict(name, [[1]])
+        secret = admin.create_token(name, role="predict", networks=name).secret
+        known, stranger = request(name, [[1]], f"Authorization: Bearer {secret}"), request(name, [[1]])
+        exchange(known)
+        assert [status for status, _, _ in exchange(stranger + known, count=2)] == [401, 200]
+        assert [exchange(each)[0][0] for each in (stranger, known, known)] == [401, 200, 200]
+        admin.revoke_token(name)
+        assert exchange(known)[0][0] == 401
+
+
+def test_the_next_answer_follows_a_promotion_and_is_counted(shared_server, remote, doubler, name, tmp_path):
+    remote.save(doubler, tmp_path / "model")
+    with connected(shared_server) as exchange:
+        for version in (1, 2):
+            remote.load(name, tmp_path / "model")
+            bodies = [exchange(request(name, [[1]]))[0][1] for _ in range(4)]
+            assert [json.loads(body)["version"] for body in bodies] == [version] * 4
+    assert remote.monitor(name).rows == 4
