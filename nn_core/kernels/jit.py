@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba.extending
 
 from nn_core.kernels import cache
+from nn_core.kernels.linking import ProgramCompiler, register_subroutine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,14 +15,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 
-def _compiler(**options: object) -> Callable[[Function], Function]:
-    return cast(Callable[[Function], Function], numba.njit(**_OPTIONS | options))
+def _subroutine(**options: object) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        register_subroutine(function, _OPTIONS | options)
+        return function
+
+    return decorate
 
 
-kernel = _compiler(no_cpython_wrapper=True)
-inlined = _compiler(no_cpython_wrapper=True, forceinline=True)
+# For functions that only compiled code calls.
+kernel = _subroutine()
+inlined = _subroutine(forceinline=True)
 # A sum vectorises only if its terms may be added in any order.
-summing = _compiler(no_cpython_wrapper=True, forceinline=True, fastmath={"contract", "reassoc"})
+summing = _subroutine(forceinline=True, fastmath={"contract", "reassoc"})
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,14 +42,15 @@ def is_cached() -> bool:
 
 def entry_point(function: Function) -> Function:
     """Compile a kernel that Python calls: it releases the GIL and is cached on disk."""
-    return _cached(function, _compiler(nogil=True)(function))
+    return _cached(function, nogil=True)
 
 
 def brief_entry_point(function: Function) -> Function:
     """An entry point that keeps the GIL, since getting that back would take longer than its usual work."""
-    return _cached(function, _compiler()(function))
+    return _cached(function, nogil=False)
 
 
-def _cached(function: Function, dispatcher: Any) -> Function:
+def _cached(function: Function, *, nogil: bool) -> Function:
+    dispatcher: Any = numba.njit(nogil=nogil, pipeline_class=ProgramCompiler, **_OPTIONS)(function)
     dispatcher._cache = cache.KernelCache(f"{function.__module__}.{function.__name__}")
     return cast(Function, dispatcher)
