@@ -43,7 +43,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._name = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba would first import all its libraries, SciPy among them. Kernels that never allocate need none.
         pickled = _read(self._file_name(signature))
         return CompileResult._rebuild(context, *pickle.loads(pickled)) if pickled else None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nn_core.kernels.jit import kernel
 from nn_core.kernels.layout import BAG, CATEGORY, Floats, Indices, Layout, Workspace, slot
+from nn_core.kernels.matrix import Matrix, cell
 from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, coin_toss
 from nn_core.kernels.simd import QUAD, Pointer, at, count_at_most, quad_multiply_add
 
@@ -48,31 +49,35 @@ def embed(
     ungated, gated = slot(work, inputs.ungated, width), slot(work, first.source, width)
     for row in range(len(rows)):
         given, out = at(x, rows[row] * inputs.columns), at(ungated, row * width)
-        positions = at(slot(work, inputs.positions, 2 * count), row * 2 * count)
         for i in range(inputs.numbers):
             out[i] = given[i]
-        for index in range(count):
-            embedding = layout.embeddings[index]
-            value, into = given[embedding.column], at(out, embedding.place)
-            if embedding.knots == BAG:
-                continue
-            if embedding.knots == CATEGORY:
-                level, fraction = (
-                    0
-                    if coin_toss(category_dropout, seed, (work.first_row + row) * count + index)
-                    else int(value),
-                    ZERO,
-                )
-                weights = at(parameters, embedding.table + level * embedding.width)
-                for place in range(0, embedding.width, QUAD):
-                    quad_multiply_add(at(into, place), at(weights, place), ZERO, at(weights, place))
-            else:
-                knots = at(layout.knots, embedding.knots)
-                level = min(max(count_at_most(knots, value) - 1, 0), embedding.rows - 1)
+    for index in range(count):
+        embedding = layout.embeddings[index]
+        column = Matrix(at(x, embedding.column), inputs.columns, 1)
+        out = Matrix(at(ungated, embedding.place), width, 1)
+        positions = Matrix(at(slot(work, inputs.positions, 2 * count), 2 * index), 2 * count, 1)
+        table, size = at(parameters, embedding.table), embedding.width
+        if embedding.knots == CATEGORY:
+            for row in range(len(rows)):
+                dropped = coin_toss(category_dropout, seed, (work.first_row + row) * count + index)
+                cell(positions, row, 0)[0] = code = ZERO if dropped else cell(column, rows[row], 0)[0]
+                for place in range(0, size, QUAD):
+                    weights = at(table, int(code) * size + place)
+                    quad_multiply_add(cell(out, row, place), weights, ZERO, weights)
+        elif embedding.knots != BAG:
+            knots, sums, last = (
+                at(layout.knots, embedding.knots),
+                at(work.tables, embedding.table),
+                embedding.rows - 1,
+            )
+            for row in range(len(rows)):
+                value = cell(column, rows[row], 0)[0]
+                level = min(max(count_at_most(knots, value) - 1, 0), last)
                 fraction = min(max((value - knots[level]) / (knots[level + 1] - knots[level]), ZERO), ONE)
-                place = embedding.table + level * QUAD
-                quad_multiply_add(into, at(work.tables, place), fraction, at(parameters, place))
-            positions[2 * index], positions[2 * index + 1] = np.float32(level), fraction
+                quad_multiply_add(
+                    cell(out, row, 0), at(sums, level * QUAD), fraction, at(table, level * QUAD)
+                )
+                cell(positions, row, 0)[0], cell(positions, row, 1)[0] = np.float32(level), fraction
     for row in range(len(rows)):
         for i in range(width):
             gated[row * width + i] = ungated[row * width + i] * gates[i]

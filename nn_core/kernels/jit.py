@@ -24,7 +24,7 @@ def _subroutine(**options: object) -> Callable[[Function], Function]:
 
 
 # For functions that only compiled code calls.
-kernel = _subroutine()
+kernel = _subroutine(forceinline=False)  # unless told, Numba does as it did for the first caller
 inlined = _subroutine(forceinline=True)
 # A sum vectorises only if its terms may be added in any order.
 summing = _subroutine(forceinline=True, fastmath={"contract", "reassoc"})

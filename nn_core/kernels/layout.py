@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.kernels.jit import inlined
-from nn_core.kernels.matmul import Rounding
+from nn_core.kernels.matmul import Scratch
 from nn_core.kernels.simd import Pointer, at
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -72,27 +72,33 @@ class Layout(NamedTuple):
 class Workspace(NamedTuple):
     capacity: int  # rows that each slot holds
     first_row: int  # where in them this view begins
+    shared: bool  # whether other threads read its slots
     one: Pointer  # holds the number 1
     slots: Pointer
     tables: Pointer  # running sums over the number embeddings' bins
-    spare: Pointer  # one thread's room for a layer's weights, when training
-    rounding: Rounding
+    spare: Pointer  # one thread's room for part of a gradient, when training
+    scratch: Scratch
 
 
 @inlined
-def make_workspace(layout: Layout, memory: Floats, capacity: int, thread: int, bfloat16: bool) -> Workspace:
+def make_workspace(
+    layout: Layout, memory: Floats, capacity: int, thread: int, shared: bool, bfloat16: bool
+) -> Workspace:
     """Divide `memory` into the buffers that one thread needs to pass `capacity` rows."""
     inputs = layout.inputs[0]
     one = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
     one[0], slots = 1, at(one, LINE)
     tables = at(slots, inputs.slots * capacity)
     spare = at(tables, inputs.table_size + 2 * thread * inputs.spare_size)
-    return Workspace(capacity, 0, one, slots, tables, spare, Rounding(bfloat16, at(spare, inputs.spare_size)))
+    scratch = Scratch(at(spare, inputs.spare_size), bfloat16)
+    return Workspace(capacity, 0, shared, one, slots, tables, spare, scratch)
 
 
 @inlined
 def from_row(work: Workspace, row: int) -> Workspace:
-    return Workspace(work.capacity, row, work.one, work.slots, work.tables, work.spare, work.rounding)
+    return Workspace(
+        work.capacity, row, work.shared, work.one, work.slots, work.tables, work.spare, work.scratch
+    )
 
 
 @inlined

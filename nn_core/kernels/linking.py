@@ -52,9 +52,12 @@ def register_subroutine(function: Callable[..., Any], options: Mapping[str, obje
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = flags.no_cpython_wrapper = True
         library = _Subroutine(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(
+        result = compiler.compile_extra(
             cpu_target.typing_context, target, function, arguments, None, flags, {}, library
         )
+        if not flags.forceinline:
+            library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
+        return result
 
     def signature(*arguments: Any) -> Any:
         return compiled(*map(types.unliteral, arguments)).signature

@@ -30,7 +30,7 @@ GOING, PAUSED, EPOCH_ENDED, OUT_OF_ROWS, TARGET_REACHED, STREAK_REACHED = range(
 def train(layout: Layout, memory: Floats, data: Examples, run: Run, pause_at: int, team: Team) -> int:
     """Take steps until a rule fires or `pause_at` rows have been seen. Pausing changes no result."""
     rules, current, parameters = run.rules[0], run.current[0], at(run.parameters, 0)
-    work = make_workspace(layout, memory, len(run.block), team.rank, rules.bfloat16 > 0)
+    work = make_workspace(layout, memory, len(run.block), team.rank, team.size > 1, rules.bfloat16 > 0)
     event = GOING
     while True:
         if team.rank == 0:

@@ -9,77 +9,123 @@ from typing import NamedTuple
 import numpy as np
 
 from nn_core.kernels.jit import inlined, kernel, summing
-from nn_core.kernels.scalars import ZERO, bfloat16_pair
-from nn_core.kernels.simd import HAS_BFLOAT16, LANES, QUAD, Pointer, at, register_tile, transpose_block
+from nn_core.kernels.matrix import Matrix, cell, from_cell, pair_columns, pair_rows, transpose
+from nn_core.kernels.scalars import ZERO
+from nn_core.kernels.simd import HAS_BFLOAT16, LANES, QUAD, Pointer, at, register_tile
 
-# The strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
+# The row strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
 FROM_ZERO, FROM_ROW = -1, 0
 
-# As many sums as keep both multiply-add units busy, and fit 32 vector registers or 16.
-_ROWS = 8 if LANES == 16 else 6
+# A tall tile has as many sums as fit 32 vector registers or 16, and a short one just enough to keep
+# both multiply-add units busy.
+_TALL, _SHORT = 8 if LANES == 16 else 6, 4
 _PANEL = 2 * LANES
 _DEPTH = 256  # keeps a panel of the right operand in cache
 _TINY = 8  # multiplications; a masked store would hold up the next load for longer than they take
+PANEL_ROOM = 2 * _DEPTH * _PANEL  # floats, for a panel's transposed copy and its rounded one
 
-_tile = register_tile(_ROWS, 2, masked=False)
-_edge_tile = register_tile(_ROWS, 1, masked=True)
-_paired_tile = register_tile(_ROWS, 2, masked=False, paired=HAS_BFLOAT16)
-_paired_edge_tile = register_tile(_ROWS, 1, masked=True, paired=HAS_BFLOAT16)
-_longest_row_tile = register_tile(1, 8, masked=False)
-_long_row_tile = register_tile(1, 4, masked=False)
-_row_tile = register_tile(1, 2, masked=False)
-_corner_tile = register_tile(1, 1, masked=True)
-_vector_tile, _quad_tile, _scalar_tile = (
-    register_tile(1, 1, masked=False, lanes=n) for n in (LANES, QUAD, 1)
+_tall_tile = register_tile(_TALL, 2, fetches=True)
+_paired_tile = register_tile(_TALL, 2, fetches=True, paired=HAS_BFLOAT16)
+_paired_edge_tile = register_tile(_TALL, 1, masked=True, paired=HAS_BFLOAT16)
+_tall_edge_tile, _short_edge_tile, _corner_tile = (
+    register_tile(n, 1, masked=True) for n in (_TALL, _SHORT, 1)
 )
+_short_tile = register_tile(_SHORT, 2)
+_longest_row_tile, _long_row_tile, _row_tile = (register_tile(1, n) for n in (8, 4, 2))
+_vector_tile, _quad_tile, _scalar_tile = (register_tile(1, 1, lanes=n) for n in (LANES, QUAD, 1))
 
 
-class Left(NamedTuple):
-    """A left operand. With a stride for each axis, it can be read transposed."""
+class Scratch(NamedTuple):
+    """One thread's room for copies of operands, which only rounding and a transposed right one need."""
 
-    data: Pointer
-    row_stride: int
-    depth_stride: int
+    room: Pointer  # for PANEL_ROOM floats, and then half as many as the left operand has
+    bfloat16: bool  # whether large products may round their operands to it. Sums stay float32
 
 
-class Rounding(NamedTuple):
-    """Whether large products may round their operands to bfloat16. Sums stay float32."""
+class Ahead(NamedTuple):
+    """Arrays that the caller is about to write, which a product fetches as it goes.
 
-    wanted: bool
-    room: Pointer  # for half as many floats as the operands have
+    A core must take a cache line from every other that has read it before it can write there. That
+    takes hundreds of nanoseconds between distant cores, but costs nothing behind arithmetic.
+    """
+
+    arrays: tuple[Pointer, Pointer, Pointer]
+    size: int  # of each
+
+
+@inlined
+def nothing_ahead(out: Pointer) -> Ahead:
+    return Ahead((out, out, out), 0)
 
 
 @inlined
 def matmul(
-    out: Pointer,
-    start: Pointer,
-    start_stride: int,
-    left: Left,
-    right: Pointer,
+    out: Matrix,
+    start: Matrix,
+    left: Matrix,
+    right: Matrix,
     rows: int,
     depth: int,
     columns: int,
-    rounding: Rounding,
+    scratch: Scratch,
+    ahead: Ahead,
 ) -> None:
-    """out (rows, columns) = start + left (rows, depth) @ right (depth, columns)."""
+    """out (rows, columns) = start + left (rows, depth) @ right (depth, columns). Either may be transposed."""
     if rows * depth * columns <= _TINY:
-        _scalar_product(out, start, start_stride, left, right, rows, depth, columns)
-        return
-    if depth == 1:
-        _outer_product(out, start, start_stride, left, right, rows, columns)
-        return
-    tiled = rows - rows % _ROWS
-    if tiled:
-        paired = rounding.wanted and depth % 2 == 0 and min(depth, columns) >= _PANEL
-        first, second, steps = left, right, depth
-        if paired:
-            (first, second), steps = _pair_up(left, right, tiled, depth, columns, rounding.room), depth // 2
-        _tiled_rows(out, start, start_stride, first, second, tiled, steps, columns, paired)
-    for row in range(tiled, rows):
-        strip, column = at(left.data, row * left.row_stride), 0
+        _scalar_product(out, start, left, right, rows, depth, columns)
+    elif right.column_stride != 1 or rows >= _SHORT:
+        _tiled_product(out, start, left, right, rows, depth, columns, scratch, ahead)
+    else:
+        _row_products(out, start, left, right, 0, rows, depth, columns)
+
+
+@inlined
+def _scalar_product(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, depth: int, columns: int
+) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            total = ZERO if start.row_stride == FROM_ZERO else cell(start, row, column)[0]
+            for i in range(depth):
+                total += cell(left, row, i)[0] * cell(right, i, column)[0]
+            cell(out, row, column)[0] = total
+
+
+@inlined
+def _operands(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, row: int, column: int
+) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+    """Those of the tile whose first cell is at (row, column)."""
+    into, base = from_cell(out, row, column), from_cell(start, row, column)
+    return into, base, from_cell(left, row, 0), from_cell(right, 0, column)
+
+
+@inlined
+def outer_product(out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int) -> None:
+    """A product of depth 1, such as one row's gradient. No mask here: a masked load waits for the store beside it."""
+    column = 0
+    while column < columns:
+        width = LANES if columns - column >= LANES else QUAD if columns - column >= QUAD else 1
+        for row in range(rows):
+            operands = _operands(out, start, left, right, row, column)
+            if width == LANES:
+                _vector_tile(*operands, 1, 0)
+            elif width == QUAD:
+                _quad_tile(*operands, 1, 0)
+            else:
+                _scalar_tile(*operands, 1, 0)
+        column += width
+
+
+@kernel
+def _row_products(
+    out: Matrix, start: Matrix, left: Matrix, right: Matrix, first: int, stop: int, depth: int, columns: int
+) -> None:
+    """Rows one at a time, in tiles long enough to keep the multiply-add units busy."""
+    for row in range(first, stop):
+        column = 0
         while column < columns:
-            into, base = at(out, row * columns + column), at(start, row * start_stride + column)
-            operands = into, base, start_stride, strip, 0, left.depth_stride, at(right, column), columns
+            operands = _operands(out, start, left, right, row, column)
             if columns - column >= 4 * _PANEL:
                 _longest_row_tile(*operands, depth, 0)
                 column += 4 * _PANEL
@@ -94,99 +140,84 @@ def matmul(
                 column += LANES
 
 
-@inlined
-def _scalar_product(
-    out: Pointer, start: Pointer, stride: int, left: Left, right: Pointer, rows: int, depth: int, columns: int
-) -> None:
-    for row in range(rows):
-        for column in range(columns):
-            total = ZERO if stride == FROM_ZERO else start[row * stride + column]
-            for i in range(depth):
-                total += (
-                    left.data[row * left.row_stride + i * left.depth_stride] * right[i * columns + column]
-                )
-            out[row * columns + column] = total
-
-
-@inlined
-def _outer_product(
-    out: Pointer, start: Pointer, stride: int, left: Left, right: Pointer, rows: int, columns: int
-) -> None:
-    """One row's share of a gradient. No mask here: a masked load waits for the store beside it."""
-    column = 0
-    while column < columns:
-        width = LANES if columns - column >= LANES else QUAD if columns - column >= QUAD else 1
-        for row in range(rows):
-            into, base = at(out, row * columns + column), at(start, row * stride + column)
-            factor = at(left.data, row * left.row_stride)
-            operands = into, base, stride, factor, 0, 0, at(right, column), 0, 1, 0
-            if width == LANES:
-                _vector_tile(*operands)
-            elif width == QUAD:
-                _quad_tile(*operands)
-            else:
-                _scalar_tile(*operands)
-        column += width
-
-
 @kernel
-def _tiled_rows(
-    out: Pointer,
-    start: Pointer,
-    start_stride: int,
-    left: Left,
-    right: Pointer,
+def _tiled_product(
+    out: Matrix,
+    start: Matrix,
+    left: Matrix,
+    right: Matrix,
     rows: int,
     depth: int,
     columns: int,
-    paired: bool,
+    scratch: Scratch,
+    ahead: Ahead,
 ) -> None:
-    data, row_stride, depth_stride = left
+    """Takes `right` a panel at a time, and passes every row over it while it is in cache."""
+    (tall, tiled), transposed = _rows_in_tiles(rows), right.column_stride != 1
+    rounds = HAS_BFLOAT16 and scratch.bfloat16 and depth % 2 == 0 and min(depth, columns) >= _PANEL
+    pairs = pair_columns(at(scratch.room, PANEL_ROOM), left, tall, depth) if rounds else left
+    steps = tall // _TALL * (columns // _PANEL) * (depth // 2 if rounds else depth)
+    pace, fetched = _pace(ahead, steps), (0, 0)
     for done in range(0, depth, _DEPTH):
-        span, column = min(_DEPTH, depth - done), 0
+        span, strips, column = min(_DEPTH, depth - done), from_cell(left, 0, done), 0
         while column < columns:
             width = _PANEL if columns - column >= _PANEL else min(LANES, columns - column)
-            panel = at(right, done * columns + column)
-            for row in range(0, rows, _ROWS):
-                into, base = at(out, row * columns + column), at(start, row * start_stride + column)
-                strip = at(data, row * row_stride + done * depth_stride)
-                operands = into, base, start_stride, strip, row_stride, depth_stride, panel, columns
-                if HAS_BFLOAT16 and paired and width == _PANEL:
-                    _paired_tile(*operands, span, width)
-                elif HAS_BFLOAT16 and paired:
-                    _paired_edge_tile(*operands, span, width)
-                elif width == _PANEL:
-                    _tile(*operands, span, width)
+            into, base = from_cell(out, 0, column), from_cell(out if done else start, 0, column)
+            panel = from_cell(right, done, column)
+            if transposed:
+                panel = transpose(scratch.room, panel, span, width)
+            lefts, rights, length = strips, panel, span
+            if rounds:
+                rights = pair_rows(at(scratch.room, PANEL_ROOM // 2), panel, span, width)
+                lefts, length = from_cell(pairs, 0, done // 2), span // 2
+            for row in range(0, tall, _TALL):
+                operands = _operands(into, base, lefts, rights, row, 0)
+                if width == _PANEL:
+                    coming, fetched = _next_stretch(ahead, fetched, length * pace // 4)
+                    if rounds:
+                        _paired_tile(*operands, length, width, coming, pace)
+                    else:
+                        _tall_tile(*operands, length, width, coming, pace)
+                elif rounds:
+                    _paired_edge_tile(*operands, length, width)
                 else:
-                    _edge_tile(*operands, span, width)
+                    _tall_edge_tile(*operands, length, width)
+            for row in range(tall, tiled, _SHORT):
+                operands = _operands(into, base, strips, panel, row, 0)
+                if width == _PANEL:
+                    _short_tile(*operands, span, width)
+                else:
+                    _short_edge_tile(*operands, span, width)
+            if transposed and tiled < rows:
+                _row_products(into, base, strips, panel, tiled, rows, span, width)
             column += width
-        start, start_stride = out, columns
-
-
-@kernel
-def _pair_up(
-    left: Left, right: Pointer, rows: int, depth: int, columns: int, room: Pointer
-) -> tuple[Left, Pointer]:
-    """Both operands in bfloat16, with each two neighbours in depth sharing a float."""
-    half = depth // 2
-    lefts = at(room, half * columns)
-    _pair_rows(room, right, columns, half, columns)
-    if left.depth_stride != 1:
-        _pair_rows(lefts, left.data, left.depth_stride, half, rows)
-        return Left(lefts, 1, rows), room
-    for row in range(rows):
-        source, into = at(left.data, row * left.row_stride), at(lefts, row * half)
-        for i in range(half):
-            into[i] = bfloat16_pair(source[2 * i], source[2 * i + 1])
-    return Left(lefts, half, 1), room
+    if not transposed and tiled < rows:
+        _row_products(out, start, left, right, tiled, rows, depth, columns)
 
 
 @inlined
-def _pair_rows(out: Pointer, source: Pointer, stride: int, pairs: int, width: int) -> None:
-    for pair in range(pairs):
-        even, odd = at(source, 2 * pair * stride), at(source, (2 * pair + 1) * stride)
-        for i in range(width):
-            out[pair * width + i] = bfloat16_pair(even[i], odd[i])
+def _rows_in_tiles(rows: int) -> tuple[int, int]:
+    """Where the tall tiles end, and where the short ones after them do, so that the fewest rows are left."""
+    rest = rows % _TALL
+    if rows > _TALL and (rest + _TALL) % _SHORT < rest % _SHORT:
+        rest += _TALL
+    return rows - rest, rows - rest % _SHORT
+
+
+@inlined
+def _pace(ahead: Ahead, steps: int) -> int:
+    """The bytes to fetch in each of a product's steps: enough to finish in time, but at most a line."""
+    return min(4 * len(ahead.arrays) * ahead.size // max(steps, 1) + 1, 64) if ahead.size else 0
+
+
+@inlined
+def _next_stretch(ahead: Ahead, fetched: tuple[int, int], floats: int) -> tuple[Pointer, tuple[int, int]]:
+    """Where to fetch `floats` next, and how far that gets: an array's index, and a place in it."""
+    index, place = fetched
+    if place + floats < ahead.size:
+        return at(ahead.arrays[index], place), (index, place + floats)
+    last = at(ahead.arrays[index], max(ahead.size - floats, 0))  # what follows may be another thread's
+    return last, (min(index + 1, len(ahead.arrays) - 1), 0)
 
 
 @summing
@@ -223,15 +254,3 @@ def _short_dots(out: Pointer, vector: Pointer, matrix: Pointer, rows: int, colum
 def _dots(out: Pointer, vector: Pointer, matrix: Pointer, rows: int, columns: int) -> None:
     for row in range(rows):
         out[row] = dot(vector, at(matrix, row * columns), columns)
-
-
-@kernel
-def transpose(out: Pointer, source: Pointer, rows: int, columns: int) -> None:
-    """out (columns, rows) = source (rows, columns), transposed."""
-    whole_rows, whole_columns = rows - rows % LANES, columns - columns % LANES
-    for row in range(0, whole_rows, LANES):
-        for column in range(0, whole_columns, LANES):
-            transpose_block(at(out, column * rows + row), rows, at(source, row * columns + column), columns)
-    for column in range(columns):
-        for row in range(whole_rows if column < whole_columns else 0, rows):
-            out[column * rows + row] = source[row * columns + column]

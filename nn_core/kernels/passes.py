@@ -7,7 +7,8 @@ from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
 from nn_core.kernels.layout import Bags, Floats, Indices, Layout, Workspace, make_workspace, slot
-from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Left, dots, matmul, transpose
+from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Ahead, dots, matmul, nothing_ahead, outer_product
+from nn_core.kernels.matrix import Matrix
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
 from nn_core.kernels.simd import Pointer, at
 from nn_core.kernels.sparse import embed_bags
@@ -47,9 +48,11 @@ def forward(
         source, values = slot(work, layer.source, width), slot(work, layer.values, outputs)
         weights, biases = at(parameters, layer.weights), at(parameters, layer.biases)
         slopes = slot(work, layer.slopes, outputs)
-        matmul(
-            values, biases, FROM_ROW, Left(source, width, 1), weights, count, width, outputs, work.rounding
-        )
+        out, start = Matrix(values, outputs, 1), Matrix(biases, FROM_ROW, 1)
+        left, right = Matrix(source, width, 1), Matrix(weights, outputs, 1)
+        written = values, slopes, slot(work, layer.errors, outputs)
+        ahead = Ahead(written, count * outputs if work.shared else 0)
+        matmul(out, start, left, right, count, width, outputs, work.scratch, ahead)
         if index == last and logit_scale != ONE:
             for i in range(count * outputs):
                 values[i] *= logit_scale
@@ -75,18 +78,9 @@ def backward(layout: Layout, parameters: Pointer, work: Workspace, rows: int) ->
         # By the layer's input (rows, width) = errors @ weights^T.
         below = slot(work, layout.layers[index - 1].errors if index else inputs.errors, width)
         if work.capacity >= _WORTH_TRANSPOSING:
-            transpose(work.spare, weights, width, outputs)
-            matmul(
-                below,
-                below,
-                FROM_ZERO,
-                Left(errors, outputs, 1),
-                work.spare,
-                rows,
-                outputs,
-                width,
-                work.rounding,
-            )
+            out, start = Matrix(below, width, 1), Matrix(below, FROM_ZERO, 1)
+            left, right = Matrix(errors, outputs, 1), Matrix(weights, 1, outputs)
+            matmul(out, start, left, right, rows, outputs, width, work.scratch, nothing_ahead(below))
         else:
             for row in range(rows):
                 dots(at(below, row * width), at(errors, row * outputs), weights, width, outputs)
@@ -98,16 +92,28 @@ def backward(layout: Layout, parameters: Pointer, work: Workspace, rows: int) ->
 
 @inlined
 def weight_gradient(
-    layer: Record, work: Workspace, rows: int, first: int, count: int, out: Pointer, adding: bool
+    layer: Record,
+    work: Workspace,
+    rows: int,
+    first: int,
+    count: int,
+    out: Pointer,
+    adding: bool,
+    ahead: Ahead,
 ) -> None:
     """out (count, outputs) = source^T @ errors, for `count` of the layer's inputs from `first` on.
 
     The biases count as the weights of one more input, which is always 1.
     """
-    source = Left(at(slot(work, layer.source, layer.inputs), first), 1, layer.inputs)
-    left = source if first < layer.inputs else Left(work.one, 0, 0)
-    errors, start_stride = slot(work, layer.errors, layer.outputs), layer.outputs if adding else FROM_ZERO
-    matmul(out, out, start_stride, left, errors, count, rows, layer.outputs, work.rounding)
+    width = layer.outputs
+    source = Matrix(at(slot(work, layer.source, layer.inputs), first), 1, layer.inputs)
+    left = source if first < layer.inputs else Matrix(work.one, 0, 0)
+    right = Matrix(slot(work, layer.errors, width), width, 1)
+    into, start = Matrix(out, width, 1), Matrix(out, width if adding else FROM_ZERO, 1)
+    if rows == 1:
+        outer_product(into, start, left, right, count, width)
+    else:
+        matmul(into, start, left, right, count, rows, width, work.scratch, ahead)
 
 
 @entry_point
@@ -125,7 +131,7 @@ def predict(
 ) -> bool:
     """out (len(rows), outputs) += share * the network's answers for x[rows]. True if all are finite."""
     finite = True
-    work, last = make_workspace(layout, memory, capacity, 0, False), layout.layers[-1]
+    work, last = make_workspace(layout, memory, capacity, 0, False, False), layout.layers[-1]
     weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):

@@ -1,6 +1,7 @@
 """The few operations that Numba cannot express, written as portable LLVM vector code."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -22,17 +23,17 @@ _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _FLOATS = types.CPointer(types.float32)
 
 
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 class _Vectors:
     """Emits instructions on vectors of floats."""
 
     def __init__(self, builder: Any, lanes: int) -> None:
         self.builder, self.lanes = builder, lanes
         self.type = ir.VectorType(_FLOAT, lanes)
-
-    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return self.builder.call(function, arguments)
 
     def _address(self, pointer: Any) -> Any:
         return self.builder.bitcast(pointer, self.type.as_pointer())
@@ -45,14 +46,14 @@ class _Vectors:
         if mask is None:
             return self.builder.load(self._address(pointer), align=4, typ=self.type)
         name = f"llvm.masked.load.v{self.lanes}f32.p0"
-        return self._call(name, self.type, self._address(pointer), _INT32(4), mask, self.type(None))
+        return _call(self.builder, name, self.type, self._address(pointer), _INT32(4), mask, self.type(None))
 
     def store(self, vector: Any, pointer: Any, mask: Any = None) -> None:
         if mask is None:
             self.builder.store(vector, self._address(pointer), align=4)
         else:
             name = f"llvm.masked.store.v{self.lanes}f32.p0"
-            self._call(name, ir.VoidType(), vector, self._address(pointer), _INT32(4), mask)
+            _call(self.builder, name, ir.VoidType(), vector, self._address(pointer), _INT32(4), mask)
 
     def shuffle(self, left: Any, right: Any, picks: list[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(picks))
@@ -67,13 +68,24 @@ class _Vectors:
         return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
 
     def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
-        return self._call(f"llvm.fmuladd.v{self.lanes}f32", self.type, left, right, addend)
+        return _call(self.builder, f"llvm.fmuladd.v{self.lanes}f32", self.type, left, right, addend)
 
     def multiply_add_pairs(self, left: Any, right: Any, addend: Any) -> Any:
         """Each lane of `left` and `right` holds two bfloat16s, whose two products are added."""
         # llvmlite has no bfloat type. LLVM takes this older form with integers, and upgrades it.
         pairs = (self.builder.bitcast(each, ir.VectorType(_INT32, self.lanes)) for each in (left, right))
-        return self._call("llvm.x86.avx512bf16.dpbf16ps.512", self.type, addend, *pairs)
+        return _call(self.builder, "llvm.x86.avx512bf16.dpbf16ps.512", self.type, addend, *pairs)
+
+
+def _address(context: Any, builder: Any, kind: Any, base: Any, offset: Any) -> Any:
+    start = context.make_array(kind)(context, builder, base).data if isinstance(kind, types.Array) else base
+    return builder.gep(start, [offset])
+
+
+def _prefetch(builder: Any, pointer: Any, bytes_on: Any, *, writing: bool) -> None:
+    address = builder.gep(builder.bitcast(pointer, ir.IntType(8).as_pointer()), [bytes_on])
+    soon, as_data = _INT32(3), _INT32(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(int(writing)), soon, as_data)
 
 
 @intrinsic
@@ -81,10 +93,7 @@ def at(_: Any, base: Any, offset: Any) -> Any:
     """The address `offset` floats into an array, or past a pointer."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        start = arguments[0]
-        if isinstance(base, types.Array):
-            start = context.make_array(base)(context, builder, start).data
-        return builder.gep(start, [arguments[1]])
+        return _address(context, builder, base, *arguments)
 
     return _FLOATS(base, types.int64), emit
 
@@ -94,13 +103,7 @@ def prefetch(_: Any, base: Any, offset: Any) -> Any:
     """Start fetching an array's element, or the float `offset` past a pointer, into the cache."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        start = arguments[0]
-        if isinstance(base, types.Array):
-            start = context.make_array(base)(context, builder, start).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(8).as_pointer())
-        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, soon, as data
+        _prefetch(builder, _address(context, builder, base, *arguments), _INT64(0), writing=False)
 
     return types.void(base, types.int64), emit
 
@@ -152,50 +155,53 @@ def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_strid
 
 
 def register_tile(
-    rows: int, vectors: int, *, masked: bool, paired: bool = False, lanes: int = LANES
+    rows: int,
+    vectors: int,
+    *,
+    masked: bool = False,
+    paired: bool = False,
+    fetches: bool = False,
+    lanes: int = LANES,
 ) -> Callable[..., None]:
     """Build out = start + left @ right for one (rows, vectors * lanes) tile, summed in registers.
 
-    A masked tile is one vector wide and touches only `columns` of its lanes. A paired one reads
-    two bfloat16s in each float of its operands.
+    Each of the four is a `Matrix`, and only `left` may be transposed. A masked tile is one vector wide and
+    touches only `columns` of its lanes. A paired one reads two bfloat16s in each float of its operands.
+    One that `fetches` also readies memory for writing: from `ahead` on, `pace` bytes for each step in depth.
     """
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        out, start, start_stride, left, row_stride, depth_stride, right, stride, depth, columns = arguments
+        out, start, left, right = (cgutils.unpack_tuple(builder, matrix) for matrix in arguments[:4])
+        depth, columns, *fetching = arguments[4:]
         simd = _Vectors(builder, lanes)
         multiply_add = simd.multiply_add_pairs if paired else simd.multiply_add
         mask = simd.first(columns) if masked else None
-        cells = [(row, vector * lanes) for row in range(rows) for vector in range(vectors)]
-        sums = {cell: cgutils.alloca_once(builder, simd.type) for cell in cells}
+        offsets = range(0, vectors * lanes, lanes)
+        sums = {cell: cgutils.alloca_once(builder, simd.type) for cell in product(range(rows), offsets)}
         for total in sums.values():
             builder.store(simd.type(None), total)
-        with builder.if_then(builder.icmp_signed(">=", start_stride, _INT64(0))):
+        with builder.if_then(builder.icmp_signed(">=", start[1], _INT64(0))):
             for cell, total in sums.items():
-                builder.store(simd.load(simd.row(start, start_stride, *cell), mask), total)
+                builder.store(simd.load(simd.row(*start[:2], *cell), mask), total)
         with cgutils.for_range(builder, depth) as step:
-            lefts = builder.gep(left, [builder.mul(step.index, depth_stride)])
-            rights = builder.gep(right, [builder.mul(step.index, stride)])
+            lefts = builder.gep(left[0], [builder.mul(step.index, left[2])])
+            rights = builder.gep(right[0], [builder.mul(step.index, right[1])])
+            if fetching:
+                ahead, pace = fetching
+                _prefetch(builder, ahead, builder.mul(step.index, pace), writing=True)
+            others = {column: simd.load(builder.gep(rights, [_INT64(column)]), mask) for column in offsets}
             for (row, column), total in sums.items():  # LLVM merges the repeated loads
-                factor = simd.splat(builder.load(simd.row(lefts, row_stride, row)))
-                other = simd.load(simd.row(rights, stride, 0, column), mask)
-                builder.store(multiply_add(factor, other, builder.load(total)), total)
+                factor = simd.splat(builder.load(simd.row(lefts, left[1], row)))
+                builder.store(multiply_add(factor, others[column], builder.load(total)), total)
         for cell, total in sums.items():
-            simd.store(builder.load(total), simd.row(out, stride, *cell), mask)
+            simd.store(builder.load(total), simd.row(*out[:2], *cell), mask)
 
-    def tile(
-        _: Any,
-        out: Any,
-        start: Any,
-        start_stride: Any,
-        left: Any,
-        row_stride: Any,
-        depth_stride: Any,
-        right: Any,
-        stride: Any,
-        depth: Any,
-        columns: Any,
+    def tile(_: Any, out: Any, start: Any, left: Any, right: Any, depth: Any, columns: Any) -> Any:
+        return types.void(out, start, left, right, types.int64, types.int64), emit
+
+    def fetching_tile(
+        _: Any, out: Any, start: Any, left: Any, right: Any, depth: Any, columns: Any, ahead: Any, pace: Any
     ) -> Any:
-        size = types.int64
-        return types.void(_FLOATS, _FLOATS, size, _FLOATS, size, size, _FLOATS, size, size, size), emit
+        return types.void(out, start, left, right, types.int64, types.int64, _FLOATS, types.int64), emit
 
-    return intrinsic(tile)
+    return intrinsic(fetching_tile if fetches else tile)

@@ -5,7 +5,8 @@ import numpy as np
 from nn_core.kernels.embeddings import embed_backward
 from nn_core.kernels.jit import inlined
 from nn_core.kernels.layout import Layout, Workspace, slot
-from nn_core.kernels.matmul import Left, dot, matmul
+from nn_core.kernels.matmul import Ahead, dot, outer_product
+from nn_core.kernels.matrix import Matrix
 from nn_core.kernels.optimizers import descend, penalise
 from nn_core.kernels.passes import weight_gradient
 from nn_core.kernels.run import Examples, Run
@@ -29,9 +30,9 @@ def update_by_row(layout: Layout, work: Workspace, run: Run, team: Team) -> None
         for i in range(0 if team.rank else width):
             biases[i] += changes[i]
         first, stop = share(team, layer.inputs, 8)
-        source = Left(at(slot(work, layer.source, layer.inputs), first), 1, 0)
-        weights = at(run.parameters, layer.weights + first * width)
-        matmul(weights, weights, width, source, changes, stop - first, 1, width, work.rounding)
+        source = Matrix(at(slot(work, layer.source, layer.inputs), first), 1, 0)
+        weights = Matrix(at(run.parameters, layer.weights + first * width), width, 1)
+        outer_product(weights, weights, source, Matrix(changes, 0, 1), stop - first, width)
 
 
 @inlined
@@ -61,7 +62,9 @@ def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team
             count = 1 if biases else min(_STRIP, min(stop, layer.inputs) - first)
             start, size = group.start + (0 if biases else first * layer.outputs), count * layer.outputs
             strip = work.spare if at_once else at(gradient, start)
-            weight_gradient(layer, work, current.count, first, count, strip, adding)
+            updated = at(run.parameters, start), at(run.first_moments, start), at(run.second_moments, start)
+            ahead = Ahead(updated, size if complete else 0)
+            weight_gradient(layer, work, current.count, first, count, strip, adding, ahead)
             if complete:
                 penalise(run, group, start, size, strip)
             if at_once:

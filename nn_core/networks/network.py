@@ -24,6 +24,7 @@ from nn_core.kernels.layout import (
     Indices,
     Layout,
 )
+from nn_core.kernels.matmul import PANEL_ROOM
 from nn_core.kernels.run import Examples
 from nn_core.kernels.simd import KNOT_SLOTS
 from nn_core.networks.architecture import Architecture
@@ -204,7 +205,7 @@ def _lay_out(architecture: Architecture, offsets: Mapping[str, int]) -> Layout:
     arrays = [
         math.prod(shape) for name, shape in architecture.shapes.items() if name not in ("levels", "terms")
     ]
-    spare = max(*arrays, BLOCK * max(widths))
+    spare = max(*arrays, PANEL_ROOM + BLOCK * max(widths))
     inputs = (*sizes, *stage, slots.size, offsets.get("levels", 0), spare + -spare % LINE, *bag_sums)
     return Layout(
         np.array([inputs], INPUTS), np.array(embeddings, EMBEDDING), knots.ravel(), np.array(layers, LAYER)
