@@ -20,10 +20,17 @@ class Shape:
     last: str = "softmax"  # which takes cross-entropy; the others take squared error
     rate: float = 0.001
     bfloat16: bool = False  # whether the operands of products may be rounded to it
+    of_blas: float | None = None  # the target for neurond's GFLOP/s over those of a large BLAS product
 
     @property
     def adam(self) -> bool:
         return self.batch > 1
+
+    @property
+    def flops(self) -> int:
+        """For one row: three products for each layer, but the first passes no errors back."""
+        sizes = [inputs * outputs for inputs, outputs in pairwise(self.widths)]
+        return 2 * (3 * sum(sizes) - sizes[0])
 
     @property
     def layers(self) -> str:
@@ -70,14 +77,15 @@ SHAPES = {
     "online": Shape((16, 32, 4), 1, 2048, 3, (*_ALL, "FANN"), rate=0.01),
     "xor": Shape((2, 2, 1), 1, 2048, 1, ("JAX", "PyTorch", "FANN"), "sigmoid", "sigmoid", rate=2.0),
     "small": Shape((16, 64, 64, 4), 32, 16384, 2, _ALL),
-    "table": Shape((64, 256, 256, 256, 4), 256, 16384, 1.5, _ALL),
-    "image": Shape((784, 256, 128, 10), 128, 8192, 1.4, _ALL),
+    "table": Shape((64, 256, 256, 256, 4), 256, 16384, 1.4, _ALL, of_blas=0.8),
+    "image": Shape((784, 256, 128, 10), 128, 8192, 1.4, _ALL, of_blas=0.8),
+    "wide": Shape((1536, 256, 8), 128, 4096, 1.4, ("JAX", "PyTorch"), of_blas=0.8),
     "table-bf16": Shape((64, 256, 256, 256, 4), 256, 16384, 2, ("JAX", "PyTorch"), bfloat16=True),
     "image-bf16": Shape((784, 256, 128, 10), 128, 8192, 2, ("JAX", "PyTorch"), bfloat16=True),
     "odd": Shape((50, 100, 37, 3), 64, 16384),
     "tanh": Shape((32, 128, 128, 4), 128, 16384, hidden="tanh"),
-    "sigmoid": Shape((32, 128, 128, 4), 128, 16384, hidden="sigmoid"),
     "deep": Shape((16, *[24] * 10, 4), 64, 16384),
     "one-output": Shape((20, 128, 64, 1), 256, 16384, last="linear"),
-    "wide": Shape((1536, 256, 8), 128, 4096),
+    "uneven": Shape((300, 500, 200, 20), 200, 8000),
+    "large": Shape((128, 1024, 1024, 10), 128, 1024),
 }

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import avx2
 from benchmarks.harness import timed
 from benchmarks.shapes import Shape
 
 FANN_LIBRARY = ctypes.util.find_library("floatfann")
+_BLAS_SIZE = 2048
 
 
 class Side(NamedTuple):
@@ -35,9 +37,17 @@ def neurond(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     return Side(train, lambda: model.predict(x))
 
 
+@cache
+def _hold_jax_if_asked() -> None:
+    if avx2.is_held():
+        avx2.hold_jax()
+
+
 def jax_scan(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     import jax
     import optax
+
+    _hold_jax_if_asked()
 
     def activation(name: str) -> Any:
         return getattr(jax.nn, "identity" if name == "linear" else name)
@@ -181,6 +191,15 @@ def _side(library: str, shape: Shape) -> Side:
 
 def seconds(library: str, shape: Shape, epochs: int) -> float:
     return _side(library, shape).train(epochs)
+
+
+def blas_gigaflops(seconds: float) -> float:
+    """The rate of NumPy's BLAS on a large product, at its best over about this long."""
+    left, right, out = np.ones((3, _BLAS_SIZE, _BLAS_SIZE), np.float32)
+    durations: list[float] = []
+    while sum(durations) < seconds:
+        durations.append(timed(partial(np.dot, left, right, out)))
+    return 2e-9 * _BLAS_SIZE**3 / min(durations)
 
 
 def error_after(library: str, shape: Shape, epochs: int) -> float:

@@ -6,12 +6,14 @@ from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import nn_core
-from benchmarks import trainers
+from benchmarks import avx2, trainers
 from benchmarks.harness import (
     CORES,
     THREAD_COUNTS,
+    Figure,
     Options,
     against,
     fastest,
@@ -29,6 +31,13 @@ CHECKED_EPOCHS = 2
 Workers = Callable[[str, int], Executor]  # by library and thread count
 
 
+class Outcome(NamedTuple):
+    name: str
+    rate: Figure  # neurond's
+    blas: Figure | None  # GFLOP/s, measured in turn with it
+    lesson: str  # what each side learned
+
+
 def rate_meter(process: Executor, library: str, shape: Shape, seconds: float) -> Callable[[], float]:
     """Each call trains for about `seconds`, and returns thousands of rows a second."""
 
@@ -42,8 +51,8 @@ def rate_meter(process: Executor, library: str, shape: Shape, seconds: float) ->
     return lambda: epochs * shape.rows / take(epochs) / 1000
 
 
-def compare(name: str, workers: Workers, options: Options) -> str:
-    """Print a shape's speeds, and return what each side learned."""
+def compare(name: str, workers: Workers, options: Options) -> Outcome:
+    """Print a shape's speeds."""
     shape, seconds = SHAPES[name], 0.05 if options.quick else 0.25
     libraries = ["neurond", *(peer for peer in shape.peers if peer != "FANN" or trainers.FANN_LIBRARY)]
     meters, threads, errors = {}, {}, {}
@@ -62,16 +71,17 @@ def compare(name: str, workers: Workers, options: Options) -> str:
         meters[library], (count, best) = variants[threads[library]], choices[threads[library]]
         process = workers(library, count)
         errors[library] = process.submit(trainers.error_after, library, best, CHECKED_EPOCHS).result()
+    if shape.of_blas:
+        meters["BLAS"] = lambda: workers("BLAS", CORES).submit(trainers.blas_gigaflops, seconds).result()
     rates = interleave(meters, options.rounds)
-    ours = rates.pop("neurond")
+    ours, blas = rates.pop("neurond"), rates.pop("BLAS", None)
     peers = (
         f"{rates[peer]} ({threads[peer]})" if peer in rates else "" for peer in list(trainers.LIBRARIES)[1:]
     )
     lead = ours.median / max(rate.median for rate in rates.values())
     row(name, "-".join(map(str, shape.widths)), shape.batch, ours, *peers, *against(lead, least=shape.target))
-    return (
-        f"- {name}: {', '.join(f'{each} {error:.3g}' for each, error in errors.items())}; {verdict(errors)}"
-    )
+    learned = ", ".join(f"{each} {error:.3g}" for each, error in errors.items())
+    return Outcome(name, ours, blas, f"- {name}: {learned}; {verdict(errors)}")
 
 
 def verdict(errors: dict[str, float]) -> str:
@@ -87,7 +97,7 @@ def compare_all(names: list[str], options: Options) -> None:
     heading("Shape", "Widths", "Batch", *trainers.LIBRARIES, "Over the best", "Target")
     with ExitStack() as stack:
         workers = cache(lambda library, threads: stack.enter_context(worker(threads)))
-        lessons = [compare(name, workers, options) for name in names]
+        outcomes = [compare(name, workers, options) for name in names]
     note(
         "Thousands of rows a second, with each peer's best thread count and precision in brackets. "
         "Compiling and preparing data are left out. JAX runs jit and scan; PyTorch has fused optimisers."
@@ -95,7 +105,13 @@ def compare_all(names: list[str], options: Options) -> None:
         * (not trainers.FANN_LIBRARY)
     )
     print(f"Squared error over a constant guess's, after {CHECKED_EPOCHS} epochs from the same weights:")
-    note("\n".join(lessons))
+    note("\n".join(each.lesson for each in outcomes))
+    heading("Shape", "neurond, GFLOP/s", "A large BLAS product", "Share", "Target")
+    for name, rate, blas, _ in outcomes:
+        if blas:
+            ours = Figure([each * SHAPES[name].flops / 1e6 for each in rate.samples])
+            row(name, ours, blas, *against(ours.median / blas.median, least=SHAPES[name].of_blas))
+    print()
 
 
 def compare_rpc(options: Options) -> None:
@@ -119,7 +135,8 @@ def compare_rpc(options: Options) -> None:
 
 def run(options: Options) -> None:
     names = options.chosen([*SHAPES, "rpc"])
-    if shapes := [name for name in names if name in SHAPES]:
+    runnable = [name for name, shape in SHAPES.items() if not (shape.bfloat16 and avx2.is_held())]
+    if shapes := [name for name in names if name in runnable]:
         compare_all(shapes, options)
     if "rpc" in names:
         compare_rpc(options)

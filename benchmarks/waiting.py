@@ -77,7 +77,7 @@ CASES: dict[str, tuple[str, Callable[[Path], AbstractContextManager[Meter]], flo
     "predict": ("A remote one-row `predict` command", remote_predict, 0.5),
     "progress": ("First progress from a warm server", first_progress, 0.2),
     "penguins": ("The penguins example in local mode", local_example, 3),
-    "compile": ("The same, with the one-time compilation", compiling, 30),
+    "compile": ("The same, with the one-time compilation", compiling, 15),
 }
 
 

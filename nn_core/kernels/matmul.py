@@ -102,7 +102,7 @@ def _operands(
 
 @inlined
 def outer_product(out: Matrix, start: Matrix, left: Matrix, right: Matrix, rows: int, columns: int) -> None:
-    """A product of depth 1, such as one row's gradient. No mask here: a masked load waits for the store beside it."""
+    """A product of depth 1. No mask here: a masked load waits for the store beside it."""
     column = 0
     while column < columns:
         width = LANES if columns - column >= LANES else QUAD if columns - column >= QUAD else 1

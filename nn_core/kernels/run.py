@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices, Records, record_type
 
 # What stays fixed during a run. Zero switches a rule off, but for `target_error`, where -1 does.
-# `by_row` row_scores bare gradient descent on one row at a time.
+# `by_row` marks bare gradient descent on one row at a time.
 # `sparse_rate` scales the rates and decays of the tables with sparse updates.
 RULES = record_type(
     "loss optimizer schedule order batch_size row_limit streak learns pauses_at_epochs bfloat16 yields_cpu "

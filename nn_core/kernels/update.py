@@ -10,8 +10,8 @@ from nn_core.kernels.matrix import Matrix
 from nn_core.kernels.optimizers import descend, penalise
 from nn_core.kernels.passes import weight_gradient
 from nn_core.kernels.run import Examples, Run
-from nn_core.kernels.scalars import ONE, ZERO
-from nn_core.kernels.simd import at
+from nn_core.kernels.scalars import ONE, ZERO, Record
+from nn_core.kernels.simd import Pointer, at
 from nn_core.kernels.sparse import update_sparse
 from nn_core.kernels.team import Team, barrier, share
 
@@ -41,8 +41,8 @@ def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team
     current, clip_norm, gradient = run.current[0], run.rules[0].clip_norm, at(run.gradient, 0)
     adding, complete = current.done > 0, current.done + current.count == current.batch
     staged = len(run.groups) - 2 * len(layout.layers)
-    # Usually each strip's gradient is used at once, and never travels to memory.
-    at_once = complete and not (adding or staged or clip_norm > ZERO)
+    # Usually each part of the gradient is used at once, and never travels to memory.
+    at_once = complete and not (adding or clip_norm > ZERO)
     if staged and team.rank == 0:
         for group in run.groups[: 0 if adding else staged]:
             cleared = at(gradient, group.start)
@@ -52,7 +52,7 @@ def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team
         if len(run.usage):
             update_sparse(layout, work, data, run)
         for group in run.groups[: staged if complete else 0]:
-            penalise(run, group, group.start, group.size, at(gradient, group.start))
+            _conclude(run, group, group.start, group.size, at(gradient, group.start), at_once)
     for index in range(len(layout.layers)):
         layer = layout.layers[index]
         first, stop = share(team, layer.inputs + 1, 8)
@@ -66,9 +66,7 @@ def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team
             ahead = Ahead(updated, size if complete else 0)
             weight_gradient(layer, work, current.count, first, count, strip, adding, ahead)
             if complete:
-                penalise(run, group, start, size, strip)
-            if at_once:
-                descend(run, group, start, size, strip, ONE)
+                _conclude(run, group, start, size, strip, at_once)
             first += count
     if complete and not at_once:
         barrier(team)
@@ -78,3 +76,11 @@ def update(layout: Layout, work: Workspace, data: Examples, run: Run, team: Team
         for group in run.groups:
             first, stop = share(team, group.size, 16)
             descend(run, group, group.start + first, stop - first, at(gradient, group.start + first), scale)
+
+
+@inlined
+def _conclude(run: Run, group: Record, start: int, size: int, gradient: Pointer, at_once: bool) -> None:
+    """Complete a part of the gradient with its penalties, and follow it if nothing else is to come."""
+    penalise(run, group, start, size, gradient)
+    if at_once:
+        descend(run, group, start, size, gradient, ONE)

@@ -25,11 +25,19 @@ class ThreadTuner:
     """
 
     def __init__(self, most: int) -> None:
-        self._most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "training")
+        self._set_most(most)
         self._size, self._speed = most, 0.0
         self._on_trial = 0  # the size being tried, if any
         self._wait, self._slices, self._upwards = 4, 0, True
         self._slice_rows, self._rows, self._seconds = 1, 0, 0.0
+
+    def _set_most(self, most: int) -> None:
+        self.most, self._pool = most, ThreadPoolExecutor(max(most - 1, 1), "training")
+
+    def allow(self, most: int) -> None:
+        """Raise the limit, and try more threads straight after the next slice."""
+        self._set_most(most)
+        self._slices, self._upwards = self._wait, True
 
     @property
     def threads(self) -> int:
@@ -58,7 +66,7 @@ class ThreadTuner:
         """Record the latest slice's speed, and choose the size and the threads of the next."""
         self._slice_rows = int(min(4 * max(rows, self._slice_rows), rows / seconds * _SLICE_SECONDS)) + 1
         self._rows, self._seconds = self._rows + rows, self._seconds + seconds
-        if self._most > 1 and self._seconds >= _SHORTEST_TIMING:
+        if self.most > 1 and self._seconds >= _SHORTEST_TIMING:
             (self._end_trial if self._on_trial else self._maybe_start_trial)(self._rows / self._seconds)
             self._rows, self._seconds = 0, 0.0
 
@@ -66,8 +74,8 @@ class ThreadTuner:
         crowded = self._size > 1 and speed < self._speed / 2
         self._speed, self._slices = speed, self._slices + 1
         if crowded or self._slices >= self._wait:
-            self._upwards = self._size == 1 or (self._upwards and self._size < self._most and not crowded)
-            self._on_trial = min(2 * self._size, self._most) if self._upwards else math.ceil(self._size / 2)
+            self._upwards = self._size == 1 or (self._upwards and self._size < self.most and not crowded)
+            self._on_trial = min(2 * self._size, self.most) if self._upwards else math.ceil(self._size / 2)
 
     def _end_trial(self, speed: float) -> None:
         if speed > self._speed * (1.1 if self._upwards else 0.95):  # more threads must be clearly quicker

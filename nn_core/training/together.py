@@ -21,8 +21,12 @@ _FIRST_PAUSES = np.geomspace(REPORT_SECONDS / 40, REPORT_SECONDS, 14).tolist()
 
 
 def run_together(trainers: Sequence[Trainer], report: Callable[[Progress], None]) -> Progress:
-    """Members take turns on the cores, so that all are equally far on whenever the run ends."""
-    waiting, threads = deque(trainers), min(available_cores(), len(trainers))
+    """Members take turns on the cores, so that all are equally far on whenever the run ends.
+
+    Once there are more cores than unfinished members, the members share out the spare ones.
+    """
+    waiting, unfinished, cores = deque(trainers), list(trainers), available_cores()
+    threads = min(cores, len(trainers))
     for trainer in trainers:
         trainer.time_limit *= threads / len(trainers)
     started, failed = time.perf_counter() - sum(trainer.seconds for trainer in trainers) / threads, False
@@ -34,8 +38,10 @@ def run_together(trainers: Sequence[Trainer], report: Callable[[Progress], None]
             except IndexError:
                 return
             if trainer.stop:
+                unfinished.remove(trainer)
                 trainer.finish()
             else:
+                trainer.offer_threads(_share_of(cores, trainer, unfinished.copy()))
                 trainer.advance()
                 waiting.append(trainer)
 
@@ -55,6 +61,11 @@ def run_together(trainers: Sequence[Trainer], report: Callable[[Progress], None]
         finally:
             failed = True  # releases the threads, whatever ended the wait
     return progress
+
+
+def _share_of(cores: int, trainer: Trainer, among: list[Trainer]) -> int:
+    each, spare = divmod(cores, len(among))
+    return each + (among.index(trainer) < spare)
 
 
 def _combined(reports: Sequence[Progress], seconds: float) -> Progress:

@@ -72,9 +72,9 @@ class Trainer:
             self.run.first_moments[:] = optimizer.first_moments
             self.run.second_moments[:] = optimizer.second_moments
             self.state["first_mass"], self.state["second_mass"] = optimizer.first_mass, optimizer.second_mass
-        useful_threads = len(self.run.block) * len(self.run.gradient) // _THREAD_PRODUCTS
-        self._yield_policy = YieldPolicy(long_passes=useful_threads > 0)
-        threads = max(1, min(threads, useful_threads))
+        self._useful_threads = len(self.run.block) * len(self.run.gradient) // _THREAD_PRODUCTS
+        self._yield_policy = YieldPolicy(long_passes=self._useful_threads > 0)
+        threads = max(1, min(threads, self._useful_threads))
         self._threads = ThreadTuner(threads)
         self._memory = np.empty(network.workspace_size(BLOCK, threads=threads), np.float32)
         self._initial_size = max(1.0, float(np.abs(network.parameters).max()))
@@ -107,6 +107,12 @@ class Trainer:
     @property
     def _kept(self) -> Floats:
         return self.run.average if len(self.run.average) else self.run.parameters
+
+    def offer_threads(self, threads: int) -> None:
+        """Let it use up to this many from now on, as far as they make it quicker."""
+        if (threads := min(threads, self._useful_threads)) > self._threads.most:
+            self._memory = np.empty(self.network.workspace_size(BLOCK, threads=threads), np.float32)
+            self._threads.allow(threads)
 
     def advance(self, until_row: int = UNLIMITED) -> None:
         """Train for a moment, pausing no later than the batch that holds `until_row`."""

@@ -1,11 +1,12 @@
 """Sharing work between threads changes no bit, and bfloat16 changes only a little."""
 
 import threading
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from nn_core import Dataset, Settings, create
+from nn_core import Dataset, Settings, create, train
 from nn_core import resources as machine
 from nn_core.kernels.simd import HAS_BFLOAT16
 from nn_core.model.targets import classifying_head
@@ -13,6 +14,7 @@ from nn_core.networks import network
 from nn_core.training import trainer
 from nn_core.training.dataset import Prepared
 from nn_core.training.threads import ThreadTuner
+from nn_core.training.together import run_together
 from support.core import blobs, customers, fit, weights_of
 
 LAYERS = "4,150:silu,130:tanh,3:softmax"
@@ -24,6 +26,10 @@ class FixedThreads(ThreadTuner):
     def __init__(self, most):
         super().__init__(most)
         self._size, self._slice_rows = most, 10_000
+
+    def allow(self, most):
+        super().allow(most)
+        self._size = most
 
     def review(self, rows, seconds):
         pass
@@ -64,6 +70,59 @@ def test_any_number_of_threads_gives_the_same_weights(models, monkeypatch, stage
         return run.network.parameters.tobytes()
 
     assert weights(1) == weights(2) == weights(3) != model.members[0].parameters.tobytes()
+
+
+def test_members_share_out_the_spare_cores_and_learn_the_same(monkeypatch):
+    teams = defaultdict(list)
+
+    class Noting(FixedThreads):
+        def review(self, rows, seconds):
+            teams[self].append(self.threads)
+
+    monkeypatch.setattr(trainer, "ThreadTuner", Noting)
+    monkeypatch.setattr(trainer, "_THREAD_PRODUCTS", 1)
+    source, model = Dataset(*blobs(200)), create(LAYERS)
+    subset = Prepared.of(source, model.encoder, classifying_head(source.targets)).subset()
+
+    def weights(cores):
+        monkeypatch.setenv("NEUROND_THREADS", str(cores))
+        teams.clear()
+        members = [model.members[0].copy() for _ in range(2)]
+        trainers = [
+            trainer.Trainer(each, Settings(epochs=epochs, batch_size=100), subset, subset, classifies=True)
+            for each, epochs in zip(members, (2, 8), strict=True)
+        ]
+        # The long one waits after its first epoch until the short one has finished.
+        finished, finish, advance = threading.Event(), trainers[0].finish, trainers[1].advance
+        trainers[0].finish = lambda: (finish(), finished.set())
+        trainers[1].advance = lambda: (advance(), cores == 1 or finished.wait(60))
+        run_together(trainers, lambda progress: None)
+        return [each.parameters.tobytes() for each in members]
+
+    assert weights(1) == weights(5)
+    short, long = sorted(teams.values(), key=len)
+    assert set(short) == {3} and long[0] in (2, 5) and set(long[1:]) == {5}
+
+
+def test_an_automatic_network_is_the_same_with_more_cores_than_members(monkeypatch):
+    monkeypatch.setattr(trainer, "ThreadTuner", FixedThreads)
+
+    def members(cores):
+        monkeypatch.setenv("NEUROND_THREADS", str(cores))
+        model = train(*customers(300), epochs=1, members=2, batch_size=128).model
+        return [each.parameters.tobytes() for each in model.members]
+
+    assert members(1) == members(5)
+
+
+def test_a_tuner_that_is_allowed_more_threads_keeps_them_only_if_they_are_quicker():
+    for speedup, kept in (1.5, 2), (0.9, 1):
+        tuner = ThreadTuner(1)
+        tuner.allow(2)
+        tuner.review(1000, 0.05)
+        assert tuner.threads == 2
+        tuner.review(1000, 0.05 / speedup)
+        assert tuner.threads == kept
 
 
 @pytest.mark.skipif(not HAS_BFLOAT16, reason="this CPU has no bfloat16 products")
