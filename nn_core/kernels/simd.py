@@ -182,7 +182,7 @@ def register_tile(
             builder.store(simd.type(None), total)
         with builder.if_then(builder.icmp_signed(">=", start[1], _INT64(0))):
             for cell, total in sums.items():
-                builder.store(simd.load(simd.row(*start[:2], *cell), mask), total)
+                builder.store(simd.load(simd.row(start[0], start[1], *cell), mask), total)
         with cgutils.for_range(builder, depth) as step:
             lefts = builder.gep(left[0], [builder.mul(step.index, left[2])])
             rights = builder.gep(right[0], [builder.mul(step.index, right[1])])
@@ -194,7 +194,7 @@ def register_tile(
                 factor = simd.splat(builder.load(simd.row(lefts, left[1], row)))
                 builder.store(multiply_add(factor, others[column], builder.load(total)), total)
         for cell, total in sums.items():
-            simd.store(builder.load(total), simd.row(*out[:2], *cell), mask)
+            simd.store(builder.load(total), simd.row(out[0], out[1], *cell), mask)
 
     def tile(_: Any, out: Any, start: Any, left: Any, right: Any, depth: Any, columns: Any) -> Any:
         return types.void(out, start, left, right, types.int64, types.int64), emit

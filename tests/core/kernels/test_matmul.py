@@ -15,7 +15,7 @@ CPUS = {
 
 @pytest.mark.parametrize("cpu", CPUS)
 def test_odd_sizes(cpu):
-    """Only `matmul` is compiled, which takes seconds where the whole engine takes half a minute."""
+    """Only `matmul` is compiled, which is several times quicker than the whole engine."""
     if cpu == "haswell" and not llvmlite.binding.get_host_cpu_features().get("avx2"):
         pytest.skip("this CPU cannot run AVX2")
     script = Path(__file__).with_name("products.py")
