@@ -28,7 +28,8 @@ class Client(PredictionMethods, ThresholdMethods, OutcomeMethods, ConsoleMethods
         It shows the scores on rows given as to `evaluate`, or without any, those kept from training.
         """
         try:
-            from neurond.report import gather, render
+            from neurond.report.content import gather
+            from neurond.report.page import render
         except ModuleNotFoundError as error:
             remedy = "install neurond's report extra: in its checkout, pip install '.[report]'"
             raise PreconditionError(f"a report needs {error.name}, so {remedy}", "NO_REPORT_EXTRA") from None

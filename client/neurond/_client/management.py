@@ -32,6 +32,7 @@ from neurond.results import (
     StoreContents,
     Token,
     Version,
+    replies,
 )
 from neurond.results.messages import convert, fields_of
 from neurond.v1 import resources_pb2
@@ -81,13 +82,7 @@ class ManagementMethods(ClientBase):
 
     def get_weights(self, network: str) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """A plain network's weights and biases, as `create_network` takes them."""
-        return [
-            (
-                np.array([n.weights for n in layer.neurons], np.float32),
-                np.array([n.bias for n in layer.neurons], np.float32),
-            )
-            for layer in self._request("GetWeights", network=network).layers
-        ]
+        return replies.weights(self._request("GetWeights", network=network))
 
     def reset(self, name: str, *, seed: int | None = None) -> Publication:
         """Give a plain network new random weights, as a new live version."""

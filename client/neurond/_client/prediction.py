@@ -127,8 +127,7 @@ class PredictionMethods(ClientBase):
             rest = (pb.CompareRequest(inputs=t) for t in x), (pb.CompareRequest(targets=t) for t in y or ())
             return self._connection.send(self._stub.Compare, chain([opening], *rest))
 
-        fields = _messages.fields_of(self._attempt(send, x, y))
-        return CompareResult(**vars(fields.pop("comparison")), **fields)
+        return _messages.compare_result(self._attempt(send, x, y))
 
     def _evaluate(
         self, x: Pieces, y: Pieces | None, network: str, importance: bool, logged: bool = False
@@ -139,10 +138,7 @@ class PredictionMethods(ClientBase):
             rest = (pb.EvaluateRequest(inputs=t) for t in x), (pb.EvaluateRequest(targets=t) for t in y or ())
             return self._connection.send(self._stub.Evaluate, chain([first], *rest))
 
-        reply = self._attempt(send, x, y)
-        return Evaluation(
-            **_messages.fields_of(reply.scores), version=reply.version, remarks=list(reply.remarks)
-        )
+        return _messages.evaluation(self._attempt(send, x, y))
 
     def _try_unary(
         self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]

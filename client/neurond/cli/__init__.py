@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from neurond.cli import (
+    console,
     demo,
     management,
     monitoring,
@@ -50,6 +51,7 @@ for module in (
     management,
     store,
     serving,
+    console,
     tokens,
     demo,
 ):

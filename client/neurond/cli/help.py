@@ -21,7 +21,7 @@ COMMANDS_BY_HEADING = {
     "Watch a live model": ("monitor", "log", "outcomes"),
     "Model files": ("save", "load", "export"),
     "Training jobs": ("jobs", "watch", "cancel"),
-    "Run a server": ("serve", "token", "health"),
+    "Run a server": ("serve", "console", "token", "health"),
     "Named tokens, for teams": ("grant", "tokens", "revoke"),
     "Look after the store": ("check", "backup", "restore", "share"),
     "Plain networks, whose layers you choose": ("demo", "create", "learn", "weights", "reset"),

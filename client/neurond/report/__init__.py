@@ -1,6 +1,4 @@
-"""The HTML report on a version. It needs the `report` extra, so only `Client.report` imports it."""
+"""The HTML report on a version. It needs the `report` extra.
 
-from neurond.report.content import gather
-from neurond.report.page import render
-
-__all__ = ["gather", "render"]
+Only `page`, `canvas`, `charts` and `regions` load Matplotlib.
+"""

@@ -17,13 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-HUES = [f"hue{index}" for index in range(9)]
-SHADES = [f"shade{index}" for index in range(8)]
-# Stand-ins, each of which becomes a CSS class. The real colours depend on the reader's theme.
-PAINT = {
-    name: f"#0000{index:02x}"
-    for index, name in enumerate(["ink", "muted", "rule", "paper", *HUES, *SHADES], 1)
-}
+from neurond.report.palette import PAINT, tick
 
 _NAMES = {colour: name for name, colour in PAINT.items()}
 _STYLE: dict[str, Any] = {
@@ -42,7 +36,6 @@ _STYLE: dict[str, Any] = {
     **{f"{axis}tick.major.pad": 6 for axis in "xy"},
 }
 _WIDTH = 4.6  # inches, at which text is still legible across a phone
-_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _SETTINGS = threading.Lock()  # matplotlib's are global
 
 
@@ -58,13 +51,6 @@ def svg(name: str, draw: Callable[[Axes], None], aspect: float = 0.68) -> Markup
         text = io.StringIO()
         figure.savefig(text, format="svg", transparent=True)
     return _inline(ElementTree.fromstring(text.getvalue()))
-
-
-def tick(value: float, _: object = None) -> str:
-    size, unit = next((pair for pair in _UNITS if pair[0] <= abs(value) < 1e15), (1, ""))
-    if abs(value) < 1e4:  # a year stays a year
-        size, unit = 1, ""
-    return f"{value / size + 0.0:.12g}{unit}".replace("-", "\N{MINUS SIGN}")
 
 
 def _inline(root: ElementTree.Element) -> Markup:

@@ -9,53 +9,36 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from neurond.report.canvas import PAINT, svg, tick
+from neurond.report.canvas import svg
+from neurond.report.curves import MOST_MARKED, Curve, attempts_in, measures_of, needs_log_scale
+from neurond.report.palette import PAINT, tick
 from neurond.report.plane import Doubles
 from neurond.results import CalibrationBin, Progress
 
-_ENOUGH_EPOCHS = 8
-_MOST_REPORTS = 400
-_MOST_MARKED = 40
 _Z = 1.96  # for 95%
-
-
-@dataclass(frozen=True)
-class Curve:
-    measure: str
-    across: str  # what the horizontal axis counts
-    validated: bool
-    picture: Markup
 
 
 def learning_curves(history: Sequence[Progress]) -> list[Curve]:
     """Charts of loss and accuracy. Restarts are drawn one after another, with a dotted line between."""
-    by_epoch = list({(each.attempt, each.epoch): each for each in history}.values())
-    epochs = len(by_epoch) >= min(_ENOUGH_EPOCHS, len(history))
-    attempts, done = [], 0
-    for _, group in groupby(by_epoch if epochs else history, lambda each: each.attempt):
-        reports = list(group)
-        reports = [*reports[: -1 : len(by_epoch if epochs else history) // _MOST_REPORTS + 1], reports[-1]]
-        steps = [done + (each.epoch if epochs else each.rows) for each in reports]
-        attempts.append((steps, reports))
-        done = steps[-1]
+    across, attempts = attempts_in(history)
 
     def curve(measure: str) -> Curve:
         def draw(axes: Axes) -> None:
-            marker = "o" if sum(len(steps) for steps, _ in attempts) <= _MOST_MARKED else ""
+            marker = "o" if sum(len(steps) for steps, _ in attempts) <= MOST_MARKED else ""
             for steps, reports in attempts:
                 for field, hue, dashes in ((measure, "hue0", "-"), (f"validation_{measure}", "hue1", "--")):
                     values = np.array([getattr(each, field) for each in reports], float)
                     axes.plot(steps, values, marker + dashes, color=PAINT[hue], markersize=3.5, clip_on=False)
-            for steps, _ in attempts[:-1][:_MOST_MARKED]:
+            for steps, _ in attempts[:-1][:MOST_MARKED]:
                 axes.axvline(steps[-1], color=PAINT["ink"], linestyle=":", linewidth=1)
             axes.set_xlim(left=0)
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
             _label_as_percentages(axes) if measure == "accuracy" else _scale_loss_axis(axes)
 
         validated = getattr(history[-1], f"validation_{measure}") is not None
-        return Curve(measure, "epochs" if epochs else "rows seen", validated, svg(measure, draw))
+        return Curve(measure, across, validated, svg(measure, draw))
 
-    return [curve(measure) for measure in ("loss", "accuracy") if getattr(history[-1], measure) is not None]
+    return [curve(measure) for measure in measures_of(history[-1])]
 
 
 def calibration(bins: Sequence[CalibrationBin], target: str = "") -> Markup:
@@ -98,7 +81,7 @@ def errors(name: str, sample: Sequence[Sequence[float]], *, residual: bool) -> M
 
 def versions(losses: dict[int, float], current: int) -> Markup:
     def draw(axes: Axes) -> None:
-        form = "o-" if len(losses) <= _MOST_MARKED else "o"
+        form = "o-" if len(losses) <= MOST_MARKED else "o"
         axes.plot(*zip(*sorted(losses.items()), strict=True), form, color=PAINT["hue0"], markersize=4)
         if current in losses:
             axes.plot(current, losses[current], "o", color=PAINT["hue1"], mec=PAINT["paper"], markersize=10)
@@ -121,9 +104,8 @@ def _label_as_percentages(axes: Axes) -> None:
 
 
 def _scale_loss_axis(axes: Axes) -> None:
-    """Use a log scale if the loss falls more than 30 times, since most of the curve would look flat."""
     low, high = axes.dataLim.intervaly
-    if low > 0 and high > 30 * low:
+    if needs_log_scale(low, high):
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=7))
         axes.yaxis.set_minor_locator(NullLocator())

@@ -8,7 +8,8 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from neurond.report.canvas import HUES, PAINT, SHADES, svg
+from neurond.report.canvas import svg
+from neurond.report.palette import HUES, PAINT, SHADES
 from neurond.report.plane import FEW_POINTS, Doubles, Plane
 from neurond.results import Label
 

@@ -27,6 +27,7 @@ class TablePreview(Result):
     columns: Listing[ColumnPreview]
     task: str
     remarks: list[str]
+    classes: int
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from neurond import results
 from neurond.protocol import wire
 from neurond.v1 import data_pb2, resources_pb2, training_pb2
+from neurond.v1.service_pb2 import CompareResponse, EvaluateResponse
 
 Result = TypeVar("Result")
 
@@ -65,3 +66,12 @@ def _sample(tensor: data_pb2.Tensor) -> list[Any] | None:
         return list(wire.unpack(tensor).tolist())
     except ValueError:
         return None
+
+
+def evaluation(reply: EvaluateResponse) -> results.Evaluation:
+    return results.Evaluation(**fields_of(reply.scores), version=reply.version, remarks=list(reply.remarks))
+
+
+def compare_result(reply: CompareResponse) -> results.CompareResult:
+    fields = fields_of(reply)
+    return results.CompareResult(**vars(fields.pop("comparison")), **fields)

@@ -12,7 +12,8 @@ from neurond import results
 from neurond.protocol import wire
 from neurond.results.reasons import with_integers
 from neurond.v1 import data_pb2, reasons_pb2
-from neurond.v1.service_pb2 import PredictStreamResponse
+from neurond.v1.service_pb2 import GetWeightsResponse, PredictStreamResponse
+from numpy.typing import NDArray
 
 Answer = TypeVar("Answer", results.Predictions, results.Classifications)
 
@@ -59,6 +60,17 @@ def classifications(
         remarks=list(message.remarks),
         explanations=_explanations(message),
     )
+
+
+def weights(reply: GetWeightsResponse) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+    """Each layer's weights, with a row for each neuron, and its biases."""
+    return [
+        (
+            np.array([each.weights for each in layer.neurons], np.float32),
+            np.array([each.bias for each in layer.neurons], np.float32),
+        )
+        for layer in reply.layers
+    ]
 
 
 def joined(parts: Sequence[Answer]) -> Answer:

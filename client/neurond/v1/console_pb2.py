@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from neurond.v1 import data_pb2 as neurond_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18neurond/v1/console.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15neurond/v1/data.proto\"\x19\n\x17IssueConsoleLinkRequest\"F\n\x18IssueConsoleLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07seconds\x18\x03 \x01(\x05\"\xc8\x01\n\x13PreviewTableRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.neurond.v1.Table\x12=\n\x07\x63olumns\x18\x03 \x03(\x0b\x32,.neurond.v1.PreviewTableRequest.ColumnsEntry\x12\x0e\n\x06target\x18\x04 \x03(\t\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x80\x01\n\x14PreviewTableResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x0f\n\x07partial\x18\x02 \x01(\x08\x12*\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x19.neurond.v1.ColumnPreview\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0f\n\x07remarks\x18\x05 \x03(\t\"[\n\rColumnPreview\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65xamples\x18\x05 \x03(\t\"(\n\x15\x44\x65scribeInputsRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\"R\n\x16\x44\x65scribeInputsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\'\n\x06inputs\x18\x02 \x03(\x0b\x32\x17.neurond.v1.InputColumn\"i\n\x0bInputColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05width\x18\x03 \x01(\x05\x12\x0f\n\x07typical\x18\x04 \x01(\t\x12\x0e\n\x06\x62ounds\x18\x05 \x03(\t\x12\x0e\n\x06levels\x18\x06 \x03(\t\"#\n\x10ListDriftRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\"=\n\x11ListDriftResponse\x12(\n\x07periods\x18\x01 \x03(\x0b\x32\x17.neurond.v1.DriftPeriod\"\xd2\x01\n\x0b\x44riftPeriod\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05hours\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x35\n\x07\x63olumns\x18\x04 \x03(\x0b\x32$.neurond.v1.DriftPeriod.ColumnsEntry\x12\x0f\n\x07\x61nswers\x18\x05 \x01(\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18neurond/v1/console.proto\x12\nneurond.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15neurond/v1/data.proto\"\x19\n\x17IssueConsoleLinkRequest\"F\n\x18IssueConsoleLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07seconds\x18\x03 \x01(\x05\"\xc8\x01\n\x13PreviewTableRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\x12!\n\x06inputs\x18\x02 \x01(\x0b\x32\x11.neurond.v1.Table\x12=\n\x07\x63olumns\x18\x03 \x03(\x0b\x32,.neurond.v1.PreviewTableRequest.ColumnsEntry\x12\x0e\n\x06target\x18\x04 \x03(\t\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x91\x01\n\x14PreviewTableResponse\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x0f\n\x07partial\x18\x02 \x01(\x08\x12*\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x19.neurond.v1.ColumnPreview\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0f\n\x07remarks\x18\x05 \x03(\t\x12\x0f\n\x07\x63lasses\x18\x06 \x01(\x05\"[\n\rColumnPreview\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65xamples\x18\x05 \x03(\t\"(\n\x15\x44\x65scribeInputsRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\"R\n\x16\x44\x65scribeInputsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\'\n\x06inputs\x18\x02 \x03(\x0b\x32\x17.neurond.v1.InputColumn\"i\n\x0bInputColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05width\x18\x03 \x01(\x05\x12\x0f\n\x07typical\x18\x04 \x01(\t\x12\x0e\n\x06\x62ounds\x18\x05 \x03(\t\x12\x0e\n\x06levels\x18\x06 \x03(\t\"#\n\x10ListDriftRequest\x12\x0f\n\x07network\x18\x01 \x01(\t\"=\n\x11ListDriftResponse\x12(\n\x07periods\x18\x01 \x03(\x0b\x32\x17.neurond.v1.DriftPeriod\"\xd2\x01\n\x0b\x44riftPeriod\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05hours\x18\x02 \x01(\x05\x12\x0c\n\x04rows\x18\x03 \x01(\x03\x12\x35\n\x07\x63olumns\x18\x04 \x03(\x0b\x32$.neurond.v1.DriftPeriod.ColumnsEntry\x12\x0f\n\x07\x61nswers\x18\x05 \x01(\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x16Z\x14neurond/v1;neurondv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,21 +47,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREVIEWTABLEREQUEST_COLUMNSENTRY']._serialized_start=350
   _globals['_PREVIEWTABLEREQUEST_COLUMNSENTRY']._serialized_end=396
   _globals['_PREVIEWTABLERESPONSE']._serialized_start=399
-  _globals['_PREVIEWTABLERESPONSE']._serialized_end=527
-  _globals['_COLUMNPREVIEW']._serialized_start=529
-  _globals['_COLUMNPREVIEW']._serialized_end=620
-  _globals['_DESCRIBEINPUTSREQUEST']._serialized_start=622
-  _globals['_DESCRIBEINPUTSREQUEST']._serialized_end=662
-  _globals['_DESCRIBEINPUTSRESPONSE']._serialized_start=664
-  _globals['_DESCRIBEINPUTSRESPONSE']._serialized_end=746
-  _globals['_INPUTCOLUMN']._serialized_start=748
-  _globals['_INPUTCOLUMN']._serialized_end=853
-  _globals['_LISTDRIFTREQUEST']._serialized_start=855
-  _globals['_LISTDRIFTREQUEST']._serialized_end=890
-  _globals['_LISTDRIFTRESPONSE']._serialized_start=892
-  _globals['_LISTDRIFTRESPONSE']._serialized_end=953
-  _globals['_DRIFTPERIOD']._serialized_start=956
-  _globals['_DRIFTPERIOD']._serialized_end=1166
-  _globals['_DRIFTPERIOD_COLUMNSENTRY']._serialized_start=1120
-  _globals['_DRIFTPERIOD_COLUMNSENTRY']._serialized_end=1166
+  _globals['_PREVIEWTABLERESPONSE']._serialized_end=544
+  _globals['_COLUMNPREVIEW']._serialized_start=546
+  _globals['_COLUMNPREVIEW']._serialized_end=637
+  _globals['_DESCRIBEINPUTSREQUEST']._serialized_start=639
+  _globals['_DESCRIBEINPUTSREQUEST']._serialized_end=679
+  _globals['_DESCRIBEINPUTSRESPONSE']._serialized_start=681
+  _globals['_DESCRIBEINPUTSRESPONSE']._serialized_end=763
+  _globals['_INPUTCOLUMN']._serialized_start=765
+  _globals['_INPUTCOLUMN']._serialized_end=870
+  _globals['_LISTDRIFTREQUEST']._serialized_start=872
+  _globals['_LISTDRIFTREQUEST']._serialized_end=907
+  _globals['_LISTDRIFTRESPONSE']._serialized_start=909
+  _globals['_LISTDRIFTRESPONSE']._serialized_end=970
+  _globals['_DRIFTPERIOD']._serialized_start=973
+  _globals['_DRIFTPERIOD']._serialized_end=1183
+  _globals['_DRIFTPERIOD_COLUMNSENTRY']._serialized_start=1137
+  _globals['_DRIFTPERIOD_COLUMNSENTRY']._serialized_end=1183
 # @@protoc_insertion_point(module_scope)

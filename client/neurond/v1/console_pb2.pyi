@@ -116,12 +116,15 @@ class PreviewTableResponse(google.protobuf.message.Message):
     COLUMNS_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     REMARKS_FIELD_NUMBER: builtins.int
+    CLASSES_FIELD_NUMBER: builtins.int
     rows: builtins.int
     """The rows read."""
     partial: builtins.bool
     """Whether the table may go on beyond them. Training reads all of it, and may then decide otherwise."""
     task: builtins.str
     """The task that the targets suggest, as in Settings. Empty without a target."""
+    classes: builtins.int
+    """How many classes the target has, if it is one column of them."""
     @property
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ColumnPreview]:
         """Every column."""
@@ -138,8 +141,9 @@ class PreviewTableResponse(google.protobuf.message.Message):
         columns: collections.abc.Iterable[global___ColumnPreview] | None = ...,
         task: builtins.str = ...,
         remarks: collections.abc.Iterable[builtins.str] | None = ...,
+        classes: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "partial", b"partial", "remarks", b"remarks", "rows", b"rows", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "columns", b"columns", "partial", b"partial", "remarks", b"remarks", "rows", b"rows", "task", b"task"]) -> None: ...
 
 global___PreviewTableResponse = PreviewTableResponse
 

@@ -12,11 +12,12 @@ from neurond_server.service.calls import Call
 from neurond_server.service.model_base import ModelServices
 from neurond_server.tables import Field, Remark, read_table, sentences
 from neurond_server.tables.training import example_cells
+from nn_core import Task
 from nn_core.data.columns import Kind, row_count
 from nn_core.features.kinds import Feature
 from nn_core.features.profile import ColumnProfile
 from nn_core.features.selection import choose_features
-from nn_core.model.targets import infer_task
+from nn_core.model.targets import classifying_head, infer_task
 
 _PREVIEWED_CELLS = 200_000  # since the server's own process reads them, and not a worker
 _MOST_LEVELS = 200
@@ -42,6 +43,7 @@ class Describing(ModelServices):
         forced = {*inherited, *map(schema.find, request.columns)}
         texts = {field.name for field in schema.fields if field.kind is Kind.TEXT}
         features, ignored = choose_features(table, forced, texts)
+        task = infer_task(targets, table) if targets else None
         return pb.PreviewTableResponse(
             rows=rows,
             partial=rows * len(schema.fields) >= _PREVIEWED_CELLS,
@@ -55,7 +57,8 @@ class Describing(ModelServices):
                 )
                 for use in column_uses(schema, features, Settings())
             ],
-            task=infer_task(targets, table) if targets else "",
+            task=task or "",
+            classes=len(classifying_head(targets).classes) if task is Task.CLASSIFICATION else 0,
             remarks=sentences(remarks),
         )
 

@@ -1,0 +1,133 @@
+"""The list of networks, and one network's overview and drift."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from neurond.results import DriftPeriod, Job, Monitoring, Network, NetworkTraffic, TrafficPeriod, Version
+from neurond.results.messages import convert
+from neurond.v1.service_pb2 import GetHistoryResponse
+from neurond_server.common.names import LIVE
+from neurond_server.transports.console.memory import Recent
+from neurond_server.transports.console.pages.asking import Asked, Shown, chosen_version, noting_problem
+from neurond_server.transports.console.pages.jobs import ACTIVE, latest_jobs
+from neurond_server.transports.console.viewer import Viewer
+
+_PAGE_ROWS = 25
+_JOBS_LOOKED_AT = 200  # more than can be waiting, by default
+_HOURS_BY_HOUR = 72
+_LIVE_VERSIONS = Recent[tuple[str, datetime, int], Version](8 * _PAGE_ROWS)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one network is doing."""
+
+    network: Network
+    traffic: NetworkTraffic
+    job: Job | None  # its latest
+
+    @property
+    def health(self) -> str:
+        verdict, job = self.traffic.verdict, self.job
+        made = job and job.publication
+        if verdict and (verdict.drifted or verdict.answers_drifted):
+            return "drifted"
+        if job and job.state == "failed":
+            return "failed"
+        if made and made.held_back and job and job.state == "succeeded" and made.version > self.traffic.version:
+            return "held"
+        if not self.traffic.version:
+            return "unserved"
+        return "steady" if self.traffic.rows else "idle"
+
+    @property
+    def needs_a_look(self) -> bool:
+        return self.health in ("drifted", "failed", "held")
+
+
+def networks(viewer: Viewer, asked: Asked) -> Shown:
+    """Those that need a look come first, and then the busiest."""
+    traffic = {each.network: each for each in viewer.all("Traffic", NetworkTraffic)}
+    jobs = latest_jobs(viewer, "", _JOBS_LOOKED_AT)[0]
+    latest = {job.network: job for job in reversed(jobs)}
+    every = [
+        Standing(each, traffic[each.name], latest.get(each.name))
+        for each in viewer.all("Networks", Network)
+        if each.name in traffic  # or it was made between the two calls
+    ]
+    found = [each for each in every if asked["find"].strip().lower() in each.network.name.lower()]
+    found.sort(key=lambda each: (not each.needs_a_look, -each.traffic.rows))
+    pages = max(-(-len(found) // _PAGE_ROWS), 1)
+    page = min(asked.number("page") or 1, pages)
+    shown = found[(page - 1) * _PAGE_ROWS :][:_PAGE_ROWS]
+    return {
+        "every": every,
+        "hourly": [sum(hour) for hour in zip(*(each.traffic.hourly_rows for each in every), strict=True)],
+        "active": [job for job in reversed(jobs) if job.state in ACTIVE],
+        "find": asked["find"],
+        "found": len(found),
+        "page": page,
+        "pages": pages,
+        "shown": [(each, _live_version(viewer, each.network)) for each in shown],
+    }
+
+
+def network(viewer: Viewer, asked: Asked) -> Shown:
+    found, version = chosen_version(viewer, Asked(network=asked["network"]))
+    monitoring = None
+    with noting_problem() as problem:
+        if LIVE in found.aliases:
+            monitoring = convert(viewer.call("Monitor", network=found.name), Monitoring)
+    return {
+        "network": found,
+        "version": version,
+        "versions": viewer.list_versions(found.name),
+        "way_back": way_back(viewer.call("GetHistory", network=found.name, page_size=1)),
+        "jobs": latest_jobs(viewer, found.name, 5)[0],
+        "monitoring": monitoring,
+        "traffic": _evenly(monitoring.traffic) if monitoring else [],
+        "problem": problem.message,
+    }
+
+
+def drift(viewer: Viewer, asked: Asked) -> Shown:
+    found, version = chosen_version(viewer, asked)
+    shown: Shown = {"network": found, "version": version, "hours": asked.number("hours")}
+    if version:
+        name = f"{found.name}@{version.number}"
+        monitoring = convert(viewer.call("Monitor", network=name, window_hours=shown["hours"] or None), Monitoring)
+        periods = [convert(each, DriftPeriod) for each in viewer.call("ListDrift", network=name).periods]
+        shown |= {"monitoring": monitoring, "traffic": _evenly(monitoring.traffic), "periods": periods}
+        shown["versions"] = viewer.list_versions(found.name)
+    return shown
+
+
+def way_back(history: GetHistoryResponse) -> int:
+    """The version that a rollback would make live, or 0."""
+    return next((path.versions[0] for path in history.rollbacks if path.alias == LIVE and path.versions), 0)
+
+
+def _live_version(viewer: Viewer, network: Network) -> Version | None:
+    """A version never changes, and whoever can list its network may read it."""
+    if not (number := network.aliases.get(LIVE)):
+        return None
+    key = network.name, network.create_time, number
+    with noting_problem():  # it may have been deleted since
+        return _LIVE_VERSIONS.put(key, _LIVE_VERSIONS.get(key) or viewer.get_version(f"{network.name}@{number}"))
+    return None
+
+
+def _evenly(periods: Sequence[TrafficPeriod]) -> list[TrafficPeriod]:
+    """Every hour, or over a longer time every day, up to the last that had rows; at least 24 of them."""
+    if not periods:
+        return []
+    first, last = periods[0].start_time, periods[-1].start_time
+    hourly = last - first < timedelta(hours=_HOURS_BY_HOUR) and all(each.hours == 1 for each in periods)
+    hours, last = (1, last) if hourly else (24, last.replace(hour=0))
+    step = timedelta(hours=hours)
+    rows = Counter[int]()
+    for each in periods:
+        rows[-((each.start_time - last) // step)] += each.rows
+    return [TrafficPeriod(last - back * step, hours, rows[back]) for back in range(max(*rows, 23), -1, -1)]
