@@ -12,7 +12,7 @@ from nn_core.networks.network import Network
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import PlaneFrame, Progress
 
-_SIDE = 48
+_SIDE = 56
 _MOST_POINTS = 300
 _MOST_LINES = 12
 _MOST_WORK = 100_000  # for each row, so that a frame takes a few milliseconds at the most

@@ -1,8 +1,6 @@
 """The pictures of learning, of calibration, of errors and of versions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 from markupsafe import Markup

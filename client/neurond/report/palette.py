@@ -16,5 +16,3 @@ def tick(value: float, _: object = None) -> str:
     if abs(value) < 1e4:  # a year stays a year
         size, unit = 1, ""
     return f"{value / size + 0.0:.12g}{unit}".replace("-", "\N{MINUS SIGN}")
-
-

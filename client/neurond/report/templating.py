@@ -1,7 +1,5 @@
 """The templates' environment, with their helper functions. The console's templates build on it."""
 
-import base64
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,11 +7,9 @@ from datetime import UTC, datetime
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
 
 from neurond.protocol.labels import label_text
 from neurond.report import palette, plane
-from neurond.report.content import Content
 from neurond.results import CalibrationBin, Scores, TargetFit, Version
 from neurond.results.decisions import decision_lines
 from neurond.results.text import METRICS, STOPS, cell, counted, printable

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf.json_format import MessageToDict
+from numpy.typing import NDArray
 
 from neurond import results
 from neurond.protocol import wire
 from neurond.results.reasons import with_integers
 from neurond.v1 import data_pb2, reasons_pb2
 from neurond.v1.service_pb2 import GetWeightsResponse, PredictStreamResponse
-from numpy.typing import NDArray
 
 Answer = TypeVar("Answer", results.Predictions, results.Classifications)
 

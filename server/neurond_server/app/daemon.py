@@ -1,13 +1,14 @@
 """`neurond serve`: a server in a process of its own, until a signal stops it."""
 
 import os
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
 from neurond.errors import InvalidInputError
-from neurond.protocol.addresses import is_loopback, split_address
+from neurond.protocol.addresses import console_link, is_loopback, split_address
 from neurond.protocol.collecting import settle
 from neurond.protocol.server_options import ServerOptions
 from neurond.protocol.server_records import recorded
@@ -113,6 +114,19 @@ def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object
     settle()  # or every full collection would pause all calls to walk through the libraries' objects
     server.report_ready()
     log.info("serving", extra={"fields": fields})
+    if url := server.service.http_url:
+        _announce_console(server, url)
+
+
+def _announce_console(server: Server, url: str) -> None:
+    """Only a terminal gets a link that signs in, and only on loopback: a container's terminal is a log."""
+    if sys.stderr.isatty() and is_loopback(url.partition("://")[2]):
+        with logs.tolerating("could not make a link to the console"):
+            code = server.service.new_code("admin" if server.service.keyring.asks_for_tokens else "")
+            later = "\nThat link signs in once, within five minutes. `neurond console` makes another."
+            print(f"\nThe console: {console_link(url, code)}{later if code else ''}\n", file=sys.stderr)
+    else:
+        log.info("`neurond console` opens the console")
 
 
 def _tokens(options: ServerOptions) -> Tokens | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from neurond_server.service import NetworkService
 from neurond_server.service.policy import CallPolicy
+from neurond_server.transports.console.app import Console
 from neurond_server.transports.http.api import Api
 from neurond_server.transports.open_inference import InferenceService
 from neurond_server.transports.open_inference.rest import InferenceApi
@@ -27,7 +28,7 @@ class HttpServer:
         api = Api(service, calls)
         site = Site(
             {"v1": api, "openapi.json": api, "v2": InferenceApi(inference, calls)},
-            None,
+            Console(service, calls),
             service.keyring.asks_for_tokens,
         )
         self._listener = Listener(site, sockets, tls)

@@ -71,7 +71,7 @@ class Recorder(Monitor):
         self._wake.set()
 
     def _record_progress(self, progress: Progress) -> None:
-        plane = progress.plane and plane_message(progress.plane)
+        plane = plane_message(progress.plane) if progress.plane else None
         self.record(JobEvent(progress=progress_message(progress), plane=plane))
 
     @_awaits_store

@@ -31,7 +31,7 @@ class Describing(ModelServices):
                 source,
                 kinds=column_kinds(request.columns),
                 labels=list(request.target),
-                remembered=base and base.schema,
+                remembered=base.schema if base else None,
                 on_remarks=remarks.extend,
                 stands_alone=True,
                 most_cells=_PREVIEWED_CELLS,

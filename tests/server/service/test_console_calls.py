@@ -55,6 +55,7 @@ def test_a_preview_reads_columns_as_training_then_does(remote, name):
     assert remote.predict(name, [{"zip": zip_code.typical, "day": day.typical}]).shape == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_preview_reads_only_the_start_of_a_long_table(remote):
     preview = remote.preview(b"a,b,c,d\n" + b"1000000.1,2000000.2,3000000.3,4000000.4\n" * 400_000)
     assert preview.partial and 50_000 <= preview.rows < 400_000
@@ -128,6 +129,7 @@ def stack():
         yield stack
 
 
+@pytest.mark.slow
 def test_a_session_works_on_any_replica_and_is_no_wider_than_its_token(stack, tmp_path):
     one, two = Replica(stack, tmp_path), Replica(stack, tmp_path)
     constant(one.admin, "a-net", 1), constant(one.admin, "b-net", 1)
@@ -159,6 +161,7 @@ def test_a_session_works_on_any_replica_and_is_no_wider_than_its_token(stack, tm
     assert is_refused(session)
 
 
+@pytest.mark.slow
 def test_the_admins_session_cannot_administer_and_ends_in_three_ways(stack, tmp_path, monkeypatch):
     one, rotated = Replica(stack, tmp_path), Replica(stack, tmp_path, admin="b" * 16)
     secret, other = (one.service.open_session(code_for(one.admin)) for _ in range(2))

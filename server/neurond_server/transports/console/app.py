@@ -1,4 +1,4 @@
-"""The console's ASGI app: its files, which anyone may fetch; signing in; and its pages, which need a token."""
+"""The console's ASGI app: its files, which are public; signing in; and its pages, which need a token."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor

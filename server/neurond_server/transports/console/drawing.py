@@ -1,4 +1,4 @@
-"""Draws a report in a child process, since Matplotlib would hold the interpreter's lock against predictions."""
+"""Draws a report in a child process, since Matplotlib would hold the GIL and stall predictions."""
 
 import hashlib
 import os

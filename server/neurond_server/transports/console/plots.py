@@ -73,23 +73,26 @@ def accuracy_over_time(accuracy: LiveAccuracy, metric: str) -> tuple[Markup, lis
         days = [period.start_time.timestamp() / _DAY for period in each.periods]
         values = [getattr(period.scores, metric, None) for period in each.periods]
         promised = [getattr(each.promised, metric, None)] * 2
-        lines += [Line(days, values, hue, marked=True), Line([days[0] - 0.5, days[-1] + 0.5], promised, hue, True)]
+        lines += [
+            Line(days, values, hue, marked=True),
+            Line([days[0] - 0.5, days[-1] + 0.5], promised, hue, True),
+        ]
         legend.append((each.version, hue))
     return _lines(lines, across, _value_axis(lines, metric)), legend
 
 
-def columns(*series: Sequence[float], height: int = 100) -> Markup:
+def columns(*series: Sequence[float]) -> Markup:
     """Upright bars that stretch to fill their box. Of two series, the first is grey."""
     top = max((value for values in series for value in values), default=0) or 1
     width, paths = 0.8 / len(series), []
     for place, (values, paint) in enumerate(zip(series, ("faint", "fill-hue0")[-len(series) :], strict=True)):
         bars = (
-            f"M{index + 0.1 + place * width:.2f} {height}v{-max(height * value / top, 2):.1f}h{width:.2f}V{height}z"
+            f"M{index + 0.1 + place * width:.2f} 100v{-max(100 * value / top, 2):.1f}h{width:.2f}V100z"
             for index, value in enumerate(values)
             if value
         )
         paths.append(f'<path class="{paint}" d="{"".join(bars)}"/>')
-    box = f'viewBox="0 0 {len(series[0])} {height}" preserveAspectRatio="none"'
+    box = f'viewBox="0 0 {len(series[0])} 100" preserveAspectRatio="none"'
     return Markup(f'<svg class="columns" {box} aria-hidden="true">{"".join(paths)}</svg>')
 
 
@@ -109,7 +112,8 @@ def plane(first: PlaneFrame) -> Markup:
         for (x, y, _), paint in zip(points.tolist(), paints, strict=True)
     ]
     side = _WIDTH - _LEFT - _RIGHT
-    canvas = f'<foreignObject x="{_LEFT}" y="{_TOP}" width="{side}" height="{side}"><canvas></canvas></foreignObject>'
+    place = f'x="{_LEFT}" y="{_TOP}" width="{side}" height="{side}"'
+    canvas = f"<foreignObject {place}><canvas></canvas></foreignObject>"
     return frame.svg([canvas, *dots], grid=False)
 
 
@@ -148,9 +152,13 @@ def _lines(lines: Sequence[Line], across: _Axis, up: _Axis) -> Markup:
         points = [(frame.x(x), frame.y(y)) for x, y in zip(line.xs, line.ys, strict=True) if _is_finite(y)]
         dashes = ' stroke-dasharray="6 3"' if line.dashed else ""
         places = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        marks.append(f'<polyline class="stroke-{line.hue}" fill="none" stroke-width="1.8"{dashes} points="{places}"/>')
+        marks.append(
+            f'<polyline class="stroke-{line.hue}" fill="none" stroke-width="1.8"{dashes} points="{places}"/>'
+        )
         if line.marked:
-            marks += [f'<circle class="fill-{line.hue}" cx="{x:.1f}" cy="{y:.1f}" r="2.2"/>' for x, y in points]
+            marks += [
+                f'<circle class="fill-{line.hue}" cx="{x:.1f}" cy="{y:.1f}" r="2.2"/>' for x, y in points
+            ]
     return frame.svg(marks)
 
 
@@ -168,7 +176,9 @@ def _value_axis(lines: Sequence[Line], measure: str) -> _Axis:
         return _Axis(low, high, within[:: len(within) // 7 + 1], logarithmic=True)
     margin = 0.05 * (high - low) or 0.05 * abs(high) or 1
     if measure == "accuracy":
-        return _linear(max(low - margin, 0), min(high + margin, 1), text=lambda share: f"{tick(100 * share)}%")
+        return _linear(
+            max(low - margin, 0), min(high + margin, 1), text=lambda share: f"{tick(100 * share)}%"
+        )
     return _linear(low - margin, high + margin)
 
 

@@ -105,7 +105,9 @@ class Viewer:
         if about.client_streaming or about.server_streaming:
             policy.streams.add(call)
         policy.check(call, request)
-        reply = getattr(self._service, call.method)(iter([request]) if about.client_streaming else request, call)
+        reply = getattr(self._service, call.method)(
+            iter([request]) if about.client_streaming else request, call
+        )
         return list(reply) if about.server_streaming else reply
 
 

@@ -3,8 +3,8 @@
 from neurond.protocol import wire
 from neurond.results import Job, Reading
 from neurond.results.messages import convert
-from neurond_server.transports.console.pages.asking import Asked, Shown, noting_problem
 from neurond_server.common.names import LIVE
+from neurond_server.transports.console.pages.asking import Asked, Shown, noting_problem
 from neurond_server.transports.console.viewer import Viewer
 
 ACTIVE = ("queued", "running")
@@ -32,7 +32,7 @@ def job(viewer: Viewer, asked: Asked) -> Shown:
         "events": events,
         "history": events.history(),
         "reading": events.reading and convert(events.reading, Reading),
-        "live": _live_number(viewer, found) if made and not made.live else 0,
+        "live": _live_number(viewer, found) if made and not made.live else None,
     }
 
 
@@ -55,7 +55,8 @@ def frames(viewer: Viewer, asked: Asked) -> Shown:
     }
 
 
-def _live_number(viewer: Viewer, job: Job) -> int:
-    with noting_problem():  # its network may have been deleted
+def _live_number(viewer: Viewer, job: Job) -> int | None:
+    """0 if no version is live, and None if the network has been deleted."""
+    with noting_problem():
         return viewer.get_network(job.network).aliases.get(LIVE, 0)
-    return 0
+    return None

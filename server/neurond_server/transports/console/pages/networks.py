@@ -17,6 +17,7 @@ from neurond_server.transports.console.viewer import Viewer
 _PAGE_ROWS = 25
 _JOBS_LOOKED_AT = 200  # more than can be waiting, by default
 _HOURS_BY_HOUR = 72
+_MOST_STRIPS = 12
 _LIVE_VERSIONS = Recent[tuple[str, datetime, int], Version](8 * _PAGE_ROWS)
 
 
@@ -36,7 +37,13 @@ class Standing:
             return "drifted"
         if job and job.state == "failed":
             return "failed"
-        if made and made.held_back and job and job.state == "succeeded" and made.version > self.traffic.version:
+        if (
+            made
+            and made.held_back
+            and job
+            and job.state == "succeeded"
+            and made.version > self.traffic.version
+        ):
             return "held"
         if not self.traffic.version:
             return "unserved"
@@ -68,8 +75,8 @@ def networks(viewer: Viewer, asked: Asked) -> Shown:
         "active": [job for job in reversed(jobs) if job.state in ACTIVE],
         "find": asked["find"],
         "found": len(found),
-        "page": page,
-        "pages": pages,
+        "page_number": page,
+        "page_count": pages,
         "shown": [(each, _live_version(viewer, each.network)) for each in shown],
     }
 
@@ -97,9 +104,15 @@ def drift(viewer: Viewer, asked: Asked) -> Shown:
     shown: Shown = {"network": found, "version": version, "hours": asked.number("hours")}
     if version:
         name = f"{found.name}@{version.number}"
-        monitoring = convert(viewer.call("Monitor", network=name, window_hours=shown["hours"] or None), Monitoring)
+        monitoring = convert(
+            viewer.call("Monitor", network=name, window_hours=shown["hours"] or None), Monitoring
+        )
         periods = [convert(each, DriftPeriod) for each in viewer.call("ListDrift", network=name).periods]
         shown |= {"monitoring": monitoring, "traffic": _evenly(monitoring.traffic), "periods": periods}
+        sizes = {
+            each.name: [period.columns.get(each.name, 0) for period in periods] for each in monitoring.columns
+        }
+        shown["strips"] = sorted(sizes.items(), key=lambda strip: -sum(strip[1]))[:_MOST_STRIPS]
         shown["versions"] = viewer.list_versions(found.name)
     return shown
 
@@ -115,7 +128,9 @@ def _live_version(viewer: Viewer, network: Network) -> Version | None:
         return None
     key = network.name, network.create_time, number
     with noting_problem():  # it may have been deleted since
-        return _LIVE_VERSIONS.put(key, _LIVE_VERSIONS.get(key) or viewer.get_version(f"{network.name}@{number}"))
+        return _LIVE_VERSIONS.put(
+            key, _LIVE_VERSIONS.get(key) or viewer.get_version(f"{network.name}@{number}")
+        )
     return None
 
 

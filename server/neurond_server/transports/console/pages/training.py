@@ -32,7 +32,9 @@ def reading(viewer: Viewer, asked: Asked) -> Shown:
 
     def read(**chosen: object) -> TablePreview:
         name = network.name if network else ""
-        return convert(viewer.call("PreviewTable", network=name, inputs=asked.table(), **chosen), TablePreview)
+        return convert(
+            viewer.call("PreviewTable", network=name, inputs=asked.table(), **chosen), TablePreview
+        )
 
     with noting_problem() as unreadable:
         preview = read(columns={name: kind for name, kind in choices.columns.items() if kind == Kind.IGNORED})

@@ -14,6 +14,7 @@ from neurond_server.transports.console.pages.asking import Asked, Shown, chosen_
 from neurond_server.transports.console.viewer import Viewer
 
 _REASONS = 8
+_MOST_CLASSES = 5
 _INTERVAL = 0.9
 
 
@@ -39,7 +40,10 @@ def answer(viewer: Viewer, asked: Asked) -> Shown:
         request = {"network": f"{version.network}@{version.number}", "inputs": table}
         options |= {"packed": True, "unwatched": True}
         if classifies:
-            return replies.classifications(viewer.call("Classify", **request, options=options).classifications)
+            options["top_k"] = min(len(version.classes), _MOST_CLASSES)
+            return replies.classifications(
+                viewer.call("Classify", **request, options=options).classifications
+            )
         return replies.predictions(viewer.call("Predict", **request, options=options).predictions)
 
     found, explanations, unexplained = None, [], ""
@@ -78,7 +82,7 @@ def _cell(column: InputColumn, asked: Asked, place: int) -> object:
 
 
 def _number(text: str) -> float | str:
-    """The form shows decimal points, whatever the training file had. Other text is left to the table reader."""
+    """The form shows decimal points, whatever the training file had. Other text is for the table reader."""
     with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number

@@ -71,7 +71,15 @@ def _changes(*pair: Version) -> list[tuple[str, object, object]]:
     """The columns and settings in which two versions differ. None stands for one that a version lacks."""
     first, second = (
         {f"column {use.name}": f"{use.kind}, {use.role}" for use in each.columns}
-        | {name: value for name, value in (each.training.settings if each.training else {}).items() if name != "columns"}
+        | {
+            name: value
+            for name, value in (each.training.settings if each.training else {}).items()
+            if name != "columns"
+        }
         for each in pair
     )
-    return [(name, first.get(name), second.get(name)) for name in first | second if first.get(name) != second.get(name)]
+    return [
+        (name, first.get(name), second.get(name))
+        for name in first | second
+        if first.get(name) != second.get(name)
+    ]

@@ -1,0 +1,154 @@
+"""The console's pages and files over plain HTTP, and the parts that they are made of."""
+
+import json
+import random
+import re
+import urllib.error
+import urllib.request
+from xml.etree import ElementTree
+
+import pytest
+from bs4 import BeautifulSoup
+
+from neurond import Client
+from neurond.results import Progress
+from neurond.results.messages import convert
+from neurond.v1 import training_pb2
+from neurond.v1.resources_pb2 import JobEvent
+from neurond_server.transports.console import plots
+from neurond_server.transports.console.job_events import JobEvents
+from support.samples import TINY, constant, customers, line, unique_name
+
+TABS = ["", "/try", "/drift", "/history", "/compare"]
+
+
+def fetch(server, path, authorization="", method=None, body=None):
+    headers = {"Authorization": authorization} if authorization else {}
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(server.url + path, data, headers, method=method)
+    try:
+        response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read().decode(), response.headers
+
+
+def page(server, path, **more):
+    status, text, _ = fetch(server, f"/console/pages/{path}", **more)
+    assert status == 200, text
+    return BeautifulSoup(text, "html.parser")
+
+
+def test_the_shell_and_its_files_are_public_and_load_only_one_another(closed_server):
+    status, text, headers = fetch(closed_server, "/")
+    policies = " ".join(headers.get_all("content-security-policy"))
+    assert status == 200 and "default-src 'none'" in policies and "unsafe" not in policies
+    assert headers["referrer-policy"] == "no-referrer" and not headers["set-cookie"]
+    files = re.findall(r'(?:href|src)="([^#"]+)"', text)
+    assert len(files) >= 4 and {fetch(closed_server, f"/{each}")[0] for each in files} == {200}
+    assert fetch(closed_server, "/console/files/..%2Fapp.py")[0] == 404
+    assert {fetch(closed_server, f"/console/pages/{path}")[0] for path in ("", "train", "jobs")} == {401}
+
+
+def test_pages_keep_to_the_viewers_networks(closed_server):
+    ours, theirs = unique_name(), unique_name()
+    with Client(closed_server.address, home=closed_server.home) as admin:
+        constant(admin, ours, 1), constant(admin, theirs, 1)
+        token = admin.create_token(ours, role="read", networks=ours).secret
+        page(closed_server, "", authorization=f"Bearer {(closed_server.home / 'admin.token').read_text()}")
+    session = json.loads(fetch(closed_server, "/console/session", f"Bearer {token}", "POST")[1])["session"]
+    viewer = f"Bearer {session}"
+    listed = page(closed_server, "", authorization=viewer).select("#networks .named a")
+    assert [each.text for each in listed] == [ours]
+    for tab in [*TABS, "/report"]:
+        assert fetch(closed_server, f"/console/pages/networks/{theirs}{tab}", viewer)[0] == 403
+    assert fetch(closed_server, "/console/session", viewer, "POST")[0] == 403
+    assert fetch(closed_server, "/console/session", viewer, "DELETE")[0] == 200
+    assert fetch(closed_server, "/console/pages/", viewer)[0] == 401
+    assert token not in closed_server.log and session not in closed_server.log
+
+
+def test_a_tried_row_gets_the_clients_answer_and_is_not_traffic(shared_server, remote, name):
+    remote.train(name, line(), target="y", **TINY)
+    form = {"version": "1", "0": "2.5", "1": "7"}
+    shown = page(shared_server, f"networks/{name}/answer", body=form)
+    assert not remote.monitor(name).rows
+    expected = remote.predictions(name, [{"x": 2.5, "z": 7}], reasons=2)
+    assert float(shown.select_one(".value").text) == pytest.approx(expected.values[0, 0], rel=1e-3)
+    effects = [float(each.text.replace("\N{MINUS SIGN}", "-")) for each in shown.select(".reasons .n")]
+    assert effects == pytest.approx([each.effect for each in expected.explanations[0][0].reasons], rel=1e-3)
+    refused = page(shared_server, f"networks/{name}/answer", body=form | {"0": "many"})
+    assert "'many'" in refused.select_one(".problem").text
+
+
+@pytest.mark.parametrize("query", ["version=x", "version=99999999999", "hours=-1"])
+def test_a_bad_parameter_is_named(shared_server, remote, name, query):
+    status, text, _ = fetch(
+        shared_server, f"/console/pages/networks/{constant(remote, name, 1)}/drift?{query}"
+    )
+    assert (status, json.loads(text)["field"]) == (400, query.partition("=")[0])
+
+
+@pytest.mark.slow
+def test_every_page_renders_for_every_kind_of_network(shared_server, remote, tmp_path):
+    rows = [
+        row
+        | {"flag": n % 2 == 0, "day": f"2024-02-{n % 28 + 1:02}", "note": f"word{n % 50} and more {n} words"}
+        for n, row in enumerate(customers())
+    ]
+    tagged = [row | {"tags": ["a", "b", "c"][: n % 3], "v": [n, -n], "id": n} for n, row in enumerate(rows)]
+    makers = [
+        lambda name: remote.create_network(name),
+        lambda name: remote.create_network(name, "2,1"),
+        lambda name: constant(remote, name, 3, inputs=2),
+        lambda name: remote.train(name, tagged, target="plan", promote=False, **TINY),
+        lambda name: remote.train(name, rows, target=["flag", "churned"], **TINY),
+        lambda name: remote.train(name, line(), target=["y", "z"], **TINY),
+        lambda name: remote.tune(name, line(), target="y", hidden=[4], trials=2),
+        lambda name: [remote.create_network(name, "2,3:tanh,1"), remote.train(name, line(), target="y")],
+        lambda name: [remote.train(name, rows, target="churned", **TINY), remote.threshold(name, recall=0.9)],
+    ]
+    for make in makers:
+        make(name := unique_name())
+        for version in remote.list_versions(name):
+            form = page(shared_server, f"networks/{name}/try?version={version.number}").select_one(".fields")
+            fields = {each["name"]: each.get("value", "") for each in form.select("input, textarea")}
+            fields |= {
+                each["name"]: each.option.get("value", each.option.text) for each in form.select("select")
+            }
+            answer = page(shared_server, f"networks/{name}/answer", body=fields)
+            assert answer.select(".value") and not answer.select(".problem"), answer.text
+        for tab in [*TABS, "/report"]:
+            assert page(shared_server, f"networks/{name}{tab}").h1.text.startswith(name)
+        for job in remote.list_jobs(name):
+            assert "succeeded" in page(shared_server, f"jobs/{job.id}").text
+    assert page(shared_server, f"?find={name}").select("#networks .named a")[0].text == name
+
+
+def test_a_long_jobs_reports_are_thinned_evenly_however_they_arrive():
+    chance = random.Random(0)
+    events = [JobEvent(sequence=n, progress={"rows": n}) for n in range(1, 5001)]
+    kept = JobEvents()
+    while kept.sequence < len(events):
+        kept = kept.followed_by(events[kept.sequence :][: chance.randint(0, 90)])
+        rows = [each.rows for each in kept.reports]
+        assert rows[:-1] == list(range(1, kept.sequence, kept.stride)) and len(rows) <= 400
+    assert rows[-1] == 5000 and len(rows) > 200 and kept == JobEvents().followed_by(events)
+
+
+@pytest.mark.parametrize(
+    "losses", [[3, 2, 1], [0], [5, 5], [1e30, 1e-30], [1, float("nan"), 0.5], [1e-320, 0]]
+)
+def test_a_curve_stays_in_its_box_and_in_order(losses):
+    history = [
+        convert(training_pb2.Progress(epoch=n, rows=n, loss=loss, attempt=1), Progress)
+        for n, loss in enumerate(losses, 1)
+    ]
+    (curve,) = plots.learning_curves(history)
+    drawn = ElementTree.fromstring(curve.picture).find("polyline").get("points").split()
+    xs, ys = zip(*(map(float, point.split(",")) for point in drawn), strict=True)
+    assert len(xs) == sum(loss == loss for loss in losses)
+    assert (
+        list(xs) == sorted(xs) and list(ys) == sorted(ys) and max(xs) <= 331 and 0 <= ys[0] <= ys[-1] <= 205
+    )
