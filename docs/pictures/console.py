@@ -1,6 +1,6 @@
-"""Fills a new store with a few networks and a day of made-up traffic, and takes a picture of its console.
+"""Fills a new store with a few networks and a day of made-up traffic, and takes pictures of its console.
 
-The `make` script runs it, as: python console.py STORE PICTURE
+The `make` script runs it, as: python console.py STORE
 """
 
 import shutil
@@ -42,6 +42,14 @@ def payments(count):
     return {"amount": amount, "abroad": abroad, "fraud": fraud}
 
 
+def spiral(count=600):
+    turn, arm = random.uniform(0.3, 5, count), random.integers(3, size=count)
+    x, y = turn / 3 * [np.cos(turn + arm * 2.094), np.sin(turn + arm * 2.094)] + random.normal(
+        0, 0.05, (2, count)
+    )
+    return {"x": x, "y": y, "arm": np.array(["north", "east", "west"])[arm]}
+
+
 def fill(home):
     with Client(home=home) as client:
         for rows in (1500, 3000, 6000):
@@ -64,7 +72,7 @@ def fill(home):
             client.predict("delivery-time", deliveries(int(300 + 700 * (busy - 1) ** 2)))
 
 
-def photograph(home, picture):
+def photograph(home):
     with Client(running_servers(home)[0].address, home=home) as client, sync_playwright() as playwright:
         job = client.start_tuning("delivery-time", deliveries(20_000), target="minutes", time_limit=40)
         next(each for each in job if each.fraction > 0.35)
@@ -72,8 +80,16 @@ def photograph(home, picture):
         page = browser.new_page(viewport={"width": 1000, "height": 560}, device_scale_factor=1.5)
         page.goto(client.console_link())
         page.wait_for_selector("#networks")
-        page.screenshot(path=picture)
+        page.screenshot(path="console.png")
         job.cancel()
+
+        client.create_network("spiral", "2,8:silu,8:silu,3:softmax")
+        done = client.train("spiral", spiral(), target="arm", epochs=120, learning_rate=0.01, report_epochs=1)
+        page.set_viewport_size({"width": 1000, "height": 1200})
+        page.goto(f"{page.url}jobs/{done.job_id}")
+        page.get_by_text("epoch 120").wait_for()
+        top = page.locator("#learning").bounding_box()["y"] - 20
+        page.screenshot(path="learning.png", clip={"x": 0, "y": top, "width": 1000, "height": 600})
 
 
 if __name__ == "__main__":
@@ -84,6 +100,6 @@ if __name__ == "__main__":
         try:
             while not running_servers(home) and server.poll() is None:
                 time.sleep(0.1)
-            photograph(home, sys.argv[2])
+            photograph(home)
         finally:
             server.terminate()
