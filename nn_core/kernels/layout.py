@@ -45,6 +45,10 @@ INPUTS = record_type(
     "columns numbers gates ungated positions errors row_scores slots table_size spare_size bag_sums bag_width"
 )
 
+# One of several networks whose layouts are joined end to end. `parameters` is their address in memory,
+# and `embeddings`, `knots` and `layers` are where its part of each array ends.
+STACKED = record_type("parameters reads_extended embeddings knots layers", doubles="share temperature")
+
 
 class Bags(NamedTuple):
     """Sparse inputs. Bag i holds terms[starts[i] : starts[i + 1]], each once. The arrays are read-only."""

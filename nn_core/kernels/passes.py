@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from nn_core.kernels.activations import SOFTMAX, activate, activate_backward
 from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
-from nn_core.kernels.layout import Bags, Floats, Indices, Layout, Workspace, make_workspace, slot
+from nn_core.kernels.layout import Bags, Floats, Indices, Layout, Records, Workspace, make_workspace, slot
 from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Ahead, dots, matmul, nothing_ahead, outer_product
 from nn_core.kernels.matrix import Matrix
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
-from nn_core.kernels.simd import Pointer, at
+from nn_core.kernels.simd import Pointer, at, at_address
 from nn_core.kernels.sparse import embed_bags
 
 _WORTH_TRANSPOSING = 4  # rows in a step; for fewer, plain dot products are quicker
@@ -118,8 +118,48 @@ def weight_gradient(
 
 @entry_point
 def predict(
+    networks: Records,
+    layouts: Layout,
+    memory: Floats,
+    capacity: int,
+    x: Floats,
+    extended: Floats,
+    bags: Bags,
+    rows: Indices,
+    share: float,
+    temperature: float,
+    out: NDArray[np.float64],
+) -> bool:
+    """`_add_answers` for each of the STACKED `networks`, with its own share and temperature times these."""
+    finite, embeddings, knots, layers = True, 0, 0, 0
+    for index in range(len(networks)):
+        own = networks[index]
+        layout = Layout(
+            layouts.inputs[index:],
+            layouts.embeddings[embeddings : own.embeddings],
+            layouts.knots[knots : own.knots],
+            layouts.layers[layers : own.layers],
+        )
+        embeddings, knots, layers = own.embeddings, own.knots, own.layers
+        finite &= _add_answers(
+            layout,
+            at_address(own.parameters),
+            memory,
+            capacity,
+            extended if own.reads_extended else x,
+            bags,
+            rows,
+            share * own.share,
+            temperature * own.temperature,
+            out,
+        )
+    return finite
+
+
+@inlined
+def _add_answers(
     layout: Layout,
-    parameters: Floats,
+    weights: Pointer,
     memory: Floats,
     capacity: int,
     x: Floats,
@@ -132,7 +172,6 @@ def predict(
     """out (len(rows), outputs) += share * the network's answers for x[rows]. True if all are finite."""
     finite = True
     work, last = make_workspace(layout, memory, capacity, 0, False, False), layout.layers[-1]
-    weights = at(parameters, 0)
     sum_bins(layout, weights, work)
     for start in range(0, len(rows), capacity):
         block = rows[start : start + capacity]

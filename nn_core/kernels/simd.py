@@ -99,6 +99,16 @@ def at(_: Any, base: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def at_address(_: Any, address: Any) -> Any:
+    """The floats at an address in memory."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
+
+    return _FLOATS(types.int64), emit
+
+
+@intrinsic
 def prefetch(_: Any, base: Any, offset: Any) -> Any:
     """Start fetching an array's element, or the float `offset` past a pointer, into the cache."""
 

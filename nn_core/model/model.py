@@ -22,6 +22,7 @@ from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
 from nn_core.networks.optimizer_state import OptimizerState
+from nn_core.networks.stack import Stack
 
 MOST_LEVELS = 100
 
@@ -83,8 +84,14 @@ class Model:
         return list(zip(self.members, self.blend or ones, self.temperatures or ones, strict=True))
 
     @cached_property
-    def _terms_of_blend(self) -> list[tuple[Member, float, float, bool]]:
-        return [(*each, self.reads_statistics(each[0])) for each in self.weighted_members]
+    def _stack(self) -> Stack | None:
+        """All the members at once, unless some have arithmetic of their own."""
+        networks = [
+            member.stacked(share, temperature, self.reads_statistics(member))
+            for member, share, temperature in self.weighted_members
+            if type(member) is Network
+        ]
+        return Stack(networks) if len(networks) == len(self.members) else None
 
     @property
     def output_names(self) -> tuple[Label, ...]:
@@ -117,12 +124,14 @@ class Model:
     def _answer(self, x: Floats, first_row: int, rows: Indices | None, bags: Bags) -> Doubles:
         x, rows = read_only(x), np.arange(len(x)) if rows is None else rows
         outputs = np.zeros((len(rows), self.outputs))
-        finite = True
         extended = read_only(self.statistics.extend(x)) if self.statistics else x
-        for member, share, temperature, reads_more in self._terms_of_blend:
-            finite &= member.add_answers(
-                outputs, share, temperature, extended if reads_more else x, rows, bags
-            )
+        if self._stack:
+            finite = self._stack.add_outputs(outputs, 1.0, 1.0, x, extended, rows, bags)
+        else:
+            finite = True
+            for member, share, temperature in self.weighted_members:
+                own = extended if self.reads_statistics(member) else x
+                finite &= member.add_answers(outputs, share, temperature, own, rows, bags)
         if not finite:
             row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
             raise InputError(

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nn_core.errors import InputError
-from nn_core.kernels import passes
 from nn_core.kernels.activations import CODES
 from nn_core.kernels.layout import (
     BAG,
@@ -28,11 +27,7 @@ from nn_core.kernels.matmul import PANEL_ROOM
 from nn_core.kernels.run import Examples
 from nn_core.kernels.simd import KNOT_SLOTS
 from nn_core.networks.architecture import Architecture
-from nn_core.resources import run_in_parallel
-
-# Prediction gains nothing from blocks that outgrow the nearest caches.
-_PREDICTION_BLOCK = BLOCK // 4
-_PART_PRODUCTS = 30_000_000  # multiplications, which take long enough to be worth handing to a thread
+from nn_core.networks.stack import Stack, Stacked
 
 
 def aligned_zeros(size: int) -> Floats:
@@ -70,10 +65,7 @@ class Network:
         }
         self.layout = _lay_out(architecture, self.offsets)
         self._sizes = [int(self.layout.inputs[name][0]) for name in ("slots", "table_size", "spare_size")]
-        self._reads_bags = "terms" in shapes
-        self._part_rows = _PREDICTION_BLOCK * math.ceil(
-            _PART_PRODUCTS / architecture.work / _PREDICTION_BLOCK
-        )
+        self._stack: Stack | None = None
 
     @classmethod
     def of(cls, architecture: Architecture, arrays: Mapping[str, ArrayLike]) -> Self:
@@ -124,6 +116,11 @@ class Network:
         ]
         return self.architecture.inputs == numbers and tables == list(enumerate(code_sizes, numbers))
 
+    def stacked(self, share: float = 1.0, temperature: float = 1.0, reads_extended: bool = False) -> Stacked:
+        least, for_one = (self.workspace_size(rows, threads=0) for rows in (0, 1))
+        sizes = self.architecture.work, (least, for_one - least)
+        return Stacked(self.layout, self.parameters, *sizes, share, temperature, reads_extended)
+
     def add_outputs(
         self,
         out: NDArray[np.float64],
@@ -134,17 +131,8 @@ class Network:
         bags: Bags = NO_BAGS,
     ) -> bool:
         """out += share * the outputs for x[rows], split among the cores. Returns whether all are finite."""
-        assert not (self._reads_bags and bags is NO_BAGS)
-        if len(rows) <= self._part_rows:
-            capacity = min(len(rows), _PREDICTION_BLOCK) or 1
-            memory = np.empty(self.workspace_size(capacity, threads=0), np.float32)
-            return passes.predict(
-                self.layout, self.parameters, memory, capacity, x, bags, rows, share, temperature, out
-            )
-        parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
-        return run_in_parallel(
-            lambda part: self.add_outputs(out[part], share, temperature, x, rows[part], bags), parts
-        )
+        self._stack = self._stack or Stack([self.stacked()])
+        return self._stack.add_outputs(out, share, temperature, x, x, rows, bags)
 
     add_answers = add_outputs  # which a member that transforms its outputs overrides
 

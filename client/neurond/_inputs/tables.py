@@ -31,6 +31,8 @@ class Pieces(Protocol):
 
 def pieces_of(data: Any, field: str) -> Pieces:
     """`data` is a path, a file's bytes or an open file; a dataset; a frame, an array, rows or columns."""
+    if type(data) is list and len(data) == 1 and type(row := data[0]) is dict and row and "" not in row:
+        return _Record(row, field)
     if isinstance(data, list | tuple) and data and all(isinstance(each, os.PathLike) for each in data):
         data = Files(*data)
     if isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data)):  # noqa: PTH111, PTH112
@@ -45,7 +47,7 @@ def pieces_of(data: Any, field: str) -> Pieces:
     if list(named) == [""] and (rows := _cells.mixed_rows(named[""], field)):
         return _Rows(rows)
     lone = named and all(type(cells) is list and len(cells) == 1 for cells in named.values())
-    return _Record(named, field) if lone else _Columns(named, field)
+    return _Record({name: cell for name, (cell,) in named.items()}, field) if lone else _Columns(named, field)
 
 
 def labelled(inputs: Any, targets: Any, logged: bool = False) -> tuple[Pieces, Pieces | None]:
@@ -190,11 +192,11 @@ class _Record(InMemory):
     A JSON object would be quicker still, but loses the order that a model with no names relies on.
     """
 
-    def __init__(self, named: Mapping[Any, Any], field: str) -> None:
+    def __init__(self, row: Mapping[Any, Any], field: str) -> None:
         super().__init__(1, 0)
         self._table = Table()
         add = self._table.columns.add
-        for name, (cell,) in named.items():
+        for name, cell in row.items():
             message = add()
             if type(cell) is str:
                 message.CopyFrom(_LONE[str])

@@ -38,7 +38,7 @@ class LoadedVersion:
         self.watched = Watched(VersionKey(self.network, self.number, self.blob), Meter(self.model))
         sources = {name: field.name for field in artifact.schema.fields for name in field.outputs}
         self.explainer = Explainer(self.model, sources)
-        self.last_used = time.monotonic()
+        self.last_used, self.has_answered = time.monotonic(), False
         self.log: Log | None = None  # its network's, which the cache keeps up to date
         self.output_names = [wire.label_text(name) for name in self.model.output_names]
         # The reply's size for each row at the worst: unpacked, with a label, and every class among the top.

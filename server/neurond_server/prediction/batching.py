@@ -52,7 +52,8 @@ class Batcher:
     def version_for(self, reference: str, rows: int, options: Options) -> LoadedVersion | None:
         """The version that will answer such a call, or None if the call is slow and needs a thread."""
         version = self._cache.get_loaded(reference)
-        if not version or options.reasons or options.HasField("explain"):
+        # A first answer may have to load or compile kernels.
+        if not (version and version.has_answered) or options.reasons or options.HasField("explain"):
             return None
         is_small = (
             0 < rows <= _MOST_ROWS
@@ -72,10 +73,17 @@ class Batcher:
 
     def add_rows(self, version: LoadedVersion, sent: Sequence[Any], options: Options, finish: Finish) -> None:
         """`add`, for rows as `batch_of_rows` takes them."""
-        if version.row_encoder and (rows := version.reader.read_rows(sent)):
-            self._keep(version, options, _Waiting(rows, sent, finish))
-        else:
+        if not self.add_plain_rows(version, sent, options, finish):
             self.add(version, batch_of_rows(sent, "inputs"), options, finish)
+
+    def add_plain_rows(
+        self, version: LoadedVersion, sent: Sequence[Any], options: Options, finish: Finish
+    ) -> bool:
+        """`add_rows`, if they are objects that hold no surprise."""
+        if not (version.row_encoder and (rows := version.reader.read_rows(sent))):
+            return False
+        self._keep(version, options, _Waiting(rows, sent, finish))
+        return True
 
     def _keep(self, version: LoadedVersion, options: Options, call: _Waiting) -> None:
         if not self._groups:

@@ -141,6 +141,7 @@ class Predictor:
         readings, unusual = self.version.watched.meter.read(rows.x, rows.bags)
         if self._watcher:
             self._watcher.add(self.version.watched, readings, outputs)
+        self.version.has_answered = True
         return Answer(outputs, rows.unknown, rows.x, explain, readings if unusual else None)
 
     def check_row_count(self, rows: int) -> None:

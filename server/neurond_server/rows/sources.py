@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import io
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from neurond.protocol import wire
 from neurond.protocol.keys import Keys
-from neurond.v1.data_pb2 import Column, Table
+from neurond.v1.data_pb2 import LABEL_TYPE_TEXT, Column, Table
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.limits import LIMITS, MIB
@@ -32,6 +33,7 @@ from nn_core.errors import InputError, listed, quoted
 
 _LENGTH_BYTES = 4
 _FEW = 8  # cells, for which lists are quicker than arrays
+_LONE_CELLS = {"float64": struct.Struct("<d"), "int64": struct.Struct("<q"), "int32": struct.Struct("<i")}
 _DATE_ORDERS = {"dmy": Notation.DAY_FIRST, "mdy": Notation.ALWAYS_MONTH_FIRST, "ymd": Notation.YEAR_FIRST}
 _DECIMAL_MARKS = {".": Notation.POINT, ",": Notation.COMMA}
 
@@ -74,6 +76,28 @@ def batch_of(table: Table, field: str) -> Batch:
             raise InputError("two columns have the same name; rename one", field)
         return batch
     return batch_of_rows(rows_of(table), field)
+
+
+def lone_row(table: Table) -> dict[str, Any] | None:
+    """A table of columns as one object, if it has a single row of plain numbers and texts.
+
+    That is how the Python client sends most rows, and this is four times as quick as `batch_of`.
+    """
+    row: dict[str, Any] = {}
+    for column in (columns := table.columns[:]):
+        is_text = column.HasField("codes")
+        tensor = column.codes if is_text else column.values
+        layout, data = _LONE_CELLS.get(tensor.type), tensor.data
+        if not layout or len(data) != layout.size or tensor.shape[:] != [1]:
+            return None
+        (cell,) = layout.unpack(data)
+        if not is_text:
+            row[column.name] = cell if cell == cell else None
+        elif cell == 0 and type(cell) is int and column.level_type == LABEL_TYPE_TEXT and column.levels:
+            row[column.name] = column.levels[0]
+        else:
+            return None
+    return row if len(row) == len(columns) else None
 
 
 def rows_of(table: Table) -> list[Any]:

@@ -14,7 +14,7 @@ from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.prediction.streaming import answer_stream
-from neurond_server.rows.sources import Spool, batch_of, form_of, open_stream, open_table, rows_of
+from neurond_server.rows.sources import Spool, batch_of, form_of, lone_row, open_stream, open_table, rows_of
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.logged_rows import rows_to_score
@@ -49,12 +49,15 @@ class Answers(ModelServices):
             if version := batcher.version_for(request.network, len(inputs.rows), options):
                 batcher.add_rows(version, rows_of(inputs), options, finish)
             return bool(version)
-        if form == "columns":
-            batch = batch_of(inputs, "inputs")
-            if version := batcher.version_for(request.network, count_rows(batch), options):
-                batcher.add(version, batch, options, finish)
-            return bool(version)
-        return False
+        if form != "columns":
+            return False
+        row, version = lone_row(inputs), batcher.version_for(request.network, 1, options)
+        if row and version and batcher.add_plain_rows(version, [row], options, finish):
+            return True
+        batch = batch_of(inputs, "inputs")
+        if version := batcher.version_for(request.network, count_rows(batch), options):
+            batcher.add(version, batch, options, finish)
+        return bool(version)
 
     def PredictStream(
         self, requests: Iterator[pb.PredictStreamRequest], _: Call

@@ -1,16 +1,20 @@
 """Sharing work between threads changes no bit, and bfloat16 changes only a little."""
 
+import copy
+import dataclasses
 import threading
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
+import nn_core
 from nn_core import Dataset, Settings, create, train
 from nn_core import resources as machine
 from nn_core.kernels.simd import HAS_BFLOAT16
 from nn_core.model.targets import classifying_head
-from nn_core.networks import network
+from nn_core.networks import stack
+from nn_core.networks.network import read_only
 from nn_core.training import trainer
 from nn_core.training.dataset import Prepared
 from nn_core.training.threads import ThreadTuner
@@ -140,8 +144,26 @@ def test_a_prediction_shared_among_the_cores_equals_one_made_row_by_row(trained,
     model, table = trained
     x = model.encoder.encode(table).x
     alone = np.concatenate([model.answer(row[None]) for row in x])
-    monkeypatch.setattr(network, "_PART_PRODUCTS", 1)
-    assert np.array_equal(model.answer(x), alone)
+    monkeypatch.setattr(stack, "_PART_PRODUCTS", 1)
+    assert np.array_equal(dataclasses.replace(model).answer(x), alone)
+
+
+def test_members_answer_together_as_they_do_one_by_one(trained):
+    model, table = trained
+    x = read_only(model.encoder.encode(table).x)
+    blended = np.zeros((len(x), model.outputs))
+    for member, share, temperature in model.weighted_members:
+        own = read_only(model.statistics.extend(x)) if model.reads_statistics(member) else x
+        member.add_answers(blended, share, temperature, own, np.arange(len(x)))
+    assert np.array_equal(model.answer(x), model.head.finish(blended) if model.automatic else blended)
+
+
+def test_a_copy_of_a_model_that_has_answered_reads_its_own_weights():
+    model = nn_core.create("1,1", weights=[([[2]], [0])])
+    assert model.predict([[1]]) == 2
+    twin = copy.deepcopy(model)
+    model.network.parameters[:] = 0
+    assert (model.predict([[1]]), twin.predict([[1]])) == (0, 2)
 
 
 def test_callers_who_share_out_at_once_each_get_every_part_done_once():

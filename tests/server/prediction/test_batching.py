@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from neurond._inputs.tables import pieces_of
 from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond_server.models.cache import VersionCache
@@ -114,7 +115,7 @@ def together(service, requests):
         def deliver(make_reply, index=index):
             outcomes[index] = outcome_of(make_reply)
 
-        service.cache.get(request.network)
+        service.cache.get(request.network).has_answered = True
         if (joined := outcome_of(service.join_batch, request, batcher, deliver)) is not True:
             outcomes[index] = joined
     assert len(flushes) <= 1
@@ -144,6 +145,15 @@ def test_each_call_gets_its_own_answer_counts_and_error(service, networks, calls
             request_for(method, networks[kind], rows, packed=packed, **options)
             for (kind, method, options), rows in calls
         ],
+    )
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.lists(ROW, min_size=2, max_size=6))
+def test_so_does_each_row_that_the_client_sends_as_columns(service, networks, rows):
+    tables = [next(iter(pieces_of([row], "inputs"))) for row in rows]
+    assert_as_if_alone(
+        service, [pb.ClassifyRequest(network=networks["classifier"], inputs=t) for t in tables]
     )
 
 
@@ -189,7 +199,11 @@ def test_each_logged_row_keeps_its_own_id_and_answer(service, remote, networks, 
 @pytest.mark.parametrize("options", [{"reasons": 1}, {"explain": "yes"}])
 def test_slow_calls_stay_out(service, networks, options):
     batcher, name = Batcher(service.cache, service.observers, pytest.fail), networks["classifier"]
-    service.cache.get(name)
+    usual = request_for("Classify", name, [USUAL])
+    service.cache.get(name).has_answered = False
+    assert not service.join_batch(usual, batcher, pytest.fail)
+    alone(service, usual)
+    assert batcher.version_for(name, 1, usual.options)
     for request in (
         request_for("Classify", name, [USUAL], **options),
         request_for("Classify", name, [USUAL] * 65),
