@@ -22,6 +22,7 @@ Label: TypeAlias = str | int | float | bool
 UNNAMED = ""
 EXACT = 2**53  # float64 holds every integer up to this
 
+_FEW_CELLS = 64  # for which no shortcut pays
 _GAPS = ("NoneType", "NAType")  # by name, so as not to import pandas
 
 
@@ -75,6 +76,8 @@ class Categories:
     @classmethod
     def of(cls, values: Iterable[Label | None]) -> Self:
         """Collect plain Python values, of which None and NaN are missing."""
+        if isinstance(values, list) and len(values) > _FEW_CELLS and (texts := _from_texts(values)):
+            return cls(texts.codes, texts.levels)
         seen: dict[tuple[Label, bool], int] = {}  # True == 1, so the key tells them apart
         codes = [
             -1

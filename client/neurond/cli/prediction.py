@@ -1,6 +1,5 @@
 """Commands that predict, classify and evaluate."""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -28,7 +27,7 @@ from neurond.cli.shared import (
     with_read_options,
 )
 from neurond.results import Classifications, Explanation, Predictions
-from neurond.results.rows import columns_without_reasons, json_rows, write_csv
+from neurond.results.rows import columns_without_reasons, csv_lines, json_lines
 from neurond.results.text import counted, table
 
 app = typer.Typer()
@@ -170,7 +169,7 @@ def _write(parts: Iterable[Predictions | Classifications], as_json: bool) -> Non
         for remark in part.remarks:
             say(remark)
         if as_json:
-            sys.stdout.writelines(json.dumps(each) + "\n" for each in json_rows(part))
+            sys.stdout.write(json_lines(part))
         elif sys.stdout.isatty():
             header, columns = zip(*columns_without_reasons(part).items(), strict=True)
             on_screen += zip(*columns, strict=True)
@@ -178,7 +177,7 @@ def _write(parts: Iterable[Predictions | Classifications], as_json: bool) -> Non
             if len(on_screen) > _TERMINAL_ROWS:
                 break
         else:
-            write_csv(sys.stdout, part, header=index == 0)
+            sys.stdout.write(csv_lines(part, header=index == 0))
     if sys.stdout.isatty() and not as_json:
         lines = table(header, on_screen[:_TERMINAL_ROWS])
         show(*(with_reasons(lines, explained) if explained else lines))

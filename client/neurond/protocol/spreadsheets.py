@@ -2,9 +2,9 @@
 
 import re
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)")
+is_formula = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)").match
 
 
 def escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" + text if _FORMULA.match(text) else text
+    return "'" + text if is_formula(text) else text

@@ -1,12 +1,14 @@
 """Answers as the rows that the CLI prints and that HTTP returns, in JSON or CSV."""
 
 import csv
+import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 from neurond.protocol.labels import label_text
-from neurond.protocol.spreadsheets import escape_formula
+from neurond.protocol.spreadsheets import escape_formula, is_formula
 from neurond.results.predictions import Classifications, Predictions
 from neurond.results.reasons import Explanation, reason_columns, reasons_object
 from neurond.results.tabular import Columns, with_kept_columns
@@ -41,11 +43,23 @@ def json_rows(part: Predictions | Classifications) -> Iterator[dict[str, Any]]:
     return map(_with_reasons, objects, part.explanations) if part.explanations else objects
 
 
-def write_csv(file: IO[str], part: Predictions | Classifications, *, header: bool) -> None:
-    columns, writer = answer_columns(part), csv.writer(file, lineterminator="\n")
+def json_lines(part: Predictions | Classifications) -> str:
+    """A line for each of `json_rows`. Unless they have reasons, they are encoded a column at a time."""
+    if part.explanations:
+        return "".join(json.dumps(row) + "\n" for row in json_rows(part))
+    columns = answer_columns(part)
+    line = "{" + ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in columns) + "}\n"
+    # Within a cell, a line break is escaped.
+    texts = (json.dumps(cells, separators=("\n", ""))[1:-1].splitlines() for cells in columns.values())
+    return "".join(map(line.__mod__, zip(*texts, strict=True)))
+
+
+def csv_lines(part: Predictions | Classifications, *, header: bool) -> str:
+    columns, writer = answer_columns(part), csv.writer(text := io.StringIO(), lineterminator="\n")
     if header:
         writer.writerow(map(escape_formula, columns))
     writer.writerows(zip(*map(_escape_formulas, columns.values()), strict=True))
+    return text.getvalue()
 
 
 def _with_reasons(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[str, Any]:
@@ -61,5 +75,8 @@ def _with_reasons(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[st
 def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:
     if cells and isinstance(cells[0], float):
         return cells
-    changed = {each: escape_formula(label_text(each)) for each in set(cells) if isinstance(each, str | bool)}
+    distinct = set(cells)
+    if set(map(type, distinct)) == {str} and not any(map(is_formula, distinct)):
+        return cells
+    changed = {each: escape_formula(label_text(each)) for each in distinct if isinstance(each, str | bool)}
     return map(changed.get, cells, cells)

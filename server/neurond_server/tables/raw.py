@@ -86,6 +86,8 @@ def values(cells: Cells) -> list[Any]:
 
 def texts(cells: Cells) -> list[str]:
     """The cells as a file would spell them."""
+    if isinstance(cells, pa.StringArray):
+        return list(cells.fill_null("").to_pylist())
     return list(map(_text, values(cells)))
 
 

@@ -17,10 +17,10 @@ from neurond_server.tables.parsing.parser import REFUSALS
 from neurond_server.tables.parsing.splits import read_columns
 from neurond_server.tables.raw import Batch, Block
 from neurond_server.tables.remarks import Remark
-from neurond_server.tables.schema import Schema, find, match
+from neurond_server.tables.schema import Notation, Schema, find, match
 from neurond_server.tables.sent import as_sent
 from neurond_server.tables.source import Source, options_of
-from nn_core.data.columns import UNNAMED, Column, concatenate, row_count
+from nn_core.data.columns import UNNAMED, Column, Kind, concatenate, row_count
 from nn_core.errors import InputError
 
 
@@ -110,8 +110,8 @@ class Reader:
         batch's own cells just before it, and whether they have been through `as_sent`.
         """
         known = [*keep, *(field.name for field in self._schema.fields)]
-        evidence, rows, read_ahead = None, 0, False
-        blocks = read_blocks(source, known, self._schema, self._stands_alone)
+        evidence, rows, read_ahead, numbers = None, 0, False, dict[str, bool]()
+        blocks = read_blocks(source, known, self._schema, self._stands_alone, numbers)
         for block in blocks if callable(source) else self._cut(blocks):
             on_empty(block.empty_rows)
             on_remarks(block.remarks)
@@ -128,6 +128,7 @@ class Reader:
             if (
                 not keep
                 and block.named
+                and not block.laid_out
                 and all(isinstance(each, np.ndarray) for each in block.columns.values())
             ):
                 if on_sent:
@@ -147,6 +148,9 @@ class Reader:
             table = self._convert(bound, evidence, rows)
             if on_sent:
                 on_sent(as_sent(block, bound, evidence), True)
+            else:  # no log needs their spelling
+                numbers.clear()
+                numbers |= _plain_numbers(block, bound, evidence, kept.values())
             yield table, texts
             rows += count
 
@@ -218,3 +222,15 @@ class Reader:
                 numbers = [convert(cells, part, evidence.notation(part), first_row) for part, cells in parts]
                 columns[field.name] = np.column_stack([np.asarray(each) for each in numbers])
         return columns
+
+
+def _plain_numbers(block: Block, bound: Bound, evidence: Evidence, keep: Collection[str]) -> dict[str, bool]:
+    """The block's columns in which digits mean just what they say, and whether a point among them does."""
+    names = {id(cells): name for name, cells in block.columns.items() if name not in keep}
+    return {
+        names[id(cells)]: notation is Notation.POINT
+        for parts in bound.values()
+        for field, cells in parts
+        if field.kind is Kind.NUMBER and field.scale in (None, 1) and not field.split and id(cells) in names
+        if (notation := evidence.notation(field)) in (None, Notation.POINT)
+    }

@@ -1,6 +1,6 @@
 """Where a table comes from, and what the caller knows about how it is written."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -40,3 +40,6 @@ class Hints:
     names: Collection[str]  # that its columns are likely to have
     earlier: Schema  # of the training table, if there was one
     options: ReadOptions
+    # Columns whose plain numbers may come parsed, and whether each may have a decimal point.
+    # Whoever reads the blocks keeps this up to date, as it learns how the file is written.
+    numbers: Mapping[str, bool]

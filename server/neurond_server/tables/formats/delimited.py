@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, TextIO
@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from neurond_server.common.limits import LIMITS
 from neurond_server.tables import limits, raw
 from neurond_server.tables.formats.header import SAMPLE_ROWS, Layout, find_layout, is_blank, is_value
+from neurond_server.tables.formats.regular import split_numbers, split_texts
 from neurond_server.tables.parsing.cells import is_missing
 from neurond_server.tables.raw import Batch, Block
+from neurond_server.tables.source import Hints
 from nn_core.errors import InputError, quoted
 
 if TYPE_CHECKING:
@@ -38,21 +39,24 @@ def read_line(text: TextIO) -> str:
     return line
 
 
-def read_delimited(text: TextIO, known: Collection[str]) -> Iterator[Block]:
+def read_delimited(text: TextIO, hints: Hints) -> Iterator[Block]:
     head = text.read(_SAMPLE_CHARACTERS) + read_line(text)
     lines = io.StringIO(head).readlines()
     if declared := re.fullmatch(r'"?sep=([^\w"\n])"?[,;\s]*', lines[0] if lines else "", re.IGNORECASE):
         del lines[0]
     separator = declared[1] if declared else _find_separator(lines)
-    layout = find_layout(_sample(lines, separator), known)
+    layout = find_layout(_sample(lines, separator), hints.names)
     rest = iter(lines)
     list(islice(_rows(rest, separator), layout.start))  # pass over the titles and the header
-    chunk, rows = "".join(rest), 0
+    chunk, rows, not_plain = "".join(rest), 0, set[str]()
     while True:
         chunk += text.read(_chunk_size(len(layout.names))) + read_line(text)
         if rows and not chunk:
             return
-        cells = _split_regular(chunk, separator, layout) or _split_any(chunk, text, separator, layout, rows)
+        numbers = {name: point for name, point in hints.numbers.items() if name not in not_plain}
+        regular = _split_regular(chunk, separator, layout, numbers)
+        cells = regular or _split_any(chunk, text, separator, layout, rows)
+        not_plain |= {name for name in numbers if not isinstance(cells.get(name), np.ndarray)}
         columns = _without_blank_rows(cells) if layout.pads else cells
         empty_rows = raw.count_rows(cells) - raw.count_rows(columns)
         yield replace(layout.block(columns, first=not rows), separator=separator, empty_rows=empty_rows)
@@ -107,43 +111,25 @@ def _are_values(cells: list[str]) -> bool:
     return 2 * sum(map(is_value, present)) > len(present)
 
 
-def _split_regular(chunk: str, separator: str, layout: Layout) -> Batch | None:
-    """Let Arrow split a chunk in which every row is as wide as the first and every quote is in its place."""
-    if separator not in "\t;|," or ('"' in chunk and not _well_quoted(chunk, separator)):
+def _split_regular(chunk: str, separator: str, layout: Layout, numbers: Mapping[str, bool]) -> Batch | None:
+    """Split a chunk in which every row is as wide as the first and every quote is in its place."""
+    width = len(next(_rows([chunk.lstrip("\n").partition("\n")[0]], separator), []))
+    if separator not in "\t;|," or not max(layout.names) < width <= 2 * LIMITS.columns:
         return None
     data = chunk.encode()
-    width = len(next(_rows([chunk.lstrip("\n").partition("\n")[0]], separator), []))
-    if width <= max(layout.names) or width > 2 * LIMITS.columns:
+    points = {index: numbers[name] for index, name in layout.names.items() if name in numbers}
+    columns = split_numbers(data, separator, width, points) if points else None
+    if not (columns := columns or split_texts(data, separator, width)):
         return None
-    positions = [str(index) for index in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=positions, block_size=len(data) + 1, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(positions, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    columns = [column.chunk(0) for column in table.combine_chunks().columns]
     strays = (column for index, column in enumerate(columns) if index not in layout.names)
-    if not all(is_blank(cell or "") for column in strays for cell in column.unique().to_pylist()):
+    if not all(is_blank(cell) for column in strays for cell in raw.strings(column)):
         return None
     return {name: columns[index] for index, name in layout.names.items()}
 
 
-def _well_quoted(chunk: str, separator: str) -> bool:
-    mark = f"\\x{ord(separator):02x}"
-    cell = rf'(?:"(?:[^"]|"")*"|[^"\n{mark}]*)'
-    return bool(pc.match_substring_regex(pa.scalar(chunk), rf"^{cell}(?:[\n{mark}]{cell})*$").as_py())
-
-
 def _without_blank_rows(columns: Mapping[str, pa.StringArray]) -> Batch:
+    if any(isinstance(cells, np.ndarray) for cells in columns.values()):
+        return columns  # every row has a number
     blank = None
     for cells in columns.values():
         starts = np.frombuffer(cells.buffers()[1], np.int32, len(cells), 4 * cells.offset)

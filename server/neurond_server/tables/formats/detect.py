@@ -2,9 +2,10 @@
 
 import gzip
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 from zipfile import ZipFile
 
@@ -27,15 +28,20 @@ _HEAD_BYTES = 1 << 20
 
 
 def read_blocks(
-    source: Source, names: Collection[str], earlier: Schema | None = None, stands_alone: bool = False
+    source: Source,
+    names: Collection[str],
+    earlier: Schema | None = None,
+    stands_alone: bool = False,
+    numbers: Mapping[str, bool] = MappingProxyType({}),
 ) -> Iterator[Block]:
     """`names` are columns that the caller expects, and `earlier` is the schema of the last training.
 
     If it `stands_alone`, no other table is paired with it row by row, so a frame's totals can be left out.
+    `numbers` is as in `Hints`.
     """
     if callable(source):
         return without_non_data(map(Block, source())) if stands_alone else map(Block, source())
-    hints = Hints(names, earlier or Schema(()), options_of(source))
+    hints = Hints(names, earlier or Schema(()), options_of(source), numbers)
     return _read_file(source.path if isinstance(source, File) else source, hints, in_archive=False)
 
 
@@ -90,9 +96,7 @@ def _read_text(path: Path, zipped: bool, hints: Hints) -> Iterator[Block]:
             if sum(character < "\t" for character in start[:4096]) > 1 + len(start[:4096]) / 50:
                 raise InputError(f"the file is neither text nor a known format; {_FORMATS}")
             text.seek(0)
-            for block in (
-                read_json(text, hints) if JSON_START.match(start) else read_delimited(text, hints.names)
-            ):
+            for block in read_json(text, hints) if JSON_START.match(start) else read_delimited(text, hints):
                 yield replace(block, remarks=(*remarks, *block.remarks))
                 remarks = ()
 

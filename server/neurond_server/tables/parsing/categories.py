@@ -3,9 +3,11 @@
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from neurond_server.tables import raw
@@ -50,10 +52,19 @@ class CategoryParser(Parser):
     def in_bulk(self, cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
         if isinstance(cells, np.ndarray) and raw.zone_of(cells):  # its levels are spelled in UTC
             return raw.distinct(cells.view("M8[us]"))
+        if isinstance(cells, pa.Array) and not (field.label or field.digits or field.notation):
+            coded = raw.distinct(cells)
+            return coded if _are_tidy(coded.levels) else None
         return None
 
     def column(self, values: list[Any]) -> Column:
         return Categories.of(values)
+
+
+def _are_tidy(texts: Sequence[Any]) -> bool:
+    """Whether `category` would leave them all as they are."""
+    trimmed = list(map(str.strip, texts))
+    return trimmed == texts and all(trimmed) and unicodedata.is_normalized("NFC", "\n".join(trimmed))
 
 
 def gap_words(labels: Column) -> tuple[str, ...]:

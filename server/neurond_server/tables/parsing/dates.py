@@ -71,6 +71,8 @@ class DateParser(Parser):
         return None
 
     def witnesses(self, cells: Cells) -> list[str]:
+        if isinstance(cells, pa.Array):  # a file's times may all differ, so Arrow passes over the usual ones
+            cells = cells.filter(pc.invert(pc.match_substring_regex(cells, r"^\d{4}-")))
         return [cell for cell in raw.strings(cells) if not starts_like_iso(cell)]
 
     def reading(self, text: str, notation: Notation) -> object:

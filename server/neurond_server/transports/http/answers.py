@@ -1,6 +1,5 @@
 """Writes the answer to a prediction, as JSON or CSV."""
 
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,7 +8,7 @@ import msgspec
 
 from neurond.protocol import wire
 from neurond.results import Classifications, Predictions
-from neurond.results.rows import json_rows, write_csv
+from neurond.results.rows import csv_lines, json_rows
 from neurond_server.prediction.replies import Part, Results
 
 CSV = "text/csv"
@@ -75,5 +74,4 @@ def _as_client_has(results: Results) -> Predictions | Classifications:
 
 def csv_answer(parts: Iterable[Predictions | Classifications]) -> Iterator[bytes]:
     for index, part in enumerate(parts):
-        write_csv(text := io.StringIO(), part, header=not index)
-        yield text.getvalue().encode()
+        yield csv_lines(part, header=not index).encode()
