@@ -14,6 +14,8 @@ SUITES = (
     "training",
     "serving",
     "waiting",
+    "scoring",
+    "features",
     "tables",
     "quantiles",
     "thresholds",

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from nn_core.data.columns import Table, as_table
+
 COLUMNS, BLOCK_ROWS = 100, 100_000
 
 Maker = Callable[[int, int], pa.Table]  # is given its first row's number, and how many rows to make
@@ -52,3 +54,8 @@ def write(path: Path, make: Maker, rows: int) -> Path:
         for start in range(0, rows, BLOCK_ROWS):
             file.write(make(start, min(BLOCK_ROWS, rows - start)))
     return path
+
+
+def arrays(table: pa.Table) -> Table:
+    """As the core holds it, with nothing left to convert."""
+    return as_table({name: table[name].to_numpy() for name in table.column_names})

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 NEUROND = [sys.executable, "-m", "neurond"]
 
 _START_SECONDS = 180  # leaves time to compile
+_FINDING = 3  # the exit status for drift, or for a version that was held back
 
 
 def free_port() -> int:
@@ -71,3 +73,28 @@ def _confine(threads: int) -> None:
     os.environ.update(thread_limits(threads))
     if hasattr(os, "sched_setaffinity"):  # the only limit that JAX heeds
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
+
+
+class Interfaces(NamedTuple):
+    """A server's command line and its HTTP port, as its owner would use them."""
+
+    address: str
+    http_port: int
+    token: str
+
+    def command(self, *arguments: str | Path) -> None:
+        command = [*NEUROND, *arguments, "--server", self.address]
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        assert done.returncode in (0, _FINDING), done.stderr
+
+    def http(self, path: str, file: Path | None = None, *options: str) -> None:
+        """With curl: a GET, or a POST of the file."""
+        command = ["curl", "-fsS", "-o", os.devnull, "-H", f"Authorization: Bearer {self.token}", *options]
+        sending = ["-X", "POST", "-T", str(file)] if file else []
+        subprocess.run([*command, *sending, f"http://127.0.0.1:{self.http_port}/v1/{path}"], check=True)
+
+
+@contextmanager
+def interfaces(scratch: Path) -> Iterator[Interfaces]:
+    with neurond_server(scratch, "--http", f"127.0.0.1:{(port := free_port())}") as address:
+        yield Interfaces(address, port, subprocess.check_output([*NEUROND, "token"], text=True).strip())

@@ -7,36 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import psutil
-import pyarrow as pa
-import pyarrow.csv
 
-import nn_core
-from benchmarks.harness import Options, against, heading, note, number, row, timed
+from benchmarks.harness import Options, against, heading, note, number, row
+from benchmarks.made_up import COLUMNS, numbers, write
 from benchmarks.processes import NEUROND
 from nn_core.api import warm_up
 
 SIZES = {"100k": 100_000, "1m": 1_000_000}
-COLUMNS, BLOCK_ROWS = 100, 10_000
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
     first_progress: float | None
-
-
-def block(seed: int, rows: int) -> dict[str, np.ndarray]:
-    x = np.random.default_rng(seed).normal(size=(COLUMNS + 1, rows))
-    y = np.sin(2 * x[0]) + x[1] * x[2] + x[3:13].mean(axis=0) + 0.1 * x[COLUMNS]
-    return {f"x{index}": x[index].round(4) for index in range(COLUMNS)} | {"y": y.round(4)}
-
-
-def write_csv(path: Path, rows: int) -> None:
-    with pyarrow.csv.CSVWriter(path, pa.table(block(0, 1)).schema) as writer:
-        for start in range(0, rows, BLOCK_ROWS):
-            writer.write(pa.table(block(start, min(BLOCK_ROWS, rows - start))))
 
 
 def peak_bytes(process: psutil.Popen) -> int:
@@ -63,30 +47,22 @@ def cost_of(*arguments: str | Path) -> Cost:
     return Cost(time.perf_counter() - started, peak.result() / 1e9, first_progress)
 
 
-def arithmetic_seconds(name: str, rows: int, scratch: Path) -> float:
-    """What scoring would take if the rows were already arrays, and nothing were printed."""
-    cost_of("save", name, scratch / f"{name}.safetensors")
-    model, table = nn_core.load(scratch / f"{name}.safetensors"), block(0, BLOCK_ROWS)
-    return min(timed(lambda: model.predict(table)) for _ in range(3)) * rows / BLOCK_ROWS
-
-
 def measure(name: str, options: Options) -> float:
     """Print one size's row, and return its time to train."""
     rows, path = SIZES[name] // (50 if options.quick else 1), options.scratch / "rows.csv"
-    write_csv(path, rows)
+    write(path, numbers, rows)
     epochs = ["--epochs", str(options.epochs)] if options.epochs else []
     training, scoring = cost_of("train", name, path, "--target", "y", *epochs), cost_of("predict", name, path)
     seconds = training.first_progress or 0, training.seconds, scoring.seconds
-    arithmetic = arithmetic_seconds(name, rows, options.scratch)
     memory = f"{scoring.gigabytes:.2f}", *against(round(training.gigabytes, 2), most=2)
-    row(f"{rows:,}", number(path.stat().st_size / 1e6), *map(number, (*seconds, arithmetic)), *memory)
+    row(f"{rows:,}", number(path.stat().st_size / 1e6), *map(number, seconds), *memory)
     return training.seconds
 
 
 def run(options: Options) -> None:
     names = options.chosen(SIZES)
     warm_up()
-    times = "To first progress, s", "train, s", "predict, s", "Its arithmetic, s"
+    times = "To first progress, s", "train, s", "predict, s"
     heading(f"Rows by {COLUMNS}", "File, MB", *times, "predict, GB", "train, GB", "Target")
     seconds = {name: measure(name, options) for name in names}
     note("The time to first progress covers starting, storing the file, reading it and encoding it.")
