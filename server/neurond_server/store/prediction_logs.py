@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from neurond.v1.outcomes_pb2 import PredictionLog
-from neurond_server.store.schema import datasets, log_segments, networks, prediction_logs
+from neurond_server.store.schema import blobs, datasets, log_segments, networks, prediction_logs
 from neurond_server.store.transaction import Row, Session, timestamp
 
 DAY_SECONDS = 24 * 3600
@@ -96,6 +96,8 @@ class PredictionLogs:
 
     def add(self, log: Log, segment: Segment, replacing: Collection[str] = ()) -> None:
         """Does nothing if the log has been turned off, or a blob in `replacing` has gone, meanwhile."""
+        if not replacing and self._holds_copy(log, segment):  # a commit that seemed to fail went through
+            return
         replaced = log_segments.c.blob.in_(replacing)
         is_on = self._session.one(prediction_logs, id=log.id)
         if is_on and self._session.count(log_segments, replaced) == len(replacing):
@@ -109,6 +111,11 @@ class PredictionLogs:
             without_id=prediction_logs.c.without_id + without_id,
             dropped=prediction_logs.c.dropped + dropped,
         )
+
+    def _holds_copy(self, log: Log, segment: Segment) -> bool:
+        alike = sql.select(log_segments.c.blob).filter_by(log_id=log.id, oldest=segment.oldest)
+        checksum = sql.select(blobs.c.checksum).filter_by(name=segment.blob).correlate(None).scalar_subquery()
+        return bool(self._session.count(blobs, blobs.c.name.in_(alike), blobs.c.checksum == checksum))
 
     def _is_current(self, log: Log) -> sql.ColumnElement[bool]:
         return log_segments.c.oldest >= self._session.now() - log.days * DAY_SECONDS

@@ -17,6 +17,7 @@ from neurond_server.prediction import accuracy_cache
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.rows.labelled_log import LabelledLog
+from neurond_server.rows.segments import Packed
 from neurond_server.rows.texts import as_ids
 from neurond_server.service import monitoring
 from neurond_server.store import Store
@@ -287,6 +288,21 @@ def test_while_the_store_is_away_rows_wait_and_the_overflow_is_counted(store):
         log = found.networks.describe(found.networks.get("churn")).log
     assert log.dropped > 0 and log.predictions + log.dropped == 201
     assert LabelledLog(store, "churn").ids.to_pylist() == [*map(str, range(log.predictions - 1)), "200"]
+
+
+def test_rows_whose_commit_went_unacknowledged_are_logged_once(store, monkeypatch):
+    def store_and_fail(*arguments):
+        store_packed(*arguments)
+        raise OSError("the connection broke")
+
+    buffer, store_packed = LogBuffer(store), Packed.store
+    answer(store, buffer, range(10))
+    with monkeypatch.context() as patch:
+        patch.setattr(Packed, "store", store_and_fail)
+        buffer.flush()
+    buffer.flush()
+    with store.read() as found:
+        assert found.networks.describe(found.networks.get("churn")).log.predictions == 10
 
 
 def test_small_files_are_merged_and_expire(store, monkeypatch):
