@@ -14,6 +14,7 @@ from typer.main import get_command
 from neurond import Client
 from neurond.cli import app
 from neurond.settings import TrainOptions
+from support.backends import free_ports
 from support.servers import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -49,9 +50,13 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     script = "".join(block for block in blocks(ROOT / "README.md", "sh") if ".venv/bin/neurond" in block)
     script = re.sub(r"python3 -m venv .venv && .venv/bin/pip install \S+ &&", "", script)
-    output = run_shell(script, NEUROND_HOME=str(tmp_path / "home"))
+    listen, http = (f"127.0.0.1:{port}" for port in free_ports(2))
+    script = "trap 'kill $(jobs -p); wait' EXIT\n" + script.replace("127.0.0.1:50080", http)
+    variables = {"NEUROND_HOME": str(tmp_path / "home"), "NEUROND_LISTEN": listen, "NEUROND_HTTP": http}
+    output = run_shell(script, no_proxy="*", **variables)
     assert "penguins@1 is live." in output
-    assert "label,probability\nGentoo,0.9" in output
+    assert '{"version":1,"rows":[{"label":"Gentoo","probability":0.9' in output
+    assert output.count("\nGentoo,0.9") > 100
 
 
 @pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md", "credit.md", "http.md")
