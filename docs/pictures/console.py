@@ -89,7 +89,7 @@ def photograph(home):
         page.goto(f"{page.url}jobs/{done.job_id}")
         page.get_by_text("epoch 120").wait_for()
         top = page.locator("#learning").bounding_box()["y"] - 20
-        page.screenshot(path="learning.png", clip={"x": 0, "y": top, "width": 1000, "height": 600})
+        page.screenshot(path="learning.png", clip={"x": 0, "y": top, "width": 1000, "height": 730})
 
 
 if __name__ == "__main__":
