@@ -86,3 +86,4 @@ class NetworkTraffic(Result):
     rows: int
     hourly_rows: list[int]
     verdict: DriftVerdict | None
+    create_time: datetime

@@ -291,6 +291,7 @@ class NetworkTraffic(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     HOURLY_ROWS_FIELD_NUMBER: builtins.int
     VERDICT_FIELD_NUMBER: builtins.int
+    CREATE_TIME_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     version: builtins.int
@@ -305,6 +306,10 @@ class NetworkTraffic(google.protobuf.message.Message):
     def verdict(self) -> global___DriftVerdict:
         """What Monitor found by default, soon after the live version's latest rows. Absent if it has had none."""
 
+    @property
+    def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When the network was created, which tells it from an earlier one of the same name."""
+
     def __init__(
         self,
         *,
@@ -313,9 +318,10 @@ class NetworkTraffic(google.protobuf.message.Message):
         rows: builtins.int = ...,
         hourly_rows: collections.abc.Iterable[builtins.int] | None = ...,
         verdict: global___DriftVerdict | None = ...,
+        create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["verdict", b"verdict"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["hourly_rows", b"hourly_rows", "network", b"network", "rows", b"rows", "verdict", b"verdict", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "verdict", b"verdict"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "hourly_rows", b"hourly_rows", "network", b"network", "rows", b"rows", "verdict", b"verdict", "version", b"version"]) -> None: ...
 
 global___NetworkTraffic = NetworkTraffic
 

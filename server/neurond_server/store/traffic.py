@@ -108,7 +108,9 @@ class Traffic:
 
     def page(self, size: int, token: str, within: NamePattern) -> tuple[list[NetworkTraffic], str]:
         """It takes three queries, however many networks there are."""
-        query = sql.select(networks.c.id, networks.c.name).where(matching(networks.c.name, within))
+        query = sql.select(networks.c.id, networks.c.name, networks.c.created).where(
+            matching(networks.c.name, within)
+        )
         rows, token = self._session.page(query, networks.c.name, size, token)
         first = int(self._session.now()) // HOUR * HOUR + HOUR - DAY
         hourly = defaultdict[str, list[int]](lambda: [0] * (DAY // HOUR))
@@ -119,10 +121,17 @@ class Traffic:
             hour = min(start - first, DAY - 1) // HOUR  # a server's clock may be ahead
             hourly[network_id][hour] += answered
         live, found = self.live_verdicts(), []
-        for network_id, name in rows:
+        for network_id, name, created in rows:
             (number, verdict), own = live.get(name, (0, None)), hourly[network_id]
             found.append(
-                NetworkTraffic(network=name, version=number, rows=sum(own), hourly_rows=own, verdict=verdict)
+                NetworkTraffic(
+                    network=name,
+                    version=number,
+                    rows=sum(own),
+                    hourly_rows=own,
+                    verdict=verdict,
+                    create_time=timestamp(created),
+                )
             )
         return found, token
 

@@ -1,7 +1,7 @@
 """The service as one viewer of the console may call it. Every call goes through `CallPolicy`."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
@@ -25,8 +25,6 @@ from neurond_server.web.calls import Calls
 from neurond_server.web.exchange import Exchange
 from nn_core import InputError
 
-Item = TypeVar("Item")
-
 _METHODS = service_pb2.DESCRIPTOR.services_by_name["NetworkService"].methods_by_name
 _PAGE_SIZE = 1000
 _JOB_EVENTS = Recent[str, JobEvents](32)
@@ -37,7 +35,7 @@ class Viewer:
 
     def __init__(self, service: NetworkService, calls: Calls, exchange: Exchange, caller: Caller) -> None:
         self._service, self._calls, self._exchange = service, calls, exchange
-        self.name, self.role, self.is_session = caller.name, caller.role, caller.is_session
+        self.name, self.role = caller.name, caller.role
 
     def may(self, method: str) -> bool:
         """Whether to offer an action. The policy decides again when it is taken."""
@@ -51,12 +49,12 @@ class Viewer:
             raise InputError("this page's address or form is malformed; go back and try again") from None
         return self._exchange.wait(self._call(method, request))
 
-    def all(self, things: str, kind: type[Item], **fields: Any) -> list[Item]:
-        """Every page of a list, as in `all("Networks", Network)`."""
-        found, token = [], ""
+    def all(self, things: str, **fields: Any) -> list[Any]:
+        """The messages of every page of a list, as in `all("Versions", network=name)`."""
+        found, token = list[Any](), ""
         while True:
             page = self.call(f"List{things}", page_size=_PAGE_SIZE, page_token=token, **fields)
-            found += [convert(each, kind) for each in getattr(page, things.lower())]
+            found += getattr(page, things.lower())
             if not (token := page.next_page_token):
                 return found
 
@@ -73,7 +71,7 @@ class Viewer:
         return convert(self.call("GetVersion", network=network).version, Version)
 
     def list_versions(self, name: str) -> list[Version]:
-        return self.all("Versions", Version, network=name)
+        return [convert(each, Version) for each in self.all("Versions", network=name)]
 
     def get_weights(self, network: str) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         return replies.weights(self.call("GetWeights", network=network))

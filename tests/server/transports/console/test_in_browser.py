@@ -354,3 +354,17 @@ def test_serve_gives_a_terminal_a_link_and_a_log_none(server, tmp_path, visit):
         finally:
             process.terminate()
             process.wait()
+
+
+def test_the_browser_is_handed_its_link_in_a_private_file(server, browser, tmp_path):
+    terminal, its_end = pty.openpty()
+    variables = {"NEUROND_HOME": str(server.home), "XDG_CACHE_HOME": str(tmp_path), "BROWSER": "echo"}
+    subprocess.run([*NEUROND, "console"], stdout=its_end, env=clean_environment(**variables), check=True)
+    os.close(its_end)
+    with os.fdopen(terminal) as lines:
+        link, opened = next(lines).strip(), next(lines).strip()
+    (file,) = tmp_path.rglob("*.html")
+    assert "#code=" in link and opened == file.as_uri() and file.stat().st_mode & 0o777 == 0o600
+    with browser.new_page() as page:
+        page.goto(opened, wait_until="commit")
+        expect(page.locator("#viewer")).to_have_text("admin")

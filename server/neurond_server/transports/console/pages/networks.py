@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from neurond.results import DriftPeriod, Job, Monitoring, Network, NetworkTraffic, TrafficPeriod, Version
+from neurond.results import DriftPeriod, Job, Monitoring, TrafficPeriod, Version
 from neurond.results.messages import convert
+from neurond.v1.monitoring_pb2 import NetworkTraffic
 from neurond.v1.service_pb2 import GetHistoryResponse
 from neurond_server.common.names import LIVE
 from neurond_server.transports.console.memory import Recent
@@ -18,14 +19,13 @@ _PAGE_ROWS = 25
 _JOBS_LOOKED_AT = 200  # more than can be waiting, by default
 _HOURS_BY_HOUR = 72
 _MOST_STRIPS = 12
-_LIVE_VERSIONS = Recent[tuple[str, datetime, int], Version](8 * _PAGE_ROWS)
+_LIVE_VERSIONS = Recent[tuple[str, int], Version](8 * _PAGE_ROWS)
 
 
 @dataclass(frozen=True)
 class Standing:
     """How one network is doing."""
 
-    network: Network
     traffic: NetworkTraffic
     job: Job | None  # its latest
 
@@ -33,7 +33,7 @@ class Standing:
     def health(self) -> str:
         verdict, job = self.traffic.verdict, self.job
         made = job and job.publication
-        if verdict and (verdict.drifted or verdict.answers_drifted):
+        if verdict.drifted or verdict.answers_drifted:
             return "drifted"
         if job and job.state == "failed":
             return "failed"
@@ -56,15 +56,10 @@ class Standing:
 
 def networks(viewer: Viewer, asked: Asked) -> Shown:
     """Those that need a look come first, and then the busiest."""
-    traffic = {each.network: each for each in viewer.all("Traffic", NetworkTraffic)}
     jobs = latest_jobs(viewer, "", _JOBS_LOOKED_AT)[0]
     latest = {job.network: job for job in reversed(jobs)}
-    every = [
-        Standing(each, traffic[each.name], latest.get(each.name))
-        for each in viewer.all("Networks", Network)
-        if each.name in traffic  # or it was made between the two calls
-    ]
-    found = [each for each in every if asked["find"].strip().lower() in each.network.name.lower()]
+    every = [Standing(each, latest.get(each.network)) for each in viewer.all("Traffic")]
+    found = [each for each in every if asked["find"].strip().lower() in each.traffic.network.lower()]
     found.sort(key=lambda each: (not each.needs_a_look, -each.traffic.rows))
     pages = max(-(-len(found) // _PAGE_ROWS), 1)
     page = min(asked.number("page") or 1, pages)
@@ -77,7 +72,7 @@ def networks(viewer: Viewer, asked: Asked) -> Shown:
         "found": len(found),
         "page_number": page,
         "page_count": pages,
-        "shown": [(each, _live_version(viewer, each.network)) for each in shown],
+        "shown": [(each, _live_version(viewer, each.traffic)) for each in shown],
     }
 
 
@@ -122,15 +117,13 @@ def way_back(history: GetHistoryResponse) -> int:
     return next((path.versions[0] for path in history.rollbacks if path.alias == LIVE and path.versions), 0)
 
 
-def _live_version(viewer: Viewer, network: Network) -> Version | None:
+def _live_version(viewer: Viewer, traffic: NetworkTraffic) -> Version | None:
     """A version never changes, and whoever can list its network may read it."""
-    if not (number := network.aliases.get(LIVE)):
-        return None
-    key = network.name, network.create_time, number
-    with noting_problem():  # it may have been deleted since
-        return _LIVE_VERSIONS.put(
-            key, _LIVE_VERSIONS.get(key) or viewer.get_version(f"{network.name}@{number}")
-        )
+    if traffic.version:
+        name = f"{traffic.network}@{traffic.version}"
+        key = name, traffic.create_time.ToNanoseconds()
+        with noting_problem():  # it may have been deleted since
+            return _LIVE_VERSIONS.put(key, _LIVE_VERSIONS.get(key) or viewer.get_version(name))
     return None
 
 
