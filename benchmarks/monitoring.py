@@ -118,7 +118,7 @@ def cost(options: Options, problem: Problem) -> None:
     """Watching is timed alone, since it is smaller than the noise between two runs of a server."""
     table, vectors = problem.read("train")[0], np.random.default_rng(0).normal(size=(10_000, 64)).astype("f4")
     heading("Network", "Rows a call", "Server's CPU, µs", "Watching, µs", "Share", "Target")
-    with neurond_server(options.scratch) as address, Client(address) as client:
+    with neurond_server(options.scratch, "--processes", "1") as address, Client(address) as client:
         client.train("table", problem.path("train"), target=problem.target, epochs=1)
         client.create_network("plain", "64,256,256,256,4")
         client.train("plain", vectors[:500], vectors[:500, :4], epochs=1)

@@ -124,8 +124,9 @@ class Bench:
             case = f"{table.name} over {transport}"
             report(f"{case}, {IN_FLIGHT} in flight, calls/s", crowded, PEER, transport, least=least)
             report(f"{case}, one in flight, p50 in µs", alone, PEER, transport, most=most)
+        caller = self.stack.enter_context(Client(self.address, token=self.authorization.split()[1]))
         calls = {
-            "neurond": partial(self.client.classify, table.name, records[:1]),
+            "neurond": partial(caller.classify, table.name, records[:1]),
             "echo": self._call(self.echo, "/Echo/Call", request),
         }
         figures = self._measure(load.microseconds, calls)

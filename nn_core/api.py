@@ -13,6 +13,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.thresholds import without_threshold
 from nn_core.evaluation.tradeoff import at_threshold
 from nn_core.features.encoder import Scaling
+from nn_core.features.statistics import Signals, Statistics
 from nn_core.model.meter import Meter
 from nn_core.model.model import Model, create
 from nn_core.model.outputs import Task
@@ -78,4 +79,5 @@ def warm_up() -> None:
     meter = Meter(train([[0.0]], [0.5], model=create("1,1"), epochs=1).model)
     meter.unusual(readings := np.zeros((1, 1)))
     meter.count(readings, readings)
+    Statistics(0, Signals(), (), np.zeros(0), np.zeros((0, 1))).extend(np.zeros((1, 1), np.float32))
     Scaling(np.zeros(1), np.ones(1), ()).apply(np.zeros((1, 1)), np.empty((1, 1), np.float32))

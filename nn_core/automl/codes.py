@@ -19,9 +19,10 @@ from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.category import MAX_LEVELS
 from nn_core.features.kinds.number import LARGEST_CODE, NumberFeature
-from nn_core.features.statistics import CODE_SPAN, Key, Signals, Statistics
+from nn_core.features.statistics import Key, Signals, Statistics
 from nn_core.kernels.layout import Indices
 from nn_core.kernels.run import Examples
+from nn_core.kernels.statistics import CODE_SPAN
 from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import fine_embeddings

@@ -7,7 +7,8 @@ import numpy as np
 from nn_core.export.categories import Codes, Tidy, look_up
 from nn_core.export.graph import Graph
 from nn_core.features.kinds.number import LARGEST_CODE, NumberFeature
-from nn_core.features.statistics import CODE_SPAN, Statistics
+from nn_core.features.statistics import Statistics
+from nn_core.kernels.statistics import CODE_SPAN
 
 
 def number_codes(
@@ -30,7 +31,8 @@ def statistics_of(graph: Graph, statistics: Statistics, codes: str) -> str:
     op, keys = graph.op, statistics.keys
     firsts, seconds = (graph.pick(codes, [key.slots[side] for key in keys]) for side in (0, 1))
     cells = op("Add", op("Mul", op("Add", firsts, np.arange(len(keys)) * CODE_SPAN), CODE_SPAN), seconds)
-    known, values = statistics.padded
+    # A last row stands for every cell that the table lacks.
+    known, values = np.append(statistics.cells, np.inf), np.pad(statistics.values, ((0, 1), (0, 0)))
     # A cell that is not found gets the index -1, and so the last row. No cell is negative.
     table = {int(cell): place for place, cell in enumerate(known[:-1])} | {-1: -1}
     return op("Flatten", op("Gather", values, look_up(graph, cells, table)))

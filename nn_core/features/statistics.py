@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from nn_core.data.known_rows import KnownRows
 from nn_core.kernels.layout import Floats, Indices
-
-CODE_SPAN = 1 << 17  # more than any code of a key
+from nn_core.kernels.statistics import CODE_SPAN, extend_rows
 
 _MOST_SIGNALS = 6
 
@@ -107,24 +106,21 @@ class Statistics(msgspec.Struct, frozen=True, dict=True):
 
     def extend(self, x: Floats) -> Floats:
         """The rows that a member reads, for these encoded ones."""
-        firsts, seconds, starts = self._columns
-        cells = (starts + x.take(firsts, axis=1)) * CODE_SPAN + x.take(seconds, axis=1)
-        known, values = self.padded
-        places = known.searchsorted(cells)
-        places[known.take(places) != cells] = -1
-        found = values.take(places, axis=0).reshape(len(x), self.inputs - self.numbers)
-        return np.concatenate([x[:, : self.numbers], found, x[:, self.numbers :]], axis=1)
+        out = np.empty((len(x), x.shape[1] + self.inputs - self.numbers), np.float32)
+        extend_rows(_read_only(x, np.float32), self.numbers, *self._table, out)
+        return out
 
     @cached_property
-    def _columns(self) -> tuple[Indices, Indices, NDArray[np.float64]]:
-        firsts, seconds = self.numbers + np.array([key.slots for key in self.keys]).T.copy()
-        starts = np.arange(len(self.keys), dtype=np.float64) * CODE_SPAN
-        return firsts, seconds, starts
+    def _table(self) -> tuple[Indices, NDArray[np.float64], Floats]:
+        slots = np.array([key.slots for key in self.keys], np.int64).reshape(-1, 2)
+        return slots, _read_only(self.cells, np.float64), _read_only(self.values, np.float32)
 
-    @cached_property
-    def padded(self) -> tuple[NDArray[np.float64], Floats]:
-        """The table, with a last row for every cell that it lacks."""
-        return np.append(self.cells, np.inf), np.pad(self.values, ((0, 1), (0, 0)))
+
+def _read_only(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    """A view in the one form for which the kernel is compiled."""
+    view: NDArray[Any] = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
 
 
 def _or_one(sizes: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -47,5 +47,4 @@ class LoadedVersion:
         # Look-up tables are built on first use, and take several times the room of their labels.
         lookups = self.model.encoder.vocabularies, self.model.head.vocabulary
         terms = [each.prepare() for each in self.model.encoder.terms.values()]
-        cells = self.model.statistics.padded if self.model.statistics else ()
-        self.size = size_of(self, *lookups, terms, *cells) + self.explainer.kept_bytes + _OVERHEAD_BYTES
+        self.size = size_of(self, *lookups, terms) + self.explainer.kept_bytes + _OVERHEAD_BYTES

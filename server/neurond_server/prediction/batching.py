@@ -40,14 +40,16 @@ class _Waiting(NamedTuple):
 class Batcher:
     """It belongs to the one thread on which a transport takes in calls, and never keeps that waiting.
 
-    `schedule(flush)` must have that thread call `flush` once it has taken in all that has arrived.
+    That thread must call `flush` once it has taken in all that has arrived.
     """
 
-    def __init__(
-        self, cache: VersionCache, observers: Observers, schedule: Callable[[Callable[[], None]], object]
-    ) -> None:
-        self._cache, self._observers, self._schedule = cache, observers, schedule
+    def __init__(self, cache: VersionCache, observers: Observers) -> None:
+        self._cache, self._observers = cache, observers
         self._groups: dict[object, tuple[LoadedVersion, Options, list[_Waiting]]] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._groups
 
     def version_for(self, reference: str, rows: int, options: Options) -> LoadedVersion | None:
         """The version that will answer such a call, or None if the call is slow and needs a thread."""
@@ -85,17 +87,16 @@ class Batcher:
         self._keep(version, options, _Waiting(rows, sent, finish))
         return True
 
-    def _keep(self, version: LoadedVersion, options: Options, call: _Waiting) -> None:
-        if not self._groups:
-            self._schedule(self._flush)
-        key = version, type(call.rows), type(options), options.SerializeToString()
-        (self._groups.get(key) or self._groups.setdefault(key, (version, options, [])))[2].append(call)
-
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Answer all the calls that have been added."""
         groups, self._groups = self._groups, {}
         for version, options, calls in groups.values():
             for call, outcome in zip(calls, self._outcomes(version, options, calls), strict=True):
                 call.finish(outcome)
+
+    def _keep(self, version: LoadedVersion, options: Options, call: _Waiting) -> None:
+        key = version, type(call.rows), type(options), options.SerializeToString()
+        (self._groups.get(key) or self._groups.setdefault(key, (version, options, [])))[2].append(call)
 
     def _outcomes(
         self, version: LoadedVersion, options: Options, calls: list[_Waiting]

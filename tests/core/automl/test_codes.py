@@ -13,7 +13,8 @@ from nn_core.automl.problem import Problem
 from nn_core.data.columns import as_table
 from nn_core.features.kinds.number import NumberFeature
 from nn_core.features.rows import RowEncoder
-from nn_core.features.statistics import CODE_SPAN, Key, Signals, Statistics
+from nn_core.features.statistics import Key, Signals, Statistics
+from nn_core.kernels.statistics import CODE_SPAN
 from nn_core.training import cross_fitting
 from nn_core.training.cross_fitting import CrossFitting, parts_of
 from nn_core.training.progress import Monitor

@@ -108,8 +108,7 @@ def alone(service, request):
 
 
 def together(service, requests):
-    flushes, outcomes = [], {}
-    batcher = Batcher(service.cache, service.observers, flushes.append)
+    batcher, outcomes = Batcher(service.cache, service.observers), {}
     for index, request in enumerate(requests):
 
         def deliver(make_reply, index=index):
@@ -118,9 +117,7 @@ def together(service, requests):
         service.cache.get(request.network).has_answered = True
         if (joined := outcome_of(service.join_batch, request, batcher, deliver)) is not True:
             outcomes[index] = joined
-    assert len(flushes) <= 1
-    for flush in flushes:
-        flush()
+    batcher.flush()
     return [outcomes[index] for index in range(len(requests))]
 
 
@@ -198,7 +195,7 @@ def test_each_logged_row_keeps_its_own_id_and_answer(service, remote, networks, 
 
 @pytest.mark.parametrize("options", [{"reasons": 1}, {"explain": "yes"}])
 def test_slow_calls_stay_out(service, networks, options):
-    batcher, name = Batcher(service.cache, service.observers, pytest.fail), networks["classifier"]
+    batcher, name = Batcher(service.cache, service.observers), networks["classifier"]
     usual = request_for("Classify", name, [USUAL])
     service.cache.get(name).has_answered = False
     assert not service.join_batch(usual, batcher, pytest.fail)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,9 +37,8 @@ class UnaryPredictions:
         self, service: NetworkService, policy: CallPolicy, pending: PendingRequests, pool: Executor
     ) -> None:
         self._policy, self._pending, self._pool = policy, pending, pool
-        self._batcher = Batcher(service.cache, service.observers, self._flush_when_idle)
-        self._latest: grpc.ServicerContext | None = None  # the call whose request is being read
-        self._events = 0
+        self._batcher = Batcher(service.cache, service.observers)
+        self._events, self._is_gathering = 0, False
 
     def wrap(self, method: MethodDescriptor, handle: Callable[[Any, Call], Message], join: Join) -> Any:
         """The gRPC handler for a method. `handle` answers the calls that cannot `join` a batch."""
@@ -62,14 +60,38 @@ class UnaryPredictions:
     def _on_request(
         self, method: _Method, call: Call, context: grpc.ServicerContext, data: bytes | None
     ) -> None:
-        self._events, self._latest = self._events + 1, context
+        self._events += 1
         self._pending.remove(context)
-        if data is not None and len(data) <= MOST_BYTES:
-            with suppress(Exception):  # on a thread it will recur, unless it was only about having to wait
-                self._policy.check(call, request := method.parse(data), may_block=False)
-                if method.join(request, self._batcher, partial(self._finish, call, context)):
-                    return
-        self._on_thread(call, context, partial(self._answer_alone, method, call, context, data))
+        if data is None or len(data) > MOST_BYTES or not self._join(method, call, context, data):
+            self._on_thread(call, context, partial(self._answer_alone, method, call, context, data))
+        elif not self._is_gathering:  # a lone call waits for nothing
+            self._flush(context)
+
+    def _join(self, method: _Method, call: Call, context: grpc.ServicerContext, data: bytes) -> bool:
+        try:
+            self._policy.check(call, request := method.parse(data), may_block=False)
+            return method.join(request, self._batcher, partial(self._finish, call, context))
+        except Exception:  # on a thread it will recur, unless it was only about having to wait
+            return False
+
+    def _flush(self, context: grpc.ServicerContext) -> None:
+        """Answer the batch. If there was one, gather the calls that have come meanwhile."""
+        self._is_gathering = not self._batcher.is_empty
+        if self._is_gathering:
+            self._batcher.flush()
+            self._gather(context, _MOST_ROUNDS)
+
+    def _gather(self, context: grpc.ServicerContext, rounds: int) -> None:
+        """grpcio takes in one call in each round of events, so flush after a round that brings nothing."""
+        events = self._events
+
+        def after_round() -> None:
+            if rounds and self._events > events:
+                self._gather(context, rounds - 1)
+            else:
+                self._flush(context)
+
+        polling.call_soon(context, after_round)
 
     def _answer_alone(
         self, method: _Method, call: Call, context: grpc.ServicerContext, data: bytes | None
@@ -105,15 +127,3 @@ class UnaryPredictions:
             self._pool.submit(run)
         except RuntimeError as error:  # no thread can be started
             self._fail(call, context, error)
-
-    def _flush_when_idle(self, flush: Callable[[], None], rounds: int = 0) -> None:
-        """grpcio takes in one call in each round of events, so wait for a round that brings nothing."""
-        events = self._events
-
-        def after_round() -> None:
-            if self._events == events or rounds == _MOST_ROUNDS:
-                flush()
-            else:
-                self._flush_when_idle(flush, rounds + 1)
-
-        polling.call_soon(self._latest, after_round)

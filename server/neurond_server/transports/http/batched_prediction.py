@@ -45,7 +45,7 @@ class _Answered(NamedTuple):
 class BatchedPredicting:
     def __init__(self, service: NetworkService, policy: CallPolicy) -> None:
         self._policy, self._answers = policy, SharedAnswers()
-        self._batcher = Batcher(service.cache, service.observers, _call_soon)
+        self._batcher = Batcher(service.cache, service.observers)
 
     async def answer(self, exchange: Exchange, call: Call, network: str, body: bytes) -> bytes | None:
         """The answer, or None if the call is too slow for the event loop."""
@@ -81,9 +81,13 @@ class BatchedPredicting:
 
     def _join(self, call: Call, network: str, rows: list[Any], options: Any, finish: Finish) -> bool:
         self._policy.check_network(call, network)
-        if version := self._batcher.version_for(network, len(rows), options):
-            self._batcher.add_rows(version, rows, options, finish)
-        return version is not None
+        batcher = self._batcher
+        if not (version := batcher.version_for(network, len(rows), options)):
+            return False
+        if batcher.is_empty:  # the flush follows all that this turn of the loop has read
+            asyncio.get_running_loop().call_soon(batcher.flush)
+        batcher.add_rows(version, rows, options, finish)
+        return True
 
 
 def _rows_and_options(method: str, query: _Query, body: bytes) -> tuple[list[Any], Any]:
@@ -102,10 +106,6 @@ def _asked_in(method: str, query: _Query) -> tuple[Any, bool]:
     """A query's options, which must not be changed, and whether it needs a stream."""
     asked = asked_by(method, "", query, [])
     return asked.options, asked.needs_stream
-
-
-def _call_soon(flush: Callable[[], None]) -> None:
-    asyncio.get_running_loop().call_soon(flush)
 
 
 def _settle(waiting: asyncio.Future[Part], outcome: Part | Exception) -> None:

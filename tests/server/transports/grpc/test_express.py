@@ -1,6 +1,7 @@
 import threading
 
 import grpc
+import pytest
 
 from neurond.v1.service_pb2 import PredictRequest, PredictResponse
 
@@ -24,3 +25,20 @@ def test_callers_that_stall_do_not_hold_up_predictions(remote, channel, name):
         released.set()
     assert answer.predictions.rows[0].values == [2]
     assert [call.code() for call in stalled] == [grpc.StatusCode.OK] * 8
+
+
+def test_a_call_without_a_request_is_refused(channel):
+    with pytest.raises(grpc.RpcError, match="ended without a request"):
+        channel.stream_unary("/neurond.v1.NetworkService/Predict")(iter(()), timeout=30)
+
+
+def test_calls_that_are_cancelled_at_any_moment_leave_the_others_their_answers(remote, stub, name):
+    remote.create_network(name, "1,1", weights=[([[2]], [0])])
+    calls = []
+    for number in range(300):
+        request = PredictRequest(network=name, inputs={"rows": [{"number_value": number}]})
+        calls.append(stub.Predict.future(request, timeout=30))
+        if number % 2 == 0:
+            calls[number - number % 14].cancel()
+    answers = [call.result().predictions.rows[0].values[0] for call in calls[1::2]]
+    assert answers == list(range(2, 600, 4))
