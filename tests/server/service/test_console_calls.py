@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import grpc
 import numpy as np
@@ -100,8 +101,8 @@ def test_local_mode_has_no_console(local):
 
 
 class Replica:
-    def __init__(self, stack, home, admin="a" * 16):
-        self.server = Server(ServerOptions(home=home, workers=0), tokens=Tokens(admin, "p" * 16))
+    def __init__(self, stack, home, admin="a" * 16, **urls):
+        self.server = Server(ServerOptions(home=home, workers=0, **urls), tokens=Tokens(admin, "p" * 16))
         self.address, self._stack = f"127.0.0.1:{self.server.grpc.listen('127.0.0.1:0')}", stack
         self.server.start()
         stack.callback(self.server.stop)
@@ -162,8 +163,12 @@ def test_a_session_works_on_any_replica_and_is_no_wider_than_its_token(stack, tm
 
 
 @pytest.mark.slow
-def test_the_admins_session_cannot_administer_and_ends_in_three_ways(stack, tmp_path, monkeypatch):
-    one, rotated = Replica(stack, tmp_path), Replica(stack, tmp_path, admin="b" * 16)
+def test_the_admins_session_cannot_administer_and_ends_in_three_ways(
+    stack, tmp_path, monkeypatch, new_shared
+):
+    shared = new_shared()
+    urls = {"database": shared.database, "blobs": shared.blobs}
+    one, rotated = Replica(stack, tmp_path / "1", **urls), Replica(stack, tmp_path / "2", "b" * 16, **urls)
     secret, other = (one.service.open_session(code_for(one.admin)) for _ in range(2))
     constant(one.client(secret), "net", 1)
     with pytest.raises(AccessError, match="needs admin"):
@@ -174,7 +179,7 @@ def test_the_admins_session_cannot_administer_and_ends_in_three_ways(stack, tmp_
 
     later = time.time() + signing_in.SESSION_SECONDS + 1
     with monkeypatch.context() as patch:
-        patch.setattr("neurond_server.service.access.time.time", lambda: later)
+        patch.setattr("neurond_server.service.access.time", Mock(wraps=time, time=lambda: later))
         assert is_refused(one.client(other))
     monkeypatch.setattr(signing_in, "CODE_SECONDS", -1)
     with pytest.raises(ServiceError, match="has expired"):
