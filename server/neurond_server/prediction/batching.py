@@ -4,6 +4,7 @@ Most of what a pass costs is the same for one row as for fifty. Each call is sti
 no other's cells can change what its own mean, and it gets just the answer that it would get alone.
 """
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -115,13 +116,23 @@ class Batcher:
         return [self._outcomes(version, options, [call])[0] for call in calls]  # none has been counted yet
 
 
+class LoopBatcher(Batcher):
+    """One on an event loop, which flushes itself after all that a turn of the loop has read."""
+
+    def _keep(self, version: LoadedVersion, options: Options, call: _Waiting) -> None:
+        if not self._groups:
+            asyncio.get_running_loop().call_soon(self.flush)
+        super()._keep(version, options, call)
+
+
 def delivering(write: Callable[[Part], Message], deliver: Deliver) -> Finish:
     """How to finish a call whose reply is the message that `write` makes of its part."""
 
     def reply_to(outcome: Part | Exception) -> Message:
         if isinstance(outcome, Exception):
             raise outcome
-        return write(outcome)
+        with blaming("inputs"):
+            return write(outcome)
 
     return lambda outcome: deliver(lambda: reply_to(outcome))
 

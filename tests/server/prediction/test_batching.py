@@ -5,6 +5,7 @@ import csv
 import io
 import json
 from collections import Counter
+from itertools import product
 
 import grpc
 import httpx
@@ -23,6 +24,8 @@ from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.service.answers import Answers
 from neurond_server.service.call_counts import ROWS, CallCounts
 from neurond_server.store import Store
+from neurond_server.transports.open_inference import InferenceService
+from neurond_server.transports.open_inference.inference_pb2 import ModelInferRequest
 from nn_core import InputError
 from support.samples import unique_name
 
@@ -208,6 +211,22 @@ def test_slow_calls_stay_out(service, networks, options):
         pb.ClassifyRequest(network=name, inputs={"file": b"age\n1\n"}),
     ):
         assert not service.join_batch(request, batcher, pytest.fail)
+
+
+def test_open_inference_calls_each_get_their_own_rows(service, networks):
+    inference = InferenceService(service.store, service.cache, service.observers, lambda: True)
+    requests = []
+    for kind, (name, cell) in product(networks, [("age", 1e9), ("plan", "new"), ("note", ""), ("age", 20)]):
+        request = ModelInferRequest(model_name=networks[kind], id=f"{name} {cell}")
+        for column, value in (USUAL | {name: cell}).items():
+            texts = {"bytes_contents": [str(value).encode()]}
+            request.inputs.add(name=column, datatype="BYTES", shape=[1], contents=texts)
+        requests.append(request)
+    expected = [inference.ModelInfer(request, None) for request in requests]
+    batcher, replies = Batcher(service.cache, service.observers), []
+    assert all(inference.join_batch(request, batcher, replies.append) for request in requests)
+    batcher.flush()
+    assert [make_reply() for make_reply in replies] == expected
 
 
 def odd_calls():

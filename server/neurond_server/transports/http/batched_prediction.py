@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 
-from neurond_server.prediction.batching import MOST_BYTES, Batcher, Finish
+from neurond_server.prediction.batching import MOST_BYTES, Finish, LoopBatcher
 from neurond_server.prediction.replies import Part
 from neurond_server.service import NetworkService
 from neurond_server.service.access import Caller
@@ -45,7 +45,7 @@ class _Answered(NamedTuple):
 class BatchedPredicting:
     def __init__(self, service: NetworkService, policy: CallPolicy) -> None:
         self._policy, self._answers = policy, SharedAnswers()
-        self._batcher = Batcher(service.cache, service.observers)
+        self._batcher = LoopBatcher(service.cache, service.observers)
 
     async def answer(self, exchange: Exchange, call: Call, network: str, body: bytes) -> bytes | None:
         """The answer, or None if the call is too slow for the event loop."""
@@ -81,13 +81,9 @@ class BatchedPredicting:
 
     def _join(self, call: Call, network: str, rows: list[Any], options: Any, finish: Finish) -> bool:
         self._policy.check_network(call, network)
-        batcher = self._batcher
-        if not (version := batcher.version_for(network, len(rows), options)):
-            return False
-        if batcher.is_empty:  # the flush follows all that this turn of the loop has read
-            asyncio.get_running_loop().call_soon(batcher.flush)
-        batcher.add_rows(version, rows, options, finish)
-        return True
+        if version := self._batcher.version_for(network, len(rows), options):
+            self._batcher.add_rows(version, rows, options, finish)
+        return version is not None
 
 
 def _rows_and_options(method: str, query: _Query, body: bytes) -> tuple[list[Any], Any]:

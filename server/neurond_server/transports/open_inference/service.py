@@ -71,7 +71,8 @@ class InferenceService:
         loaded = batcher.version_for(_reference(request.model_name, request.model_version), rows, _OUTPUTS)
         if not loaded or (predictor := self._predictor(loaded, request)).reasons:
             return False
-        batch, write = inputs.read(predictor, request), outputs.writer(predictor, request)
+        with blaming("inputs"):
+            batch, write = inputs.read(predictor, request), outputs.writer(predictor, request)
         batcher.add(loaded, batch, _OUTPUTS, delivering(write, deliver))
         return True
 
