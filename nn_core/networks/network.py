@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -93,7 +93,7 @@ class Network:
         twin.parameters[:] = self.parameters
         return twin
 
-    def level_tables(self, parameters: Floats) -> Iterator[tuple[int, Floats]]:
+    def level_tables(self, parameters: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
         """Each category's input column, and a (levels, width) view of its vectors among `parameters`."""
         start = self.offsets.get("levels", 0)
         for each in self.architecture.embeddings:

@@ -10,14 +10,15 @@ class UntrainedLevels:
     """The levels that are absent from x[rows], less any that a `trained` network has learned before."""
 
     def __init__(self, network: Network, x: Floats, rows: Indices, *, trained: bool) -> None:
-        self._network, self._codes = network, []
-        for column, table in network.level_tables(network.parameters):
+        places = np.arange(network.offsets.get("terms", len(network.parameters)))  # terms come last
+        self._places = self._unknown_places = places[:0].copy()
+        for column, table in network.level_tables(places):
             absent = np.bincount(x[rows, column].astype(np.int64), minlength=len(table)) == 0
-            self._codes.append(
-                np.flatnonzero(absent & (table == table[0]).all(axis=1) if trained else absent)
-            )
+            if trained:
+                absent &= (network.parameters[table] == network.parameters[table[0]]).all(axis=1)
+            self._places = np.append(self._places, table[absent])
+            self._unknown_places = np.append(self._unknown_places, np.tile(table[0], absent.sum()))
 
     def make_unknown(self, parameters: Floats) -> None:
         """Give them the unknown level's vector, so that prediction and export need no rule for them."""
-        for codes, (_, table) in zip(self._codes, self._network.level_tables(parameters), strict=True):
-            table[codes] = table[0]
+        parameters[self._places] = parameters[self._unknown_places]
