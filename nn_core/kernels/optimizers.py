@@ -56,7 +56,7 @@ def penalise(run: Run, group: Record, start: int, size: int, g: Pointer) -> None
             g[i] += l2 * w[i] + (l1 if w[i] > ZERO else -l1 if w[i] < ZERO else ZERO)
 
 
-@kernel
+@inlined
 def descend(run: Run, group: Record, start: int, size: int, g: Pointer, scale: Real) -> None:
     """Move `size` of a group's parameters, from `start` on, down the gradient `scale` * g."""
     rules, state, current = run.rules[0], run.state[0], run.current[0]

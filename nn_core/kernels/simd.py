@@ -1,6 +1,7 @@
 """The few operations that Numba cannot express, written as portable LLVM vector code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -80,6 +81,23 @@ class _Vectors:
 def _address(context: Any, builder: Any, kind: Any, base: Any, offset: Any) -> Any:
     start = context.make_array(kind)(context, builder, base).data if isinstance(kind, types.Array) else base
     return builder.gep(start, [offset])
+
+
+def _opaque(builder: Any, value: Any) -> Any:
+    """Hide where an integer came from, so that LLVM keeps it in a register and does not derive it anew."""
+    return builder.asm(ir.FunctionType(_INT64, [_INT64]), "", "=r,0", [value], side_effect=False)
+
+
+@contextmanager
+def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """A loop that LLVM must not unroll, which would leave too few registers. Yields its index."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+        last_block = builder.block
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    hints = builder.module.add_metadata([last_block.name, hint])
+    hints.operands = (hints, hint)  # a loop's hints must begin with themselves
+    last_block.terminator.set_metadata("llvm.loop", hints)
 
 
 def _prefetch(builder: Any, pointer: Any, bytes_on: Any, *, writing: bool) -> None:
@@ -193,15 +211,16 @@ def register_tile(
         with builder.if_then(builder.icmp_signed(">=", start[1], _INT64(0))):
             for cell, total in sums.items():
                 builder.store(simd.load(simd.row(start[0], start[1], *cell), mask), total)
-        with cgutils.for_range(builder, depth) as step:
-            lefts = builder.gep(left[0], [builder.mul(step.index, left[2])])
-            rights = builder.gep(right[0], [builder.mul(step.index, right[1])])
+        starts = [_INT64(0), *(_opaque(builder, builder.mul(left[1], _INT64(row))) for row in range(1, rows))]
+        with _rolled_loop(builder, depth) as step:
+            lefts = builder.gep(left[0], [builder.mul(step, left[2])])
+            rights = builder.gep(right[0], [builder.mul(step, right[1])])
             if fetching:
                 ahead, pace = fetching
-                _prefetch(builder, ahead, builder.mul(step.index, pace), writing=True)
+                _prefetch(builder, ahead, builder.mul(step, pace), writing=True)
             others = {column: simd.load(builder.gep(rights, [_INT64(column)]), mask) for column in offsets}
             for (row, column), total in sums.items():  # LLVM merges the repeated loads
-                factor = simd.splat(builder.load(simd.row(lefts, left[1], row)))
+                factor = simd.splat(builder.load(builder.gep(lefts, [starts[row]])))
                 builder.store(multiply_add(factor, others[column], builder.load(total)), total)
         for cell, total in sums.items():
             simd.store(builder.load(total), simd.row(out[0], out[1], *cell), mask)
