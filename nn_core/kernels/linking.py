@@ -19,6 +19,15 @@ from numba.extending import lower_builtin, type_callable
 
 
 class _Subroutine(JITCodeLibrary):  # type: ignore[misc]
+    """One function's intermediate code. It is inlined always or never, so the source says which."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            from_python = function.name.startswith("_ZN") and not function.is_declaration
+            if from_python and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         """Left to the entry point."""
 
@@ -27,6 +36,8 @@ class _Subroutine(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Program(JITCodeLibrary):  # type: ignore[misc]
+    """An entry point, with all that it calls."""
+
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
@@ -52,12 +63,9 @@ def register_subroutine(function: Callable[..., Any], options: Mapping[str, obje
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = flags.no_cpython_wrapper = True
         library = _Subroutine(target.codegen(), function.__qualname__)
-        result = compiler.compile_extra(
+        return compiler.compile_extra(
             cpu_target.typing_context, target, function, arguments, None, flags, {}, library
         )
-        if not flags.forceinline:
-            library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
-        return result
 
     def signature(*arguments: Any) -> Any:
         return compiled(*map(types.unliteral, arguments)).signature
