@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 PROCESS = Path("/proc/self")
 
@@ -48,17 +49,21 @@ def available_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(limit for (limit,) in limits)])
 
 
-def run_in_parallel(work: Callable[[Part], bool], parts: Sequence[Part]) -> bool:
-    """Work through the parts, helped by whichever cores no other caller uses. True if all went well."""
-    waiting = iter(parts)  # taking from a list's iterator is atomic
+def run_in_parallel(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """Each part's result, in order. The caller is helped by whichever cores no other caller uses."""
+    waiting = iter(range(len(parts)))  # taking from a range's iterator is atomic
 
-    def take_turns() -> bool:
-        return all(list(map(work, waiting)))
+    def take_turns() -> dict[int, Result]:
+        return {index: work(parts[index]) for index in waiting}
 
     pool, size = _helpers(os.getpid())
     threads = min(len(parts), _most_cores.get() or len(parts))
     helpers = [pool.submit(copy_context().run, take_turns) for _ in range(min(size, threads - 1))]
-    return all([take_turns(), *(helper.result() for helper in helpers if not helper.cancel())])
+    results = take_turns()
+    for helper in helpers:
+        if not helper.cancel():
+            results |= helper.result()
+    return [results[index] for index in range(len(parts))]
 
 
 @cache

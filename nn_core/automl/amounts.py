@@ -13,6 +13,7 @@ from nn_core.errors import InputError, listed, quoted
 from nn_core.model.outputs import Doubles, Task
 from nn_core.networks.architecture import Architecture, Layer
 from nn_core.networks.log_link import LOG_LINKS
+from nn_core.resources import run_in_parallel
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Monitor
 from nn_core.training.settings import Settings
@@ -63,7 +64,7 @@ def ranked_losses(shape: Architecture, settings: Settings, data: Prepared) -> tu
     probe = MemberPlan(small, brief, (training, held_out), family=0)
     losses = (*LOG_LINKS, _USUAL)
     scored, rows = data.validation or data, held_out.rows
-    answers = np.array([_answers(probe, loss, data) for loss in losses]) / data.head.centres
+    answers = np.array(run_in_parallel(lambda loss: _answers(probe, loss, data), losses)) / data.head.centres
     # Squared errors over the expected amount are least at the mean too, and a few large rows sway them less.
     errors = ((answers - scored.truth[rows] / data.head.centres) ** 2 / (answers.mean(axis=0) + 0.5)).mean(
         axis=2

@@ -156,6 +156,11 @@ class HeldOut:
         return lambda part: answers[part]
 
 
+def _mixed(weights: Sequence[float], fits: Sequence[Doubles]) -> Doubles:
+    """A weighted sum. BLAS would wake its threads for it, which costs more than they save."""
+    return np.asarray(np.einsum("i,i...->...", weights, fits))
+
+
 def _tempered(chances: Doubles, temperature: float, exclusive: bool) -> Doubles:
     """Probabilities with their logits divided: those of `exclusive` classes, or of yes/no targets."""
     powers = chances ** (1 / temperature)
@@ -193,7 +198,7 @@ class HeldOutScorer:
     def log_of_loss(self, blended: Blend) -> float:
         """The logarithm of the blend's loss. A difference between two is a relative change in loss."""
         fits = [family.row_fits(self._rows) for family in blended.families]
-        return self._log_of_loss(np.tensordot(blended.weights, fits, 1))
+        return self._log_of_loss(_mixed(blended.weights, fits))
 
     def calibrated(self, blended: Blend) -> Blend:
         """Temperature scaling (Guo, Pleiss, Sun and Weinberger, 2017), with one factor for all members."""
@@ -208,7 +213,7 @@ class HeldOutScorer:
             tempered = (_tempered(each, temperature, bool(head.classes)) for each in outputs)
             fits = [_row_fits(self._data, rows, each) for each in tempered]
             penalty = 10 * scorer._prior * math.log(temperature) ** 2
-            return scorer._log_of_loss(np.tensordot(blended.weights, fits, 1)) + penalty
+            return scorer._log_of_loss(_mixed(blended.weights, fits)) + penalty
 
         best = min(_TEMPERATURES.tolist(), key=cost)
         families = [replace(family, temperature=family.temperature * best) for family in blended.families]

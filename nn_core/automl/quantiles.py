@@ -25,6 +25,7 @@ from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import coarse_embeddings
 from nn_core.networks.initializers import Initialiser
 from nn_core.networks.network import Network, read_only
+from nn_core.resources import run_in_parallel
 from nn_core.training.dataset import Prepared
 from nn_core.training.trainer import Subset, Trainer
 
@@ -89,13 +90,16 @@ def _fit(
     inputs = inputs_of(scale, predictions, x)
     targets = np.repeat(errors.clip(-1e6, 1e6)[:, None], _KNOTS, axis=1).astype(np.float32)
     examples = Examples(inputs, read_only(targets), read_only(np.zeros(0, np.float32)))
-    shape, networks, places = _architecture(inputs, [0, *slots.values()]), [], []
-    for fold in np.unique(folds).tolist():
+    shape = _architecture(inputs, [0, *slots.values()])
+
+    def without_fold(fold: int) -> tuple[Network, Doubles]:
         own = folds == fold
         training, held_out = Subset(examples, np.flatnonzero(~own)), Subset(examples, np.flatnonzero(own))
-        networks.append(_trained(shape, training, held_out, seed, fold))
-        knots = with_outer_knots(mean_outputs(networks[-1:], read_only(inputs[own])))
-        places.append(places_of(errors[own], knots))
+        network = _trained(shape, training, held_out, seed, fold)
+        knots = with_outer_knots(mean_outputs([network], read_only(inputs[own])))
+        return network, places_of(errors[own], knots)
+
+    networks, places = zip(*run_in_parallel(without_fold, np.unique(folds).tolist()), strict=True)
     # Weibull's plotting positions give a new error the stated chance of falling below each one.
     calibration = np.quantile(np.concatenate(places), np.linspace(0, 1, 201), method="weibull")
     return QuantileModel(

@@ -151,7 +151,7 @@ class Explainer:
         starts = self._scores(self._paths.answers, classifying)
         found: list[list[Explanation]] = [[] for _ in x]
 
-        def explain_row(row: int) -> bool:
+        def explain_row(row: int) -> None:
             best = answers[row].argmax() if picked is None or picked[row] == NO_CLASS else picked[row]
             outputs = fixed or [int(best)]
             probe = partial(self._probe, outputs, classifying, first_row + row)
@@ -169,7 +169,6 @@ class Explainer:
                 answer, typical = float(answers[row, chosen]), float(starts[:, chosen].mean())
                 rest = float(column_effects[ranking[reasons:]].sum())
                 found[row].append(Explanation(names[chosen], answer, typical, given, rest))
-            return True
 
         run_in_parallel(explain_row, range(len(x)))
         return found

@@ -71,6 +71,7 @@ class Stack:
                 self._table, self._layouts, memory, capacity, x, extended, bags, rows, share, temperature, out
             )
         parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
-        return run_in_parallel(
+        finite = run_in_parallel(
             lambda part: self.add_outputs(out[part], share, temperature, x, extended, rows[part], bags), parts
         )
+        return all(finite)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import threading
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -164,6 +165,14 @@ def test_a_copy_of_a_model_that_has_answered_reads_its_own_weights():
     twin = copy.deepcopy(model)
     model.network.parameters[:] = 0
     assert (model.predict([[1]]), twin.predict([[1]])) == (0, 2)
+
+
+def test_parallel_results_come_back_in_order():
+    def slowly(part):
+        time.sleep(0.001 * (part % 3))
+        return -part
+
+    assert machine.run_in_parallel(slowly, range(20)) == [-part for part in range(20)]
 
 
 def test_callers_who_share_out_at_once_each_get_every_part_done_once():
