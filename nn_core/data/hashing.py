@@ -61,10 +61,12 @@ def _level_bits(levels: list[Label]) -> Hashes:
 
 def _number_in(text: str) -> float | None:
     """The number that a level spells, if it would be written just so: "03" stays text."""
+    if text[:1] not in "-0123456789":  # which spares most texts an exception
+        return _BOOLEANS.get(text)
     try:
         number = float(text)
     except ValueError:
-        return _BOOLEANS.get(text)
+        return None
     return number if abs(number) < EXACT and spelling(number) == text else None
 
 

@@ -11,7 +11,7 @@ from nn_core.data.columns import UNNAMED, Categories, Table, as_categories, as_t
 from nn_core.data.vocabulary import MISSING
 from nn_core.errors import InputError, listed
 from nn_core.evaluation.diagnostics import SAMPLED_ROWS
-from nn_core.evaluation.scores import Answered, Scores, loss_of, row_blocks, score
+from nn_core.evaluation.scores import Answered, Scores, loss_of, row_blocks, row_losses, score
 from nn_core.kernels.layout import Floats
 from nn_core.model.model import Model
 from nn_core.model.outputs import Doubles, Task
@@ -26,8 +26,17 @@ def evaluate(model: Model, inputs: Any, targets: Any, *, importance: bool = Fals
     return evaluate_batches(model, [(as_table(inputs), as_table(targets))], importance=importance)
 
 
-def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, importance: bool) -> Scores:
-    """`evaluate` for inputs and targets that arrive in pieces."""
+def evaluate_batches(
+    model: Model,
+    batches: Iterable[tuple[Table, Table]],
+    *,
+    importance: bool,
+    losses: list[Doubles] | None = None,
+) -> Scores:
+    """`evaluate` for inputs and targets that arrive in pieces.
+
+    `losses` gets an array for each piece: each row's log loss or squared error, or NaN if it has no target.
+    """
     shuffled, plotted = _Sample(_importance_rows(model)), _Sample(SAMPLED_ROWS)
 
     def blocks() -> Iterator[Answered]:
@@ -39,9 +48,16 @@ def evaluate_batches(model: Model, batches: Iterable[tuple[Table, Table]], *, im
                 )
             x, _, bags = model.encoder.encode(inputs, seen)
             truth, given = truth_of(model, in_trained_order(model.head, targets))
+            if losses is not None:
+                losses.append(np.full(len(x), np.nan))
             for rows in row_blocks(len(x), model.outputs):
                 if (own := given[rows]).any():
-                    yield Answered(model.answer(x[rows], seen + rows.start, bags=bags)[own], truth[rows][own])
+                    block = Answered(
+                        model.answer(x[rows], seen + rows.start, bags=bags)[own], truth[rows][own]
+                    )
+                    if losses is not None:
+                        losses[-1][rows][own] = row_losses(model.head, block)
+                    yield block
             seen, labelled = seen + len(x), labelled + given.sum()
             if importance:
                 shuffled.add(truth[given], x[given], *(each[given] for each in _texts(model, inputs)))

@@ -17,7 +17,7 @@ from neurond_server.service.logged_rows import rows_to_score
 from neurond_server.service.model_base import ModelServices
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
-from nn_core.evaluation.comparison import Difference, losses_on
+from nn_core.evaluation.comparison import Difference
 from nn_core.evaluation.evaluate import evaluate_batches
 from nn_core.model.outputs import Doubles
 
@@ -62,15 +62,14 @@ def _subject(version: LoadedVersion) -> tuple[Task, set[str]]:
 
 def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:
     name = f"{name.partition('@')[0]}@{version.number}"  # as the scores are headed
-    losses, learned = [], LearnedRows(version.artifact.profile)
+    losses, learned = list[Doubles](), LearnedRows(version.artifact.profile)
 
-    def noting_losses() -> Iterator[tuple[Table, Table]]:
+    def noting_learned() -> Iterator[tuple[Table, Table]]:
         for inputs, targets in batches:
             yield inputs, targets
-            losses.append(losses_on(version.model, inputs, targets))
             learned.add(inputs)
 
-    scores = evaluate_batches(version.model, noting_losses(), importance=False)
+    scores = evaluate_batches(version.model, noting_learned(), importance=False, losses=losses)
     remarks = learned.remarks(name)
     if scores.unknown_labels:
         remarks.append(f"{name} lacks the class of {scores.unknown_labels:,} rows, which count as wrong.")

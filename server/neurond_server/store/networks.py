@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Collection, Sequence
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
@@ -19,6 +19,9 @@ from neurond_server.store.transaction import Row, Session, matching, timestamp
 
 _INTERIM_KEPT = 3
 _ROLLBACKS_KEPT = 3  # for each alias, by pruning
+_POINTS_AT = (alias_moves.c.network_id == versions.c.network_id) & (
+    alias_moves.c.version == versions.c.number
+)
 
 
 class NetworkRecord(NamedTuple):
@@ -80,24 +83,7 @@ class Networks:
         raise ServiceError(Reason.NOT_FOUND, f"the network {network.name!r} has been deleted", "network")
 
     def describe(self, network: NetworkRecord) -> Network:
-        aliases, layers = self.aliases(network), network.definition.layers
-        if LIVE in aliases:
-            live = self.version(network, aliases[LIVE]).message
-            layers = "" if live.automatic else live.members[0]
-        elif layers:
-            from nn_core.networks.architecture import Architecture  # slow to import
-
-            layers = str(Architecture.parse(layers))
-        count = self._session.count(versions, versions.c.network_id == network.id)
-        created = timestamp(network.created)
-        return Network(
-            name=network.name,
-            layers=layers,
-            aliases=aliases,
-            version_count=count,
-            create_time=created,
-            log=self.logs.describe(network.id),
-        )
+        return self._described([network])[0]
 
     def names(self) -> set[str]:
         return set(self._session.column(networks.c.name))
@@ -105,7 +91,7 @@ class Networks:
     def page(self, size: int, token: str, within: NamePattern = EVERYTHING) -> tuple[list[Network], str]:
         query = sql.select(networks).where(matching(networks.c.name, within))
         rows, token = self._session.page(query, networks.c.name, size, token)
-        return [self.describe(_record(row)) for row in rows], token
+        return self._described(list(map(_record, rows))), token
 
     def delete(self, network: NetworkRecord) -> None:
         self._session.delete(versions, versions.c.network_id == network.id)
@@ -204,11 +190,7 @@ class Networks:
         return self._delete_versions(network, list(set(older).difference(*paths)))
 
     def aliases(self, network: NetworkRecord) -> dict[str, int]:
-        standing = alias_moves.c.network_id == network.id, ~alias_moves.c.undone
-        tops = sql.select(alias_moves.c.alias, sql.func.max(alias_moves.c.move)).where(*standing)
-        on_top = sql.tuple_(alias_moves.c.alias, alias_moves.c.move).in_(tops.group_by(alias_moves.c.alias))
-        query = sql.select(alias_moves.c.alias, alias_moves.c.version).where(*standing, on_top)
-        return self._session.pairs(query.order_by(alias_moves.c.alias))
+        return {row.alias: row.version for row in self._session.all(_top_moves([network.id]))}
 
     def move_alias(
         self, network: NetworkRecord, alias: str, number: int, cause: Cause, *, spare: bool = True
@@ -246,6 +228,26 @@ class Networks:
         previous = self.version(network, alias).message.number
         self._session.update(alias_moves, *self._moves_of(network, alias), undone=True)
         self._moved(network, alias, previous, cause)
+
+    def _described(self, records: Sequence[NetworkRecord]) -> list[Network]:
+        """However many they are, it takes a few queries."""
+        ids, found = [each.id for each in records], {}
+        counting = sql.select(versions.c.network_id, sql.func.count()).where(versions.c.network_id.in_(ids))
+        counts = self._session.pairs(counting.group_by(versions.c.network_id))
+        live = _top_moves(ids).where(alias_moves.c.alias == LIVE).join_from(alias_moves, versions, _POINTS_AT)
+        messages = self._session.pairs(live.with_only_columns(versions.c.network_id, versions.c.message))
+        logged = self.logs.network_ids()
+        for each in records:
+            found[each.id] = Network(
+                name=each.name,
+                layers=_layers(each, messages.get(each.id)),
+                version_count=counts.get(each.id, 0),
+                create_time=timestamp(each.created),
+                log=self.logs.describe(each.id) if each.id in logged else None,
+            )
+        for network_id, alias, number in self._session.all(_top_moves(ids)):
+            found[network_id].aliases[alias] = number
+        return list(found.values())
 
     def _earlier_move(self, network: NetworkRecord, alias: str) -> Row:
         elsewhere = alias_moves.c.version != self.version(network, alias).message.number
@@ -287,6 +289,29 @@ def brief(version: Version) -> Version:
         del version.training.scores.labels[:], version.training.baseline.labels[:]
         version.training.scores.ClearField("diagnostics")
     return version
+
+
+def _top_moves(network_ids: Collection[str]) -> sql.Select[Any]:
+    """Each alias of these networks, with the version that it points at."""
+    moves, stack = alias_moves.c, alias_moves.alias().c
+    tops = sql.select(stack.network_id, stack.alias, sql.func.max(stack.move))
+    tops = tops.where(stack.network_id.in_(network_ids), ~stack.undone).group_by(
+        stack.network_id, stack.alias
+    )
+    on_top = sql.tuple_(moves.network_id, moves.alias, moves.move).in_(tops)
+    return sql.select(moves.network_id, moves.alias, moves.version).where(on_top).order_by(moves.alias)
+
+
+def _layers(network: NetworkRecord, live_message: bytes | None) -> str:
+    """Empty for an automatic network."""
+    if live_message:
+        live = Version.FromString(live_message)
+        return "" if live.automatic else live.members[0]
+    if not network.definition.layers:
+        return ""
+    from nn_core.networks.architecture import Architecture  # slow to import
+
+    return str(Architecture.parse(network.definition.layers))
 
 
 def _record(row: Row) -> NetworkRecord:

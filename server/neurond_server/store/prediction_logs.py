@@ -54,6 +54,10 @@ class PredictionLogs:
         query = sql.select(prediction_logs, networks.c.name).join(networks)
         return {row.name: _log(row) for row in self._session.all(query)}
 
+    def network_ids(self) -> frozenset[str]:
+        """Of the networks that have one."""
+        return frozenset(self._session.column(prediction_logs.c.network_id))
+
     def describe(self, network_id: str) -> PredictionLog | None:
         if not (row := self._session.one(prediction_logs, network_id=network_id)):
             return None
