@@ -35,9 +35,9 @@ class Feature(NamedTuple):
 
 def on_rows(client: Client, rows: int, scratch: Path) -> Iterator[Feature]:
     file = made_up.write(scratch / "rows.csv", made_up.orders, rows)
-    few = made_up.write(scratch / "few.csv", made_up.orders, rows // 200)
+    few = made_up.write(scratch / "few.csv", made_up.orders, rows // 2000)
     model = nn_core.load(scratch / "model.safetensors")
-    table, few_rows = (made_up.arrays(made_up.orders(0, count)) for count in (rows, rows // 200))
+    table, few_rows = (made_up.arrays(made_up.orders(0, count)) for count in (rows, rows // 2000))
     labelled = model, table, {"y": table["y"]}
     yield Feature("upload", None, partial(client.upload, file), None, ("datasets", file))
     yield Feature(
@@ -62,7 +62,7 @@ def on_rows(client: Client, rows: int, scratch: Path) -> Iterator[Feature]:
         ("networks/orders/threshold?recall=0.9&dry_run", file),
     )
     yield Feature(
-        "reasons, for one row in 200",
+        "reasons, for one row in 2,000",
         partial(nn_core.explain, model, few_rows),
         partial(client.classify, "orders", few, reasons=3),
         ["classify", "orders", few, "--reasons", "3"],

@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 from benchmarks.harness import Options, against, heading, interleave, row, timed
@@ -34,13 +35,40 @@ def help_text(_: Path) -> Iterator[Meter]:
     yield partial(timed, partial(neurond, "--help"))
 
 
+def one_row(scratch: Path) -> Path:
+    (path := scratch / "one.csv").write_text("\n".join(PENGUINS.read_text().splitlines()[:2]))
+    return path
+
+
 @contextmanager
-def remote_predict(scratch: Path) -> Iterator[Meter]:
-    one_row = scratch / "one.csv"
-    one_row.write_text("\n".join(PENGUINS.read_text().splitlines()[:2]))
-    with neurond_server(scratch) as address, Client(address) as client:
+def command(scratch: Path, *, name: str, remote: bool) -> Iterator[Meter]:
+    with Client() as client:
         client.train("penguins", PENGUINS, target="species")
-        yield partial(timed, partial(neurond, "predict", "penguins", one_row, "--server", address))
+    arguments = [name] if name == "ls" else [name, "penguins", one_row(scratch)]
+    with neurond_server(scratch) if remote else nullcontext("") as address:
+        yield partial(timed, partial(neurond, *arguments, NEUROND_SERVER=address))
+
+
+@contextmanager
+def serving(scratch: Path) -> Iterator[Meter]:
+    def measure() -> float:
+        started = time.perf_counter()
+        with neurond_server(scratch):
+            return time.perf_counter() - started
+
+    yield measure
+
+
+@contextmanager
+def promotion(_: Path, *, loaded: int) -> Iterator[Meter]:
+    with tempfile.TemporaryDirectory() as home, Client(home=home) as client:
+        for index in range(loaded):
+            client.create_network(f"plain-{index}", "2,1", weights=[([[1, 1]], [index])])
+        for index in range(loaded):
+            client.predict(f"plain-{index}", [[1, 2]])
+        client.reset("plain-0")
+        versions = cycle(["plain-0@1", "plain-0@2"])
+        yield partial(timed, lambda: client.promote(next(versions)))
 
 
 @contextmanager
@@ -72,9 +100,15 @@ def compiling(scratch: Path) -> Iterator[Meter]:
     yield partial(timed, train_with_no_cache)
 
 
-CASES: dict[str, tuple[str, Callable[[Path], AbstractContextManager[Meter]], float]] = {
+CASES: dict[str, tuple[str, Callable[[Path], AbstractContextManager[Meter]], float | None]] = {
     "help": ("`neurond --help`", help_text, 0.2),
-    "predict": ("A remote one-row `predict` command", remote_predict, 0.5),
+    "remote-ls": ("A remote `ls`", partial(command, name="ls", remote=True), 0.5),
+    "predict": ("A remote one-row `predict`", partial(command, name="predict", remote=True), 0.5),
+    "ls": ("A local `ls`", partial(command, name="ls", remote=False), 0.5),
+    "local-predict": ("A local one-row `predict`", partial(command, name="predict", remote=False), None),
+    "serve": ("`neurond serve`, until all its processes are ready", serving, None),
+    "promote": ("A promotion, with one model loaded", partial(promotion, loaded=1), None),
+    "promote-600": ("The same, with 600 loaded", partial(promotion, loaded=600), None),
     "progress": ("First progress from a warm server", first_progress, 0.2),
     "penguins": ("The penguins example in local mode", local_example, 3),
     "compile": ("The same, with the one-time compilation", compiling, 15),
