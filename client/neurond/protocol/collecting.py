@@ -6,7 +6,7 @@ These are for neurond's own processes. A program that uses the client keeps its 
 import gc
 
 _USUAL = gc.get_threshold()
-_SELDOM = 50_000  # new objects between collections
+_SELDOM = 250_000  # new objects between collections
 
 
 def collect_seldom() -> None:

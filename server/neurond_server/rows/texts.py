@@ -8,7 +8,7 @@ from neurond_server.tables import Cells, raw
 from nn_core.data.columns import EXACT, Categories
 from nn_core.data.vocabulary import NULL_WORDS
 
-_NO_TEXT = pa.nulls(1, pa.string())[0]  # `pa.scalar` would import pandas, if it is installed
+_NO_TEXT = pa.scalar(None, pa.string())
 # A long id that has been through a float, such as 1.23457E+17, may stand for any of several.
 _ROUNDED = r"^-?(\d\.\d+[eE]\+\d+|\de\+\d+|\d{16,}\.0)$"
 
