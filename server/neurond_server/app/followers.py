@@ -21,6 +21,7 @@ from nn_core.resources import available_cores, available_memory
 _IDLE_MIB = 300  # what a process takes with no model loaded
 _MOST_ON_SHARED_STORE = 4  # since each has its own connections, of which PostgreSQL allows 100
 _RESTART_SECONDS = 1.0
+_SILENT_SECONDS = 20  # less than a promotion waits for it, and far more than a large request stalls it
 _STOP_SECONDS = 15.0  # beyond the time for draining
 
 
@@ -101,10 +102,13 @@ class Followers:
             assert process.stdin and process.stdout
             process.stdin.write(pickle.dumps(setup))
             if process.stdout.readline():  # it has loaded, and must hear of every change before it answers
-                self._processes.join(Link(ours))
+                self._processes.join(link := Link(ours))
                 process.stdin.write(b"\n")
                 process.stdout.readline()
-            tried.set()
+                tried.set()
+                if link.await_silence(_SILENT_SECONDS):  # the kernel would go on giving it connections
+                    log.warning("a process does not respond", extra={"fields": {"process": process.pid}})
+                    process.kill()
             process.wait()
         with self._lock:
             self._running.remove(process)

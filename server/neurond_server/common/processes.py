@@ -27,12 +27,14 @@ class Task(IntEnum):
     DELIVER_EVENTS = auto()  # of jobs, to those who watch them
     COUNT_STREAMS = auto()
     REPORT_METRICS = auto()
+    PING = auto()  # nothing but a reply
 
 
 # These fail unless every process does them. For the others, one that fails or is late is passed over.
 _REQUIRED = {Task.REFRESH_VERSIONS, Task.REFRESH_TOKENS}
 _USING_STORE = {*_REQUIRED, Task.SAVE_SUMMARIES, Task.SAVE_LOGS}
 _STORE_SECONDS, _OTHER_SECONDS = 15.0, 1.0
+_PING_SECONDS = 1.0
 
 
 class Link:
@@ -48,6 +50,17 @@ class Link:
             descriptor = socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [theirs.fileno()])
             self._end.sendmsg([bytes([task])], [descriptor], socket.MSG_DONTWAIT)
         return Connection(ours.detach())
+
+    def await_silence(self, seconds: int) -> bool:
+        """Wait until the other process has not replied for so long. False if it ends first.
+
+        Seconds are counted one by one, so a pause of both processes, as of a container, counts as one.
+        """
+        while not self.ended.wait(_PING_SECONDS):
+            with self.send(Task.PING) as reply:
+                if not any(reply.poll(_PING_SECONDS) for _ in range(seconds)):
+                    return True
+        return False
 
     def listen(self, answer: Callable[[Task], object]) -> None:
         """Answer each request on a thread of its own, until the other process ends."""
@@ -122,4 +135,7 @@ def _await_reply(link: Link, connection: Connection, deadline: float) -> list[An
             return reply
     if link.ended.wait(max(deadline - time.monotonic(), 0)):
         return []  # a process that has ended gives no stale answers
-    raise ServiceError(Reason.UNAVAILABLE, "one of this server's processes does not respond; see its log")
+    problem = "one of this server's processes does not respond"
+    raise ServiceError(
+        Reason.UNAVAILABLE, f"{problem}; if this call was a change, it may still have been made"
+    )

@@ -189,6 +189,18 @@ def test_a_follower_that_dies_is_replaced_and_no_count_falls(daemon, admin):
 
 
 @pytest.mark.slow
+def test_a_follower_that_is_stopped_is_replaced_and_a_promotion_meanwhile_succeeds(daemon, admin):
+    constant(admin, "stuck"), admin.reset("stuck")
+    with stubs_of(daemon) as stubs:
+        (stopped := daemon.processes[-1]).suspend()
+        stubs[0].SetAlias(pb.SetAliasRequest(network="stuck@1"), metadata=header())
+    assert [each["process"] for each in daemon.events("a process does not respond")] == [stopped.pid]
+    wait_for(lambda: metric(daemon, "neurond_processes") == COUNT)
+    with stubs_of(daemon) as stubs:
+        assert [answer(stub, "stuck").version for stub in stubs] == [1] * COUNT
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_no_process_outlives_the_main_one(tmp_path, how):
     with Daemon(tmp_path / "home", "--processes", 2, "--admin-token", TOKEN) as daemon:
