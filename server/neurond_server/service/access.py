@@ -22,6 +22,7 @@ from neurond_server.store.passes import Pass
 from nn_core.errors import InputError
 
 _PREFIX = "neurond_"  # of the secret of a named token or a console's session
+_STALE_SECONDS = 2  # since the last reading of the store, which a server repeats five times a second
 
 
 class Tokens(NamedTuple):
@@ -76,7 +77,7 @@ class Keyring:
             self._own.setdefault(digest_of(secret), Caller(name, TOKEN_ROLES[name]))
         self._named: dict[bytes, Caller] = {}
         self._sessions: dict[bytes, Pass] = {}
-        self._refreshing, self._change_count, self._read_at = threading.Lock(), -1, 0
+        self._refreshing, self._change_count, self._read_at = threading.Lock(), -1, time.perf_counter()
         self.on_revoke: Callable[[Caller], None] = lambda _: None
 
     @property
@@ -95,11 +96,14 @@ class Keyring:
         digest = digest_of(secret)  # how long the look-up of a hash takes says nothing about a secret
         caller = self._own.get(digest) or self._named.get(digest) or self._session(secret, digest)
         if not caller and may_block and secret.startswith(_PREFIX):  # another server may have just made it
-            self.refresh()
+            # Strangers must not pile up behind a store that is silent, since each holds a thread.
+            self.refresh(patience=max(self._read_at + _STALE_SECONDS - time.perf_counter(), 0))
             caller = self._named.get(digest) or self._session(secret, digest)
         if caller:
             return caller
-        problem = "the token is wrong" if authorization else "this server needs a token"
+        if authorization and scheme.lower() != "bearer":
+            raise ServiceError(Reason.NO_TOKEN, "the header must have the form `Authorization: Bearer TOKEN`")
+        problem = "the token is wrong" if secret else "this server needs a token"
         remedy = (
             "set NEUROND_TOKEN to what `neurond token` prints where the server runs, or send that in the "
             "header `Authorization: Bearer TOKEN`. With the CLI there, its owner need only set NEUROND_HOME "
@@ -128,18 +132,26 @@ class Keyring:
             return None
         return holder if holder.revoked else holder.in_console()
 
-    def refresh(self) -> None:
-        """Catch up with the store. Threads that wait together share one reading of it."""
-        asked_at = time.perf_counter_ns()
-        with self._refreshing:
+    def refresh(self, patience: float = -1) -> None:
+        """Catch up with the store. Threads that wait together share one reading of it.
+
+        `patience` is the most seconds to wait for another thread's reading, or -1 for no limit.
+        """
+        asked_at = time.perf_counter()
+        if not self._refreshing.acquire(timeout=patience):
+            problem = "this server does not know the token, and its database does not answer"
+            raise ServiceError(Reason.UNAVAILABLE, f"{problem}; check the token, or try later")
+        try:
             if self._read_at > asked_at or not self._own:
                 return
-            began = time.perf_counter_ns()
+            began = time.perf_counter()
             with self._store.read() as catalogue:
                 if (count := catalogue.networks.change_count()) != self._change_count:
                     self._replace(catalogue.tokens.by_digest())
                     self._sessions = catalogue.passes.by_digest(is_session=True)
             self._change_count, self._read_at = count, began
+        finally:
+            self._refreshing.release()
 
     def _replace(self, stored: dict[bytes, Token]) -> None:
         valid = {digest: caller for digest, caller in self._named.items() if not caller.revoked}
