@@ -75,6 +75,7 @@ class OpenCall:
             self._record(error)
             raise
         self._exchange.connection.on_close.add(self._end)
+        self._exchange.token_name = self._call.caller.name
         return self._call
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:

@@ -1,8 +1,9 @@
 """One HTTP connection: uvicorn's, with bounds on callers that stall or never finish a request's head."""
 
 import asyncio
+import resource
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
@@ -11,6 +12,8 @@ HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 10  # also for the rest of a body that has been refused
 STALL_SECONDS = 60
 PIPELINED_REQUESTS = 1024
+# The store and gRPC need the other half of the files that a process may open.
+CONNECTIONS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, 10_000)
 
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
@@ -28,6 +31,9 @@ class Connection(HttpToolsProtocol):
         self._answering: RequestResponseCycle | None = None  # `cycle` may be a later, pipelined request
         self._received = self._head_bytes = 0
         self._progress, self._stalled_seconds, self._unserved_seconds = (0, 0), 0, 0
+        self._opened_at = self.loop.time()
+        if len(self.connections) > CONNECTIONS:
+            self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -44,10 +50,8 @@ class Connection(HttpToolsProtocol):
         if self._head_bytes > HEAD_BYTES:  # the parser would hold a header of any length
             self.transport.write(_HEAD_TOO_LARGE)
             self.transport.close()
-        elif (
-            len(self.pipeline) > PIPELINED_REQUESTS
-        ):  # uvicorn reads on after each response, however far behind
-            self.abort()
+        elif len(self.pipeline) > PIPELINED_REQUESTS:
+            self.abort()  # uvicorn reads on after each response, however far behind
 
     def on_headers_complete(self) -> None:
         self._head_bytes = self._unserved_seconds = 0
@@ -64,8 +68,7 @@ class Connection(HttpToolsProtocol):
 
     def tick(self) -> None:
         """Close it if its caller has kept the server waiting too long. Call this once a second."""
-        is_serving = self.cycle is not None and not self.cycle.response_complete
-        unsent = self.transport.get_write_buffer_size()
+        is_serving, unsent = self._is_serving(), self.transport.get_write_buffer_size()
         awaits_body = is_serving and self.cycle.more_body and not self.flow.read_paused
         progress = (0 if unsent else self._received, unsent)
         is_stalled = (unsent or awaits_body) and progress == self._progress
@@ -74,6 +77,19 @@ class Connection(HttpToolsProtocol):
             self._unserved_seconds += 1
         if self._stalled_seconds > STALL_SECONDS or self._unserved_seconds > HEAD_SECONDS:
             self.abort()
+
+    def _is_serving(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def _make_room(self) -> None:
+        """Close some idle connections, first those that never made a request. If none is idle, close this."""
+        others = [each for each in cast(set[Connection], self.connections) - {self} if each.is_open]
+        if len(others) < CONNECTIONS:
+            return
+        idle = [each for each in others if not (each._is_serving() or each.transport.get_write_buffer_size())]
+        idle.sort(key=lambda each: (each.cycle is not None, each._opened_at))
+        for each in idle[: CONNECTIONS // 20 + 1] or [self]:  # several, so that this search is rare
+            each.abort()
 
     def _parse(self, data: bytes | memoryview) -> bytes:
         """Returns what has to be parsed again.

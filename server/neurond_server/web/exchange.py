@@ -13,6 +13,7 @@ from neurond.protocol.wire import CHUNK_BYTES
 from neurond.v1.resources_pb2 import Failure
 from neurond_server.common.errors import as_failure
 from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.web.body_memory import BodyMemory
 from neurond_server.web.errors import CallerLeftError, Headers, HttpError, error_object, status_of
 from neurond_server.web.shortcuts import Shortcut, ShortcutConnection
 from nn_core.errors import InputError, quoted
@@ -26,14 +27,17 @@ App: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 JSON = "application/json"
 
 _TOO_LARGE = "the request is too large, so send fewer rows, or a file with its Content-Type, such as text/csv"
+_PEEK_BYTES = 64 << 10
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
 class Exchange:
     """Its coroutines run on the event loop. Another thread runs one with `wait`."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, memory: BodyMemory) -> None:
         self.scope, self._receive, self._send = scope, receive, send
+        self.token_name = ""  # whoever identifies the caller sets it, before reading the body
+        self._memory, self._held = memory, 0
         self.connection: ShortcutConnection = scope["state"]["connection"]
         self._has_begun = self._has_ended = False  # the response
         self._headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -70,9 +74,9 @@ class Exchange:
         if (head := self.scope["state"]["head"]) and b"content-encoding" not in self._headers:
             self.connection.add_shortcut(head, shortcut)
 
-    async def peek(self) -> bytes:
-        """The body's next MiB or so, which stays unread. It is empty at the body's end."""
-        while self._has_more and len(self._ahead) < CHUNK_BYTES:
+    async def peek(self, size: int = _PEEK_BYTES) -> bytes:
+        """The body's next `size` bytes or so, which stay unread. It is empty at the body's end."""
+        while self._has_more and len(self._ahead) < size:
             message = await self._receive()
             if message["type"] != "http.request":
                 raise CallerLeftError
@@ -80,9 +84,9 @@ class Exchange:
             self._has_more = message["more_body"]
         return self._ahead
 
-    async def read(self) -> bytes:
-        """The body's next MiB or so. It is empty at the end, and raises if the body breaks off."""
-        chunk, self._ahead = await self.peek(), b""
+    async def read(self, size: int) -> bytes:
+        """The body's next `size` bytes or so. It is empty at the end, and raises if the body breaks off."""
+        chunk, self._ahead = await self.peek(size), b""
         return chunk
 
     async def body(self) -> bytes:
@@ -90,16 +94,28 @@ class Exchange:
         LIMITS.check("message_mib", self.declared_bytes() / MIB, _TOO_LARGE)
         chunks, size = [], 0
         while self._has_more or self._ahead:
-            chunks.append(await self.read())
-            size += len(chunks[-1])
-            LIMITS.check("message_mib", size / MIB, _TOO_LARGE)
+            chunks.append(await self.read(_PEEK_BYTES))
+            self._hold(size := size + len(chunks[-1]))
+        body = b"".join(chunks)
         if b"content-encoding" in self._headers:
-            return await asyncio.to_thread(_decompressed, b"".join(chunks), self.header(b"content-encoding"))
-        return b"".join(chunks)
+            body = await asyncio.to_thread(_decompressed, body, self.header(b"content-encoding"))
+            self._hold(len(body))
+        return body
+
+    def _hold(self, size: int) -> None:
+        """Count the body as this long. A small one is never refused for the sake of large ones."""
+        if size > max(self._held, _PEEK_BYTES):
+            LIMITS.check("message_mib", size / MIB, _TOO_LARGE)
+            self._memory.take(self.token_name, size - self._held)
+            self._held = size
+
+    def close(self) -> None:
+        if self._held:
+            self._memory.give_back(self.token_name, self._held)
 
     def chunks(self) -> Iterator[bytes]:
         """The body a piece at a time, for a thread other than the loop's."""
-        return iter(lambda: self.wait(self.read()), b"")
+        return iter(lambda: self.wait(self.read(CHUNK_BYTES)), b"")
 
     def wait(self, step: Coroutine[Any, Any, Result]) -> Result:
         """Run one of its coroutines from a thread other than the loop's."""

@@ -2,36 +2,38 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
-from neurond_server.common.errors import Reason, ServiceError, log
+from neurond_server.common.errors import ServiceError, log
+from neurond_server.web.body_memory import BodyMemory
 from neurond_server.web.errors import CallerLeftError
-from neurond_server.web.exchange import App, Exchange, Receive, Scope, Send
+from neurond_server.web.exchange import Exchange, Receive, Scope, Send
 from neurond_server.web.guard import check_host, check_site
+
+Handler: TypeAlias = Callable[[Exchange], Awaitable[None]]
 
 
 @dataclass(frozen=True)
 class Site:
-    apis: Mapping[str, Callable[[Exchange], Awaitable[None]]]  # by a path's first segment
-    pages: App | None  # for every other path
+    apis: Mapping[str, Handler]  # by a path's first segment
+    pages: Handler  # for every other path
     asks_for_tokens: bool
+    memory: BodyMemory = field(default_factory=BodyMemory)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
+        exchange = Exchange(scope, receive, send, self.memory)
         api = self.apis.get(scope["path"][1:].partition("/")[0])
         try:
             self._guard(exchange, is_page=not api)
-            if api:
-                await api(exchange)
-            elif self.pages:
-                await self.pages(scope, receive, send)
-            else:
-                raise ServiceError(Reason.NOT_FOUND, "there is nothing here; /openapi.json lists the paths")
+            await (api or self.pages)(exchange)
         except CallerLeftError:
             exchange.connection.abort()
         except Exception as error:
             with suppress(CallerLeftError):
                 await exchange.fail(error)
+        finally:
+            exchange.close()
 
     def _guard(self, exchange: Exchange, is_page: bool) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The console's ASGI app: its files, which are public; signing in; and its pages, which need a token."""
+"""The console: its files, which are public; signing in; and its pages, which need a token."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +11,9 @@ import msgspec
 from neurond.v1.console_pb2 import IssueConsoleLinkRequest
 from neurond_server.common.errors import Reason, ServiceError, log
 from neurond_server.service import NetworkService
+from neurond_server.service.access import Caller
 from neurond_server.web.calls import Calls
-from neurond_server.web.exchange import JSON, Exchange, Receive, Scope, Send
+from neurond_server.web.exchange import JSON, Exchange
 from neurond_server.web.routing import Router
 from nn_core.errors import quoted
 
@@ -48,9 +49,8 @@ class Console:
             "the console is at /, and /openapi.json lists the other paths",
         )
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
-        if scope["path"].startswith(PAGES):
+    async def __call__(self, exchange: Exchange) -> None:
+        if exchange.scope["path"].startswith(PAGES):
             await self._send_page(exchange)
         else:
             handle, parameters = self._router.find(exchange)
@@ -61,15 +61,17 @@ class Console:
         await _respond(exchange, content, _TYPES[name.rpartition(".")[2]])
 
     async def _send_page(self, exchange: Exchange) -> None:
-        await _respond(exchange, *await self._on_thread(self._page, exchange))
-
-    def _page(self, exchange: Exchange) -> tuple[str, str]:
-        caller = self._service.keyring.identify(exchange.header(b"authorization"))
+        caller = await self._on_thread(self._service.keyring.identify, exchange.header(b"authorization"))
         caller.check_unrevoked()
+        exchange.token_name = caller.name
+        form = await exchange.body()  # here, where a slow caller holds no thread
+        await _respond(exchange, *await self._on_thread(self._page, exchange, caller, form))
+
+    def _page(self, exchange: Exchange, caller: Caller, form: bytes) -> tuple[str, str]:
         from neurond_server.transports.console.pages import render
         from neurond_server.transports.console.viewer import Viewer
 
-        return render(Viewer(self._service, self._calls, exchange, caller), exchange)
+        return render(Viewer(self._service, self._calls, exchange, caller), exchange, form)
 
     async def _sign_in(self, exchange: Exchange) -> None:
         """Exchange a link's code, or a token that was pasted, for a session. So a browser keeps no token."""

@@ -5,6 +5,7 @@ import random
 import re
 import urllib.error
 import urllib.request
+from contextlib import ExitStack
 from xml.etree import ElementTree
 
 import pytest
@@ -18,6 +19,7 @@ from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.transports.console import plots
 from neurond_server.transports.console.job_events import JobEvents
 from support.samples import TINY, constant, customers, line, unique_name
+from support.web import connected, head
 
 TABS = ["", "/try", "/drift", "/history", "/compare"]
 
@@ -152,3 +154,13 @@ def test_a_curve_stays_in_its_box_and_in_order(losses):
     assert (
         list(xs) == sorted(xs) and list(ys) == sorted(ys) and max(xs) <= 331 and 0 <= ys[0] <= ys[-1] <= 205
     )
+
+
+def test_forms_that_never_arrive_hold_up_no_other_page(shared_server):
+    unfinished = head("POST", "/console/pages/train/columns", "Content-Length: 2", "Expect: 100-continue")
+    with ExitStack() as stack:
+        callers = [stack.enter_context(connected(shared_server, unfinished)) for _ in range(12)]
+        for caller in callers:
+            caller.settimeout(30)  # less than the server waits for a body
+            assert caller.recv(100).startswith(b"HTTP/1.1 100")
+        assert page(shared_server, "train").h1.text == "Train"

@@ -1,11 +1,15 @@
-"""Callers that stall lose their connections, and slow ones keep theirs. The listener's clock is sped up."""
+"""Callers that stall lose their connections, slow ones keep theirs, and none can take all the room."""
 
+import asyncio
+import gzip
 import socket
 import time
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
+from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.web import connection, listener
 from neurond_server.web.listener import Listener
 from neurond_server.web.site import Site
@@ -16,7 +20,16 @@ from support.web import connected, head, rest_of
 @pytest.fixture
 def server(monkeypatch):
     async def echo(exchange):
+        exchange.token_name = exchange.header(b"authorization")
         await exchange.respond(await exchange.body())
+
+    async def hold(exchange):
+        exchange.token_name = exchange.header(b"authorization")
+        await exchange.body()
+        await exchange.begin("text/plain")
+        await exchange.write(b"held")
+        while exchange.connection.is_open:
+            await asyncio.sleep(0.01)
 
     async def endless(exchange):
         await exchange.begin("text/plain")
@@ -26,18 +39,26 @@ def server(monkeypatch):
         finally:
             server.gave_up = True
 
-    monkeypatch.setattr(listener, "_TICK_SECONDS", 0.01)
-    monkeypatch.setattr(connection, "HEAD_SECONDS", 30)
     bound = socket.create_server(("127.0.0.1", 0))
     server = SimpleNamespace(url=f"http://127.0.0.1:{bound.getsockname()[1]}", gave_up=False)
-    serving = Listener(Site({"echo": echo, "endless": endless}, None, True), [bound], None)
+    serving = Listener(Site({"hold": hold, "endless": endless}, echo, True), [bound], None)
     serving.start()
     yield server
     serving.drain(0)()
 
 
+@pytest.fixture
+def quick_clock(monkeypatch):
+    monkeypatch.setattr(listener, "_TICK_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 30)
+
+
+def status_of(caller):
+    return int(caller.recv(1000).split()[1])
+
+
 @pytest.mark.slow
-def test_those_that_stall_are_dropped_and_one_that_trickles_is_answered(server):
+def test_those_that_stall_are_dropped_and_one_that_trickles_is_answered(quick_clock, server):
     post = head("POST", "/echo", "Content-Length: 20", "Connection: close")
     with (
         connected(server) as silent,
@@ -52,3 +73,35 @@ def test_those_that_stall_are_dropped_and_one_that_trickles_is_answered(server):
         assert rest_of(trickling).endswith(b"a" * 20)
         assert [rest_of(each) for each in (silent, half_a_head, half_a_body)] == [b""] * 3
         wait_for(lambda: server.gave_up)
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_large_bodies_share_a_bounded_memory(server, monkeypatch, encoding):
+    def send(token, size=MIB):
+        body = gzip.compress(bytes(size)) if encoding == "gzip" else bytes(size)
+        headers = f"Authorization: {token}", f"Content-Encoding: {encoding}", f"Content-Length: {len(body)}"
+        return status_of(stack.enter_context(connected(server, head("POST", "/hold", *headers), body)))
+
+    monkeypatch.setattr(LIMITS, "message_mib", 1)
+    with ExitStack() as stack:
+        assert [send("first") for _ in range(5)] == [200] * 4 + [429]
+        assert [send("second") for _ in range(3)] == [200, 200, 429]
+        assert send("first", 1000) == send("third") == 200
+        stack.close()
+        wait_for(lambda: send("first") == 200)
+
+
+def test_with_too_many_connections_the_idle_make_room_and_the_busy_stay(server, monkeypatch):
+    def connect(*sent):
+        return stack.enter_context(connected(server, *sent))
+
+    monkeypatch.setattr(connection, "CONNECTIONS", 3)
+    with ExitStack() as stack:
+        kept_alive = connect(head("GET", "/"))
+        assert status_of(kept_alive) == 200
+        silent, busy = connect(), []
+        for loser in (None, silent, kept_alive):
+            busy.append(connect(head("GET", "/hold")))
+            assert status_of(busy[-1]) == 200
+            assert not (loser and rest_of(loser))
+        assert rest_of(connect()) == b""

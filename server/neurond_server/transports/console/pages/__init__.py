@@ -30,13 +30,13 @@ _ROUTES: list[tuple[str, str, Page]] = [
 _ROUTER = Router([(method, PAGES + path, page) for method, path, page in _ROUTES], "go to the networks")
 
 
-def render(viewer: Viewer, exchange: Exchange) -> tuple[str, str]:
+def render(viewer: Viewer, exchange: Exchange, form: bytes) -> tuple[str, str]:
     """The page that a request asks for, and its media type."""
     page, path = _ROUTER.find(exchange)
     values = dict(exchange.query())
     if exchange.scope["method"] == "POST":
         try:
-            values = msgspec.json.decode(exchange.wait(exchange.body()), type=dict[str, str])
+            values = msgspec.json.decode(form, type=dict[str, str])
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise InputError("a form must be a JSON object of texts") from None
     content = page(viewer, Asked(values | path))
