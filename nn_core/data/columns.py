@@ -76,7 +76,8 @@ class Categories:
     @classmethod
     def of(cls, values: Iterable[Label | None]) -> Self:
         """Collect plain Python values, of which None and NaN are missing."""
-        if isinstance(values, list) and len(values) > _FEW_CELLS and (texts := _from_texts(values)):
+        values = list(values)
+        if len(values) > _FEW_CELLS and (texts := _from_texts(values)):
             return cls(texts.codes, texts.levels)
         seen: dict[tuple[Label, bool], int] = {}  # True == 1, so the key tells them apart
         codes = [

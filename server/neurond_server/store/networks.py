@@ -232,8 +232,8 @@ class Networks:
     def _described(self, records: Sequence[NetworkRecord]) -> list[Network]:
         """However many they are, it takes a few queries."""
         ids, found = [each.id for each in records], {}
-        counting = sql.select(versions.c.network_id, sql.func.count()).where(versions.c.network_id.in_(ids))
-        counts = self._session.pairs(counting.group_by(versions.c.network_id))
+        counting: Any = sql.select(versions.c.network_id, sql.func.count()).group_by(versions.c.network_id)
+        counts = self._session.pairs(counting.where(versions.c.network_id.in_(ids)))
         live = _top_moves(ids).where(alias_moves.c.alias == LIVE).join_from(alias_moves, versions, _POINTS_AT)
         messages = self._session.pairs(live.with_only_columns(versions.c.network_id, versions.c.message))
         logged = self.logs.network_ids()

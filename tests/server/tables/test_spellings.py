@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neurond_server.tables import Field, Reader, ReadOptions, Schema
+from neurond_server.tables.parsing.dates import DateParser
 from neurond_server.tables.schema import Notation
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError
@@ -338,3 +339,16 @@ def test_eight_digits_that_end_in_the_year(form, order):
     assert table(early, kinds=asked, options=ReadOptions(date_order=order))["x"] == expected[:12]
     with pytest.raises(InputError, match="is not a date"):
         table(early, kinds=asked)
+
+
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%F %T.%f+00:00"]
+)
+def test_usual_timestamps_are_read_in_bulk_as_they_are_one_by_one(form):
+    minutes = np.random.default_rng(0).integers(10**7, size=200)
+    times = np.datetime64("2001-01-01T00:00") + minutes
+    cells = [each.strftime(form) for each in times.tolist()]
+    (_, field), parser = train(column_file(cells))[0].fields, DateParser()
+    in_bulk = parser.in_bulk(pa.array(cells), field, field.notation, 0)
+    assert in_bulk.tolist() == times.tolist()
+    assert in_bulk.view("i8").tolist() == [parser(cell, field, field.notation) for cell in cells]

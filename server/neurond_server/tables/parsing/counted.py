@@ -1,6 +1,5 @@
 """Dates that are written as numbers: 20240131, seconds since 1970, and a spreadsheet's serial days."""
 
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -69,14 +68,13 @@ def find_form(name: str, numbers: Sequence[float], asked: bool, order: Notation 
     words, numbers = name_words(name), [number for number in numbers if number]  # 0 stands for no date
     dated = bool(_DATE_NAME.search(words))
     timed = dated or bool(_TIME_NAME.search(words))
-    for form in _FORMS if numbers else ():
+    forms = _FORMS if asked or timed else [form for form in _FORMS if "ymmdd" in form]
+    for form in forms if numbers else ():
         with suppress(ValueError, OverflowError):
             years = [1970 + read_count(number, form) / _YEAR for number in numbers]
             if form not in STEPS:
                 # Twenty different numbers of eight digits are not all dates by chance, but 1.2 is 01.2000.
-                least = (
-                    6 if timed and form in _POINTED else 0 if timed else 20 if "ymmdd" in form else math.inf
-                )
+                least = 20 if not timed else 6 if form in _POINTED else 0
                 named = asked or len(set(numbers)) >= least
                 if named and min(years) >= 1800 and 1900 <= median(years) <= 2100:
                     in_doubt = form == "ddmmyyyy" and max(numbers) < 13e6  # no day is past the 12th

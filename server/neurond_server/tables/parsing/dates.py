@@ -29,6 +29,13 @@ _FARTHEST = 30 * 365 * 86_400  # seconds from training's dates; a count beyond t
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _ZERO_DATE = re.compile(r"0[0 :./-]*")
 
+# Patterns with their replacements. Dates with no time are left alone, since few of them differ.
+_UTC_MARK = r"(:\d\d(?:\.\d+)?)(?:Z|\+00:00)$", r"\1"
+_TO_ISO: dict[Notation | None, tuple[str, str]] = {
+    Notation.DAY_FIRST: (r"^(\d\d)/(\d\d)/([12]\d{3})( \d\d:\d\d(?::\d\d)?)$", r"\3-\2-\1\4"),
+    Notation.MONTH_FIRST: (r"^(\d\d)/(\d\d)/([12]\d{3})( \d\d:\d\d(?::\d\d)?)$", r"\3-\1-\2\4"),
+}
+
 
 class DateParser(Parser):
     dtype = "M8[us]"
@@ -63,11 +70,10 @@ class DateParser(Parser):
             return _typed(cells, field) if cells.dtype.kind == "M" else None
         if isinstance(cells, list):
             return None
-        with suppress(pa.ArrowException, OverflowError):  # Arrow reads ISO dates that have no offset
+        with suppress(pa.ArrowException, OverflowError):
             text = cells if isinstance(cells, pa.Array) else pa.array([*cells.levels, None], pa.string())
-            text[:16].cast(pa.timestamp("us"))  # a cast that fails is slow, so fail early
-            dates: NDArray[Any] = text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
-            return dates if isinstance(cells, pa.Array) else dates[cells.codes]
+            if (dates := _cast(text, field, notation)) is not None:
+                return dates if isinstance(cells, pa.Array) else dates[cells.codes]
         return None
 
     def witnesses(self, cells: Cells) -> list[str]:
@@ -117,6 +123,22 @@ class DateParser(Parser):
         if field.zones and ANYWHERE not in field.zones and field.zones != ("UTC",):
             return "local time"
         return f"as {field.unit}" if field.unit else ""
+
+
+def _cast(text: pa.StringArray, field: Field, notation: Notation | None) -> NDArray[Any] | None:
+    """Arrow reads ISO dates that have no offset. The commonest other timestamps are respelled for it."""
+    respellings = [
+        None,
+        _TO_ISO.get(notation),
+        _UTC_MARK if field.zones is None or "UTC" in field.zones else None,
+    ]
+    for respelling in dict.fromkeys(respellings):
+        with suppress(pa.ArrowInvalid):
+            for part in (text[:16], text):  # a cast that fails is slow, so fail early
+                iso = pc.replace_substring_regex(part, *respelling) if respelling else part
+                dates: NDArray[Any] = iso.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+            return dates
+    return None
 
 
 def _number(cell: object) -> float | None:

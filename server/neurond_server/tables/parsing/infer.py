@@ -20,6 +20,7 @@ from nn_core.data.columns import Categories, Column, Kind, Label, has_long_integ
 
 _SAMPLE = 2000  # distinct values; converting the column checks the rest
 _GLIMPSE = 50  # of those, one of which must resemble a kind for it to be tried
+_COUNT = re.compile(r"-?\d{1,19}(\.\d+)?(e\+\d\d)?")
 _MOST_WORDS = 1000
 _MANY = 20  # distinct values, above which they are measurements and not levels
 _CODE = re.compile(r"([A-Za-z]{1,4}[-.]?\d[\w.-]*)|\d+[A-Z][A-Z\d]*")  # V58, E-909, 85123A
@@ -88,7 +89,7 @@ def with_words(field: Field, cells: Column) -> Field | None:
 def _are_counted_dates(field: Field, cells: Column, sample: Sample) -> bool:
     if field.label or (isinstance(cells, np.ndarray) and (cells.ndim == 2 or cells.dtype.kind not in "fiu")):
         return False
-    numbers = [float(cell) for cell in sample if re.fullmatch(r"-?\d{1,19}(\.\d+)?(e\+\d\d)?", str(cell))]
+    numbers = [float(cell) for cell in sample if _COUNT.fullmatch(str(cell))]
     return len(numbers) >= 0.95 * len(sample) and bool(counted.find_form(field.name, numbers, asked=False))
 
 

@@ -64,7 +64,8 @@ class NumberParser(Parser):
         data = raw.byte_values(cells)
         if not len(data) or data.min() > ord("."):  # a comma sorts before a point
             return []
-        if len(first := cells[:1000].filter(pc.match_substring_regex(cells[:1000], "[.,]"))) > 500:
+        first = cells[:1000].filter(pc.match_substring_regex(cells[:1000], "[.,]"))
+        if len(first) > 500 or len(cells) <= 1000:
             return list(first.to_pylist())
         return list(cells.filter(pc.match_substring_regex(cells, "[.,]"))[:1000].to_pylist())
 
