@@ -37,6 +37,17 @@ def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def closed_server(closed_server):
+    """Pages use the same few names, so each one's networks go when it is done."""
+    token = (closed_server.home / "admin.token").read_text()
+    with Client(closed_server.address, token=token) as client:
+        before = {each.name for each in client.list_networks()}
+        yield closed_server
+        for name in {each.name for each in client.list_networks()} - before:
+            client.delete_network(name)
+
+
 def run_shell(script, **variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = clean_environment(PATH=path, **variables)

@@ -92,6 +92,7 @@ def warm(tmp_path_factory):
         yield daemon, client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_an_estimate_is_near_the_peak_and_the_memory_is_given_back(shape, warm, tmp_path):
     (daemon, client), (make, settings) = warm, SHAPES[shape]
@@ -151,4 +152,4 @@ def test_the_cache_counts_a_model_as_loaded(make, tmp_path):
         used = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert loaded.size == pytest.approx(used, rel=0.2)
+    assert loaded.size - loaded.explainer.kept_bytes == pytest.approx(used, rel=0.2)  # it explained nothing

@@ -74,6 +74,7 @@ def under_way(catalogue, kind, job):
     return progress.attempt > 1 if kind == "restarts" else progress.epoch > 0
 
 
+@pytest.mark.slow
 def test_jobs_reach_the_same_weights_through_sigterm_and_kill_9(tmp_path):
     home = tmp_path / "store"
     first = Daemon(home, "--workers", 3, "--checkpoint-seconds", 3600)

@@ -49,6 +49,7 @@ def test_what_cannot_be_tuned_is_refused(remote, name):
         remote.tune(name, [[1], [2]], [1, 2])
 
 
+@pytest.mark.slow
 def test_a_search_outlives_its_server(tmp_path):
     with Daemon(tmp_path / "home") as server, Client(server.address) as client:
         job = client.start_tuning("churn", customers(), **SMALL)

@@ -62,6 +62,7 @@ def daemon(tmp_path_factory):
         yield daemon
 
 
+@pytest.mark.slow
 def test_the_second_job_waits_its_turn_and_a_killed_one_leaves_nothing_behind(daemon):
     environment = clean_environment(NEUROND_HOME=str(daemon.home), PYTHONPATH=os.pathsep.join(sys.path))
     with (
@@ -90,6 +91,7 @@ def test_the_second_job_waits_its_turn_and_a_killed_one_leaves_nothing_behind(da
     wait_for(lambda: not list((daemon.home / "reservations").iterdir()))
 
 
+@pytest.mark.slow
 def test_a_resumed_job_that_is_cancelled_while_it_waits_for_memory_keeps_its_weights(tmp_path):
     home = tmp_path / "store"
     with (
@@ -115,6 +117,7 @@ def test_a_search_keeps_within_a_low_limit(daemon):
         assert client.tune("tuned", X, Y, trials=2, epochs=1).progress.leaderboard.finished
 
 
+@pytest.mark.slow
 def test_a_deadlocked_training_is_resumed(daemon):
     (daemon.home.parent / "deadlock").touch()
     with Client(daemon.address) as client:

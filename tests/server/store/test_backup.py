@@ -27,6 +27,7 @@ def backup(tmp_path_factory):
     return (folder / "tar").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_store_goes_from_local_to_shared_and_back_with_its_unfinished_jobs(new_shared, tmp_path):
     release = RELEASES[-1]
     done = neurond("backup", tmp_path / "first", NEUROND_HOME=local_copy(release, tmp_path / "old"))

@@ -77,6 +77,7 @@ def test_tritonclient_over_http(run, expected):
     assert report["failure"] == "404"
 
 
+@pytest.mark.slow
 def test_mlserver(run, expected, remote, trend):
     report = run("mlserver")
     frame = [
