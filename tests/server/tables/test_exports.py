@@ -4,6 +4,7 @@ import json
 import zipfile
 from datetime import datetime
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neurond_server.tables import ReadOptions, sentences
+from neurond_server.tables.formats.sums import chance_of_means
 from nn_core.data.columns import Kind
 from nn_core.errors import InputError
 from support.tables import column_file, parquet, reader_for, saved, streamed, table, train, workbook
@@ -372,3 +374,17 @@ def test_a_few_na_beside_two_classes_are_missing_labels():
     assert labels(["yes", "no"] * 10 + ["null"])[-1] is None
     assert labels([*sexes, "NA"], kinds={"x": "category"})[-1] == "NA"
     assert labels([*regions, "NA"])[-1] == labels(["EU", "US", "NA"] * 10)[-1] == "NA"
+
+
+def test_points_in_training_do_not_settle_thousands_between_semicolons():
+    reader = reader_for("area,rooms\n1250,2.5\n980,3\n2100,4.5\n")
+    with pytest.raises(InputError, match="--decimal-mark"):
+        streamed(reader, "area;rooms\n1.250;3\n")
+    assert streamed(reader, "area;rooms\n1.250;2,5\n")["area"] == [1250]
+    assert streamed(reader, "area;rooms\n1.250;2.5\n")["area"] == [1.25]
+    assert streamed(reader_for("area;rooms\n1.5;2\n2.5;3\n"), "area;rooms\n1.250;3\n")["area"] == [1.25]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_row_with_no_data_above_it_raises_no_warning():
+    assert chance_of_means(np.array([np.nan]), np.empty((0, 1))) == 1

@@ -80,6 +80,7 @@ def test_headers_and_narrow_files(text, expected):
         ({"a": ["x", "y", "Total"], "b": [1, 2, 3]}, "totals row"),
         ({"a": np.ones((2, 0))}, "hold no values"),
         (b"\x00\x01\x02\x03" * 50, "neither text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 20, "neither text"),
         (gzip.compress(CSV.encode())[:-12], "damaged"),
     ],
 )

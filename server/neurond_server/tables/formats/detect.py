@@ -89,16 +89,24 @@ def _read_text(path: Path, zipped: bool, hints: Hints) -> Iterator[Block]:
         while end > _HEAD_BYTES // 2 and head[end - 1] > 127:  # do not cut a character in two
             end -= 2
         asked = hints.options.encoding
-        encoding, remarks = (asked, ()) if asked else find_encoding(head[:end], hints.earlier.encoding)
+        try:
+            encoding, remarks = (asked, ()) if asked else find_encoding(head[:end], hints.earlier.encoding)
+        except InputError:
+            _refuse_binary(head.decode("latin_1"))  # for a picture, no encoding is the remedy
+            raise
         file.seek(0)
         with io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding) as text:
             start = text.read(_HEAD_BYTES // 16)
-            if sum(character < "\t" for character in start[:4096]) > 1 + len(start[:4096]) / 50:
-                raise InputError(f"the file is neither text nor a known format; {_FORMATS}")
+            _refuse_binary(start)
             text.seek(0)
             for block in read_json(text, hints) if JSON_START.match(start) else read_delimited(text, hints):
                 yield replace(block, remarks=(*remarks, *block.remarks))
                 remarks = ()
+
+
+def _refuse_binary(start: str) -> None:
+    if sum(character < "\t" for character in start[:4096]) > 1 + len(start[:4096]) / 50:
+        raise InputError(f"the file is neither text nor a known format; {_FORMATS}")
 
 
 class _LimitedGzip(gzip.GzipFile):

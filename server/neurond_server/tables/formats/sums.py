@@ -86,6 +86,8 @@ class Sums:
 def chance_of_means(own: NDArray[np.float64], above: NDArray[np.float64]) -> float:
     """How likely a row of data is to come as near to the means of the rows above. 1 unless it holds them."""
     filled = np.isfinite(own) & (np.isfinite(above).sum(axis=0) >= ENOUGH_TO_SUM)
+    if not filled.any():
+        return 1
     own, above = own[filled].clip(-1e150, 1e150), above[:, filled].clip(-1e150, 1e150)
     decimals = [len(np.format_float_positional(each, 6, trim="-").partition(".")[2]) for each in own]
     rounding = 0.5 / 10.0 ** np.array(decimals) + 1e-7 * np.abs(own)  # a frame may hold 32-bit floats

@@ -87,4 +87,6 @@ class Evidence:
             return Notation.POINT
         if "," in cell:
             return Notation.COMMA if continental else field.notation
-        return field.notation or (None if continental else Notation.POINT)
+        if continental:  # a training file of another make does not outweigh the semicolons
+            return field.notation if field.notation is Notation.COMMA else None
+        return field.notation or Notation.POINT
