@@ -8,7 +8,7 @@ import msgspec
 
 from nn_core import InputError
 
-FOR_A_FILE = "for a file, add its Content-Type, such as text/csv"
+FOR_A_FILE = "for a file, add its Content-Type, such as text/csv or application/jsonl"
 
 _EXACT = 2**53  # the integers that a float64 holds
 _DEEPEST = 24  # a message may nest 100 deep, and takes three levels for each object

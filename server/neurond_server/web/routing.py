@@ -40,4 +40,7 @@ class Router(Generic[Target]):
                     allowed = [(b"allow", ", ".join(targets).encode())]
                     raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, problem, allowed)
                 return targets[method], {name: unquote(text) for name, text in found.groupdict().items()}
-        raise ServiceError(Reason.NOT_FOUND, f"there is nothing at {quoted(path)}; {self._remedy}")
+        # A last slash is not forgiven, since it may stand before an empty variable in a DELETE.
+        has_spare_slash = any(pattern.fullmatch(path.rstrip("/")) for pattern, _ in self._paths)
+        remedy = "leave off the last slash" if has_spare_slash else self._remedy
+        raise ServiceError(Reason.NOT_FOUND, f"there is nothing at {quoted(path)}; {remedy}")

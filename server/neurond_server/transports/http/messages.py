@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeAlias
@@ -31,6 +31,7 @@ _EXPECTED = {
     FieldDescriptor.CPPTYPE_STRING: "text",
     FieldDescriptor.CPPTYPE_MESSAGE: "an object",
 }
+_MOST_LISTED = 20
 _LABELS = ("positive", "explain", "classes")  # answers give labels as numbers or booleans, if they were
 
 
@@ -64,12 +65,15 @@ def parameters(descriptor: Any) -> dict[str, FieldPath]:
     return found
 
 
-def merge_query(message: Message, query: Iterable[tuple[str, str]]) -> None:
-    """A list's name is repeated for each item, and a map's for each KEY=VALUE."""
+def merge_query(message: Message, query: Iterable[tuple[str, str]], others: Iterable[str] = ()) -> None:
+    """A list's name is repeated for each item, and a map's for each KEY=VALUE.
+
+    `others` are names that the caller reads itself, which an error may suggest.
+    """
     known, values = _spellings(message.DESCRIPTOR), dict[FieldPath, Any]()
     for name, text in query:
         if not (path := known.get(name)):
-            raise _unknown(name, known)
+            raise _unknown(name, [*known, *others])
         field = path[-1]
         if is_map(field):
             key, equals, value = text.rpartition("=")
@@ -94,7 +98,7 @@ def as_boolean(name: str, text: str) -> bool:
     return _BOOLEANS[text.lower()]
 
 
-def merge_object(message: Message, fields: Any) -> None:
+def merge_object(message: Message, fields: Any, others: Iterable[str] = ()) -> None:
     """A key is a field's name, or any name that a query could use."""
     if not isinstance(fields, dict):
         raise InputError(f"the JSON must be an object, not {_shown(fields)}")
@@ -106,7 +110,7 @@ def merge_object(message: Message, fields: Any) -> None:
         elif name in known:
             _set_at(message, known[name], value)
         else:
-            raise _unknown(name, [*descriptor.fields_by_name, *known])
+            raise _unknown(name, [*descriptor.fields_by_name, *known, *others])
 
 
 def add_rows(table: Table, rows: list[Any]) -> None:
@@ -190,7 +194,12 @@ def _shown(value: Any) -> str:
     )
 
 
-def _unknown(name: str, known: Iterable[str] | Mapping[str, Any]) -> InputError:
-    guesses = get_close_matches(name[:100], list(known), n=1)
-    remedy = f"did you mean {guesses[0]}?" if guesses else "/openapi.json lists those that there are"
+def _unknown(name: str, known: Iterable[str]) -> InputError:
+    names = sorted({each for each in known if "." in name or "." not in each})
+    if guesses := get_close_matches(name[:100], names, n=1, cutoff=0.7):
+        remedy = f"did you mean {guesses[0]}?"
+    elif 0 < len(names) <= _MOST_LISTED:
+        remedy = f"the fields are {', '.join(names)}"
+    else:
+        remedy = "/openapi.json lists those that there are"
     return InputError(f"there is no such field; {remedy}", name[:100])

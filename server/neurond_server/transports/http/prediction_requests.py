@@ -35,10 +35,11 @@ def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: 
     """`body` is the rows, or an object of them and any options. Those outrank the query's."""
     options, table, keep = OPTIONS[method](), Table(), list[str]()
     of_table = parameters(Table.DESCRIPTOR)
+    others = "keep", *of_table
     if query:
         keep = [text for name, text in query if name == "keep"]
         merge_query(table, [pair for pair in query if pair[0] in of_table])
-        merge_query(options, [pair for pair in query if pair[0] not in of_table and pair[0] != "keep"])
+        merge_query(options, [pair for pair in query if pair[0] not in others], others)
     fields = {"rows": body} if isinstance(body, list) else body
     if not isinstance(fields, dict):
         raise InputError('the JSON must be an object, as in {"rows": [{"age": 31}]}')
@@ -52,7 +53,7 @@ def asked_by(method: str, network: str, query: Iterable[tuple[str, str]], body: 
     if rows is None and fields and not fields.keys() & {*of_table, *parameters(options.DESCRIPTOR)}:
         raise InputError('are absent; put even one row in a list, as in {"rows": [{"age": 31}]}', "rows")
     for name, value in fields.items():
-        merge_object(table if name in of_table else options, {name: value})
+        merge_object(table if name in of_table else options, {name: value}, others)
     options.packed = True
     return Asked(network, options, keep, table, rows)
 

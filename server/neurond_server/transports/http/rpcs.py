@@ -73,11 +73,13 @@ class RpcExchange:
         if self._route.reply is Reply.JOB:
             self._waits = any(as_boolean(name, text) for name, text in query if name == "wait")
             query = [pair for pair in query if pair[0] != "wait"]
-        merge_query(request, query)
+        merge_query(request, query, ["wait"] if self._route.reply is Reply.JOB else [])
         if body:
             fields = decode(body, FOR_A_FILE if self._route.file else "send an object, or use the query")
             if self._route.file and isinstance(fields, dict) and "rows" in fields:  # as for a prediction
                 merge_object(request, {self._route.file: {"rows": fields.pop("rows")}})
+            if self._route.reply is Reply.JOB and isinstance(fields, dict) and "wait" in fields:
+                raise InputError("goes in the query, as in /train?wait", "wait")
             merge_object(request, fields)
         if self._route.rpc == "WatchJob" and (last := self._exchange.header(b"last-event-id")):
             merge_query(request, [("after", last)])

@@ -20,8 +20,8 @@ _ROUTES = [
     *(("POST", f"{model}/infer", "ModelInfer") for model in _MODELS),
     *(("GET", f"{model}/ready", "ModelReady") for model in _MODELS),
     *(("GET", model, "ModelMetadata") for model in _MODELS),
-    ("GET", "/v2/health/live", "ServerLive"),
-    ("GET", "/v2/health/ready", "ServerReady"),
+    *((method, "/v2/health/live", "ServerLive") for method in ("GET", "HEAD")),
+    *((method, "/v2/health/ready", "ServerReady") for method in ("GET", "HEAD")),
     ("GET", "/v2", "ServerMetadata"),
 ]
 _NOT_READY = {"ServerReady": 503, "ModelReady": 404}

@@ -98,7 +98,7 @@ def test_csv_answers_keep_text_from_running_as_a_formula(classify):
         ("plan=pro&age=31", FORM, 400, "inputs", "as JSON"),
         ("plan,agepro,31", "text/csv", 400, "inputs", "--data-binary"),
         ("--x\r\n", "multipart/form-data; boundary=x", 415, "", "--data-binary"),
-        ('{"age": 1}\n{"age": 2}\n', FORM, 400, "", "add its Content-Type"),
+        ('{"age": 1}\n{"age": 2}\n', FORM, 400, "", "application/jsonl"),
         ("plan,age\npro,31\n", "application/json", 400, "", "text/csv"),
         ("", None, 400, "inputs", "send at least one"),
         ({"rows": []}, None, 400, "inputs", "send at least one"),

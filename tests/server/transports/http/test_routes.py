@@ -19,6 +19,10 @@ def test_every_rpc_has_one_route():
     assert sorted(route.rpc for route in ROUTES) == sorted(expected)
 
 
+def test_a_monitor_may_check_health_with_head(web):
+    assert [web.head(f"/v2/health/{check}").status_code for check in ("live", "ready")] == [200, 200]
+
+
 def test_a_file_is_trained_on_and_its_events_can_be_rejoined(web, remote, name):
     query = TINY | {"target": "churned", "columns": "age=category", "note": "a & b", "balance_classes": ""}
     started = web.post(f"/v1/networks/{name}/train", params=query, content=TABLE)
@@ -136,6 +140,18 @@ def test_an_upload_that_breaks_off_is_not_kept(web, shared_server, framing, name
     ("method", "path", "body", "expected", "remedy"),
     [
         ("GET", "/v1/nothing", None, (404, "NOT_FOUND", ""), "/openapi.json"),
+        ("DELETE", "/v1/networks/a/", None, (404, "NOT_FOUND", ""), "the last slash"),
+        ("GET", "/v1/jobs?state=running", None, (400, "INVALID_INPUT", "state"), "the fields are "),
+        ("POST", "/v1/networks/a/train?ignore=a", {}, (400, "INVALID_INPUT", "ignore"), "/openapi.json"),
+        ("POST", "/v1/networks/a/train?waits", {}, (400, "INVALID_INPUT", "waits"), "mean wait?"),
+        ("POST", "/v1/networks/a/train", {"wait": True}, (400, "INVALID_INPUT", "wait"), "in the query"),
+        (
+            "POST",
+            "/v1/networks/a/predict?date-order=dmy",
+            [],
+            (400, "INVALID_INPUT", "date-order"),
+            "date_order?",
+        ),
         ("GET", "/v1/networks/a/train", None, (405, "INVALID_INPUT", ""), "takes POST"),
         ("GET", "/v1/networks?page_size=1_0", None, (400, "INVALID_INPUT", "page_size"), "whole number"),
         ("GET", "/v1/networks?pagesize=1", None, (400, "INVALID_INPUT", "pagesize"), "mean page_size?"),
