@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import neurond
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect
 from neurond.errors import PreconditionError
@@ -34,7 +35,7 @@ def console(
     server: Server = None,
 ) -> None:
     """Open a server's console in a browser, and print the link, which signs in once."""
-    with connect(server or os.environ.get("NEUROND_SERVER") or _own_server()) as client:
+    with connect(server) if server or os.environ.get("NEUROND_SERVER") else _own_client() as client:
         link = client.console_link(url)
     show_json({"link": link}) if as_json else show(link)
     if "#" in link:
@@ -43,9 +44,12 @@ def console(
         _open(link)
 
 
-def _own_server() -> str:
+def _own_client() -> "neurond.Client":
     if running := [each for each in running_servers(store_folder()) if each.is_in_this_network]:
-        return running[0].address
+        certificate = store_folder() / "certificate.pem"
+        is_self_signed = running[0].http.startswith("https:") and certificate.exists()
+        authority = os.environ.get("NEUROND_CA") or (certificate if is_self_signed else None)
+        return neurond.Client(running[0].address, ca=authority)
     remedy = "run `neurond serve`, or name a server with --server"
     raise PreconditionError(f"no server is running on the store in {store_folder()}; {remedy}", "NO_SERVER")
 
