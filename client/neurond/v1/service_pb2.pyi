@@ -552,6 +552,7 @@ class RollbackAliasRequest(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     AUTHOR_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
+    EXPECTED_VERSION_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     alias: builtins.str
@@ -562,6 +563,10 @@ class RollbackAliasRequest(google.protobuf.message.Message):
     """Who is asking, for the network's history; at most 200 characters."""
     note: builtins.str
     """Why, for the network's history; at most 1,000 characters."""
+    expected_version: builtins.int
+    """If set, it fails with NOT_READY unless the alias would go back to this version. So a caller who has looked at the
+    history cannot undo a move that came later.
+    """
     def __init__(
         self,
         *,
@@ -570,8 +575,9 @@ class RollbackAliasRequest(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         author: builtins.str = ...,
         note: builtins.str = ...,
+        expected_version: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alias", b"alias", "author", b"author", "network", b"network", "note", b"note", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alias", b"alias", "author", b"author", "expected_version", b"expected_version", "network", b"network", "note", b"note", "request_id", b"request_id"]) -> None: ...
 
 global___RollbackAliasRequest = RollbackAliasRequest
 

@@ -6,7 +6,7 @@ from google.protobuf.message import Message
 
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import RollbackPath
-from neurond_server.common.errors import DamagedError, ServiceError
+from neurond_server.common.errors import DamagedError, Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_alias
 from neurond_server.models.lineage import lineage_of
 from neurond_server.service.base import Services
@@ -65,10 +65,13 @@ class Versions(Services):
 
     def RollbackAlias(self, request: pb.RollbackAliasRequest, call: Call) -> pb.RollbackAliasResponse:
         def act(catalogue: Catalogue) -> pb.RollbackAliasResponse:
-            network = catalogue.networks.get(request.network)
-            catalogue.networks.roll_back(
-                network, check_alias(request.alias), _cause("rollback", request, call)
-            )
+            network, alias = catalogue.networks.get(request.network), check_alias(request.alias)
+            earlier = catalogue.networks.before(network, alias).message.number
+            if request.expected_version not in (0, earlier):
+                problem = f"{network.name}@{alias} would now go back to version {earlier}"
+                message = f"{problem}, not {request.expected_version}; look at its history again"
+                raise ServiceError(Reason.NOT_READY, message, "expected_version")
+            catalogue.networks.roll_back(network, alias, _cause("rollback", request, call))
             return pb.RollbackAliasResponse(network=catalogue.networks.describe(network))
 
         self._refuse_damaged(

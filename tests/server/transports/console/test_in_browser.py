@@ -368,3 +368,28 @@ def test_the_browser_is_handed_its_link_in_a_private_file(server, browser, tmp_p
     with browser.new_page() as page:
         page.goto(opened, wait_until="commit")
         expect(page.locator("#viewer")).to_have_text("admin")
+
+
+def test_a_choice_made_during_an_outage_takes_effect_after_it(admin, visit, tmp_path):
+    page = visit(admin.console_link())
+    go(page, "train")
+    (tmp_path / "empty.csv").touch()
+    page.set_input_files("input[type=file]", tmp_path / "empty.csv")
+    expect(page.locator("#message")).to_have_text("That file is empty.")
+    page.set_input_files("input[type=file]", XOR)
+    expect(page.locator("#kinds")).to_be_visible()
+    page.route("**/train/columns", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+    page.get_by_role("checkbox", name="Predict y").check()
+    expect(page.locator("#message")).to_have_text("The server cannot be reached.")
+    page.unroute("**/train/columns")
+    expect(page.get_by_role("button", name="Train")).to_be_enabled()
+    expect(page.locator("#message")).to_be_empty()
+
+
+def test_the_owner_of_a_self_signed_server_gets_a_link_with_no_settings(tmp_path, browser):
+    with Daemon(tmp_path / "home", "--self-signed", "localhost", closed=True) as server:
+        environment = clean_environment(NEUROND_HOME=str(server.home))
+        link = subprocess.check_output([*NEUROND, "console"], env=environment, text=True).strip()
+        with browser.new_context(ignore_https_errors=True) as context:
+            (page := context.new_page()).goto(link)
+            expect(page.locator("#viewer")).to_have_text("admin")

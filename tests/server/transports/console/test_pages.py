@@ -164,3 +164,28 @@ def test_forms_that_never_arrive_hold_up_no_other_page(shared_server):
             caller.settimeout(30)  # less than the server waits for a body
             assert caller.recv(100).startswith(b"HTTP/1.1 100")
         assert page(shared_server, "train").h1.text == "Train"
+
+
+def test_a_rollback_goes_only_to_the_version_that_its_question_named(shared_server, remote, name):
+    def button():
+        return page(shared_server, f"networks/{name}/history").select_one("[data-post]")["data-post"]
+
+    constant(remote, name, 1), remote.reset(name)
+    stale = button()
+    remote.reset(name)
+    status, text, _ = fetch(shared_server, f"/v1/{stale}", body={})
+    assert status == 409 and "would now go back to version 2, not 1" in text
+    assert remote.get_network(name).aliases["live"] == 3
+    assert fetch(shared_server, f"/v1/{button()}", body={})[0] == 200
+    assert remote.get_network(name).aliases["live"] == 2
+
+
+def test_a_remedy_suits_the_page_that_shows_it(shared_server, remote, web, name):
+    remote.train(name, line(), target="y", **TINY)
+    tried = page(shared_server, f"networks/{name}/answer", body={"version": "1", "0": "3,700"}).text
+    assert "write it like 1234" in tried and "--" not in tried and "row 1" not in tried
+    dataset = web.post("/v1/datasets", content="name\n Дмитрий\n Людмила \n".encode("cp1251")).json()[
+        "dataset"
+    ]
+    read = page(shared_server, "train/columns", body={"dataset": dataset["id"]}).text
+    assert "--encoding" in read and "under “How to read the file”" in read

@@ -1,5 +1,7 @@
 """The page on which a file is dropped, its columns are checked, and a training is started."""
 
+import re
+
 import msgspec
 
 from neurond.results import TablePreview
@@ -9,6 +11,8 @@ from neurond_server.transports.console.pages.asking import Asked, Shown, chosen_
 from neurond_server.transports.console.viewer import Viewer
 from nn_core import InputError
 from nn_core.data.columns import Kind
+
+_READ_OPTION = re.compile(r"--(sheet|encoding|date-order|decimal-mark)\b")
 
 
 class _Choices(msgspec.Struct):
@@ -45,6 +49,8 @@ def reading(viewer: Viewer, asked: Asked) -> Shown:
             target = [each.name for each in preview.columns if each.name in earlier]
         with noting_problem() as problem:
             preview = read(target=target, columns=choices.columns) if target or choices.columns else preview
+    if _READ_OPTION.search(problem.message):
+        problem.message += ". Here, that option is under “How to read the file”."
     return {
         "network": network,
         "preview": preview,

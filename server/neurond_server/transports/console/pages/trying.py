@@ -16,6 +16,7 @@ from neurond_server.transports.console.viewer import Viewer
 _REASONS = 8
 _MOST_CLASSES = 5
 _INTERVAL = 0.9
+_NOT_FOR_A_FORM = re.compile(r"^row 1, |pass --[a-z-]+, or ")  # in the table reader's errors
 
 
 def row_form(viewer: Viewer, asked: Asked) -> Shown:
@@ -61,7 +62,7 @@ def answer(viewer: Viewer, asked: Asked) -> Shown:
         "found": found,
         "classifies": classifies,
         "explanations": explanations,
-        "problem": problem.message,
+        "problem": _NOT_FOR_A_FORM.sub("", problem.message),
         "unexplained": unexplained,
     }
 

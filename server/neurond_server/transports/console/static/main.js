@@ -58,7 +58,7 @@ function setUpTrying(form) {
     if (!form.isConnected) return;
     try {
       const body = Object.fromEntries(new FormData(form));
-      const html = await server.page(form.getAttribute("data-answer"), { body, signal: nextSignal() });
+      const html = await server.pageWhenBack(form.getAttribute("data-answer"), { body, signal: nextSignal() }, complain);
       if (form.isConnected) update($("#answer"), html);
       tell("");
     } catch (error) {

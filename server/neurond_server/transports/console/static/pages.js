@@ -3,7 +3,6 @@
 import { $, latestOnly, replace, sentence, tell, update } from "./dom.js";
 import * as server from "./server.js";
 
-const RETRY_SECONDS = 2;
 const PATIENCE_SECONDS = 20; // for a refresh, after which the server counts as lost
 
 const main = $("main");
@@ -33,7 +32,7 @@ export async function load(how = "open") {
     if (error.isOutage) {
       const since = shownPath === null ? "" : ` This page is from ${shownAt.toLocaleTimeString()}.`;
       $("#offline").textContent = `The server cannot be reached, so the console keeps trying.${since}`;
-      later(how, RETRY_SECONDS);
+      later(how, server.RETRY_SECONDS);
     } else if (error.status === 401) {
       askToSignIn(server.hasSession() ? "Your session has ended." : "");
       server.forgetSession();

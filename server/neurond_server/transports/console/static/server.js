@@ -3,6 +3,8 @@
 const KEY = "neurond session";
 const GATEWAY_ERRORS = [502, 503, 504];
 
+export const RETRY_SECONDS = 2;
+
 /** An error that the server gave. With no `status`, the server could not be reached. */
 export class Failure extends Error {
   constructor(message, status = 0, reason = "") {
@@ -26,7 +28,9 @@ function failureOf(status, text) {
     const { error, reason } = JSON.parse(text);
     return new Failure(error, status, reason);
   } catch {
-    return new Failure(`the server answered with status ${status}`, status); // a proxy's own page
+    // It is a proxy's own page.
+    if (GATEWAY_ERRORS.includes(status)) return unreachable();
+    return new Failure(`the server answered with status ${status}`, status);
   }
 }
 
@@ -52,6 +56,19 @@ export async function page(path, options) {
   return request(url, options);
 }
 
+/** Like `page`, but through an outage it calls `onOutage` and tries again, until `signal` aborts. */
+export async function pageWhenBack(path, options, onOutage) {
+  for (;;) {
+    try {
+      return await page(path, options);
+    } catch (error) {
+      if (!error.isOutage) throw error;
+      onOutage(error);
+    }
+    await new Promise((resolve) => setTimeout(resolve, 1000 * RETRY_SECONDS));
+  }
+}
+
 export const post = async (path, body) => JSON.parse(await request(`v1/${path}`, { body }));
 
 /** Lets a change be sent again after an outage, and still be made only once. */
@@ -71,6 +88,7 @@ export async function signOut() {
 /** Stores a file as a dataset, and gives its id. fetch() could not tell how much has gone. */
 export function upload(file, onProgress) {
   return new Promise((resolve, reject) => {
+    if (!file.size) throw new Failure("that file is empty", 400);
     const sending = new XMLHttpRequest();
     sending.open("POST", "v1/datasets");
     for (const header of Object.entries({ ...credentials(), "Content-Type": "application/octet-stream" })) {

@@ -40,7 +40,8 @@ export function setUpTraining(form) {
     form.ariaBusy = true;
     const body = { dataset, network: value("network"), choices: JSON.stringify(chosen), ...readOptions() };
     try {
-      put($("#preview", form), await server.page("train/columns", { body, signal: nextPreview() }));
+      const html = await server.pageWhenBack("train/columns", { body, signal: nextPreview() }, complain);
+      put($("#preview", form), html);
       tell("");
     } catch (error) {
       if (error.name === "AbortError") return;
