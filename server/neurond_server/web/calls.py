@@ -27,23 +27,18 @@ class Calls:
         self.policy = policy
         self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "http")
 
-    def open(self, exchange: Exchange, method: str, authorization: str | None = None) -> "OpenCall":
+    def open(self, exchange: Exchange, method: str) -> "OpenCall":
         """For `async with`, which lets the caller in, gives the `Call`, and records how the block ended.
 
-        An error passes on, for `Exchange.fail`. `authorization` stands in for the header of that name.
+        An error passes on, for `Exchange.fail`.
         """
-        given = exchange.header(b"authorization") if authorization is None else authorization
-        return OpenCall(self, exchange, method, given)
+        return OpenCall(self, exchange, method)
 
     async def on_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
 
     async def unary(
-        self,
-        exchange: Exchange,
-        handle: Callable[[Any, Call], Result],
-        request: Message,
-        authorization: str | None = None,
+        self, exchange: Exchange, handle: Callable[[Any, Call], Result], request: Message
     ) -> Result:
         """A whole call to a unary method, as in `unary(exchange, service.GetNetwork, request)`."""
 
@@ -51,7 +46,7 @@ class Calls:
             self.policy.check(call, request)
             return handle(request, call)
 
-        async with self.open(exchange, handle.__name__, authorization) as call:
+        async with self.open(exchange, handle.__name__) as call:
             return await self.on_thread(invoke)
 
     def close(self) -> None:
@@ -59,18 +54,18 @@ class Calls:
 
 
 class OpenCall:
-    def __init__(self, calls: Calls, exchange: Exchange, method: str, authorization: str) -> None:
-        self._calls, self._exchange, self._authorization = calls, exchange, authorization
+    def __init__(self, calls: Calls, exchange: Exchange, method: str) -> None:
+        self._calls, self._exchange = calls, exchange
         self._lock, self._callbacks, self._has_ended = threading.Lock(), list[Callable[[], None]](), False
         self._call = Call(method, self._is_active, self._on_end, self._cancel)
 
     async def __aenter__(self) -> Call:
-        authorize = self._calls.policy.authorize
+        authorize, header = self._calls.policy.authorize, self._exchange.header(b"authorization")
         try:
             try:
-                authorize(self._call, self._authorization, may_block=False)
+                authorize(self._call, header, may_block=False)
             except ServiceError:  # the store may know the token
-                await self._calls.on_thread(authorize, self._call, self._authorization)
+                await self._calls.on_thread(authorize, self._call, header)
         except Exception as error:
             self._record(error)
             raise

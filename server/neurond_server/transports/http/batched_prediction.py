@@ -56,8 +56,9 @@ class BatchedPredicting:
         if not self._join(call, network, rows, options, partial(_settle, waiting)):
             return None
         answer = self._answers.json(await waiting)
-        answered = _Answered(call.method, call.caller, network, query, options)
-        exchange.leave_shortcut(partial(self._answer_another, answered))
+        if not call.caller.is_session:  # its caller outlives it, so only a look-up shows that it has ended
+            answered = _Answered(call.method, call.caller, network, query, options)
+            exchange.leave_shortcut(partial(self._answer_another, answered))
         return answer
 
     def _answer_another(self, like: _Answered, body: bytes, respond: Callable[[bytes | None], None]) -> bool:

@@ -12,6 +12,7 @@ from neurond import Client
 from support.samples import customers, unique_name
 
 ROW = {name: cell for name, cell in customers()[0].items() if name != "churned"}
+from support.web import client_of
 
 
 def request(network, rows, *headers, query="", length=None, **options):
@@ -103,6 +104,21 @@ def test_a_token_serves_only_its_own_requests_and_only_until_revoked(closed_serv
         assert [exchange(each)[0][0] for each in (stranger, known, known)] == [401, 200, 200]
         admin.revoke_token(name)
         assert exchange(known)[0][0] == 401
+
+
+def test_a_session_that_has_ended_is_refused_on_a_connection_that_it_had_used(closed_server, name):
+    with (
+        Client(closed_server.address, home=closed_server.home) as admin,
+        client_of(closed_server, (closed_server.home / "admin.token").read_text()) as web,
+        connected(closed_server) as exchange,
+    ):
+        admin.create_network(name, "1,1", weights=[([[2]], [0])])
+        admin.predict(name, [[1]])
+        session = f"Bearer {web.post('/console/session').json()['session']}"
+        asked = request(name, [[1]], f"Authorization: {session}")
+        assert [exchange(asked)[0][0] for _ in range(3)] == [200] * 3
+        web.delete("/console/session", headers={"authorization": session}).raise_for_status()
+        assert exchange(asked)[0][0] == 401
 
 
 def test_the_next_answer_follows_a_promotion_and_is_counted(shared_server, remote, doubler, name, tmp_path):
