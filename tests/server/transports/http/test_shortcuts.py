@@ -10,9 +10,9 @@ import pytest
 
 from neurond import Client
 from support.samples import customers, unique_name
+from support.web import client_of
 
 ROW = {name: cell for name, cell in customers()[0].items() if name != "churned"}
-from support.web import client_of
 
 
 def request(network, rows, *headers, query="", length=None, **options):
