@@ -189,3 +189,17 @@ def test_a_remedy_suits_the_page_that_shows_it(shared_server, remote, web, name)
     ]
     read = page(shared_server, "train/columns", body={"dataset": dataset["id"]}).text
     assert "--encoding" in read and "under “How to read the file”" in read
+
+
+def test_a_column_that_cannot_be_read_as_found_can_still_be_corrected(shared_server, web):
+    def shown(**columns):
+        choices = json.dumps({"target": ["y"], "columns": columns})
+        return page(shared_server, "train/columns", body={"dataset": dataset["id"], "choices": choices})
+
+    rows = "".join(f"{row + 0.5},{row / 4},{row % 7},{row % 2}\n" for row in range(40))
+    dataset = web.post("/v1/datasets", content=f"it's odd,ratio,x,y\n{rows}inf,inf,1,1\n").json()["dataset"]
+    stuck = shown()
+    assert "choose “category” under “Read as”" in stuck.select_one(".problem").text
+    assert len(stuck.select("[data-column]")) == 4 and stuck.select_one("#go").has_attr("disabled")
+    corrected = shown(**{"it's odd": "category", "ratio": "ignored"})
+    assert not corrected.select(".problem") and not corrected.select_one("#go").has_attr("disabled")

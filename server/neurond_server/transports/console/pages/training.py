@@ -1,6 +1,7 @@
 """The page on which a file is dropped, its columns are checked, and a training is started."""
 
 import re
+import shlex
 
 import msgspec
 
@@ -12,6 +13,8 @@ from neurond_server.transports.console.viewer import Viewer
 from nn_core import InputError
 from nn_core.data.columns import Kind
 
+_MOST_SET_ASIDE = 10
+_COLUMN_ADVICE = re.compile(r"""pass --column (?P<column>(?:[\w@%+=:,./-]|'[^']*'|"'")+)=(?P<kind>\w+)$""")
 _READ_OPTION = re.compile(r"--(sheet|encoding|date-order|decimal-mark)\b")
 
 
@@ -40,22 +43,30 @@ def reading(viewer: Viewer, asked: Asked) -> Shown:
             viewer.call("PreviewTable", network=name, inputs=asked.table(), **chosen), TablePreview
         )
 
-    with noting_problem() as unreadable:
-        preview = read(columns={name: kind for name, kind in choices.columns.items() if kind == Kind.IGNORED})
-    target, problem = choices.target or [], unreadable
+    # A column that cannot be read as found is set aside, or there would be no table in which to correct it.
+    aside = {name: kind for name, kind in choices.columns.items() if kind == Kind.IGNORED}
+    for _ in range(_MOST_SET_ASIDE):
+        with noting_problem() as problem:
+            preview = read(columns=aside)
+        if not (advice := _COLUMN_ADVICE.search(problem.message)):
+            break
+        aside[shlex.split(advice["column"])[0]] = Kind.IGNORED
+    target = choices.target or []
     if preview:
         if choices.target is None and base:
             earlier = {each.name for each in base.columns if each.role == "target"}
             target = [each.name for each in preview.columns if each.name in earlier]
         with noting_problem() as problem:
-            preview = read(target=target, columns=choices.columns) if target or choices.columns else preview
+            if target or choices.columns or aside:
+                preview = read(target=target, columns=choices.columns)
+    problem.message = _COLUMN_ADVICE.sub(r"choose “\g<kind>” under “Read as”", problem.message)
     if _READ_OPTION.search(problem.message):
         problem.message += ". Here, that option is under “How to read the file”."
     return {
         "network": network,
         "preview": preview,
         "target": target,
-        "chosen": choices.columns,
+        "chosen": dict.fromkeys(aside, "") | choices.columns,
         "kinds": list(Kind),
         "problem": problem.message,
     }
