@@ -200,6 +200,7 @@ def test_a_running_job_is_followed_and_cancelled(admin, visit, name):
     job = admin.start_training(name, XOR, target="y", **ENDLESS)
     page = visit(admin.console_link())
     page.locator(".cards").get_by_role("link", name=name).click()
+    expect(page.locator("h1")).to_contain_text(name)  # the page before has such a button too
     (button := page.get_by_role("button", name="Cancel")).focus()
     for part, attribute in (("#curve-loss polyline", "points"), ("plane-film input", "max")):
         before = page.locator(part).first.get_attribute(attribute)
