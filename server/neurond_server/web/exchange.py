@@ -29,6 +29,7 @@ JSON = "application/json"
 _TOO_LARGE = "the request is too large, so send fewer rows, or a file with its Content-Type, such as text/csv"
 _PEEK_BYTES = 64 << 10
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+_BODY_HANDLING = b"content-encoding", b"expect"  # a shortcut neither decompresses a body nor asks for it
 
 
 class Exchange:
@@ -71,7 +72,7 @@ class Exchange:
 
     def leave_shortcut(self, shortcut: Shortcut) -> None:
         """Offer `shortcut` the bodies of this connection's later requests that have the same head."""
-        if (head := self.scope["state"]["head"]) and b"content-encoding" not in self._headers:
+        if (head := self.scope["state"]["head"]) and self._headers.keys().isdisjoint(_BODY_HANDLING):
             self.connection.add_shortcut(head, shortcut)
 
     async def peek(self, size: int = _PEEK_BYTES) -> bytes:

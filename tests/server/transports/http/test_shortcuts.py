@@ -32,7 +32,7 @@ def connected(server):
             status, *lines = iter(lambda: file.readline().strip(), b"")
             headers = dict(line.split(b": ", 1) for line in lines)
             headers.pop(b"date", None)
-            return int(status.split()[1]), file.read(int(headers[b"content-length"])), headers
+            return int(status.split()[1]), file.read(int(headers.get(b"content-length", 0))), headers
 
         def exchange(*pieces, count=1):
             for index, piece in enumerate(pieces):
@@ -129,3 +129,9 @@ def test_the_next_answer_follows_a_promotion_and_is_counted(shared_server, remot
             bodies = [exchange(request(name, [[1]]))[0][1] for _ in range(4)]
             assert [json.loads(body)["version"] for body in bodies] == [version] * 4
     assert remote.monitor(name).rows == 4
+
+
+def test_a_caller_that_waits_to_be_asked_for_the_body_is_asked_every_time(shared_server, doubler):
+    head, end, body = request(doubler, [[1]], "Expect: 100-continue").partition(b"\r\n\r\n")
+    with connected(shared_server) as exchange:
+        assert [exchange(each)[0][0] for each in [head + end, body] * 3] == [100, 200] * 3
