@@ -24,7 +24,7 @@ class Case(NamedTuple):
 CASES = {
     "numbers": Case(made_up.numbers, "predict", 100_000, {}),
     "orders": Case(made_up.orders, "classify", 5_000, {}),
-    "small": Case(made_up.orders, "classify", 5_000, {"members": 1, "columns": {"comment": "ignore"}}),
+    "small": Case(made_up.orders, "classify", 5_000, {"members": 1, "columns": {"comment": "ignored"}}),
 }
 
 
