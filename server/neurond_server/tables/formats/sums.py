@@ -31,6 +31,9 @@ def numbers_of(cells: Cells, separator: str) -> NDArray[np.float64]:
     if isinstance(cells, pa.Array):
         with suppress(pa.ArrowInvalid):
             return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        with suppress(pa.ArrowInvalid):
+            cells.cast(pa.timestamp("us"))  # dates are no amounts, and trying each would be slow
+            return np.full(len(cells), np.nan)
     coded = raw.distinct(cells)
 
     def value(cell: Any) -> float:
