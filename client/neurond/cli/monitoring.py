@@ -109,7 +109,11 @@ def _overview(networks: list[NetworkTraffic]) -> list[str]:
         if not each.verdict:
             return None
         drifted = [name or "(inputs)" for name in each.verdict.drifted]
-        return ", ".join(drifted + ["the answers"] * each.verdict.answers_drifted) or "nothing"
+        if each.verdict.answers_drifted:
+            drifted.append("the answers")
+        return ", ".join(drifted) or (
+            "nothing, in too few rows to judge" if each.verdict.few_rows else "nothing"
+        )
 
     rows = [(each.network, each.version or None, each.rows, state(each)) for each in networks]
     return table(("network", "live", "rows in 24 hours", "drifted"), rows)

@@ -75,6 +75,7 @@ class DriftVerdict(Result):
     drifted: list[str]
     importance: float
     answers_drifted: bool
+    few_rows: bool  # so few that only a large change would show
 
 
 @dataclass(frozen=True, repr=False)

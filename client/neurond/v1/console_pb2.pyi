@@ -36,7 +36,7 @@ class IssueConsoleLinkResponse(google.protobuf.message.Message):
     CODE_FIELD_NUMBER: builtins.int
     SECONDS_FIELD_NUMBER: builtins.int
     url: builtins.str
-    """Where this server listens for HTTP, such as "http://127.0.0.1:8080". Empty if it does not."""
+    """Where this server listens for HTTP, such as "http://127.0.0.1:50080". Empty if it does not."""
     code: builtins.str
     """Signs one browser in, once. Empty if the server asks for no token."""
     seconds: builtins.int

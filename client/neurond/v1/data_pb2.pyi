@@ -68,7 +68,7 @@ class Table(google.protobuf.message.Message):
     OPTIONS_FIELD_NUMBER: builtins.int
     file: builtins.bytes
     """A file's bytes, or in a stream the next of them. The server tells the format from the content:
-    CSV or TSV (also gzipped), Parquet, JSON Lines, a JSON array, xlsx, xls, npy or npz; or a
+    CSV or TSV (also gzipped), Parquet, JSON Lines, JSON, xlsx, xls, npy or npz; or a
     zip archive of such files that have the same columns.
     """
     dataset: builtins.str
@@ -107,7 +107,7 @@ global___Table = Table
 
 @typing.final
 class ReadOptions(google.protobuf.message.Message):
-    """What a file cannot show. Whatever is left empty is worked out."""
+    """How to read a file, where its content leaves that open. Whatever is left empty is worked out."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

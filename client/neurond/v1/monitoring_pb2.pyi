@@ -23,7 +23,7 @@ class MonitorRequest(google.protobuf.message.Message):
     NETWORK_FIELD_NUMBER: builtins.int
     WINDOW_HOURS_FIELD_NUMBER: builtins.int
     network: builtins.str
-    """NAME for the live version, NAME@NUMBER or NAME@ALIAS."""
+    """"NAME" for its live version, or "NAME@NUMBER" or "NAME@ALIAS"."""
     window_hours: builtins.float
     """How many hours to look back. Every summary that reaches into them counts whole. By default, the
     day that ends with the version's latest rows.
@@ -243,9 +243,9 @@ class ListTrafficRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     page_size: builtins.int
-    """At most this many; 100 by default, and never over 1,000."""
+    """The most to return: 100 by default, 1,000 at most."""
     page_token: builtins.str
-    """The `next_page_token` of the page before."""
+    """The previous page's `next_page_token`, to go on from there."""
     def __init__(
         self,
         *,
@@ -265,7 +265,7 @@ class ListTrafficResponse(google.protobuf.message.Message):
     TRAFFIC_FIELD_NUMBER: builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
     next_page_token: builtins.str
-    """Empty on the last page."""
+    """Asks for the next page. Empty on the last one."""
     @property
     def traffic(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___NetworkTraffic]:
         """One for each network, by name."""
@@ -334,10 +334,13 @@ class DriftVerdict(google.protobuf.message.Message):
     DRIFTED_FIELD_NUMBER: builtins.int
     IMPORTANCE_FIELD_NUMBER: builtins.int
     ANSWERS_DRIFTED_FIELD_NUMBER: builtins.int
+    FEW_ROWS_FIELD_NUMBER: builtins.int
     importance: builtins.float
     """The sum of their importances, from 0 to 1."""
     answers_drifted: builtins.bool
     """Whether the answers have drifted."""
+    few_rows: builtins.bool
+    """Whether there were under 500 rows, in which only a large change can be told from chance."""
     @property
     def drifted(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The columns that have drifted, the most important first."""
@@ -348,7 +351,8 @@ class DriftVerdict(google.protobuf.message.Message):
         drifted: collections.abc.Iterable[builtins.str] | None = ...,
         importance: builtins.float = ...,
         answers_drifted: builtins.bool = ...,
+        few_rows: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["answers_drifted", b"answers_drifted", "drifted", b"drifted", "importance", b"importance"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["answers_drifted", b"answers_drifted", "drifted", b"drifted", "few_rows", b"few_rows", "importance", b"importance"]) -> None: ...
 
 global___DriftVerdict = DriftVerdict

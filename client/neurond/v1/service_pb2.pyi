@@ -1069,7 +1069,7 @@ class TrainRequest(google.protobuf.message.Message):
     warm_start: builtins.bool
     """Train an automatic network on from its live weights. By default it is fitted anew."""
     forget: builtins.bool
-    """Inherit no settings, column types or threshold's goal from the live version."""
+    """Inherit no settings, column kinds or threshold's goal from the live version."""
     request_id: builtins.str
     """Any unique text of up to 100 characters. A retry with the same one rejoins the same job."""
     logged: builtins.bool

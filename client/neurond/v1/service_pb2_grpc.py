@@ -33,6 +33,10 @@ if _version_not_supported:
 class NetworkServiceStub(object):
     """Trains networks, keeps their versions and answers with them.
 
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
+
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is
     at fault, a google.rpc.BadRequest that names it.
@@ -300,6 +304,10 @@ class NetworkServiceStub(object):
 class NetworkServiceServicer(object):
     """Trains networks, keeps their versions and answers with them.
 
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
+
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is
     at fault, a google.rpc.BadRequest that names it.
@@ -526,7 +534,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Predict(self, request, context):
-        """Answering.
+        """Predicting and scoring.
 
         Gives a model's outputs for some rows. For more than fit one message, use PredictStream.
         """
@@ -618,7 +626,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Monitor(self, request, context):
-        """Watching.
+        """Monitoring.
 
         Compares the rows that a version has answered with those that it was trained on. Other servers'
         rows show within ten seconds.
@@ -953,6 +961,10 @@ def add_NetworkServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class NetworkService(object):
     """Trains networks, keeps their versions and answers with them.
+
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
 
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is

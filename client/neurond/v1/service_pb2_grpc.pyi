@@ -25,6 +25,10 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 class NetworkServiceStub:
     """Trains networks, keeps their versions and answers with them.
 
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
+
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is
     at fault, a google.rpc.BadRequest that names it.
@@ -236,7 +240,7 @@ class NetworkServiceStub:
         neurond.v1.service_pb2.PredictRequest,
         neurond.v1.service_pb2.PredictResponse,
     ]
-    """Answering.
+    """Predicting and scoring.
 
     Gives a model's outputs for some rows. For more than fit one message, use PredictStream.
     """
@@ -320,7 +324,7 @@ class NetworkServiceStub:
         neurond.v1.monitoring_pb2.MonitorRequest,
         neurond.v1.monitoring_pb2.MonitorResponse,
     ]
-    """Watching.
+    """Monitoring.
 
     Compares the rows that a version has answered with those that it was trained on. Other servers'
     rows show within ten seconds.
@@ -387,6 +391,10 @@ class NetworkServiceStub:
 
 class NetworkServiceAsyncStub:
     """Trains networks, keeps their versions and answers with them.
+
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
 
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is
@@ -598,7 +606,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.service_pb2.PredictRequest,
         neurond.v1.service_pb2.PredictResponse,
     ]
-    """Answering.
+    """Predicting and scoring.
 
     Gives a model's outputs for some rows. For more than fit one message, use PredictStream.
     """
@@ -682,7 +690,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.monitoring_pb2.MonitorRequest,
         neurond.v1.monitoring_pb2.MonitorResponse,
     ]
-    """Watching.
+    """Monitoring.
 
     Compares the rows that a version has answered with those that it was trained on. Other servers'
     rows show within ten seconds.
@@ -749,6 +757,10 @@ class NetworkServiceAsyncStub:
 
 class NetworkServiceServicer(metaclass=abc.ABCMeta):
     """Trains networks, keeps their versions and answers with them.
+
+    A network is a name for a series of models, its versions. An alias points to one version, and the alias
+    "live" is what callers get by default. The gate is the set of checks that a new version must pass before an
+    alias moves to it. docs/glossary.md has the other terms.
 
     Once a training, Load, promotion or deletion has been acknowledged, this server's very next answer
     reflects it. An error carries a google.rpc.ErrorInfo with a stable reason and, where one field is
@@ -1020,7 +1032,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.service_pb2.PredictRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.service_pb2.PredictResponse, collections.abc.Awaitable[neurond.v1.service_pb2.PredictResponse]]:
-        """Answering.
+        """Predicting and scoring.
 
         Gives a model's outputs for some rows. For more than fit one message, use PredictStream.
         """
@@ -1128,7 +1140,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.monitoring_pb2.MonitorRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.monitoring_pb2.MonitorResponse, collections.abc.Awaitable[neurond.v1.monitoring_pb2.MonitorResponse]]:
-        """Watching.
+        """Monitoring.
 
         Compares the rows that a version has answered with those that it was trained on. Other servers'
         rows show within ten seconds.

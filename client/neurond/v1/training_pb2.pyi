@@ -187,7 +187,7 @@ class Settings(google.protobuf.message.Message):
     report_rows: builtins.int
     """Report progress every this many rows, instead of a few times a second. Not inherited."""
     members: builtins.int
-    """Automatic networks only: how many member networks to train."""
+    """Automatic networks only: how many members (MLPs) to train."""
     embeddings: builtins.bool
     """Automatic networks only: whether numbers get learned embeddings."""
     sparsity: builtins.float
@@ -205,7 +205,7 @@ class Settings(google.protobuf.message.Message):
     @property
     def columns(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """How to read columns, by name. Each value is a kind, such as "number", "boolean", "category",
-        "date", "time", "vector" or "ignored". The rest are inferred.
+        "text", "date", "time", "vector" or "ignored". The rest are inferred.
         """
 
     @property
@@ -214,7 +214,7 @@ class Settings(google.protobuf.message.Message):
 
     @property
     def hidden(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """Automatic networks only: the sizes of each member's hidden layers."""
+        """Automatic networks only: the sizes of the first family's hidden layers. The others' follow them."""
 
     @property
     def increasing(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:

@@ -40,10 +40,10 @@ class CallPolicy:
         caller.check_unrevoked()
         if caller.role < rule.role:
             raise _refusal(
-                f"the token {caller.name!r} has the role {caller.role}, and {call.method} needs {rule.role}"
+                f"the token {caller.name!r} has the role {caller.role}, and this needs the role {rule.role}"
             )
         if rule.whole_store and not caller.networks.is_everything:
-            raise _refusal(f"{_limit(call)}, and {call.method} needs one for all networks")
+            raise _refusal(f"{_limit(call)}, and this needs one for all networks")
 
     def check(self, call: Call, request: Message, may_block: bool = True) -> None:
         """Raise unless the caller may use all that a request names. Do so for each message of a stream.

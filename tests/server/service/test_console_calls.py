@@ -171,7 +171,7 @@ def test_the_admins_session_cannot_administer_and_ends_in_three_ways(
     one, rotated = Replica(stack, tmp_path / "1", **urls), Replica(stack, tmp_path / "2", "b" * 16, **urls)
     secret, other = (one.service.open_session(code_for(one.admin)) for _ in range(2))
     constant(one.client(secret), "net", 1)
-    with pytest.raises(AccessError, match="needs admin"):
+    with pytest.raises(AccessError, match="needs the role admin"):
         one.client(secret).create_token("lasting", role="read", networks="*")
     assert is_refused(rotated.client(secret))
     one.service.close_session(secret)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from neurond.protocol.labels import label_text
 from neurond.v1.monitoring_pb2 import Drift, HistogramBin, MonitorResponse
-from neurond_server.prediction.watching.findings import Findings
+from neurond_server.prediction.watching.findings import FEW_ROWS, Findings
 from neurond_server.store.transaction import timestamp
 from nn_core.errors import quoted
 from nn_core.evaluation.drift import BELOW, Change
@@ -19,7 +19,6 @@ from nn_core.model.meter import Meter
 from nn_core.model.outputs import Task
 from nn_core.model.profile import class_boundary
 
-_FEW_ROWS = 500
 _NO_PROFILE = (
     "This version has no profile of its training rows, so only missing values and new categories can be "
     "noticed. To compare everything, train it again."
@@ -49,7 +48,7 @@ def describe(findings: Findings) -> MonitorResponse:
         answers.change = "; ".join(filter(None, [_positive_share(meter, answers), answers.change]))
     columns.sort(key=lambda each: (-each.size * each.importance, -each.size, -each.importance))
     remarks = [] if meter.has_profile else [_NO_PROFILE]
-    if 0 < whole.rows < _FEW_ROWS:
+    if 0 < whole.rows < FEW_ROWS:
         remarks.append("With so few rows, only a large change can be told from chance.")
     return MonitorResponse(
         rows=whole.rows,

@@ -14,6 +14,7 @@ from neurond_server.store.transaction import timestamp
 from nn_core.evaluation.drift import Change, DriftTest
 from nn_core.model.meter import Meter
 
+FEW_ROWS = 500  # below which a moderate change may well go unnoticed
 _ENOUGH_ROWS = 1000  # to show a moderate change
 _MOST_PERIODS = 48
 
@@ -63,6 +64,7 @@ class Findings:
             drifted=sorted(drifted, key=lambda name: -importances[name]),
             importance=min(1.0, sum(importances[name] for name in drifted)),
             answers_drifted=len(self.meter.subjects) in self.found,
+            few_rows=self.whole.rows < FEW_ROWS,
         )
 
 

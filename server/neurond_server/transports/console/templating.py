@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from neurond.report.templating import TEMPLATES as REPORT_TEMPLATES
 from neurond.results.reasons import value_text
+from neurond_server.prediction.watching.findings import FEW_ROWS
 from neurond_server.transports.console import plots
 
 _UNITS = (("d", 24 * 3600), ("h", 3600), ("min", 60))
@@ -47,4 +48,4 @@ TEMPLATES = REPORT_TEMPLATES.overlay(
     auto_reload=False,
 )
 TEMPLATES.filters = TEMPLATES.filters | {each.__name__: each for each in (duration, ago, exact, value_text)}
-TEMPLATES.globals = {**TEMPLATES.globals, "link": link, "plots": plots}
+TEMPLATES.globals = {**TEMPLATES.globals, "link": link, "plots": plots, "FEW_ROWS": FEW_ROWS}

@@ -18,7 +18,8 @@ from neurond.v1 import training_pb2
 from neurond.v1.resources_pb2 import JobEvent
 from neurond_server.transports.console import plots
 from neurond_server.transports.console.job_events import JobEvents
-from support.samples import TINY, constant, customers, line, unique_name
+from support.samples import TINY, constant, customers, line, rows_of, unique_name
+from support.servers import wait_for
 from support.web import connected, head
 
 TABS = ["", "/try", "/drift", "/history", "/compare"]
@@ -82,6 +83,29 @@ def test_a_tried_row_gets_the_clients_answer_and_is_not_traffic(shared_server, r
     assert effects == pytest.approx([each.effect for each in expected.explanations[0][0].reasons], rel=1e-3)
     refused = page(shared_server, f"networks/{name}/answer", body=form | {"0": "many"})
     assert "'many'" in refused.select_one(".problem").text
+
+
+def test_a_token_that_only_predicts_is_told_which_role_signs_in(closed_server):
+    token = (closed_server.home / "predict.token").read_text()
+    status, text, _ = fetch(closed_server, "/console/session", f"Bearer {token}", "POST")
+    assert status == 403
+    assert json.loads(text)["error"].endswith("has the role predict, and this needs the role read")
+
+
+@pytest.mark.slow
+def test_no_drift_is_not_claimed_from_a_few_rows(shared_server, remote, name):
+    def all_say(words):
+        remote.monitor(name)  # which saves the counts at once
+        row = page(shared_server, f"?find={name}").select_one(f"#network-{name} .health")
+        tabs = [page(shared_server, f"networks/{name}{tab}") for tab in ("", "/drift")]
+        return all(words in each.text for each in (row, *tabs))
+
+    rows = rows_of(line())
+    remote.train(name, rows, target="y", **TINY)
+    remote.predict(name, rows[:2])
+    wait_for(lambda: all_say("too few rows to judge"))
+    remote.predict(name, rows * 2)
+    wait_for(lambda: all_say("no drift"))
 
 
 @pytest.mark.parametrize("query", ["version=x", "version=99999999999", "hours=-1"])
