@@ -4,7 +4,7 @@ import socket
 import ssl
 from collections.abc import Callable, Sequence
 
-from neurond_server.service import NetworkService
+from neurond_server.service.network_service import NetworkService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.console.app import Console
 from neurond_server.transports.http.api import Api

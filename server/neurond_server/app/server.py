@@ -25,7 +25,7 @@ from neurond_server.transports.grpc.server import GrpcTransport
 
 if TYPE_CHECKING:
     from neurond_server.app.http import HttpServer
-    from neurond_server.service import NetworkService
+    from neurond_server.service.network_service import NetworkService
 
 SAVING_SECONDS = 3.0  # for the summaries and logs of predictions
 
@@ -99,7 +99,7 @@ class Server:
     def service(self) -> "NetworkService":
         """The whole service. Its models and table reader are slow to import, so they wait for a first use."""
         if not self._service:
-            from neurond_server.service import NetworkService
+            from neurond_server.service.network_service import NetworkService
 
             self._service = service = NetworkService.extending(self._catalogue)
             self.processes.tasks = {

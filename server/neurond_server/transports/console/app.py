@@ -10,8 +10,8 @@ import msgspec
 
 from neurond.v1.console_pb2 import IssueConsoleLinkRequest
 from neurond_server.common.errors import Reason, ServiceError, log
-from neurond_server.service import NetworkService
 from neurond_server.service.access import Caller
+from neurond_server.service.network_service import NetworkService
 from neurond_server.web.calls import Calls
 from neurond_server.web.exchange import JSON, Exchange
 from neurond_server.web.routing import Router

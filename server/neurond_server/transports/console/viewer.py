@@ -15,9 +15,9 @@ from neurond.results.messages import convert
 from neurond.v1 import service_pb2
 from neurond.v1.data_pb2 import Table
 from neurond_server.common.errors import Reason, ServiceError
-from neurond_server.service import NetworkService
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
+from neurond_server.service.network_service import NetworkService
 from neurond_server.service.permissions import RULES
 from neurond_server.transports.console.job_events import JobEvents
 from neurond_server.transports.console.memory import Recent

@@ -11,8 +11,8 @@ from google.protobuf.message import Message
 
 from neurond_server.common.errors import ServiceError, as_failure
 from neurond_server.prediction.batching import MOST_BYTES, Batcher, Join
-from neurond_server.service import NetworkService
 from neurond_server.service.calls import Call
+from neurond_server.service.network_service import NetworkService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.grpc import polling
 from neurond_server.transports.grpc.handlers import NO_REQUEST, authorization_of, parser_of

@@ -19,7 +19,7 @@ from neurond_server.transports.grpc.pending import PendingRequests
 from neurond_server.transports.grpc.prediction_pool import OVERDUE_SECONDS, PredictionPool
 
 if TYPE_CHECKING:
-    from neurond_server.service import NetworkService
+    from neurond_server.service.network_service import NetworkService
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
 _SPARE_THREADS = 32  # for unary calls, when every stream allowed is open

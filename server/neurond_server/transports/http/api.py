@@ -1,6 +1,6 @@
 """Hands each request under /v1 to its route's handler."""
 
-from neurond_server.service import NetworkService
+from neurond_server.service.network_service import NetworkService
 from neurond_server.transports.http.openapi import document
 from neurond_server.transports.http.prediction import Predicting
 from neurond_server.transports.http.routes import ROUTES, Reply, Route

@@ -9,9 +9,9 @@ import msgspec
 
 from neurond_server.prediction.batching import MOST_BYTES, Finish, LoopBatcher
 from neurond_server.prediction.replies import Part
-from neurond_server.service import NetworkService
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
+from neurond_server.service.network_service import NetworkService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.transports.http.answers import CSV, SharedAnswers
 from neurond_server.transports.http.prediction_requests import asked_by

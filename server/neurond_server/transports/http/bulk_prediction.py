@@ -9,8 +9,8 @@ from neurond.results import Classifications, Predictions, replies
 from neurond.v1.data_pb2 import Table
 from neurond.v1.service_pb2 import PredictStreamRequest
 from neurond_server.common.errors import blaming
-from neurond_server.service import NetworkService
 from neurond_server.service.calls import Call
+from neurond_server.service.network_service import NetworkService
 from neurond_server.service.policy import CallPolicy
 from neurond_server.store.scratch import ScratchFile
 from neurond_server.transports.http.answers import CSV, csv_answer, json_answer

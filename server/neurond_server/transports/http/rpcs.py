@@ -9,8 +9,8 @@ from google.protobuf.message_factory import GetMessageClass
 
 from neurond.v1.data_pb2 import Table
 from neurond.v1.service_pb2 import TrainResponse, UploadDatasetRequest
-from neurond_server.service import NetworkService
 from neurond_server.service.calls import Call
+from neurond_server.service.network_service import NetworkService
 from neurond_server.transports.http import bodies
 from neurond_server.transports.http.messages import as_boolean, merge_object, merge_query, to_json
 from neurond_server.transports.http.routes import Reply, Route
