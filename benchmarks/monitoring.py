@@ -17,12 +17,13 @@ from benchmarks.processes import neurond_server
 from benchmarks.tables import Problem
 from neurond import Client
 from neurond_server.app.server import SAVING_SECONDS
+from neurond_server.common.times import HOUR
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import Watched
 from neurond_server.prediction.watching.findings import Findings
 from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.store import Store
-from neurond_server.store.traffic import HOUR, Summary
+from neurond_server.store.traffic import Summary
 from nn_core.data.columns import Categories, Kind, Table, as_table, row_count
 from nn_core.evaluation.drift import DriftTest
 from nn_core.kernels.bins import MISSING

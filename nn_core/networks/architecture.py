@@ -11,6 +11,7 @@ from nn_core.kernels.activations import ACTIVATIONS
 from nn_core.kernels.simd import KNOT_SLOTS, QUAD
 from nn_core.limits import MAX_LAYERS, MAX_NEURONS, MAX_PARAMETERS
 
+ROW_OVERHEAD = 5000  # what training on a row costs besides a network's `work`, in multiplications
 _BAG_WORK = 2000  # a few hundred terms, each fetched from far away in memory
 
 

@@ -11,6 +11,7 @@ from nn_core.automl.problem import Problem
 from nn_core.errors import InputError
 from nn_core.evaluation.scores import answered, loss_of
 from nn_core.kernels.layout import Floats
+from nn_core.networks.architecture import ROW_OVERHEAD
 from nn_core.networks.network import Network
 from nn_core.training.progress import Monitor, Trial
 from nn_core.training.settings import Budget
@@ -24,7 +25,6 @@ TrialExecutor: TypeAlias = Callable[[MemberPlan, int, Monitor], tuple[Floats, Fl
 _MOST_PARAMETERS = 4_000_000
 
 _STAGES = (1, 3)  # the folds after which a trial may be pruned
-_ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
 
 
 class ExecutorLostError(Exception):
@@ -146,4 +146,4 @@ class Trials:
 
 
 def _work(plan: Plan) -> int:
-    return plan.settings.epochs * sum(member.architecture.work + _ROW_OVERHEAD for member in plan.members)
+    return plan.settings.epochs * sum(member.architecture.work + ROW_OVERHEAD for member in plan.members)

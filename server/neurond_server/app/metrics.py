@@ -16,12 +16,11 @@ from prometheus_client.utils import floatToGoString
 from neurond.protocol.addresses import split_address
 from neurond.v1.monitoring_pb2 import DriftVerdict
 from neurond_server.app.server import Server, Usage
-from neurond_server.common.errors import ServiceError
+from neurond_server.common.errors import CODE_NAMES, ServiceError
 from neurond_server.common.processes import Task
 from neurond_server.service.call_counts import BUCKET_SECONDS, OTHER, ROWS, SECONDS, Totals
 from neurond_server.service.permissions import RULES
 from neurond_server.store.jobs import Jobs
-from neurond_server.transports.grpc.status import CODE_NAMES
 
 _Tallies: TypeAlias = Mapping[str, Counter[str | int]]
 

@@ -51,6 +51,7 @@ STATUS_NAMES = {
     Reason.UNAVAILABLE: "UNAVAILABLE",
     Reason.INTERNAL: "INTERNAL",
 }
+CODE_NAMES = {"OK", "CANCELLED", *STATUS_NAMES.values()}  # all that a call can end with
 
 
 class ServiceError(Exception):
@@ -81,6 +82,11 @@ class GoneError(ServiceError):
 
     def __init__(self) -> None:
         super().__init__(Reason.NOT_FOUND, "it was deleted while it was being read")
+
+
+def as_error(failure: Failure) -> ServiceError:
+    """The error to raise for a failure that was recorded, or that came from another process."""
+    return ServiceError(Reason(failure.reason), failure.message, failure.field)
 
 
 def is_disk_full(error: Exception) -> bool:

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from neurond.v1.resources_pb2 import Failure
-from neurond_server.common.errors import Reason, ServiceError, as_failure
+from neurond_server.common.errors import Reason, ServiceError, as_error, as_failure
 from neurond_server.common.logs import tolerating
 
 
@@ -131,7 +131,7 @@ def _await_reply(link: Link, connection: Connection, deadline: float) -> list[An
         if connection.poll(max(deadline - time.monotonic(), 0)):
             reply: list[Any] | Failure = connection.recv()
             if isinstance(reply, Failure):
-                raise ServiceError(Reason(reply.reason), reply.message, reply.field)
+                raise as_error(reply)
             return reply
     if link.ended.wait(max(deadline - time.monotonic(), 0)):
         return []  # a process that has ended gives no stale answers

@@ -17,6 +17,7 @@ from neurond_server.common.logs import tolerating
 from neurond_server.jobs.watchdog import Watchdog
 from neurond_server.models.messages import plane_message, progress_message
 from neurond_server.store import Lease, LeaseLostError, Store
+from nn_core.networks.architecture import ROW_OVERHEAD
 from nn_core.training.progress import Monitor, Outline, Progress, Snapshot
 
 _POLL_SECONDS = 0.1
@@ -26,7 +27,6 @@ _LAST_CHECKPOINT_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
 _CANCELLED_TRIES = 5  # at publishing, after which a cancelled job does without
 _SLOWEST = 1e8  # parameters times rows in a CPU second: hundreds of times below the usual
-_ROW_OVERHEAD = 5000  # what a row costs a network besides its products, counted in parameters
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -113,7 +113,7 @@ class Recorder(Monitor):
         self.on_begin(outline)
         self._begun = True
         # No step is longer than an epoch of every member, or than scoring their outputs.
-        row = sum(each.work + _ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
+        row = sum(each.work + ROW_OVERHEAD + 100 * each.outputs for each in outline.members)
         self.watchdog.limit_steps(outline.rows * row / _SLOWEST)
 
     def reserve(self, extra_bytes: int) -> bool:

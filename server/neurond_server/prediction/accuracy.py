@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 from neurond.protocol.wire import label_text
 from neurond.v1.outcomes_pb2 import LiveAccuracy, VersionAccuracy
 from neurond.v1.training_pb2 import Scores
+from neurond_server.common.times import DAY, timestamp
 from neurond_server.models.decisions import restate
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.labelled_log import LabelledLog, Places
-from neurond_server.store.prediction_logs import DAY_SECONDS
-from neurond_server.store.transaction import timestamp
 from neurond_server.tables import Reader
 from nn_core import InputError
 from nn_core.evaluation.evaluate import truth_of
@@ -30,7 +29,7 @@ def live_accuracy(
     labelled: LabelledLog, numbers: Collection[int], load: Callable[[int], LoadedVersion]
 ) -> LiveAccuracy:
     """Of the versions with these `numbers`, which `load` gives."""
-    days = (labelled.times // DAY_SECONDS).astype(np.int64)
+    days = (labelled.times // DAY).astype(np.int64)
     length = 7 if len(days) and np.ptp(days) >= _MOST_DAYS else 1
     periods, judged = days - (days - _FIRST_MONDAY) % length, labelled.judged(by_version=True)
     found = LiveAccuracy(period_days=length)
@@ -45,7 +44,7 @@ def live_accuracy(
         )
         for day, count in zip(*np.unique(periods[own], return_counts=True), strict=True):
             scores = _scores(version, answers, np.flatnonzero(periods[places] == day))
-            message.periods.add(start_time=timestamp(day * DAY_SECONDS), predictions=count, scores=scores)
+            message.periods.add(start_time=timestamp(day * DAY), predictions=count, scores=scores)
         found.versions.append(message)
         head = version.model.head
         found.positive = label_text(head.classes[head.positive()]) if len(head.classes) == 2 else ""

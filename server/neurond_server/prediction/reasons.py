@@ -16,7 +16,7 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.tables.schema import SUMMARIES, Field, Split
 from nn_core import Explanation, InputError
-from nn_core.data.columns import Kind, Table
+from nn_core.data.columns import EXACT, Kind, Table
 from nn_core.evaluation.reasons import MOST_WORDS, MOST_WORK
 from nn_core.kernels.layout import Indices
 
@@ -122,7 +122,7 @@ def _as_json(value: Any) -> Any:
         return _cut(value, _LONGEST_TEXT)
     if isinstance(value, float):
         return None if math.isnan(value) else with_integers(value)
-    return str(value) if value and abs(value) > 2**53 else value  # a code that a JSON number would spoil
+    return str(value) if value and abs(value) > EXACT else value  # a code that a JSON number would spoil
 
 
 def _cut(text: str, longest: int) -> str:

@@ -13,7 +13,7 @@ from nn_core import Classification, InputError
 from nn_core.kernels.layout import Indices
 from nn_core.model.outputs import NO_CLASS, Doubles
 
-_RULES = ("min_score", "positive", "threshold")
+DECISION_RULES = ("min_score", "positive", "threshold")  # the options that `Model.decide` takes
 
 
 class Results:
@@ -37,7 +37,7 @@ class Results:
             return
         if options.top_k < 0:
             raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
-        rules = {field.name: value for field, value in options.ListFields() if field.name in _RULES}
+        rules = {field.name: value for field, value in options.ListFields() if field.name in DECISION_RULES}
         self.classification = model.decide(outputs, **rules)
         if options.top_k:
             self.top = self.classification.top(options.top_k)

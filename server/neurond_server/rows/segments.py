@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.errors import log as logger
 from neurond_server.common.limits import MIB
+from neurond_server.common.times import DAY, HOUR
 from neurond_server.rows.texts import as_text
 from neurond_server.store import Store
-from neurond_server.store.prediction_logs import DAY_SECONDS, Log, Segment
+from neurond_server.store.prediction_logs import Log, Segment
 from neurond_server.tables import Batch
 
 _OWN = ":"
@@ -109,7 +110,7 @@ def open_segments(store: Store, log: Log) -> list[tuple[Segment, Parquet]]:
 
 def merge_small_segments(store: Store, log: Log, now: float) -> None:
     """Leave about one file to an hour. A file expires whole, so it must not span much of the log's time."""
-    span = min(3600.0, log.days * DAY_SECONDS / 24)
+    span = min(HOUR, log.days * DAY / 24)
     with store.read() as catalogue:
         small = [each for each in catalogue.logs.segments(log) if each.size < _SMALL_BYTES]
     small.sort(key=lambda each: each.kind)

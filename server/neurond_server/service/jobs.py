@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Job, JobEvent
-from neurond_server.common.errors import Reason, ServiceError
+from neurond_server.common.errors import as_error
 from neurond_server.common.processes import Task
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
@@ -86,4 +86,4 @@ def without_plane(event: JobEvent | None) -> JobEvent | None:
 
 def _raise_failure(job: Job) -> None:
     if job.HasField("failure"):
-        raise ServiceError(Reason(job.failure.reason), job.failure.message, job.failure.field)
+        raise as_error(job.failure)

@@ -7,7 +7,7 @@ from neurond.protocol import wire
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Publication
 from neurond.v1.training_pb2 import Settings, Training
-from neurond_server.common.errors import Reason, ServiceError, as_failure, blaming
+from neurond_server.common.errors import ServiceError, as_error, as_failure, blaming
 from neurond_server.jobs.settings import column_kinds, core_options
 from neurond_server.models.artifact import trained_artifact
 from neurond_server.models.lineage import lineage_of
@@ -42,9 +42,8 @@ class Learning(ModelServices):
             if kept and isinstance(error, InputError | ServiceError):
                 note = f"what was learned before is kept as version {kept.version.number}"
                 failure = as_failure(error)
-                raise ServiceError(
-                    Reason(failure.reason), f"{failure.message} ({note})", failure.field
-                ) from None
+                failure.message += f" ({note})"
+                raise as_error(failure) from None
             raise
         yield stream.complete(pb.LearnResponse(), stream.publish(interim=False))
 

@@ -7,6 +7,7 @@ from neurond.v1 import monitoring_pb2 as pb
 from neurond.v1.console_pb2 import ListDriftRequest, ListDriftResponse
 from neurond.v1.outcomes_pb2 import LiveAccuracy
 from neurond_server.common.processes import Task
+from neurond_server.common.times import DAY, HOUR
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.accuracy_cache import AccuracyCache
 from neurond_server.prediction.watching.describing import describe
@@ -14,7 +15,7 @@ from neurond_server.prediction.watching.findings import Findings, drift_by_perio
 from neurond_server.rows.labelled_log import LabelledLog
 from neurond_server.service.calls import Call
 from neurond_server.service.model_base import ModelServices
-from neurond_server.store.traffic import DAY, HOUR, KEPT_DAYS
+from neurond_server.store.traffic import KEPT_DAYS
 from nn_core import InputError
 
 

@@ -3,13 +3,14 @@
 from neurond.v1 import console_pb2 as pb
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.processes import Task
+from neurond_server.common.times import HOUR
 from neurond_server.service.access import digest_of, new_secret
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue
 
 CODE_SECONDS = 300
-SESSION_SECONDS = 12 * 3600
+SESSION_SECONDS = 12 * HOUR
 
 _USED = "this link has been used or has expired; run `neurond console` for a new one"
 

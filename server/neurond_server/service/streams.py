@@ -9,13 +9,14 @@ from neurond_server.common.processes import Processes, Task
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
 
+SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 _SHARED_ALLOWANCES = 3
 _OWNERS = ("", "admin")  # the names of the callers that do not share the pool
 
 
-def most_streams() -> int:
-    """The most that can be open at once: those that tokens share, and those of the server's admin token."""
-    return (_SHARED_ALLOWANCES + 1) * LIMITS.streams
+def threads_needed() -> int:
+    """By a transport: one for each stream that tokens share or the admin token opens, and the spare ones."""
+    return (_SHARED_ALLOWANCES + 1) * LIMITS.streams + SPARE_THREADS
 
 
 class OpenStreams:

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 from neurond_server.common.errors import DamagedError, GoneError
 from neurond_server.common.logs import tolerating
+from neurond_server.common.times import DAY
 from neurond_server.store import schema
 from neurond_server.store.database import Database
 from neurond_server.store.holders import holder_of
@@ -22,7 +23,7 @@ from neurond_server.store.scratch import staged
 from neurond_server.store.storage import Storage, chunks_of
 from neurond_server.store.transaction import Session
 
-_ADOPTION_SECONDS = 24 * 3600  # for a row to refer to a new blob, after which its writer is taken for dead
+_ADOPTION_SECONDS = DAY  # for a row to refer to a new blob, after which its writer is taken for dead
 
 _records = schema.blobs
 

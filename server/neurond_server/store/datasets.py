@@ -9,8 +9,9 @@ import sqlalchemy as sql
 from neurond.v1.resources_pb2 import Dataset
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.patterns import EVERYTHING, NamePattern, pattern_of
+from neurond_server.common.times import timestamp
 from neurond_server.store.schema import blobs, datasets
-from neurond_server.store.transaction import Row, Session, timestamp
+from neurond_server.store.transaction import Row, Session
 from nn_core.errors import quoted
 
 

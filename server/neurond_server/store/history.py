@@ -6,8 +6,9 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from neurond.v1.resources_pb2 import AliasMove
+from neurond_server.common.times import timestamp
 from neurond_server.store.schema import alias_history
-from neurond_server.store.transaction import Session, timestamp
+from neurond_server.store.transaction import Session
 
 
 class Cause(NamedTuple):

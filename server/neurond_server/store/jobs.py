@@ -12,9 +12,10 @@ from neurond.v1.service_pb2 import TrainRequest
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE
 from neurond_server.common.patterns import EVERYTHING, NamePattern
+from neurond_server.common.times import timestamp
 from neurond_server.store.networks import NetworkRecord, Networks, brief
 from neurond_server.store.schema import checkpoints, job_events, jobs
-from neurond_server.store.transaction import Row, Session, matching, timestamp
+from neurond_server.store.transaction import Row, Session, matching
 from nn_core.errors import quoted
 
 LEASE_SECONDS = WorkerOptions.lease_seconds

@@ -12,10 +12,11 @@ from neurond.v1.service_pb2 import CreateNetworkRequest
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_name
 from neurond_server.common.patterns import EVERYTHING, NamePattern
+from neurond_server.common.times import timestamp
 from neurond_server.store.history import Cause, History
 from neurond_server.store.prediction_logs import PredictionLogs
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
-from neurond_server.store.transaction import Row, Session, matching, timestamp
+from neurond_server.store.transaction import Row, Session, matching
 
 _INTERIM_KEPT = 3
 _ROLLBACKS_KEPT = 3  # for each alias, by pruning

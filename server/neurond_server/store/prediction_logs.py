@@ -8,10 +8,9 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from neurond.v1.outcomes_pb2 import PredictionLog
+from neurond_server.common.times import DAY, timestamp
 from neurond_server.store.schema import blobs, datasets, log_segments, networks, prediction_logs
-from neurond_server.store.transaction import Row, Session, timestamp
-
-DAY_SECONDS = 24 * 3600
+from neurond_server.store.transaction import Row, Session
 
 _SNAPSHOT = "-log"  # is in the id of a dataset that was copied from a log, for a job
 _SNAPSHOT_SECONDS = 60  # for which one is kept before its job is
@@ -122,7 +121,7 @@ class PredictionLogs:
         return bool(self._session.count(blobs, blobs.c.name.in_(alike), blobs.c.checksum == checksum))
 
     def _is_current(self, log: Log) -> sql.ColumnElement[bool]:
-        return log_segments.c.oldest >= self._session.now() - log.days * DAY_SECONDS
+        return log_segments.c.oldest >= self._session.now() - log.days * DAY
 
     def _delete_snapshots(self, needed: Collection[str], condition: sql.ColumnElement[bool]) -> None:
         ids = datasets.c.id

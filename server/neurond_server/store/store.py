@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from neurond.protocol.server_options import WorkerOptions
 from neurond_server.common import extras
 from neurond_server.common.logs import tolerating
+from neurond_server.common.times import DAY, HOUR
 from neurond_server.store import schema
 from neurond_server.store.blobs import Blobs
 from neurond_server.store.database import Database
@@ -33,7 +34,7 @@ Reply = TypeVar("Reply", bound=Message)
 
 CATALOGUE, BLOBS = "catalogue.sqlite", "blobs"
 
-_RECEIPT_SECONDS = 24 * 3600
+_RECEIPT_SECONDS = DAY
 
 
 @dataclass(frozen=True, repr=False)  # either may hold a password
@@ -162,7 +163,7 @@ class Store:
             self.blobs.sweep()
             with self.write() as catalogue:
                 hours = catalogue.dataset_hours(dataset_hours)
-                catalogue.datasets.expire(3600 * hours, catalogue.jobs.needed_datasets())
+                catalogue.datasets.expire(HOUR * hours, catalogue.jobs.needed_datasets())
                 catalogue.logs.expire(catalogue.jobs.needed_datasets())
                 catalogue.expire_receipts()
                 catalogue.traffic.compact()

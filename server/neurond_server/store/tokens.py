@@ -5,8 +5,9 @@ import sqlalchemy as sql
 from neurond.v1.tokens_pb2 import Token
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.patterns import NamePattern, pattern_of
+from neurond_server.common.times import timestamp
 from neurond_server.store.schema import tokens
-from neurond_server.store.transaction import Row, Session, timestamp
+from neurond_server.store.transaction import Row, Session
 from nn_core.errors import quoted
 
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from neurond.v1.monitoring_pb2 import DriftVerdict, NetworkTraffic, TrafficPeriod
 from neurond_server.common.names import LIVE
 from neurond_server.common.patterns import NamePattern
+from neurond_server.common.times import DAY, HOUR, timestamp
 from neurond_server.store.schema import alias_moves, drift_verdicts, networks, receipts, traffic, versions
-from neurond_server.store.transaction import Session, matching, timestamp
+from neurond_server.store.transaction import Session, matching
 from nn_core.kernels.bins import COUNTS, FAR
 
-HOUR, DAY = 3600, 24 * 3600
 KEPT_DAYS, _DAYS_BY_HOUR = 90, 3
 _MOST_MERGED = 500  # hours in one transaction
 

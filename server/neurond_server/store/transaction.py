@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import sqlalchemy as sql
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from neurond_server.common.patterns import NamePattern, pattern_of
 from neurond_server.store.schema import blobs, metadata, overall
@@ -91,7 +90,3 @@ class Session:
 def matching(names: sql.Column[str], within: NamePattern) -> sql.ColumnElement[bool]:
     """The condition that a column holds a name which matches. SQLite's LIKE would ignore letter case."""
     return sql.true() if within.is_everything else names.regexp_match(within.regex)
-
-
-def timestamp(seconds: float) -> Timestamp:
-    return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1000) * 1_000_000)

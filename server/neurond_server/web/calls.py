@@ -11,13 +11,11 @@ from google.protobuf.message import Message
 from neurond_server.common.errors import STATUS_NAMES, Reason, ServiceError, as_failure
 from neurond_server.service.calls import Call
 from neurond_server.service.policy import CallPolicy
-from neurond_server.service.streams import most_streams
+from neurond_server.service.streams import threads_needed
 from neurond_server.web.errors import CallerLeftError
 from neurond_server.web.exchange import Exchange
 
 Result = TypeVar("Result")
-
-_SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 
 
 class Calls:
@@ -25,7 +23,7 @@ class Calls:
 
     def __init__(self, policy: CallPolicy) -> None:
         self.policy = policy
-        self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "http")
+        self._pool = ThreadPoolExecutor(threads_needed(), "http")
 
     def open(self, exchange: Exchange, method: str) -> "OpenCall":
         """For `async with`, which lets the caller in, gives the `Call`, and records how the block ended.

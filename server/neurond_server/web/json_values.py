@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from nn_core import InputError
+from nn_core.data.columns import EXACT
 
 FOR_A_FILE = "for a file, add its Content-Type, such as text/csv or application/jsonl"
 
-_EXACT = 2**53  # the integers that a float64 holds
 _DEEPEST = 24  # a message may nest 100 deep, and takes three levels for each object
 _TOO_DEEP = f"lists and objects are nested too deeply; the most is {_DEEPEST} levels"
 
@@ -40,7 +40,7 @@ def as_sent(value: Any, depth: int = 0) -> Any:
     """A value as a message carries it: numbers as floats, but as text an integer that would be rounded."""
     kind = type(value)
     if kind is int:
-        return float(value) if -_EXACT <= value <= _EXACT else str(value)
+        return float(value) if -EXACT <= value <= EXACT else str(value)
     if kind is not list and kind is not dict:
         return value
     if depth == _DEEPEST:

@@ -12,11 +12,12 @@ import nn_core
 from neurond import Client
 from neurond.errors import NeurondError
 from neurond.v1.service_pb2 import PredictStreamRequest
+from neurond_server.common.times import DAY, HOUR
 from neurond_server.models.cache import VersionCache
 from neurond_server.prediction.watching import watcher as watching
 from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store import Store
-from neurond_server.store.traffic import DAY, HOUR, Summary
+from neurond_server.store.traffic import Summary
 from support.replicas import replica
 from support.samples import QUICK
 from support.servers import wait_for

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from neurond.protocol.labels import label_text
 from neurond.v1.monitoring_pb2 import Drift, HistogramBin, MonitorResponse
+from neurond_server.common.times import timestamp
 from neurond_server.prediction.watching.findings import FEW_ROWS, Findings
-from neurond_server.store.transaction import timestamp
 from nn_core.errors import quoted
 from nn_core.evaluation.drift import BELOW, Change
 from nn_core.features.kinds import Feature

@@ -9,8 +9,8 @@ import numpy as np
 
 from neurond.v1.console_pb2 import DriftPeriod
 from neurond.v1.monitoring_pb2 import DriftVerdict
-from neurond_server.store.traffic import DAY, HOUR, Summary
-from neurond_server.store.transaction import timestamp
+from neurond_server.common.times import DAY, HOUR, timestamp
+from neurond_server.store.traffic import Summary
 from nn_core.evaluation.drift import Change, DriftTest
 from nn_core.model.meter import Meter
 

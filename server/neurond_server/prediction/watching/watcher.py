@@ -11,10 +11,11 @@ import numpy as np
 
 from neurond_server.common.limits import MIB
 from neurond_server.common.logs import tolerating
+from neurond_server.common.times import HOUR
 from neurond_server.models.loaded import Watched
 from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store import Store
-from neurond_server.store.traffic import HOUR, VersionKey
+from neurond_server.store.traffic import VersionKey
 from nn_core.kernels.layout import Indices
 from nn_core.model.outputs import Doubles
 

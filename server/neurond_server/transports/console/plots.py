@@ -18,10 +18,10 @@ from neurond.report.palette import HUES, SHADES, tick
 from neurond.report.plane import FEW_POINTS
 from neurond.results import LiveAccuracy, Progress
 from neurond.v1.resources_pb2 import PlaneFrame
+from neurond_server.common.times import DAY
 
 _WIDTH, _HEIGHT = 331, 205
 _LEFT, _RIGHT, _TOP, _BOTTOM = 36, 8, 6, 20
-_DAY = 24 * 3600
 
 
 class Line(NamedTuple):
@@ -66,11 +66,11 @@ def learning_curves(history: Sequence[Progress]) -> list[Curve]:
 def accuracy_over_time(accuracy: LiveAccuracy, metric: str) -> tuple[Markup, list[tuple[int, str]]]:
     """Each version's real score by period, and its promised one dashed; and the versions' hues."""
     scored = [each for each in accuracy.versions if getattr(each.scores, metric, None) is not None]
-    starts = [period.start_time.timestamp() / _DAY for each in scored for period in each.periods]
+    starts = [period.start_time.timestamp() / DAY for each in scored for period in each.periods]
     across = _linear(min(starts) - 0.5, max(starts) + 0.5, least_step=1, text=_date)
     lines, legend = [], []
     for each, hue in zip(reversed(scored), HUES, strict=False):
-        days = [period.start_time.timestamp() / _DAY for period in each.periods]
+        days = [period.start_time.timestamp() / DAY for period in each.periods]
         values = [getattr(period.scores, metric, None) for period in each.periods]
         promised = [getattr(each.promised, metric, None)] * 2
         lines += [
@@ -192,5 +192,5 @@ def _linear(low: float, high: float, least_step: float = 0, text: Callable[[floa
 
 
 def _date(days: float) -> str:
-    day = datetime.fromtimestamp(days * _DAY, UTC)
+    day = datetime.fromtimestamp(days * DAY, UTC)
     return f"{day.day} {day:%b}"

@@ -9,10 +9,11 @@ from markupsafe import Markup, escape
 
 from neurond.report.templating import TEMPLATES as REPORT_TEMPLATES
 from neurond.results.reasons import value_text
+from neurond_server.common.times import DAY, HOUR
 from neurond_server.prediction.watching.findings import FEW_ROWS
 from neurond_server.transports.console import plots
 
-_UNITS = (("d", 24 * 3600), ("h", 3600), ("min", 60))
+_UNITS = (("d", DAY), ("h", HOUR), ("min", 60))
 
 
 def link(*path: object, **query: object) -> str:

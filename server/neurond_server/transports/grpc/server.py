@@ -12,7 +12,7 @@ from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.permissions import UNARY_PREDICTIONS
 from neurond_server.service.policy import CallPolicy
-from neurond_server.service.streams import most_streams
+from neurond_server.service.streams import SPARE_THREADS, threads_needed
 from neurond_server.transports.grpc.handlers import Handlers
 from neurond_server.transports.grpc.health import HEALTH, add_health
 from neurond_server.transports.grpc.pending import PendingRequests
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from neurond_server.service.network_service import NetworkService
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
-_SPARE_THREADS = 32  # for unary calls, when every stream allowed is open
 
 
 class _Routes(grpc.GenericRpcHandler):
@@ -40,8 +39,8 @@ class GrpcTransport:
 
     def __init__(self, service: CatalogueService, policy: CallPolicy, shares_port: bool) -> None:
         self._policy, self._pending = policy, PendingRequests()
-        self._pool = ThreadPoolExecutor(most_streams() + _SPARE_THREADS, "call")
-        self._probe_pool = ThreadPoolExecutor(LIMITS.streams + _SPARE_THREADS, "probe")
+        self._pool = ThreadPoolExecutor(threads_needed(), "call")
+        self._probe_pool = ThreadPoolExecutor(LIMITS.streams + SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending)
         self._routes = _Routes()
@@ -118,7 +117,7 @@ class GrpcTransport:
 
     def _cancel_stalled(self) -> None:
         """Stalled calls may hold the threads that one token's streams leave free, and half the spare ones."""
-        room = max(LIMITS.streams - len(self._policy.streams), 0) + _SPARE_THREADS // 2
+        room = max(LIMITS.streams - len(self._policy.streams), 0) + SPARE_THREADS // 2
         self._pending.cancel_stalled(room)
 
     def _set_health(self, status: Any) -> None:

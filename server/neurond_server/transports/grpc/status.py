@@ -8,8 +8,6 @@ from grpc_status import rpc_status
 from neurond.v1.resources_pb2 import Failure
 from neurond_server.common.errors import STATUS_NAMES, Reason
 
-CODE_NAMES = {"OK", "CANCELLED", *STATUS_NAMES.values()}  # all that a call can end with
-
 
 def as_status(failure: Failure) -> grpc.Status:
     details = [AnyMessage()]

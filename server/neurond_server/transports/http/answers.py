@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from neurond.protocol import wire
 from neurond.results import Classifications, Predictions
 from neurond.results.rows import csv_lines, json_rows
 from neurond_server.prediction.replies import Part, Results
+from neurond_server.web.json_values import encode
 
 CSV = "text/csv"
 
@@ -24,7 +23,7 @@ def json_answer(parts: Iterable[Predictions | Classifications]) -> Iterator[byte
         if not index:
             yield b'{"version":%d,"rows":[' % part.version
         if rows := list(json_rows(part)):
-            yield separator + msgspec.json.encode(rows)[1:-1]
+            yield separator + encode(rows)[1:-1]
             separator = b","
         for name, count in counts.items():
             count.update(getattr(part, name))
@@ -32,7 +31,7 @@ def json_answer(parts: Iterable[Predictions | Classifications]) -> Iterator[byte
         empty_rows += part.empty_rows
     notes: dict[str, Any] = {**counts, "empty_rows": empty_rows, "remarks": remarks}
     notes = {name: note for name, note in notes.items() if note}
-    yield b"]," + msgspec.json.encode(notes)[1:] + b"\n" if notes else b"]}\n"
+    yield b"]," + encode(notes)[1:] + b"\n" if notes else b"]}\n"
 
 
 class SharedAnswers:
@@ -47,7 +46,7 @@ class SharedAnswers:
         if results is not self._results:
             self._results, self._objects = results, list(json_rows(_as_client_has(results)))
         answer = {"version": results.version.number, "rows": self._objects[part.rows], **part.warnings()}
-        return msgspec.json.encode(answer) + b"\n"
+        return encode(answer) + b"\n"
 
 
 def _as_client_has(results: Results) -> Predictions | Classifications:

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeAlias
 
-import msgspec
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
@@ -15,7 +14,7 @@ from google.protobuf.message import Message
 from neurond.protocol.labels import label_text
 from neurond.v1.data_pb2 import Table
 from neurond_server.common.errors import blaming
-from neurond_server.web.json_values import as_sent
+from neurond_server.web.json_values import as_sent, encode
 from nn_core.errors import InputError, quoted
 
 FieldPath: TypeAlias = tuple[Any, ...]  # the descriptors of the fields that lead to one, and its own
@@ -39,7 +38,7 @@ def to_json(message: Message) -> bytes:
     fields = json_format.MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
-    return msgspec.json.encode(fields)
+    return encode(fields)
 
 
 def is_map(field: Any) -> bool:
@@ -189,9 +188,7 @@ def _suits(field: Any, item: Any) -> bool:
 def _shown(value: Any) -> str:
     if isinstance(value, dict) or (isinstance(value, list) and {dict, list} & set(map(type, value))):
         return "this object" if isinstance(value, dict) else "this list"
-    return (
-        quoted(value) if isinstance(value, str) else msgspec.json.encode(value)[:60].decode(errors="ignore")
-    )
+    return quoted(value) if isinstance(value, str) else encode(value)[:60].decode(errors="ignore")
 
 
 def _unknown(name: str, known: Iterable[str]) -> InputError:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-import msgspec
-
 from neurond.v1.resources_pb2 import Failure
 from neurond_server.common.errors import as_failure
 from neurond_server.transports.http.messages import to_json
 from neurond_server.web.errors import CallerLeftError, error_object
 from neurond_server.web.exchange import Exchange
+from neurond_server.web.json_values import encode
 
 EVENT_STREAM = "text/event-stream"
 
@@ -56,4 +55,4 @@ def _event(reply: Any, is_first: bool) -> bytes:
 
 
 def _error_event(failure: Failure) -> bytes:
-    return b"event: error\ndata: %s\n\n" % msgspec.json.encode(error_object(failure))
+    return b"event: error\ndata: %s\n\n" % encode(error_object(failure))

@@ -11,7 +11,7 @@ from neurond.results.reasons import reasons_object
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Predictor
 from neurond_server.prediction.reasons import Reasons
-from neurond_server.prediction.replies import Part
+from neurond_server.prediction.replies import DECISION_RULES, Part
 from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
 from neurond_server.transports.open_inference.tensors import TEXT, Elements
@@ -22,7 +22,6 @@ from nn_core.model.outputs import NO_CLASS, Doubles
 _COVERAGE = 0.9  # of an interval that is asked for without one
 _LEVELS = 0.1, 0.5, 0.9  # of quantiles that are asked for without any
 _REASONS = 3  # that are given when the output is asked for without a count
-_RULES = ("min_score", "positive", "threshold")
 _TRITON_EXTENSIONS = ("classification", "shared_memory_region")  # ignoring these would mislead
 
 
@@ -118,9 +117,13 @@ def writer(predictor: Predictor, request: pb.ModelInferRequest) -> Callable[[Par
     if predictor.reasons:
         offered = offered | _EXPLAINED
     names = _requested(request, offered)
-    given = {name: _parameter(name, request) for name in request.parameters if name in ("interval", *_RULES)}
+    given = {
+        name: _parameter(name, request)
+        for name in request.parameters
+        if name in ("interval", *DECISION_RULES)
+    }
     for name in given:
-        if (name in _RULES) != ("label" in offered):
+        if (name in DECISION_RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
     model = predictor.version.model
 
