@@ -1,15 +1,10 @@
-"""Giving the logged rows that have outcomes to a call that scores or trains on them."""
-
-from collections.abc import Iterator
-from typing import TypeAlias
+"""The logged rows that have outcomes, and their use in a training."""
 
 from neurond.protocol.keys import fold
 from neurond.v1.data_pb2 import Table
-from neurond.v1.service_pb2 import CompareRequest, EvaluateRequest, TrainRequest
-from neurond.v1.thresholds_pb2 import SetThresholdRequest
+from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import blaming
-from neurond_server.common.names import Reference
 from neurond_server.common.processes import Task
 from neurond_server.jobs.settings import inherit
 from neurond_server.models.loaded import LoadedVersion
@@ -23,24 +18,10 @@ from neurond_server.tables import Batch, Reader
 from nn_core import InputError
 from nn_core.data.columns import Kind
 
-_Scoring: TypeAlias = EvaluateRequest | CompareRequest | SetThresholdRequest
-
 
 def labelled_log(services: ModelServices, name: str) -> LabelledLog:
     services.processes.run(Task.SAVE_LOGS)  # so that a caller finds what this server has just answered
     return LabelledLog(services.store, name)
-
-
-def rows_to_score(
-    services: ModelServices, reference: str, requests: Iterator[_Scoring], *, logged: bool
-) -> Iterator[_Scoring]:
-    """The caller's own stream or, if it asks for the `logged` rows, one that sends those."""
-    if not logged:
-        return requests
-    if any(form_of(each.inputs, "inputs") or form_of(each.targets, "targets") for each in requests):
-        raise InputError("cannot go with a table; score on one or the other", "logged")
-    pieces = labelled_log(services, Reference.parse(reference)[0]).as_table()
-    return (EvaluateRequest(inputs=piece) for piece in pieces)
 
 
 def add_logged_rows(services: ModelServices, request: TrainRequest, call: Call) -> None:

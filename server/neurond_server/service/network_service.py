@@ -5,15 +5,15 @@ from typing import Self
 from neurond_server.models.cache import VersionCache
 from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.prediction.watching.watcher import Watcher
-from neurond_server.service.answers import Answers
 from neurond_server.service.base import Services
 from neurond_server.service.catalogue_service import CatalogueService
-from neurond_server.service.comparing import Comparing
 from neurond_server.service.describing import Describing
+from neurond_server.service.evaluating import Evaluating
 from neurond_server.service.learning import Learning
 from neurond_server.service.model_files import ModelFiles
 from neurond_server.service.monitoring import Monitoring
 from neurond_server.service.outcomes import Outcomes
+from neurond_server.service.predicting import Predicting
 from neurond_server.service.thresholds import Thresholds
 from neurond_server.service.training import Training
 from neurond_server.service.weights import Weights
@@ -24,8 +24,8 @@ class NetworkService(
     ModelFiles,
     Training,
     Learning,
-    Answers,
-    Comparing,
+    Predicting,
+    Evaluating,
     Monitoring,
     Thresholds,
     Describing,

@@ -15,10 +15,9 @@ from neurond_server.models.lineage import lineage_of
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.publishing import Promotion, Verdict
-from neurond_server.service.answers import labelled_batches, no_rows, spooled
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
-from neurond_server.service.logged_rows import rows_to_score
+from neurond_server.service.labelled_rows import labelled_batches, no_rows, rows_to_score, spooled
 from neurond_server.service.model_base import ModelServices
 from neurond_server.store import NetworkRecord
 from neurond_server.tables import Remark, Source, sentences

@@ -21,8 +21,8 @@ from neurond_server.models.cache import VersionCache
 from neurond_server.prediction.batching import MOST_BYTES, Batcher
 from neurond_server.prediction.log_buffer import LogBuffer
 from neurond_server.prediction.watching.watcher import Watcher
-from neurond_server.service.answers import Answers
 from neurond_server.service.call_counts import ROWS, CallCounts
+from neurond_server.service.predicting import Predicting
 from neurond_server.store import Store
 from neurond_server.transports.open_inference import InferenceService
 from neurond_server.transports.open_inference.inference_pb2 import ModelInferRequest
@@ -85,9 +85,9 @@ def networks(remote):
 def service(shared_server):
     """The service's own methods, on the shared server's store, so that a test decides what waits together."""
     store = Store(shared_server.home)
-    parts = dict.fromkeys(Answers.__dataclass_fields__) | {"store": store, "cache": VersionCache(store)}
+    parts = dict.fromkeys(Predicting.__dataclass_fields__) | {"store": store, "cache": VersionCache(store)}
     parts |= {"counts": CallCounts(100), "log_buffer": LogBuffer(store), "watcher": Watcher(store)}
-    yield Answers(**parts)
+    yield Predicting(**parts)
     store.close()
 
 

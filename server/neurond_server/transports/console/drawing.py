@@ -10,7 +10,7 @@ import threading
 from markupsafe import Markup
 
 from neurond.report.content import Content
-from neurond_server.transports.console.memory import Recent
+from neurond_server.transports.console.recent import Recent
 
 _SECONDS = 120
 _DRAWN = Recent[bytes, Markup](32)

@@ -20,7 +20,7 @@ from neurond_server.service.calls import Call
 from neurond_server.service.network_service import NetworkService
 from neurond_server.service.permissions import RULES
 from neurond_server.transports.console.job_events import JobEvents
-from neurond_server.transports.console.memory import Recent
+from neurond_server.transports.console.recent import Recent
 from neurond_server.web.calls import Calls
 from neurond_server.web.exchange import Exchange
 from nn_core import InputError

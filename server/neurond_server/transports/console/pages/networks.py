@@ -10,9 +10,9 @@ from neurond.results.messages import convert
 from neurond.v1.monitoring_pb2 import NetworkTraffic
 from neurond.v1.service_pb2 import GetHistoryResponse
 from neurond_server.common.names import LIVE
-from neurond_server.transports.console.memory import Recent
 from neurond_server.transports.console.pages.asking import Asked, Shown, chosen_version, noting_problem
 from neurond_server.transports.console.pages.jobs import ACTIVE, latest_jobs
+from neurond_server.transports.console.recent import Recent
 from neurond_server.transports.console.viewer import Viewer
 
 _PAGE_ROWS = 25

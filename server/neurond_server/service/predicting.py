@@ -1,32 +1,24 @@
-"""Predicting, classifying and evaluating."""
+"""Predicting and classifying."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.data_pb2 import Classifications, Predictions
 from neurond.v1.data_pb2 import Table as TableMessage
-from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond_server.common.errors import blaming
-from neurond_server.models.loaded import LoadedVersion
-from neurond_server.models.scores import scores_message
 from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.prediction.streaming import answer_stream
-from neurond_server.rows.sources import Spool, batch_of, form_of, lone_row, open_stream, open_table, rows_of
+from neurond_server.rows.sources import batch_of, form_of, lone_row, open_stream, open_table, rows_of
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
-from neurond_server.service.logged_rows import rows_to_score
 from neurond_server.service.model_base import ModelServices
-from neurond_server.store import Store
-from neurond_server.tables import Batch, Reader, Remark, Source, count_rows, read_labels, sentences
+from neurond_server.tables import Batch, count_rows
 from nn_core import InputError
-from nn_core.data.columns import Table, row_count
-from nn_core.evaluation.evaluate import evaluate_batches
 
 
-class Answers(ModelServices):
+class Predicting(ModelServices):
     def Predict(self, request: pb.PredictRequest, _: Call, rows: Batch | None = None) -> pb.PredictResponse:
         """`rows` stand in for the request's inputs, if a transport has read them from its own form."""
         reply = pb.PredictResponse()
@@ -71,18 +63,6 @@ class Answers(ModelServices):
         with blaming("inputs"):
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
-    def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
-        first, requests = peek(requests)
-        loaded = self.cache.get(first.network)
-        remarks: list[Remark] = []
-        tables = rows_to_score(self, first.network, requests, logged=first.logged)
-        with spooled(self.store, tables) as (inputs, targets):
-            batches = labelled_batches(loaded, inputs, targets, remarks.extend)
-            scores = evaluate_batches(loaded.model, batches, importance=first.importance)
-        return pb.EvaluateResponse(
-            version=loaded.number, scores=scores_message(scores), remarks=sentences(remarks)
-        )
-
     def _answer(
         self,
         request: pb.PredictRequest | pb.ClassifyRequest,
@@ -114,52 +94,3 @@ def _response(part: Part) -> pb.PredictResponse | pb.ClassifyResponse:
         return classified
     fill_reply((predicted := pb.PredictResponse()).predictions, part)
     return predicted
-
-
-no_rows: Source = list
-
-
-@contextmanager
-def spooled(
-    store: Store, requests: Iterable[pb.EvaluateRequest | pb.CompareRequest | SetThresholdRequest]
-) -> Iterator[tuple[Source, Source | None]]:
-    """A stream's inputs, and its targets if they came apart, gathered so that they can be read again."""
-    with blaming("inputs"), Spool(store, "inputs") as inputs, Spool(store, "targets") as targets:
-        for request in requests:
-            inputs.add(request.inputs)
-            targets.add(request.targets)
-        yield inputs.source() or no_rows, targets.source()
-
-
-def labelled_batches(
-    loaded: LoadedVersion,
-    inputs: Source,
-    targets: Source | None,
-    on_remarks: Callable[[Sequence[Remark]], None] = lambda _: None,
-    extras: Sequence[str] = (),
-) -> Iterator[tuple[Table, Table]]:
-    """Inputs and their targets. The inputs also hold the columns `extras`."""
-    names, schema, columns = (
-        loaded.artifact.targets,
-        loaded.artifact.schema,
-        [*loaded.artifact.inputs, *extras],
-    )
-    if targets is None:
-        if not names:
-            raise InputError("are needed, since this model was given none by name", "targets")
-        reader = Reader(schema, [*columns, *names], stands_alone=True)
-        for table, _ in reader.stream(inputs, on_remarks=on_remarks):
-            yield table, {name: table[name] for name in names}
-        return
-    with blaming("targets"):
-        labels, done = read_labels(targets)[1], 0
-    if labels.keys() == set(names):
-        labels = {name: labels[name] for name in names}
-    for table, _ in Reader(schema, columns).stream(inputs, on_remarks=on_remarks):
-        rows, done = slice(done, done + row_count(table)), done + row_count(table)
-        if done <= row_count(labels):
-            yield table, {name: column[rows] for name, column in labels.items()}
-    if done != row_count(labels):
-        raise InputError(
-            f"{done:,} rows of inputs need as many targets, not {row_count(labels):,}", "targets"
-        )

@@ -1,4 +1,4 @@
-"""Scoring two versions on the same rows."""
+"""Scoring a version on rows with targets, or two on the same rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from neurond.v1 import service_pb2 as pb
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.models.profile import LearnedRows
 from neurond_server.models.scores import comparison_message, scores_message
-from neurond_server.service.answers import labelled_batches, spooled
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
-from neurond_server.service.logged_rows import rows_to_score
+from neurond_server.service.labelled_rows import labelled_batches, rows_to_score, spooled
 from neurond_server.service.model_base import ModelServices
+from neurond_server.tables import Remark, sentences
 from nn_core import InputError, Scores, Task
 from nn_core.data.columns import Table
 from nn_core.evaluation.comparison import Difference
@@ -28,7 +28,19 @@ class _Scored(NamedTuple):
     remarks: list[str]
 
 
-class Comparing(ModelServices):
+class Evaluating(ModelServices):
+    def Evaluate(self, requests: Iterator[pb.EvaluateRequest], _: Call) -> pb.EvaluateResponse:
+        first, requests = peek(requests)
+        loaded = self.cache.get(first.network)
+        remarks: list[Remark] = []
+        tables = rows_to_score(self, first.network, requests, logged=first.logged)
+        with spooled(self.store, tables) as (inputs, targets):
+            batches = labelled_batches(loaded, inputs, targets, remarks.extend)
+            scores = evaluate_batches(loaded.model, batches, importance=first.importance)
+        return pb.EvaluateResponse(
+            version=loaded.number, scores=scores_message(scores), remarks=sentences(remarks)
+        )
+
     def Compare(self, requests: Iterator[pb.CompareRequest], _: Call) -> pb.CompareResponse:
         opening, requests = peek(requests)
         names = opening.first, opening.second
