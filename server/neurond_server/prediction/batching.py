@@ -15,7 +15,7 @@ from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Observers, Options, Predictor
 from neurond_server.prediction.replies import Part, Results
-from neurond_server.rows.sources import batch_of_rows
+from neurond_server.rows.cells import batch_of_rows
 from neurond_server.tables import Batch, Row
 from nn_core.features.encoder import Encoded
 

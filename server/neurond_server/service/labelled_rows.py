@@ -9,10 +9,8 @@ from neurond.v1.thresholds_pb2 import SetThresholdRequest
 from neurond_server.common.errors import blaming
 from neurond_server.common.names import Reference
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.rows.sources import (
-    Spool,
-    form_of,
-)
+from neurond_server.rows.cells import form_of
+from neurond_server.rows.sources import Spool
 from neurond_server.service.logged_rows import labelled_log
 from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Store

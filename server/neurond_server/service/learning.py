@@ -13,7 +13,8 @@ from neurond_server.models.artifact import trained_artifact
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import set_fields
 from neurond_server.prediction.replies import fill_predictions
-from neurond_server.rows.sources import form_of, open_table
+from neurond_server.rows.cells import form_of
+from neurond_server.rows.sources import open_table
 from neurond_server.service.access import Caller
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call

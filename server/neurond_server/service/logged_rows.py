@@ -8,9 +8,10 @@ from neurond_server.common.errors import blaming
 from neurond_server.common.processes import Task
 from neurond_server.jobs.settings import inherit
 from neurond_server.models.loaded import LoadedVersion
+from neurond_server.rows.cells import form_of
 from neurond_server.rows.labelled_log import LabelledLog
 from neurond_server.rows.segments import Parquet, entries_table, to_parquet
-from neurond_server.rows.sources import form_of, open_table, store_dataset
+from neurond_server.rows.sources import open_table, store_dataset
 from neurond_server.service.calls import Call
 from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Store

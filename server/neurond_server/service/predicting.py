@@ -10,7 +10,8 @@ from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Answer, Predictor
 from neurond_server.prediction.replies import Part, Results, fill_reply
 from neurond_server.prediction.streaming import answer_stream
-from neurond_server.rows.sources import batch_of, form_of, lone_row, open_stream, open_table, rows_of
+from neurond_server.rows.cells import batch_of, form_of, lone_row, rows_of
+from neurond_server.rows.sources import open_stream, open_table
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.model_base import ModelServices

@@ -11,7 +11,8 @@ from neurond_server.common.processes import Task
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.publishing import Promotion
-from neurond_server.rows.sources import form_of, read_options, store_dataset
+from neurond_server.rows.cells import form_of
+from neurond_server.rows.sources import read_options, store_dataset
 from neurond_server.service.calls import Call
 from neurond_server.service.jobs import Jobs, without_plane
 from neurond_server.service.logged_rows import add_logged_rows

@@ -5,7 +5,7 @@ from typing import Any
 from neurond.results import replies
 from neurond.v1.service_pb2 import ClassifyRequest, PredictRequest
 from neurond_server.common.errors import blaming
-from neurond_server.rows.sources import batch_of_rows
+from neurond_server.rows.cells import batch_of_rows
 from neurond_server.service.calls import Call
 from neurond_server.service.network_service import NetworkService
 from neurond_server.transports.http.answers import CSV, json_answer
