@@ -1,4 +1,4 @@
-"""What the gate judges by: the new version's profile, and how the old version does on the new table."""
+"""What the gate judges by: the new version's track record, and how the old one does on the new table."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from neurond.v1.training_pb2 import Settings
 from neurond_server.jobs.sample import Sample, SetAside
-from neurond_server.models import profile
+from neurond_server.models import track_record
 from neurond_server.models.artifact import Artifact
 from neurond_server.models.gate.trial import LostColumns, Paired, Rescaling, Trial
-from neurond_server.models.profile import Halves, Performance, Profile
+from neurond_server.models.track_record import Halves, Performance, TrackRecord
 from nn_core import Dataset, InputError, Model, Result
 from nn_core.data.columns import Column, Table, row_count
 from nn_core.data.hashing import row_hashes
@@ -132,15 +132,15 @@ class _Bench:
         return Difference.of(first, second, targets.weights[rows]), constant
 
 
-def profile_of(result: Result, data: Dataset, settings: Settings, aside: SetAside) -> Profile:
+def track_record_of(result: Result, data: Dataset, settings: Settings, aside: SetAside) -> TrackRecord:
     model, sample = result.model, aside.training
     bench = _Bench.of(model, sample, data)
     truth, given = truth_of(model, in_trained_order(model.head, data.targets))
     scored = _Targets.of(model, data.validation) if data.validation else bench.targets
-    return Profile(
+    return TrackRecord(
         rows=int(given.sum()),
-        class_counts=profile.class_counts(model.head, truth[given]) if model.head.classes else {},
-        yes_counts=profile.yes_counts(model.head, truth[given]),
+        class_counts=track_record.class_counts(model.head, truth[given]) if model.head.classes else {},
+        yes_counts=track_record.yes_counts(model.head, truth[given]),
         halves=bench.targets.halves(),
         scored_on=_scored_on(result, data, settings),
         held_out=scored.performance(result.scored_rows, result.row_losses) if result.held_out else None,
@@ -162,8 +162,8 @@ def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAsid
         trial.on_known_rows = bench.performance(model, known := sample.known & sample.even)
         expected = np.count_nonzero(sample.new & sample.even) * FALSE_MATCHES / (1 - FALSE_MATCHES)
         trial.false_matches = min(1.0, float(expected) / max(int(known.sum()), 1))
-        if old.profile and old.profile.halves:
-            trial.halves = bench.targets.halves(old.profile.halves.median)
+        if old.track_record and old.track_record.halves:
+            trial.halves = bench.targets.halves(old.track_record.halves.median)
         trial.rescaling = _rescaling(model, bench, fresh)
         if aside.validation and data.validation:
             if set(old.inputs) <= aside.validation.inputs.keys():
@@ -175,10 +175,10 @@ def try_old_version(old: Artifact, result: Result, data: Dataset, aside: SetAsid
 
 def _scored_on(result: Result, data: Dataset, settings: Settings) -> str:
     if data.validation:
-        return profile.VALIDATION
+        return track_record.VALIDATION
     if result.later_rows:
-        return profile.LATER
-    return profile.GROUPS if settings.group_column else profile.RANDOM
+        return track_record.LATER
+    return track_record.GROUPS if settings.group_column else track_record.RANDOM
 
 
 def _paired(parts: list[Model], bench: _Bench, result: Result) -> Paired | None:
@@ -227,7 +227,7 @@ def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[Lost
     now = {
         each.name: quantiles_of(np.array(each.to_numbers(inputs[each.name]), float)) for each in quantities
     }
-    rows = min(row_count(inputs), old.profile.rows if old.profile else 0) or 1
+    rows = min(row_count(inputs), old.track_record.rows if old.track_record else 0) or 1
     swapped = {name for pair in swapped_pairs(earlier, now, rows) for name in pair}
     lost: dict[str, list[str]] = {}
     for feature in model.encoder.features:
@@ -251,13 +251,13 @@ def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[Lost
 def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sample: Sample) -> str:
     """With no profile from `before`, all that is known is that the column varied."""
     cells = np.count_nonzero(sample.even)
-    missing = profile.missing_cells(column[sample.even]).mean()
+    missing = track_record.missing_cells(column[sample.even]).mean()
     if missing == 1:
         return "has gone blank"
     if before and cells >= _ENOUGH_ROWS:
         if missing > before.missing_share + _NEWLY_BLANK:
             return "has gone blank in many rows"
-        new = profile.missing_cells(column[sample.new]) if sample.new.any() else np.empty(0)
+        new = track_record.missing_cells(column[sample.new]) if sample.new.any() else np.empty(0)
         if len(new) >= _ENOUGH_ROWS and new.mean() > before.missing_share + 2 * _NEWLY_BLANK:
             return "is blank in the new rows"
     varied = 1 - max(*before.counts, before.missing) / max(before.rows, 1) if before else 0.0

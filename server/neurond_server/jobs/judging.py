@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from neurond.v1.resources_pb2 import Lineage
-from neurond_server.jobs.examination import profile_of, try_old_version
+from neurond_server.jobs.examination import track_record_of, try_old_version
 from neurond_server.jobs.sample import SetAside, reread_for
 from neurond_server.jobs.training_data import TrainingData
 from neurond_server.models.artifact import Artifact
@@ -34,10 +34,12 @@ class Judge:
         return self._aside.memory
 
     def judge(self, new: Artifact, result: Result, lineage: Lineage) -> tuple[Artifact, Verdict]:
-        """The new version with its profile, and what the gate makes of it."""
+        """The new version with its track record, and what the gate makes of it."""
         trial, dataset = Trial(), self._data.dataset
         if self._aside:
-            new = replace(new, profile=profile_of(result, dataset, self._data.settings, self._aside))
+            new = replace(
+                new, track_record=track_record_of(result, dataset, self._data.settings, self._aside)
+            )
             if self._old and can_judge(self._old, new.model):
                 trial = try_old_version(self._old, result, dataset, self._aside)
                 trial.same_scored_rows = (

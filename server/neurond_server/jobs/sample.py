@@ -68,7 +68,7 @@ class SetAside:
     @classmethod
     def of(cls, data: Dataset, inputs: list[str], old: Artifact | None, reread: Table) -> Self:
         """`inputs` are the columns that the new version reads. `reread` has others that the old one needs."""
-        known_rows = old.profile.known_rows if old and old.profile else None
+        known_rows = old.track_record.known_rows if old and old.track_record else None
         names = dict.fromkeys([*inputs, *(old.inputs if old else ())])
         hashes = row_hashes({name: data.inputs[name] for name in inputs})
         return cls(

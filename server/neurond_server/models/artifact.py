@@ -16,7 +16,7 @@ from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.limits import LIMITS
 from neurond_server.models.decisions import decision_message, restate
 from neurond_server.models.messages import given_weights
-from neurond_server.models.profile import Profile
+from neurond_server.models.track_record import TrackRecord
 from neurond_server.tables import Field, Schema
 from nn_core import Model, ModelFileError, Task
 from nn_core.data.columns import Kind
@@ -32,7 +32,7 @@ class Artifact:
     model: Model
     schema: Schema  # holds every column that the model reads, and its targets
     training: Training | None = None
-    profile: Profile | None = None
+    track_record: TrackRecord | None = None  # its key among the notes is "profile"
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -60,20 +60,20 @@ class Artifact:
             return cls.of(model)
         try:
             schema = msgspec.convert(model.notes["schema"], Schema)
-            profile = msgspec.convert(model.notes.get("profile"), Profile | None)
-            record = model.notes.get("training")
+            track_record = msgspec.convert(model.notes.get("profile"), TrackRecord | None)
+            fields = model.notes.get("training")
             training = (
-                json_format.ParseDict(record, Training(), ignore_unknown_fields=True) if record else None
+                json_format.ParseDict(fields, Training(), ignore_unknown_fields=True) if fields else None
             )
         except (ValueError, TypeError, json_format.ParseError) as error:
             raise ModelFileError("the model file's notes are damaged; save it again") from error
-        loaded = cls(model, schema, training, profile)
+        loaded = cls(model, schema, training, track_record)
         return loaded if loaded.schema_fits else replace(cls.of(model), training=training)
 
     def dump(self, *, readable: bool = False) -> bytes:
         notes = {**self.model.notes, "schema": msgspec.to_builtins(self.schema), "training": None}
-        if self.profile:
-            notes["profile"] = msgspec.to_builtins(self.profile)
+        if self.track_record:
+            notes["profile"] = msgspec.to_builtins(self.track_record)
         if self.training:
             notes["training"] = json_format.MessageToDict(self.training, preserving_proto_field_name=True)
         return modelfile.dump(

@@ -8,8 +8,8 @@ import numpy as np
 from neurond.protocol.keys import fold
 from neurond.v1 import service_pb2 as pb
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.models.profile import LearnedRows
 from neurond_server.models.scores import comparison_message, scores_message
+from neurond_server.models.track_record import LearnedRows
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.labelled_rows import labelled_batches, rows_to_score, spooled
@@ -74,7 +74,7 @@ def _subject(version: LoadedVersion) -> tuple[Task, set[str]]:
 
 def _score(name: str, version: LoadedVersion, batches: Iterator[tuple[Table, Table]]) -> _Scored:
     name = f"{name.partition('@')[0]}@{version.number}"  # as the scores are headed
-    losses, learned = list[Doubles](), LearnedRows(version.artifact.profile)
+    losses, learned = list[Doubles](), LearnedRows(version.artifact.track_record)
 
     def noting_learned() -> Iterator[tuple[Table, Table]]:
         for inputs, targets in batches:

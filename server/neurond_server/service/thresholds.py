@@ -13,8 +13,8 @@ from neurond_server.jobs.training_data import has_column
 from neurond_server.models.decisions import decision_message, goal_of, point_message
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.models.profile import LearnedRows
 from neurond_server.models.publishing import Promotion, Verdict
+from neurond_server.models.track_record import LearnedRows
 from neurond_server.service.base import peek
 from neurond_server.service.calls import Call
 from neurond_server.service.labelled_rows import labelled_batches, no_rows, rows_to_score, spooled
@@ -120,7 +120,7 @@ def _batches(
     loaded: LoadedVersion, inputs: Source, targets: Source | None, reply: SetThresholdResponse
 ) -> Iterator[tuple[Table, Table, Column | None]]:
     """Inputs, targets and any weights. Remarks on them are added to the reply at their end."""
-    artifact, remarks, learned = loaded.artifact, list[Remark](), LearnedRows(loaded.artifact.profile)
+    artifact, remarks, learned = loaded.artifact, list[Remark](), LearnedRows(loaded.artifact.track_record)
     weight = artifact.training.overrides.weight_column if artifact.training else ""
     extras = [weight] if weight and has_column(inputs, artifact.schema, weight) else []
     for table, labels in labelled_batches(loaded, inputs, targets, remarks.extend, extras):

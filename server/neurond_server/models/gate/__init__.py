@@ -6,7 +6,7 @@ from neurond_server.models.gate.scales import rescaling
 from neurond_server.models.gate.tables import TableRules
 from neurond_server.models.gate.trial import Trial
 from neurond_server.models.messages import weighting
-from neurond_server.models.profile import Profile
+from neurond_server.models.track_record import TrackRecord
 from nn_core import Model, Task
 
 __all__ = ["Trial", "can_judge", "reasons_to_hold"]
@@ -16,8 +16,8 @@ def reasons_to_hold(old: Artifact, new: Artifact, name: str, trial: Trial) -> li
     """`name` is what to call the old version. With an empty `trial`, only their records are compared."""
     reasons = list(rescaling(old.model, new.model, trial.lost_names))
     if can_judge(old, new.model) and old.training and new.training:
-        before = old.profile or Profile.from_scores(old.training)
-        after = new.profile or Profile.from_scores(new.training)
+        before = old.track_record or TrackRecord.from_scores(old.training)
+        after = new.track_record or TrackRecord.from_scores(new.training)
         evidence = before, after, trial, name, "MAE" if new.model.head.task is Task.REGRESSION else "log loss"
         table, losses = TableRules(*evidence), LossRules(*evidence)
         if not new.training.continued:  # a warm start may be given only the rows that are new

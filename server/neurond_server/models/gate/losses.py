@@ -12,7 +12,7 @@ import numpy as np
 
 from neurond.results.text import cell
 from neurond_server.models.gate.trial import SIGMAS, Evidence, Paired
-from neurond_server.models.profile import GROUPS, LATER, Performance
+from neurond_server.models.track_record import GROUPS, LATER, Performance
 from nn_core.errors import listed
 from nn_core.evaluation.comparison import Difference, Estimate
 
@@ -103,7 +103,7 @@ class LossRules(Evidence):
 
     @property
     def _records_compare(self) -> bool:
-        """Whether rows were held out alike. Before profiles, copied rows flattered scores."""
+        """Whether rows were held out alike. Copied rows flattered the scores of a version with no `fit`."""
         flattered = self.trial.has_copies and not self.before.fit
         return self.before.scored_on == self.after.scored_on and not flattered
 

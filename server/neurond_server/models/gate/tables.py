@@ -8,7 +8,7 @@ import numpy as np
 
 from neurond.results.text import cell
 from neurond_server.models.gate.trial import MATTERS, SIGMAS, Evidence
-from neurond_server.models.profile import LATER
+from neurond_server.models.track_record import LATER
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import listed, quoted
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from neurond_server.models.profile import LATER, Halves, Performance, Profile
+from neurond_server.models.track_record import LATER, Halves, Performance, TrackRecord
 from nn_core.evaluation.comparison import Difference
 
 MATTERS = 0.05  # of the variance in a version's answers
@@ -55,10 +55,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Both versions' profiles, and the old one's trial."""
+    """Both versions' track records, and the old one's trial."""
 
-    before: Profile
-    after: Profile
+    before: TrackRecord
+    after: TrackRecord
     trial: Trial
     name: str  # what to call the old version
     metric: str

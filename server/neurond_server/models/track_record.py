@@ -22,7 +22,7 @@ RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
 
 _USUAL_DEVIATION = 1.3  # of a row's loss, over the mean loss
 
-# A profile comes from a model file, which anyone may have edited.
+# A track record comes from a model file, which anyone may have edited.
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _Size = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -65,7 +65,7 @@ class Halves(msgspec.Struct, frozen=True):
         return cls(median, above, len(values) - above)
 
 
-class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+class TrackRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: _Count  # that had a target
     class_counts: dict[str, _Count] = {}
     yes_counts: dict[str, _Count] = {}  # for several yes/no targets
@@ -77,7 +77,7 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def from_scores(cls, training: Training) -> Self:
-        """As much as the scores tell, for a version that has no profile."""
+        """As much as the scores tell, for a version that has no track record."""
         scores, guess, settings = training.scores, training.baseline, training.overrides
         loss, constant = scores.log_loss + scores.mae, guess.log_loss + guess.mae  # one of each is unset
         held_out = None
@@ -95,8 +95,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
 class LearnedRows:
     """Estimates how many of some rows a version was trained on."""
 
-    def __init__(self, profile: Profile | None) -> None:
-        self._known_rows, self._counts = profile.known_rows if profile else None, np.zeros(2, int)
+    def __init__(self, record: TrackRecord | None) -> None:
+        self._known_rows, self._counts = record.known_rows if record else None, np.zeros(2, int)
 
     def add(self, inputs: Table) -> None:
         if (known := self._known_rows) and set(known.columns) <= inputs.keys():
