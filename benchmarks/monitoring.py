@@ -24,7 +24,7 @@ from neurond_server.prediction.watching.findings import Findings
 from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.store import Store
 from neurond_server.store.traffic import Summary
-from nn_core.data.columns import Categories, Kind, Table, as_table, row_count
+from nn_core.data.columns import Categories, Kind, Table, as_table, row_count, take_rows
 from nn_core.evaluation.drift import DriftTest
 from nn_core.kernels.bins import MISSING
 from nn_core.kernels.layout import Bags
@@ -32,10 +32,6 @@ from nn_core.model.meter import Meter
 
 LIVE_ROWS, TRAINING_ROWS, SPLITS, DRAWS = 2000, (300, 4000), 3, 10
 BRIEFLY = {"members": 2, "hidden": [32], "epochs": 10}  # a column's profile does not depend on these
-
-
-def take(table: Table, rows: np.ndarray) -> Table:
-    return {name: column[rows] for name, column in table.items()}
 
 
 def drifted(model: nn_core.Model, meter: Meter, live: Table) -> tuple[list[str], bool]:
@@ -70,17 +66,17 @@ def on_real_tables(problems: list[Problem], splits: int) -> None:
         for size in (size for size in TRAINING_ROWS * splits if row_count(table) >= size + LIVE_ROWS):
             known, unseen = np.split(rng.permutation(row_count(table)), [size])
             model = nn_core.train(
-                take(table, known), targets.to_numpy()[known], task=problem.task, **BRIEFLY
+                take_rows(table, known), targets.to_numpy()[known], task=problem.task, **BRIEFLY
             ).model
             meter = Meter(model)
             for rows in [
                 *(rng.choice(unseen, LIVE_ROWS, replace=False) for _ in range(DRAWS)),
                 unseen[:100_000],
             ]:
-                columns, answers = drifted(model, meter, take(table, rows))
+                columns, answers = drifted(model, meter, take_rows(table, rows))
                 outcomes["False alarms: any column", size].append(bool(columns))
                 outcomes["False alarms: the answers", size].append(answers)
-            live = take(table, unseen[:LIVE_ROWS])
+            live = take_rows(table, unseen[:LIVE_ROWS])
             for change, name, column in changes(model, live, rng):
                 outcomes[change, size].append(name in drifted(model, meter, {**live, name: column})[0])
     heading("Case", "Training rows", "Reports", "Share that alarm", "Target")

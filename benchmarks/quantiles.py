@@ -5,17 +5,15 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMRegressor
-from numpy.typing import NDArray
 from sklearn.metrics import mean_pinball_loss
 
 from benchmarks.harness import CORES, Options, against, heading, note, row
 from benchmarks.processes import neurond_server
 from benchmarks.tables import Problem, chosen_problems
 from neurond import Client
+from nn_core.data.columns import Doubles
 
 LEVELS = 0.1, 0.5, 0.9
-
-Doubles = NDArray[np.float64]
 
 
 def with_neurond(client: Client, problem: Problem) -> Doubles:

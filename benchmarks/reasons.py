@@ -9,19 +9,16 @@ from statistics import mean, median
 import numpy as np
 import pandas as pd
 import shap
-from numpy.typing import NDArray
 
 import nn_core
 from benchmarks.harness import Options, against, heading, note, number, row
 from benchmarks.tables import Problem, chosen_problems
-from nn_core.data.columns import as_table
+from nn_core.data.columns import Doubles, as_table
 from nn_core.evaluation.reasons import Explainer
 
 MOST_COLUMNS = 8  # for which exact values are affordable
 EXACT_BACKGROUND, USUAL_BACKGROUND = 400, 100  # real training rows. The second is shap's default
 TIMED_ROWS = 5
-
-Doubles = NDArray[np.float64]
 
 
 class Case:

@@ -9,8 +9,9 @@ from nn_core.automl.defaults import batch_size_for, usual_settings
 from nn_core.automl.links import Link
 from nn_core.automl.members import trainer_for
 from nn_core.automl.plans import MemberPlan
+from nn_core.data.columns import Doubles
 from nn_core.errors import InputError, listed, quoted
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.networks.architecture import Architecture, Layer
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.resources import run_in_parallel

@@ -9,11 +9,12 @@ import numpy as np
 
 from nn_core.automl.members import Trained
 from nn_core.automl.plans import MemberPlan
+from nn_core.data.columns import Doubles
 from nn_core.evaluation.scores import row_blocks
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.members import Member
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.networks.log_link import LogLinkNetwork
 from nn_core.networks.network import Network
 from nn_core.training.dataset import Prepared

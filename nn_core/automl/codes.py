@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.automl.defaults import usual_settings
-from nn_core.data.columns import Kind, kind_of
+from nn_core.data.columns import Doubles, Kind, kind_of
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.category import MAX_LEVELS
@@ -23,7 +23,6 @@ from nn_core.features.statistics import Key, Signals, Statistics
 from nn_core.kernels.layout import Indices
 from nn_core.kernels.run import Examples
 from nn_core.kernels.statistics import CODE_SPAN
-from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import fine_embeddings
 from nn_core.networks.initializers import Initialiser

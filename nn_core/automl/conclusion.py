@@ -13,11 +13,12 @@ from nn_core.automl.constraints import remarks_on_constraints
 from nn_core.automl.problem import Problem
 from nn_core.automl.quantiles import with_quantiles
 from nn_core.automl.trend import find_trend, improved, with_trend
+from nn_core.data.columns import Doubles
 from nn_core.errors import quoted
 from nn_core.evaluation.profiling import with_profile
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.training.result import Result, remarks_on, score_with_baseline
 

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.errors import InputError
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.networks.log_link import LOG_LINKS, LogLinkNetwork
 from nn_core.networks.network import Network, read_only
 from nn_core.training.dataset import Prepared

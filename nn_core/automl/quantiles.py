@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from nn_core.automl.defaults import batch_size_for, usual_settings
+from nn_core.data.columns import Doubles
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.datetime import DateFeature
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.model.intervals import Residuals
-from nn_core.model.outputs import Doubles, OutputHead
+from nn_core.model.outputs import OutputHead
 from nn_core.model.quantiles import (
     ErrorScale,
     QuantileModel,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.features.kinds.datetime import DateFeature
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
 from nn_core.model.trend import Trend, clipped, unclipped
 from nn_core.training.dataset import Prepared
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nn_core.data.columns import Categories, Table
+from nn_core.data.columns import Categories, Doubles, Table
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.model.targets import target_values
 from nn_core.training.dataset import Dataset
 

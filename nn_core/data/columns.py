@@ -17,6 +17,7 @@ from nn_core.data.zones import ZonedTimes
 from nn_core.errors import InputError, quoted
 
 Label: TypeAlias = str | int | float | bool
+Doubles: TypeAlias = NDArray[np.float64]
 
 # The name of the one column in a table that came as a bare array.
 UNNAMED = ""
@@ -266,6 +267,10 @@ def row_count(table: Table) -> int:
     if len(lengths) > 1:
         raise InputError(f"the columns differ in length, from {min(lengths):,} rows to {max(lengths):,}")
     return lengths.pop() if lengths else 0
+
+
+def take_rows(table: Table, rows: slice | NDArray[Any]) -> dict[str, Column]:
+    return {name: column[rows] for name, column in table.items()}
 
 
 def kind_of(column: Column) -> Kind:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.evaluation.sampling import RowSample
-from nn_core.model.outputs import Doubles
 
 _HELD_SCORES = 1 << 22
 _HELD_ROWS = 1 << 23  # where a row takes only a score or two

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nn_core.data.columns import Categories, Column, Kind
+from nn_core.data.columns import Categories, Column, Doubles, Kind
 from nn_core.features.encoder import Encoded, Scaling
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.datetime import TemporalFeature
@@ -17,7 +17,6 @@ from nn_core.features.profile import ColumnProfile
 from nn_core.features.terms import bags_from, joined_bags
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
 from nn_core.model.trend import clipped, unclipped
 
 _YES_NO_WEAKENING = 0.85  # of a correlation, when one of its sides is cut into yes and no

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Table
+from nn_core.data.columns import Doubles, Table
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.scores import Answered, row_blocks, row_losses
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
 from nn_core.model.targets import in_trained_order
 
 NORMAL_95 = 1.959964

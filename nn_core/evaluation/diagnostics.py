@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.model.outputs import Classification, Doubles
+from nn_core.data.columns import Doubles
+from nn_core.model.outputs import Classification
 
 MOST_TARGETS = 12
 SAMPLED_ROWS = 500

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.features.encoder import Encoder
 from nn_core.features.profile import Ties
 from nn_core.kernels.layout import Floats
-from nn_core.model.outputs import Doubles
 
 QUANTILES = 32
 _MOVED = 0.15  # the least distance between two distributions that counts

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels.bins import BINS, COUNTS, FAR, MISSING
 from nn_core.kernels.layout import Indices
 from nn_core.model.meter import Meter
-from nn_core.model.outputs import Doubles
 
 # The events are, in order: each bin, missing, far out, and each bin together with all those below it.
 BELOW = COUNTS

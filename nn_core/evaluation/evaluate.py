@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import UNNAMED, Categories, Table, as_categories, as_table, row_count
+from nn_core.data.columns import UNNAMED, Categories, Doubles, Table, as_categories, as_table, row_count
 from nn_core.data.vocabulary import MISSING
 from nn_core.errors import InputError, listed
 from nn_core.evaluation.diagnostics import SAMPLED_ROWS
 from nn_core.evaluation.scores import Answered, Scores, loss_of, row_blocks, row_losses, score
 from nn_core.kernels.layout import Floats
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.model.targets import class_indices, in_trained_order, values_for
 
 _IMPORTANCE_ROWS = 250, 10_000

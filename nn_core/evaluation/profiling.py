@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.evaluation.distributions import Correlations
 from nn_core.evaluation.scores import row_blocks
 from nn_core.features.kinds.number import NumberFeature
@@ -14,7 +15,6 @@ from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.kernels.readings import SIZE, read_columns
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
 from nn_core.model.profile import DataProfile, answer_profile, answer_readings
 from nn_core.networks.network import read_only
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import UNNAMED, Categories, Column, Kind, Label, Table, as_table, place
+from nn_core.data.columns import UNNAMED, Categories, Column, Doubles, Kind, Label, Table, as_table, place
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.background import background_rows
@@ -23,7 +23,7 @@ from nn_core.features.encoder import Encoded
 from nn_core.features.terms import bags_from, joined_bags, terms_in
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.model.model import Model
-from nn_core.model.outputs import NO_CLASS, Doubles, Task, decide
+from nn_core.model.outputs import NO_CLASS, Task, decide
 from nn_core.resources import run_in_parallel
 
 MOST_OUTPUTS = 100  # that are explained together

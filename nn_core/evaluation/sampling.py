@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nn_core.model.outputs import Doubles
+from nn_core.data.columns import Doubles
 
 
 class RowSample:

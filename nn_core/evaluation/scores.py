@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Label
+from nn_core.data.columns import Doubles, Label
 from nn_core.evaluation.auc import Auc
 from nn_core.evaluation.diagnostics import (
     MOST_TARGETS,
@@ -23,7 +23,7 @@ from nn_core.evaluation.diagnostics import (
 )
 from nn_core.evaluation.sampling import RowSample
 from nn_core.kernels.layout import Floats
-from nn_core.model.outputs import Doubles, OutputHead, Task, decide
+from nn_core.model.outputs import OutputHead, Task, decide
 
 BLOCK_CELLS = 1 << 18  # how many outputs are in hand at once
 

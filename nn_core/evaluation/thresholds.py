@@ -7,13 +7,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nn_core.data.columns import UNNAMED, Column, Label, Table, as_column, as_table, kind_of, place, row_count
+from nn_core.data.columns import (
+    UNNAMED,
+    Column,
+    Doubles,
+    Label,
+    Table,
+    as_column,
+    as_table,
+    kind_of,
+    place,
+    row_count,
+)
 from nn_core.errors import InputError, quoted
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.tradeoff import best_decision
 from nn_core.model.decision import EVEN, Curve, Decision, Goal
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, OutputHead, decide, positive_side
+from nn_core.model.outputs import OutputHead, decide, positive_side
 from nn_core.model.targets import in_trained_order
 
 

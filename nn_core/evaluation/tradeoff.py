@@ -7,11 +7,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.evaluation.comparison import NORMAL_95
 from nn_core.evaluation.diagnostics import mistakes
 from nn_core.evaluation.scores import ClassScore, Scores, share_of
 from nn_core.model.decision import Curve, Decision, Goal, OperatingPoint
-from nn_core.model.outputs import Doubles, OutputHead
+from nn_core.model.outputs import OutputHead
 
 _FEWEST_PICKED = 20  # rows, below which a high precision may well be luck
 _SHOWN_RECALLS = 0.1, 0.25, 0.5, 0.75, 0.9, 0.99

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.evaluation.scores import Answered, is_regression, row_losses
 from nn_core.kernels.layout import Floats, Indices
-from nn_core.model.outputs import Doubles, OutputHead, Task, decide
+from nn_core.model.outputs import OutputHead, Task, decide
 
 
 def row_terms(head: OutputHead, block: Answered) -> Doubles:

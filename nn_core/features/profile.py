@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels.bins import BINS
 from nn_core.kernels.layout import Indices
 
 Ties: TypeAlias = dict[str, float]  # a column's rank correlations with some others, by their names
-_Doubles: TypeAlias = NDArray[np.float64]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # a model file may have been edited
 
 _LEAST_ROWS = 5  # in a bin of quantities
@@ -41,7 +41,7 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     ties: Ties = {}
 
     @classmethod
-    def of_quantities(cls, sample: _Doubles, lowest: float, highest: float) -> Self:
+    def of_quantities(cls, sample: Doubles, lowest: float, highest: float) -> Self:
         """Bins of about equal counts, in which a value that many rows share stands alone."""
         ordered = np.sort(sample[~np.isnan(sample)])
         if not (count := len(ordered)):
@@ -76,7 +76,7 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
         return cls(tuple(counts), len(sample) - count, tuple(edges), tuple(values), bounds)
 
     @classmethod
-    def of_codes(cls, sample: _Doubles, totals: Indices) -> Self:
+    def of_codes(cls, sample: Doubles, totals: Indices) -> Self:
         """`totals` says how many of all the training rows have each code."""
         kept = np.flatnonzero(totals[1:]) + 1
         # A row whose code is known only thanks to that row stands for a later one with a new value.
@@ -130,7 +130,7 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
         return tuple(self.values[place] for place in places) if self.values else ()
 
 
-def _near_median(ordered: _Doubles, blur: float) -> float:
+def _near_median(ordered: Doubles, blur: float) -> float:
     skipped = 2 * (len(ordered) - 1) // 5
     return roundest(float(ordered[skipped]) - blur, float(ordered[-1 - skipped]) + blur)
 

@@ -1,13 +1,12 @@
 """Quantiles around a regressor's answers, from the errors that it made on held-out rows."""
 
 from collections.abc import Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-_Doubles: TypeAlias = NDArray[np.float64]
+from nn_core.data.columns import Doubles
 
 _BAND_ROWS, _TRUSTED_ROWS = 80, 400  # needed to estimate the errors' size, and their tails
 _LEAST_SLOPE = 1e-6  # of a monotone quantile by its prediction. Rounding would ruffle a level one
@@ -20,7 +19,7 @@ class Residuals(msgspec.Struct, frozen=True):
     quantiles: np.ndarray  # (targets, bands, evenly spaced levels from 0 to 1)
 
     @classmethod
-    def fit(cls, predictions: _Doubles, truth: _Doubles) -> Self:
+    def fit(cls, predictions: Doubles, truth: Doubles) -> Self:
         centres, quantiles = zip(*map(_error_bands, predictions.T, (truth - predictions).T), strict=True)
         return cls(np.array(centres), np.array(quantiles))
 
@@ -37,12 +36,12 @@ class Residuals(msgspec.Struct, frozen=True):
         rounding = 1e-12 * (np.abs(self.centres).max() + np.abs(self.quantiles).max())
         return bool((np.diff(self.centres) >= 0).all() and (np.diff(values, axis=1) >= -rounding).all())
 
-    def offsets(self, level: float) -> _Doubles:
+    def offsets(self, level: float) -> Doubles:
         """(targets, bands): the error that this share of them fall below."""
         levels = np.linspace(0, 1, self.quantiles.shape[-1])
         return np.array([[np.interp(level, levels, band) for band in bands] for bands in self.quantiles])
 
-    def at(self, levels: Sequence[float], predictions: _Doubles) -> _Doubles:
+    def at(self, levels: Sequence[float], predictions: Doubles) -> Doubles:
         """(rows, targets, levels): each prediction, plus that quantile of the errors in its band."""
         found = np.empty((*predictions.shape, len(levels)))
         for index, level in enumerate(levels):
@@ -51,7 +50,7 @@ class Residuals(msgspec.Struct, frozen=True):
         return found
 
 
-def _error_bands(predicted: _Doubles, errors: _Doubles) -> tuple[_Doubles, _Doubles]:
+def _error_bands(predicted: Doubles, errors: Doubles) -> tuple[Doubles, Doubles]:
     """Each band's median prediction, and the quantiles of its errors.
 
     A small band has too few rows to show the tails, so it takes their shape from all bands together.
@@ -59,7 +58,7 @@ def _error_bands(predicted: _Doubles, errors: _Doubles) -> tuple[_Doubles, _Doub
     groups = np.array_split(np.argsort(predicted), int(np.clip(len(errors) // _BAND_ROWS, 1, 8)))
     sizes = np.array([np.abs(errors[rows]).mean() for rows in groups]) + np.finfo(float).tiny
 
-    def spread(values: _Doubles) -> _Doubles:
+    def spread(values: Doubles) -> Doubles:
         # Weibull's plotting positions give a new error the stated chance of falling below each one.
         return np.quantile(values, np.linspace(0, 1, 201), method="weibull")
 

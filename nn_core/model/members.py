@@ -5,9 +5,9 @@ from typing import ClassVar, Protocol, Self
 
 from numpy.typing import ArrayLike
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.kernels.run import Examples
-from nn_core.model.outputs import Doubles
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.monotone import MonotoneClassifier

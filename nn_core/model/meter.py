@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.features.probes import probed, probes_of
 from nn_core.kernels import readings as kernels
 from nn_core.kernels.bins import BINS, COUNTS
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles
 from nn_core.model.profile import DataProfile, answer_codes, answer_readings
 from nn_core.networks.network import read_only
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nn_core.data.columns import UNNAMED, Label, as_table, place
+from nn_core.data.columns import UNNAMED, Doubles, Label, as_table, place
 from nn_core.errors import InputError
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.vector import VectorFeature
@@ -16,7 +16,7 @@ from nn_core.features.statistics import Statistics
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
 from nn_core.model.members import Member
 from nn_core.model.monotone import keeps_constraints
-from nn_core.model.outputs import Classification, Doubles, OutputHead, Task, decide
+from nn_core.model.outputs import Classification, OutputHead, Task, decide
 from nn_core.model.profile import DataProfile
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser

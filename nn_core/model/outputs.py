@@ -4,21 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Label
+from nn_core.data.columns import Doubles, Label
 from nn_core.data.vocabulary import YES_NO, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.model.decision import EVEN, Curve, Decision
 from nn_core.model.intervals import Residuals
 from nn_core.model.quantiles import QuantileModel
 from nn_core.model.trend import Trend
-
-Doubles: TypeAlias = NDArray[np.float64]
 
 NO_CLASS = -1
 

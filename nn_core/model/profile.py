@@ -7,12 +7,13 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.features.encoder import Encoder
 from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.bins import BINS
 from nn_core.kernels.readings import SIZE
 from nn_core.model.decision import EVEN
-from nn_core.model.outputs import Doubles, OutputHead, Task
+from nn_core.model.outputs import OutputHead, Task
 
 # Not quantiles, which would tell apart probabilities such as 0.0001 and 0.001.
 _PROBABILITY_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

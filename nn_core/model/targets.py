@@ -5,12 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import UNNAMED, Categories, Column, Label, Table, as_categories, kind_of, place
+from nn_core.data.columns import (
+    UNNAMED,
+    Categories,
+    Column,
+    Doubles,
+    Label,
+    Table,
+    as_categories,
+    kind_of,
+    place,
+)
 from nn_core.data.vocabulary import MISSING, MISSING_WORDS, UNKNOWN, YES_NO, Vocabulary, spelling
 from nn_core.errors import InputError, listed, quoted
 from nn_core.limits import MAX_CLASSES
 from nn_core.model.counts import are_counts
-from nn_core.model.outputs import Doubles, OutputHead, Task
+from nn_core.model.outputs import OutputHead, Task
 
 _LARGEST = 1e150  # of a target, whose square must fit a float
 

@@ -1,14 +1,10 @@
 """A trend in time that goes on past the last date that a regressor learned from."""
 
-from typing import TypeAlias
-
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Floats
-
-_Doubles: TypeAlias = NDArray[np.float64]
 
 
 class Trend(msgspec.Struct, frozen=True):
@@ -34,17 +30,17 @@ class Trend(msgspec.Struct, frozen=True):
         held[:, self.slot] = np.minimum(x[:, self.slot], np.float32(self.last))
         return held
 
-    def continued(self, answers: _Doubles, x: Floats) -> _Doubles:
+    def continued(self, answers: Doubles, x: Floats) -> Doubles:
         """The answers for `held_back(x)`, moved on to the rows' own dates."""
         dates = np.clip(x[:, [self.slot]].astype(np.float64), self.last, self.horizon)
         elapsed = unclipped(dates) - unclipped(np.array(self.last)) + (dates > self.last) * self.leads
         return np.asarray(answers + elapsed * (answers * self.rates + self.slopes))
 
 
-def unclipped(scaled: _Doubles) -> _Doubles:
+def unclipped(scaled: Doubles) -> Doubles:
     """Undo the encoder's soft clip, which leaves a date's slot in proportion to time."""
     return np.asarray(scaled / np.sqrt(1 - scaled * scaled / 9))
 
 
-def clipped(times: _Doubles) -> _Doubles:
+def clipped(times: Doubles) -> Doubles:
     return np.asarray(times / np.sqrt(1 + times * times / 9))

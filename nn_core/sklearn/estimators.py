@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nn_core.api import train
 from nn_core.automl.constraints import remarks_on_constraints
-from nn_core.data.columns import UNNAMED, Table
+from nn_core.data.columns import UNNAMED, Doubles, Table
 from nn_core.errors import InputError
 from nn_core.evaluation.reasons import Explanation, explain
 from nn_core.model import file as modelfile
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.resources import using_cores
 from nn_core.sklearn import inputs, targets
 from nn_core.sklearn.parameters import class_weights_by_index, most_cores, naming_parameters, settings_for

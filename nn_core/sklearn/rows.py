@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.data.columns import Table
+from nn_core.data.columns import Table, take_rows
 from nn_core.kernels.layout import Indices
 
 _MOST_REPEATS = 5  # on average; above it, weighting the loss is much the quicker
@@ -41,7 +41,7 @@ def in_fixed_order(X: Any, y: Table, weights: Any) -> tuple[Any, Table, Any]:
     keeps_classes = all(np.bincount(each, factors).all() for each in classes)
     if repeats := keeps_classes and (factors % 1 == 0).all() and 0 < factors.mean() <= _MOST_REPEATS:
         order = order.repeat(factors.astype(int))
-    return matrix[order], {name: each[order] for name, each in targets.items()}, None if repeats else factors
+    return matrix[order], take_rows(targets, order), None if repeats else factors
 
 
 def _hashes(*columns: NDArray[Any]) -> Indices:

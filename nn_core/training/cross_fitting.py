@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.data.hashing import Hashes, row_hashes
 from nn_core.data.known_rows import KnownRows
 from nn_core.features.statistics import Key, Statistics
 from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.kernels.statistics import CODE_SPAN
-from nn_core.model.outputs import Doubles
 from nn_core.networks.network import read_only
 from nn_core.training.dataset import Prepared
 from nn_core.training.trainer import Subset

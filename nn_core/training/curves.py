@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Indices
 from nn_core.model.decision import Curve
-from nn_core.model.outputs import Doubles
 from nn_core.training.dataset import Prepared
 
 

@@ -34,7 +34,7 @@ from nn_core.training.trainer import Subset
 BALANCED = "balanced"
 
 _PERIODS = 10
-_Mask = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class Prepared:
         cut = known[-max(1, round(len(times) * fraction))]
         return self._splits([times >= cut if cut > known[0] else times > cut], 1)[0]
 
-    def _splits(self, held_out: list[_Mask], count: int) -> list[tuple[Subset, Subset]]:
+    def _splits(self, held_out: list[Mask], count: int) -> list[tuple[Subset, Subset]]:
         usable = []
         for held in held_out:
             # A copy in another group or at another time must not be scored, and cannot be learned from.
@@ -196,7 +196,7 @@ class Prepared:
         column = as_categories(self.source.groups)
         return np.unique(Vocabulary.of(column).index(column)[self.rows], return_inverse=True)[1]
 
-    def _spread_evenly(self, count: int, fraction: float, seed: int) -> list[_Mask]:
+    def _spread_evenly(self, count: int, fraction: float, seed: int) -> list[Mask]:
         """Folds with a fair share of each class, in which a row goes where its first copy does."""
         firsts, originals = np.unique(self.copies, return_inverse=True)
         strata = self.truth[self.rows[firsts]] if self.truth.ndim == 1 else np.zeros(len(firsts), int)
@@ -223,7 +223,7 @@ def _ranks(strata: NDArray[Any], seed: int) -> NDArray[np.float64]:
     return ranks
 
 
-def _intervals(ranks: NDArray[np.float64], count: int, fraction: float) -> list[_Mask]:
+def _intervals(ranks: NDArray[np.float64], count: int, fraction: float) -> list[Mask]:
     return [(ranks - fold * fraction) % 1 < fraction for fold in range(count)]
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nn_core.data.columns import UNNAMED, Label, Table, as_table, place
+from nn_core.data.columns import UNNAMED, Doubles, Label, Table, as_table, place
 from nn_core.errors import InputError
 from nn_core.evaluation.thresholds import with_decision
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, Task
+from nn_core.model.outputs import Task
 from nn_core.model.targets import classifying_head
 from nn_core.training.dataset import Dataset, Prepared
 from nn_core.training.plain import default_settings, prepare

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nn_core.data.columns import Categories, Table, kind_of
+from nn_core.data.columns import Categories, Doubles, Table, kind_of
 from nn_core.errors import InputError, listed, quoted
 from nn_core.evaluation.profiling import with_profile
 from nn_core.evaluation.thresholds import without_threshold
@@ -16,7 +16,7 @@ from nn_core.features.encoder import Encoder
 from nn_core.features.kinds import FEATURE_TYPES
 from nn_core.model.intervals import Residuals
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, OutputHead, Task
+from nn_core.model.outputs import OutputHead, Task
 from nn_core.model.targets import classifying_head, infer_task, regressing_head, target_values
 from nn_core.networks.architecture import Architecture
 from nn_core.networks.initializers import Initialiser

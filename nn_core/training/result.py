@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.data.columns import Label
+from nn_core.data.columns import Doubles, Label
 from nn_core.data.vocabulary import NULL_WORDS
 from nn_core.errors import listed
 from nn_core.evaluation.comparison import Estimate
@@ -17,7 +17,7 @@ from nn_core.evaluation.uncertainty import row_terms, standard_errors
 from nn_core.kernels.layout import Indices
 from nn_core.model.decision import Curve, Goal
 from nn_core.model.model import Model
-from nn_core.model.outputs import Doubles, decide
+from nn_core.model.outputs import decide
 from nn_core.training.curves import scored_curves
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Progress, Stop

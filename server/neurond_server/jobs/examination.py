@@ -15,7 +15,7 @@ from neurond_server.models.artifact import Artifact
 from neurond_server.models.gate.trial import LostColumns, Paired, Rescaling, Trial
 from neurond_server.models.track_record import Halves, Performance, TrackRecord
 from nn_core import Dataset, InputError, Model, Result
-from nn_core.data.columns import Column, Table, row_count
+from nn_core.data.columns import Column, Doubles, Table, row_count, take_rows
 from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import FALSE_MATCHES
 from nn_core.evaluation.comparison import Difference, Estimate, losses_on
@@ -26,9 +26,9 @@ from nn_core.evaluation.scores import Answered, constant_guess, is_regression, r
 from nn_core.features.kinds import Feature
 from nn_core.features.profile import ColumnProfile
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import Doubles, OutputHead
+from nn_core.model.outputs import OutputHead
 from nn_core.model.targets import in_trained_order
-from nn_core.training.dataset import weights_for
+from nn_core.training.dataset import Mask, weights_for
 
 _ENOUGH_ROWS = 30  # to judge a column's cells by
 _NEWLY_BLANK = 0.3  # the rise in a column's share of missing cells that makes it suspect
@@ -37,8 +37,6 @@ _MOST_RESCALED = 6  # columns that are tried one at a time
 _RESCALED_ROWS = 2000
 _FENCE = 3  # how far a target may lie beyond the middle 98%, in multiples of their range
 _SHUFFLED = "no longer goes with the others, as if it were shuffled"
-
-Mask = NDArray[np.bool_]
 
 
 class _Targets(NamedTuple):
@@ -117,7 +115,7 @@ class _Bench:
 
     def losses(self, model: Model, places: Indices) -> Doubles:
         return losses_on(
-            model, _take(self.inputs, places), _take(self.targets.table, self.sample.rows[places])
+            model, take_rows(self.inputs, places), take_rows(self.targets.table, self.sample.rows[places])
         )
 
     def performance(self, model: Model, chosen: Mask) -> Performance | None:
@@ -202,7 +200,7 @@ def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
     """
     places = bench.usable(fresh)
     places = places[:: len(places) // _RESCALED_ROWS + 1]
-    if len(places) < _ENOUGH_ROWS or not (moved := moved_columns(model, _take(bench.inputs, places))):
+    if len(places) < _ENOUGH_ROWS or not (moved := moved_columns(model, take_rows(bench.inputs, places))):
         return None
     choices = [{name: moved[name]} for name in list(moved)[:_MOST_RESCALED]] + (
         [moved] if len(moved) > 1 else []
@@ -220,7 +218,7 @@ def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
 def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[LostColumns]:
     model, sample = old.model, bench.sample
     before = model.profile.columns if model.profile else {}
-    inputs = _take(model.encoder.bind(bench.inputs), np.flatnonzero(sample.even))
+    inputs = take_rows(model.encoder.bind(bench.inputs), np.flatnonzero(sample.even))
     correlations = Correlations(model.encoder, model.encoder.encode(inputs).x)
     quantities = [each for each in model.encoder.features if each.has_unit and each.name in before]
     earlier = {each.name: before[each.name].quantiles(QUANTILES) for each in quantities}
@@ -267,7 +265,3 @@ def _how_lost(feature: Feature, column: Column, before: ColumnProfile | None, sa
     if feature.code_sizes and feature.to_codes(column[sample.even])[1] >= _NEWLY_UNKNOWN * cells:
         return "holds only values that are new"
     return ""
-
-
-def _take(table: Table, rows: Indices) -> Table:
-    return {name: column[rows] for name, column in table.items()}

@@ -13,7 +13,7 @@ from neurond_server.jobs.training_data import TrainingData
 from neurond_server.models.artifact import Artifact
 from neurond_server.tables import Reader, Source
 from nn_core import Dataset, InputError
-from nn_core.data.columns import Column, Kind, Table, row_count
+from nn_core.data.columns import Column, Kind, Table, row_count, take_rows
 from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import KnownRows, share_known
 from nn_core.kernels.layout import Indices
@@ -52,7 +52,7 @@ class Sample:
         even = rng.choice(count, min(count, most, _MOST_ROWS), replace=False)
         more = rng.permutation(np.flatnonzero(new))[: min(most, _MOST_NEW_ROWS)]
         rows = np.union1d(even, more)
-        sampled = {name: column[rows] for name, column in inputs.items()}
+        sampled = take_rows(inputs, rows)
         return cls(rows, sampled, np.isin(rows, even), known[rows], new[rows], overlap)
 
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from neurond.protocol import wire
 from neurond.v1.training_pb2 import Training
-from nn_core.data.columns import Categories, Column, Table
+from nn_core.data.columns import Categories, Column, Doubles, Table
 from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import KnownRows, share_known
 from nn_core.evaluation.comparison import Estimate
-from nn_core.model.outputs import Doubles, OutputHead, Task
+from nn_core.model.outputs import OutputHead, Task
 
 RANDOM, GROUPS, LATER, VALIDATION = "random", "groups", "later", "validation"
 

@@ -23,8 +23,7 @@ from neurond_server.store.prediction_logs import Entries, Log
 from neurond_server.tables import Batch, Cells, count_rows, raw
 from neurond_server.tables.nested import expand_wanted
 from neurond_server.tables.schema import match
-from nn_core.data.columns import Categories
-from nn_core.model.outputs import Doubles
+from nn_core.data.columns import Categories, Doubles
 
 ROOM_BYTES = 256 * MIB
 

@@ -16,11 +16,10 @@ from neurond_server.prediction.reasons import Explain, Reasons, reasons_asked
 from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
-from nn_core.data.columns import UNNAMED, Table, row_count
+from nn_core.data.columns import UNNAMED, Doubles, Table, row_count, take_rows
 from nn_core.features.encoder import Encoded
 from nn_core.kernels.layout import Floats
 from nn_core.model.model import MOST_LEVELS
-from nn_core.model.outputs import Doubles
 
 Options: TypeAlias = PredictOptions | ClassifyOptions
 
@@ -163,10 +162,7 @@ class Predictor:
         step = min(step, self.reasons.part_rows) if self.reasons else step
         for start in range(0, row_count(table), step):
             rows = slice(start, start + step)
-            yield (
-                {name: column[rows] for name, column in table.items()},
-                {name: texts[rows] for name, texts in kept.items()},
-            )
+            yield take_rows(table, rows), {name: texts[rows] for name, texts in kept.items()}
 
     def _check_reply_size(self, rows: int) -> None:
         if self.reasons:

@@ -10,8 +10,9 @@ from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.predictor import Answer, Options
 from neurond_server.prediction.reasons import Explain, fill_explanations
 from nn_core import Classification, InputError
+from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import NO_CLASS, Doubles
+from nn_core.model.outputs import NO_CLASS
 
 DECISION_RULES = ("min_score", "positive", "threshold")  # the options that `Model.decide` takes
 

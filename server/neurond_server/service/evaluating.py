@@ -16,10 +16,9 @@ from neurond_server.service.labelled_rows import labelled_batches, rows_to_score
 from neurond_server.service.model_base import ModelServices
 from neurond_server.tables import Remark, sentences
 from nn_core import InputError, Scores, Task
-from nn_core.data.columns import Table
+from nn_core.data.columns import Doubles, Table
 from nn_core.evaluation.comparison import Difference
 from nn_core.evaluation.evaluate import evaluate_batches
-from nn_core.model.outputs import Doubles
 
 
 class _Scored(NamedTuple):

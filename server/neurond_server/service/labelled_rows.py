@@ -16,7 +16,7 @@ from neurond_server.service.model_base import ModelServices
 from neurond_server.store import Store
 from neurond_server.tables import Reader, Remark, Source, read_labels
 from nn_core import InputError
-from nn_core.data.columns import Table, row_count
+from nn_core.data.columns import Table, row_count, take_rows
 
 _Scoring: TypeAlias = EvaluateRequest | CompareRequest | SetThresholdRequest
 no_rows: Source = list
@@ -71,7 +71,7 @@ def labelled_batches(
     for table, _ in Reader(schema, columns).stream(inputs, on_remarks=on_remarks):
         rows, done = slice(done, done + row_count(table)), done + row_count(table)
         if done <= row_count(labels):
-            yield table, {name: column[rows] for name, column in labels.items()}
+            yield table, take_rows(labels, rows)
     if done != row_count(labels):
         raise InputError(
             f"{done:,} rows of inputs need as many targets, not {row_count(labels):,}", "targets"

@@ -16,8 +16,8 @@ from neurond_server.models.loaded import Watched
 from neurond_server.prediction.watching.findings import Findings
 from neurond_server.store import Store
 from neurond_server.store.traffic import VersionKey
+from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Indices
-from nn_core.model.outputs import Doubles
 
 _MOST_WAITING, _LARGEST_WAITING = 1024, 512  # calls that wait to be counted together; and values in one
 _MOST_UNSAVED_BYTES = 32 * MIB

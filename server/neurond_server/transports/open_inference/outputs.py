@@ -16,8 +16,9 @@ from neurond_server.transports.open_inference import inference_pb2 as pb
 from neurond_server.transports.open_inference import tensors
 from neurond_server.transports.open_inference.tensors import TEXT, Elements
 from nn_core import Classification, Task
+from nn_core.data.columns import Doubles
 from nn_core.errors import InputError, listed, quoted
-from nn_core.model.outputs import NO_CLASS, Doubles
+from nn_core.model.outputs import NO_CLASS
 
 _COVERAGE = 0.9  # of an interval that is asked for without one
 _LEVELS = 0.1, 0.5, 0.9  # of quantiles that are asked for without any
