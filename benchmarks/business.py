@@ -1,6 +1,5 @@
 """Test loss and CPU time on tables with text, codes and amounts, through the service, beside peers."""
 
-import json
 import math
 from contextlib import suppress
 from statistics import geometric_mean
@@ -9,8 +8,8 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import Options, against, heading, note, number, row
+from benchmarks.problems import Problem, chosen_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import Problem, chosen_problems
 from neurond import Client, NeurondError
 
 REFUSED = 2.0  # the ratio of a table that cannot be trained on or scored
@@ -30,13 +29,9 @@ class Outcome(NamedTuple):
 
 
 def recorded_peers(problem: Problem) -> list[Peer]:
-    path, name = problem.folder.with_name("peers.jsonl"), problem.folder.name
-    entries = map(json.loads, path.read_text().splitlines())
-    peers = [
-        Peer(each["peer"], each["loss"], each["cpu_seconds"]) for each in entries if each["table"] == name
-    ]
+    peers = [Peer(each["peer"], each["loss"], each["cpu_seconds"]) for each in problem.recorded_peers()]
     if not peers:
-        raise SystemExit(f"{path} has no line for {name}")
+        raise SystemExit(f"peers.jsonl has no line for {problem.folder.name}")
     return peers
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from statistics import fmean, stdev
 
 from benchmarks.harness import Options, against, heading, note, row
+from benchmarks.problems import Problem, chosen_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import Problem, chosen_problems
 from neurond import Client
 
 CONSTRAINTS = {

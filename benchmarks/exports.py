@@ -11,6 +11,7 @@ import onnxruntime
 import pandas as pd
 
 from benchmarks.harness import CORES, Options, against, heading, note, number, row, timed
+from benchmarks.problems import Problem, all_problems
 from benchmarks.processes import neurond_server
 from neurond import Client
 
@@ -32,14 +33,12 @@ class Gaps(NamedTuple):
     labels: int
 
 
-def real_cases(client: Client, folder: Path, names: list[str]) -> Iterator[Case]:
-    index = json.loads((folder / "index.json").read_text())
-    for name in names:
-        entry = index[name]
-        client.train(name, folder / name / "train.csv.gz", target=entry["target"], task=entry["task"])
+def real_cases(client: Client, problems: list[Problem]) -> Iterator[Case]:
+    for problem in problems:
+        name = problem.folder.name
+        client.train(name, problem.path("train"), target=problem.target, task=problem.task)
         texts = {each.name: str for each in client.get_version(name).columns if each.kind in TEXTUAL}
-        path = folder / name / "test.csv.gz"
-        yield Case(name, pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""]))
+        yield Case(name, problem.table("test", dtype=texts))
 
 
 def wide_cases(client: Client, names: list[str]) -> Iterator[Case]:
@@ -130,11 +129,11 @@ def measure(client: Client, case: Case, path: Path) -> Gaps:
 
 
 def run(options: Options) -> None:
-    tables = list(json.loads((options.data / "index.json").read_text())) if options.data else []
+    tables = all_problems(options) if options.data else {}
     names = options.chosen([*tables, *WIDE])[: 2 if options.quick else None]
     heading("Table", "Gap", "Relative to the value", "Nodes", "MiB", "Export, s", "1 row, ms", "10,000, ms")
     with neurond_server(options.scratch) as address, Client(address) as client:
-        real = real_cases(client, options.data, [n for n in names if n in tables]) if options.data else ()
+        real = real_cases(client, [tables[name] for name in names if name in tables])
         cases = (*real, *wide_cases(client, [name for name in names if name in WIDE]))
         found = [measure(client, case, options.scratch / "model.onnx") for case in cases]
     note(

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from nn_core.data.columns import Table, as_table
 
-COLUMNS, BLOCK_ROWS = 100, 100_000
+COLUMNS, BLOCK_ROWS, LEXICON = 100, 100_000, 50_000
 
 Maker = Callable[[int, int], pa.Table]  # is given its first row's number, and how many rows to make
 
@@ -45,6 +45,17 @@ def orders(start: int, rows: int) -> pa.Table:
             "y": np.where(risk + rng.logistic(size=rows) > 0, "returned", "kept"),
         }
     )
+
+
+def messages(rows: int, words: int, seed: int) -> tuple[list[str], np.ndarray]:
+    """Texts of made-up words, as frequent as Zipf's law has them, and a class that the words decide."""
+    language, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    letters = np.array(list("etaoinshrdlcumwfgypb"))
+    lexicon = ["".join(language.choice(letters, size)) for size in language.integers(2, 9, LEXICON)]
+    odds = 1 / np.arange(1, LEXICON + 1)
+    picks = rng.choice(LEXICON, (rows, words), p=odds / odds.sum())
+    scores = language.normal(size=LEXICON)[picks].sum(axis=1) + rng.normal(size=rows)
+    return [" ".join(map(lexicon.__getitem__, text)) for text in picks.tolist()], scores > np.median(scores)
 
 
 def write(path: Path, make: Maker, rows: int) -> Path:

@@ -1,6 +1,5 @@
 """How often the monitor finds a change and how often it errs, and what watching costs a prediction."""
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,8 +12,8 @@ from scipy.stats import norm
 
 import nn_core
 from benchmarks.harness import Options, against, heading, note, number, row
+from benchmarks.problems import Problem, all_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import Problem
 from neurond import Client
 from neurond_server.app.server import SAVING_SECONDS
 from neurond_server.common.times import HOUR
@@ -154,12 +153,7 @@ def watch_and_save(add: Callable[[], None], watcher: Watcher) -> None:
 
 
 def run(options: Options) -> None:
-    if not options.data:
-        raise SystemExit("give --data, a folder of tables")
-    index = json.loads((options.data / "index.json").read_text())
-    problems = {
-        name: Problem(options.data / name, each["target"], each["task"]) for name, each in index.items()
-    }
+    problems = all_problems(options)
     cases = {
         "tables": lambda: on_real_tables(list(problems.values()), 1 if options.quick else SPLITS),
         "million": lambda: on_a_million_rows(4 if options.quick else 200),

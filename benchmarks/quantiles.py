@@ -8,8 +8,8 @@ from lightgbm import LGBMRegressor
 from sklearn.metrics import mean_pinball_loss
 
 from benchmarks.harness import CORES, Options, against, heading, note, row
+from benchmarks.problems import Problem, chosen_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import Problem, chosen_problems
 from neurond import Client
 from nn_core.data.columns import Doubles
 

@@ -12,7 +12,7 @@ import shap
 
 import nn_core
 from benchmarks.harness import Options, against, heading, note, number, row
-from benchmarks.tables import Problem, chosen_problems
+from benchmarks.problems import Problem, chosen_problems
 from nn_core.data.columns import Doubles, as_table
 from nn_core.evaluation.reasons import Explainer
 

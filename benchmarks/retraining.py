@@ -1,6 +1,5 @@
 """How often the gate holds back broken weekly exports, and how often ordinary ones, through the service."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Options, against, heading, note, row
-from benchmarks.tables import Problem, chosen_problems
+from benchmarks.problems import Problem, chosen_problems
 from neurond import Client
 
 MOST_ROWS = 2000  # in the first export
@@ -30,10 +29,10 @@ class Exports:
     count: int
 
     @classmethod
-    def of(cls, problem: Problem, *, dated: bool) -> "Exports":
-        table = _read(problem, "train")
+    def of(cls, problem: Problem) -> "Exports":
+        table = problem.table("train")
         count, shuffled = min(MOST_ROWS, len(table) // 2), table.sample(frac=1, random_state=0)
-        if not dated:
+        if not problem.is_dated:
             return cls(problem, shuffled[: 2 * count], shuffled[count : 2 * count], count)
         pool, other = (shuffled[start : start + 2 * count].sort_index() for start in (0, 2 * count))
         return cls(problem, pool, other[:count], count)
@@ -136,10 +135,6 @@ BREAKAGES: dict[str, Callable[[Export], pd.DataFrame]] = {
 }
 
 
-def _read(problem: Problem, part: str) -> pd.DataFrame:
-    return pd.read_csv(problem.path(part), keep_default_na=False, na_values=[""])
-
-
 def _spread(column: pd.Series) -> float:
     """The standard deviation of a normal distribution with the same quartiles."""
     return float(column.quantile(0.75) - column.quantile(0.25)) / 1.35
@@ -152,7 +147,7 @@ def _numbers(table: pd.DataFrame, ranked: list[str]) -> list[str]:
 def retrain(client: Client, exports: Exports, file: Path) -> Iterator[tuple[str, bool, float | None]]:
     """For each export: its kind, whether it was held back, and for a broken one its test loss over live's."""
     problem, name = exports.problem, exports.problem.folder.name
-    test = client.upload(_read(problem, "test")[:TEST_ROWS].to_csv(index=False).encode())
+    test = client.upload(problem.table("test")[:TEST_ROWS].to_csv(index=False).encode())
 
     def train(table: pd.DataFrame) -> tuple[int, bool]:
         table.to_csv(file, index=False)
@@ -176,12 +171,11 @@ def retrain(client: Client, exports: Exports, file: Path) -> Iterator[tuple[str,
 
 def run(options: Options) -> None:
     problems = chosen_problems(options)[: 1 if options.quick else None]
-    index = json.loads((problems[0].folder.parent / "index.json").read_text())
     tried, held = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     heading("Table", "Rows", "Materially broken, but went live", "Ordinary, but held back")
     with Client(home=options.scratch / "home") as client:
         for problem in problems:
-            exports = Exports.of(problem, dated=index[problem.folder.name].get("kind") == "time")
+            exports = Exports.of(problem)
             missed, refused = [], []
             for kind, was_held, ratio in retrain(client, exports, options.scratch / "export.csv"):
                 group = "ordinary" if ratio is None else "material" if ratio >= MATERIAL else "slight"

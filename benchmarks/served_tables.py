@@ -9,7 +9,7 @@ import pandas as pd
 from catboost import CatBoostClassifier
 
 from benchmarks.catboost_peer import DATE, with_date_as_numbers
-from benchmarks.text import messages
+from benchmarks.made_up import messages
 from neurond import Client
 
 _TICKETS, _QUICK_ROWS = 4000, 500

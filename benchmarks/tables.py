@@ -1,17 +1,14 @@
 """Test loss and training time on real tables with no settings, through the service, beside CatBoost."""
 
-import json
 import time
-from dataclasses import dataclass
-from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.harness import CORES, Options, against, heading, note, number, row, timed
+from benchmarks.problems import Problem, chosen_problems
 from benchmarks.processes import neurond_server
 from neurond import Client
 
@@ -22,20 +19,6 @@ class Outcome(NamedTuple):
     loss: float  # log loss, or RMSE
     seconds: float
     reported: float = 0.0  # the loss that the training reported
-
-
-@dataclass(frozen=True)
-class Problem:
-    folder: Path
-    target: str
-    task: str
-
-    def path(self, part: str) -> Path:
-        return self.folder / f"{part}.csv.gz"
-
-    def read(self, part: str) -> tuple[pd.DataFrame, pd.Series]:
-        table = pd.read_csv(self.path(part), keep_default_na=False, na_values=[""])
-        return table.drop(columns=self.target), table[self.target]
 
 
 def with_neurond(client: Client, problem: Problem) -> Outcome:
@@ -74,10 +57,7 @@ def with_catboost(problem: Problem) -> Outcome:
 
 
 def recorded_catboost(problem: Problem) -> Outcome:
-    entries = map(json.loads, problem.folder.with_name("peers.jsonl").read_text().splitlines())
-    entry = next(
-        each for each in entries if (each["peer"], each["table"]) == ("catboost", problem.folder.name)
-    )
+    entry = next(each for each in problem.recorded_peers() if each["peer"] == "catboost")
     return Outcome(entry["loss"], entry["seconds"])
 
 
@@ -93,19 +73,6 @@ def summarise(pairs: list[tuple[Outcome, Outcome]], hits: list[bool]) -> None:
     row("Reported loss over test loss, geometric mean", *against(honesty, least=0.95, most=1.05))
     if hits:
         row(f"Rows within {COVERAGE:.0%} intervals, pooled", *against(np.mean(hits), least=0.87, most=0.93))
-
-
-def chosen_problems(options: Options, task: str = "") -> list[Problem]:
-    if options.data is None:
-        raise SystemExit("give the folder of tables with --data")
-    index = json.loads((options.data / "index.json").read_text())
-    problems = [
-        Problem(options.data / n, index[n]["target"], index[n]["task"]) for n in options.chosen(index)
-    ]
-    problems = [each for each in problems if task in ("", each.task)]
-    if options.quick:
-        return sorted(problems, key=lambda problem: problem.path("train").stat().st_size)[:3]
-    return problems
 
 
 def run(options: Options) -> None:

@@ -2,29 +2,18 @@
 
 import time
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 import nn_core
+from benchmarks.commands import cost_of
 from benchmarks.harness import Options, against, heading, note, number, row
-from benchmarks.scale import cost_of
+from benchmarks.made_up import messages
 from nn_core.api import warm_up
 from nn_core.features.rows import RowEncoder
 
 SIZES = {"100k": 100_000, "200k": 200_000, "1m": 1_000_000}
-WORDS, LEXICON, LONG_TEXT = 14, 50_000, 500
-
-
-def messages(rows: int, words: int, seed: int) -> tuple[list[str], np.ndarray]:
-    """Texts of made-up words, as frequent as Zipf's law has them, and a class that the words decide."""
-    language, rng = np.random.default_rng(0), np.random.default_rng(seed)
-    letters = np.array(list("etaoinshrdlcumwfgypb"))
-    lexicon = ["".join(language.choice(letters, size)) for size in language.integers(2, 9, LEXICON)]
-    odds = 1 / np.arange(1, LEXICON + 1)
-    picks = rng.choice(LEXICON, (rows, words), p=odds / odds.sum())
-    scores = language.normal(size=LEXICON)[picks].sum(axis=1) + rng.normal(size=rows)
-    return [" ".join(map(lexicon.__getitem__, text)) for text in picks.tolist()], scores > np.median(scores)
+WORDS, LONG_TEXT = 14, 500
 
 
 def call_microseconds(model: nn_core.Model, texts: list[str]) -> float:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from benchmarks.harness import Options, heading, note, row
+from benchmarks.problems import chosen_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import chosen_problems
 from neurond import Client
 
 GOALS = [

@@ -7,8 +7,9 @@ import numpy as np
 
 from benchmarks import load
 from benchmarks.harness import Options, against, heading, note, number, row
+from benchmarks.problems import Problem, chosen_problems
 from benchmarks.processes import neurond_server
-from benchmarks.tables import COVERAGE, Problem, chosen_problems, covered, with_neurond
+from benchmarks.tables import COVERAGE, covered, with_neurond
 from neurond import Client
 
 
