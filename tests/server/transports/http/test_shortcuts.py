@@ -1,14 +1,19 @@
 """A request that repeats an earlier one's head is treated just as the first was."""
 
+import asyncio
 import json
 import socket
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from neurond import Client
+from neurond_server.web import listener
+from neurond_server.web.body_memory import BodyMemory
+from neurond_server.web.exchange import Exchange
 from support.samples import customers, unique_name
 from support.web import client_of
 
@@ -135,3 +140,48 @@ def test_a_caller_that_waits_to_be_asked_for_the_body_is_asked_every_time(shared
     head, end, body = request(doubler, [[1]], "Expect: 100-continue").partition(b"\r\n\r\n")
     with connected(shared_server) as exchange:
         assert [exchange(each)[0][0] for each in [head + end, body] * 3] == [100, 200] * 3
+
+
+@pytest.fixture
+def bare(monkeypatch):
+    """A listener whose answers say which way they came, and which closes a connection idle for 3 s."""
+
+    def shortcut(body, respond):
+        asyncio.get_running_loop().call_soon(respond, None if b"late" in body else b"shortcut")
+        return True
+
+    async def app(*asgi):
+        await (exchange := Exchange(*asgi, BodyMemory())).body()
+        exchange.leave_shortcut(shortcut)
+        await exchange.respond(b"usual")
+
+    monkeypatch.setattr(listener, "_IDLE_SECONDS", 3)
+    port = socket.create_server(("127.0.0.1", 0))
+    url, server = f"http://127.0.0.1:{port.getsockname()[1]}", listener.Listener(app, [port], None)
+    server.start()
+    yield SimpleNamespace(url=url)
+    server.drain(0)()
+
+
+def test_only_the_length_and_tracing_headers_may_differ(bare):
+    asked = [
+        ("usual", request("a", [1], "traceparent: 1")),
+        ("shortcut", request("a", [1, 22], "traceparent: 2")),
+        ("usual", request("a", ["late"], "traceparent: 3")),
+        ("usual", request("b", [1], "traceparent: 4")),
+        ("usual", request("a", [1], "traceparent: 5", "Origin: https://example.com")),
+        ("shortcut", request("a", [1], "traceparent: 6")),
+    ]
+    with connected(bare) as exchange:
+        assert [exchange(each)[0][1].decode() for _, each in asked] == [way for way, _ in asked]
+
+
+@pytest.mark.slow
+def test_a_connection_that_uses_only_shortcuts_is_not_idle_until_it_stops(bare):
+    with connected(bare) as exchange:
+        for _ in range(45):
+            answer = exchange(request("a", [1]))[0][1]
+            time.sleep(0.1)
+        assert answer == b"shortcut"
+        with pytest.raises(ValueError, match="not enough values"):  # it was closed, with no response
+            exchange(request("a", [1])[:-3])
