@@ -14,7 +14,7 @@ def measure(name: str, options: Options) -> float:
     write(path, numbers, rows)
     epochs = ["--epochs", str(options.epochs)] if options.epochs else []
     training, scoring = cost_of("train", name, path, "--target", "y", *epochs), cost_of("predict", name, path)
-    seconds = training.first_progress or 0, training.seconds, scoring.seconds
+    seconds = training.first_progress or 0, training.seconds
     memory = f"{scoring.gigabytes:.2f}", *against(round(training.gigabytes, 2), most=2)
     row(f"{rows:,}", number(path.stat().st_size / 1e6), *map(number, seconds), *memory)
     return training.seconds
@@ -23,7 +23,7 @@ def measure(name: str, options: Options) -> float:
 def run(options: Options) -> None:
     names = options.chosen(SIZES)
     warm_up()
-    times = "To first progress, s", "train, s", "predict, s"
+    times = "To first progress, s", "train, s"
     heading(f"Rows by {COLUMNS}", "File, MB", *times, "predict, GB", "train, GB", "Target")
     seconds = {name: measure(name, options) for name in names}
     note("The time to first progress covers starting, storing the file, reading it and encoding it.")
