@@ -1,1 +1,1 @@
-"""What every other part of the server uses: errors, limits, logs and names."""
+"""What every other part of the server uses: errors, limits, logs, names and links between processes."""
