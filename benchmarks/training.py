@@ -106,12 +106,12 @@ def compare_all(names: list[str], options: Options) -> None:
     )
     print(f"Squared error over a constant guess's, after {CHECKED_EPOCHS} epochs from the same weights:")
     note("\n".join(each.lesson for each in outcomes))
-    heading("Shape", "neurond, GFLOP/s", "A large BLAS product", "Share", "Target")
-    for name, rate, blas, _ in outcomes:
-        if blas:
+    if beside_blas := [(each.name, each.rate, each.blas) for each in outcomes if each.blas]:
+        heading("Shape", "neurond, GFLOP/s", "A large BLAS product", "Share", "Target")
+        for name, rate, blas in beside_blas:
             ours = Figure([each * SHAPES[name].flops / 1e6 for each in rate.samples])
             row(name, ours, blas, *against(ours.median / blas.median, least=SHAPES[name].of_blas))
-    print()
+        print()
 
 
 def compare_rpc(options: Options) -> None:
