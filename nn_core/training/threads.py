@@ -47,7 +47,7 @@ class ThreadTuner:
     @property
     def slice_rows(self) -> int:
         """The rows to train on before the next pause. A trial is brief, in case it goes badly."""
-        return max(1, self._slice_rows // (4 if self._on_trial else 1))
+        return max(1, self._slice_rows // (8 if self._on_trial else 1))
 
     def run(self, kernel: Callable[..., int], *arguments: Any) -> int:
         """Call `kernel` on each thread of a team, and return the leader's result."""
