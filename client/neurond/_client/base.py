@@ -1,15 +1,28 @@
-"""Opening and closing a client."""
+"""Opening and closing a client, and the ways of calling that its methods share."""
 
 import os
-from collections.abc import Callable
-from typing import Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Self, TypeAlias, TypeVar
 
-from neurond._inputs.tables import Pieces, can_repeat
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+
+from neurond._inputs.requests import build
+from neurond._inputs.tables import Pieces, can_repeat, options_of, pieces_of
 from neurond._transport.connection import connect, connect_locally, tls_files
 from neurond.protocol.addresses import addresses_in, store_folder
+from neurond.protocol.files import is_stream, output_file
+from neurond.results import Dataset, Listing, Result
+from neurond.results.messages import convert
+from neurond.v1 import service_pb2 as pb
+from neurond.v1.data_pb2 import Table
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Reply = TypeVar("Reply")
+Item = TypeVar("Item", bound=Result)
+
+_METHODS = pb.DESCRIPTOR.services_by_name["NetworkService"].methods_by_name
 
 
 class ClientBase:
@@ -61,3 +74,62 @@ class ClientBase:
     def _attempt(self, action: Callable[[], Reply], *tables: Pieces | None) -> Reply:
         """Run a streaming call, with retries if its tables can be read a second time."""
         return self._connection.retrying(action) if can_repeat(*tables) else action()
+
+    def _request(self, method: str, **fields: Any) -> Any:
+        """Call the unary RPC of this name, with a request that has these fields."""
+        request_type = GetMessageClass(_METHODS[method].input_type)
+        return self._call(getattr(self._stub, method), build(request_type, **fields))
+
+    def _list(self, things: str, kind: type[Item], **fields: Any) -> Listing[Item]:
+        found, token = Listing[Item](), ""
+        while True:
+            page = self._request(f"List{things}", page_token=token, **fields)
+            found += [convert(item, kind) for item in getattr(page, things.lower())]
+            if not (token := page.next_page_token):
+                return found
+
+    def _download(self, method: Any, request: object, path: PathLike | IO[bytes], mode: int = 0o666) -> Any:
+        """Write the chunks of a stream, and return its last message."""
+
+        def write(file: IO[bytes]) -> Any:
+            for reply in self._connection.receive(method, request):
+                file.write(reply.chunk)
+            file.flush()
+            return reply
+
+        if not isinstance(path, str | os.PathLike):
+            return write(path)
+
+        def write_file() -> Any:
+            with output_file(path, mode) as file:
+                return write(file)
+
+        return write_file() if is_stream(Path(path).expanduser()) else self._connection.retrying(write_file)
+
+    def _send(
+        self, method: "grpc.StreamUnaryMultiCallable[Any, Reply]", first: Any, **tables: Pieces | None
+    ) -> Reply:
+        """Stream `first`, and then each table's pieces in the request field of its name."""
+
+        def requests() -> Iterator[object]:
+            yield first
+            for field, pieces in tables.items():
+                yield from (type(first)(**{field: piece}) for piece in pieces or ())
+
+        return self._attempt(lambda: self._connection.send(method, requests()), *tables.values())
+
+    def _upload(self, data: Any, field: str) -> Dataset:
+        if isinstance(data, Dataset):
+            return data
+        pieces = pieces_of(data, field)
+
+        def send() -> pb.UploadDatasetResponse:
+            return self._connection.send(
+                self._stub.UploadDataset, (pb.UploadDatasetRequest(table=t) for t in pieces)
+            )
+
+        return convert(self._attempt(send, pieces).dataset, Dataset)
+
+    def _uploaded_table(self, data: Any, field: str) -> Table:
+        """Upload rows, and return a table that refers to them."""
+        return Table(dataset=self._upload(data, field).id, options=options_of(data))

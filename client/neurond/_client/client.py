@@ -3,16 +3,33 @@
 from functools import partial
 from typing import Any
 
-from neurond._client.console import ConsoleMethods
+from neurond._client.access import AccessMethods
+from neurond._client.datasets import DatasetMethods
+from neurond._client.model_files import ModelFileMethods
+from neurond._client.monitoring import MonitoringMethods
+from neurond._client.networks import NetworkMethods
 from neurond._client.outcomes import OutcomeMethods
 from neurond._client.prediction import PredictionMethods
+from neurond._client.store import StoreMethods
 from neurond._client.thresholds import ThresholdMethods
+from neurond._client.training import TrainingMethods
 from neurond._inputs.tables import can_repeat, labelled
 from neurond.errors import PreconditionError, invalid
 from neurond.results import Report
 
 
-class Client(PredictionMethods, ThresholdMethods, OutcomeMethods, ConsoleMethods):
+class Client(
+    TrainingMethods,
+    PredictionMethods,
+    ThresholdMethods,
+    NetworkMethods,
+    ModelFileMethods,
+    DatasetMethods,
+    MonitoringMethods,
+    OutcomeMethods,
+    AccessMethods,
+    StoreMethods,
+):
     """Trains and queries networks. Threads may share one.
 
     Wherever rows are taken, they may be a file's path or bytes, an open file, a pandas, Polars or

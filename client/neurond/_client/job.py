@@ -74,9 +74,8 @@ class TrainingJob:
         return convert(self._connection.call(self._connection.stub.CancelJob, request).job, Job)
 
     def status(self) -> Job:
-        return convert(
-            self._connection.call(self._connection.stub.GetJob, pb.GetJobRequest(job_id=self.id)).job, Job
-        )
+        request = pb.GetJobRequest(job_id=self.id)
+        return convert(self._connection.call(self._connection.stub.GetJob, request).job, Job)
 
     def _next_reply(self) -> pb.TrainResponse | pb.WatchJobResponse | None:
         request = pb.WatchJobRequest(job_id=self.id, after=self._seen)

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurond._client.base import ClientBase
-from neurond._inputs.cells import plain
-from neurond._inputs.requests import build, levels_of
+from neurond._inputs.requests import build, label_field, levels_of
 from neurond._inputs.tables import InMemory, Pieces, labelled, pieces_of
 from neurond.errors import LimitError, invalid
-from neurond.protocol import wire
 from neurond.results import Classifications, CompareResult, Evaluation, Label, Predictions, replies
 from neurond.results import messages as _messages
 from neurond.v1 import service_pb2 as pb
@@ -122,23 +120,13 @@ class PredictionMethods(ClientBase):
         """Score two versions on the same rows. A `difference` below 0 means that the second is better."""
         x, y = labelled(inputs, targets, logged)
         opening = build(pb.CompareRequest, first=first, second=second, logged=logged)
-
-        def send() -> pb.CompareResponse:
-            rest = (pb.CompareRequest(inputs=t) for t in x), (pb.CompareRequest(targets=t) for t in y or ())
-            return self._connection.send(self._stub.Compare, chain([opening], *rest))
-
-        return _messages.compare_result(self._attempt(send, x, y))
+        return _messages.compare_result(self._send(self._stub.Compare, opening, inputs=x, targets=y))
 
     def _evaluate(
         self, x: Pieces, y: Pieces | None, network: str, importance: bool, logged: bool = False
     ) -> Evaluation:
         first = build(pb.EvaluateRequest, network=network, importance=importance, logged=logged)
-
-        def send() -> pb.EvaluateResponse:
-            rest = (pb.EvaluateRequest(inputs=t) for t in x), (pb.EvaluateRequest(targets=t) for t in y or ())
-            return self._connection.send(self._stub.Evaluate, chain([first], *rest))
-
-        return _messages.evaluation(self._attempt(send, x, y))
+        return _messages.evaluation(self._send(self._stub.Evaluate, first, inputs=x, targets=y))
 
     def _try_unary(
         self, method: Any, kind: Any, network: str, pieces: Pieces, options: object, keep: Sequence[str]
@@ -191,7 +179,7 @@ def _predict_options(
         interval=interval,
         quantiles=levels,
         reasons=reasons,
-        explain=_label(explain),
+        explain=label_field(explain),
         unwatched=unwatched,
     )
 
@@ -199,9 +187,5 @@ def _predict_options(
 def _classify_options(rules: ClassifyRules) -> ClassifyOptions:
     if not rules:
         return ClassifyOptions(packed=True)
-    labels = {name: _label(rules.get(name)) for name in ("positive", "explain")}
+    labels = {name: label_field(rules.get(name)) for name in ("positive", "explain")}
     return build(ClassifyOptions, **{**rules, **labels, "packed": True})
-
-
-def _label(label: object) -> str | None:
-    return None if label is None else wire.label_text(plain(label))

@@ -38,11 +38,9 @@ def progress_bar(*, keep_leaderboard: bool = True) -> Iterator[Callable[[Progres
         finally:
             if latest:
                 picture = _picture(latest, losses)
-                draw(
-                    picture.partition("\n")[0] + "\n"
-                    if latest.leaderboard and not keep_leaderboard
-                    else picture
-                )
+                if latest.leaderboard and not keep_leaderboard:
+                    picture = picture.partition("\n")[0] + "\n"
+                draw(picture)
 
 
 @contextmanager

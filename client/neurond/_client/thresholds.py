@@ -1,19 +1,16 @@
 """The client's method that chooses a threshold."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from neurond._client.base import ClientBase
-from neurond._inputs.cells import plain
-from neurond._inputs.requests import build, file_name
+from neurond._inputs.requests import build, file_name, label_field
 from neurond._inputs.tables import labelled
 from neurond.errors import invalid
-from neurond.protocol import wire
 from neurond.results import Label, ThresholdResult
 from neurond.results.messages import convert
 from neurond.v1.decisions_pb2 import Goal
-from neurond.v1.thresholds_pb2 import SetThresholdRequest, SetThresholdResponse
+from neurond.v1.thresholds_pb2 import SetThresholdRequest
 
 
 class ThresholdMethods(ClientBase):
@@ -49,7 +46,7 @@ class ThresholdMethods(ClientBase):
             SetThresholdRequest,
             network=network,
             goal=build(Goal, precision=precision, recall=recall, costs=costs) if has_goal else None,
-            positive=None if positive is None else wire.label_text(plain(positive)),
+            positive=label_field(positive),
             logged=logged,
             clear=clear,
             dry_run=dry_run,
@@ -58,10 +55,4 @@ class ThresholdMethods(ClientBase):
             note=note,
             file_name=file_name(inputs),
         )
-
-        def send() -> SetThresholdResponse:
-            rows = (SetThresholdRequest(inputs=table) for table in x or ())
-            labels = (SetThresholdRequest(targets=table) for table in y or ())
-            return self._connection.send(self._stub.SetThreshold, chain([first], rows, labels))
-
-        return convert(self._attempt(send, x, y), ThresholdResult)
+        return convert(self._send(self._stub.SetThreshold, first, inputs=x, targets=y), ThresholdResult)

@@ -1,4 +1,4 @@
-"""The client's methods that train."""
+"""The client's methods that train, and that list and follow jobs."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,15 +9,13 @@ from neurond._client.job import TrainingJob
 from neurond._client.learning import Learning
 from neurond._inputs.cells import plain
 from neurond._inputs.requests import build, file_name, settings_message
-from neurond._inputs.tables import options_of, pieces_of
 from neurond._transport import interruption as _interruption
 from neurond.errors import NeurondError, UnavailableError
 from neurond.protocol import wire
-from neurond.results import Dataset, Label, Progress, TrainResult
+from neurond.results import Job, Label, Listing, Progress, TrainResult
 from neurond.results.messages import convert
 from neurond.settings import Settings, TrainOptions
 from neurond.v1 import service_pb2 as pb
-from neurond.v1.data_pb2 import Table
 
 _REQUEST_FIELDS = ("fresh", "warm_start", "forget", "logged", "alias", "promote", "note", "request_id")
 
@@ -93,9 +91,15 @@ class TrainingMethods(ClientBase):
         first = build(pb.LearnRequest, network=network, settings=settings_message(settings), **labels)
         return Learning(self._connection, first)
 
-    def upload(self, data: Any) -> Dataset:
-        """Store rows on the server, to use more than once."""
-        return self._upload(data, "data")
+    def get_job(self, job_id: str) -> Job:
+        return convert(self._request("GetJob", job_id=job_id).job, Job)
+
+    def list_jobs(self, network: str | None = None) -> Listing[Job]:
+        """All jobs, or one network's, newest first."""
+        return self._list("Jobs", Job, network=network)
+
+    def delete_job(self, job_id: str) -> None:
+        self._request("DeleteJob", job_id=job_id)
 
     def _start(
         self,
@@ -105,9 +109,8 @@ class TrainingMethods(ClientBase):
         settings: dict[str, Any],
         tuning: pb.Tuning | None = None,
     ) -> TrainingJob:
-        flags = {name: settings.pop(name, None) for name in _REQUEST_FIELDS} | {
-            "file_name": file_name(inputs)
-        }
+        flags = {name: settings.pop(name, None) for name in _REQUEST_FIELDS}
+        flags["file_name"] = file_name(inputs)
         tables = {
             name: settings.pop(name, None) for name in ("weights", "validation_inputs", "validation_targets")
         }
@@ -116,8 +119,7 @@ class TrainingMethods(ClientBase):
         )
         for name, data in {"inputs": inputs, "targets": targets, **tables}.items():
             if data is not None or (name == "inputs" and not request.logged):
-                table = Table(dataset=self._upload(data, name).id, options=options_of(data))
-                getattr(request, name).CopyFrom(table)
+                getattr(request, name).CopyFrom(self._uploaded_table(data, name))
 
         def start() -> TrainingJob:
             replies = self._connection.receive(self._stub.Train, request)
@@ -125,18 +127,6 @@ class TrainingMethods(ClientBase):
 
         with _interruption.deferred():  # until the job's id is known, nobody could cancel it
             return self._connection.retrying(start)
-
-    def _upload(self, data: Any, field: str) -> Dataset:
-        if isinstance(data, Dataset):
-            return data
-        pieces = pieces_of(data, field)
-
-        def send() -> pb.UploadDatasetResponse:
-            return self._connection.send(
-                self._stub.UploadDataset, (pb.UploadDatasetRequest(table=t) for t in pieces)
-            )
-
-        return convert(self._attempt(send, pieces).dataset, Dataset)
 
 
 def _wait(

@@ -1,4 +1,4 @@
-"""One table that is in several files, or whose files need to be explained."""
+"""One table that is in several files, or in a file that needs options to be read."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from neurond.protocol.parts import is_table_part
 
 
 class Files:
-    """Files and folders that hold one table, with the answers to what they cannot show.
+    """Files and folders that hold one table, with options for reading them.
 
     `sheet` names a workbook's sheet and `encoding` a text file's, such as "gbk". `date_order` is "dmy", "mdy"
     or "ymd", and `decimal_mark` is "." or ",". One open file may stand in place of the paths.

@@ -72,3 +72,8 @@ def settings_message(settings: Mapping[str, Any]) -> Settings:
 def levels_of(quantiles: Any) -> list[Any]:
     """The levels of quantiles, from a list, an array or a lone number."""
     return list(quantiles) if isinstance(quantiles, Iterable) else [] if quantiles is None else [quantiles]
+
+
+def label_field(label: object) -> str | None:
+    """A class label as a request spells it. None leaves the field unset."""
+    return None if label is None else wire.label_text(plain(label))

@@ -188,7 +188,6 @@ class _Columns(InMemory):
 class _Record(InMemory):
     """A shortcut for a table of one row. It makes the same bytes as `_Columns`, without NumPy.
 
-    On 14 columns, it saves a sixth of the client's CPU time for a whole `classify` call.
     A JSON object would be quicker still, but loses the order that a model with no names relies on.
     """
 

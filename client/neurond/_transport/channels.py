@@ -45,7 +45,7 @@ class Channels:
 
     def bind(self, route: Route, method: Rpc) -> Any:
         """The callable that makes this RPC by this route."""
-        self._leave_the_parents()
+        self._reset_if_forked()
         if bound := self._methods.get((route, method)):
             return bound
         _forking.check_usable()
@@ -59,14 +59,14 @@ class Channels:
             return self._methods.setdefault((route, method), method.on(self._channels[route]))
 
     def close(self) -> None:
-        self._leave_the_parents()
+        self._reset_if_forked()
         with self._lock:
             self._closed = True
             self._methods.clear()
             for channel in self._channels.values():
                 channel.close()
 
-    def _leave_the_parents(self) -> None:
+    def _reset_if_forked(self) -> None:
         if self._process != os.getpid():
             _forking.abandon(self._channels)
             self._start_afresh()

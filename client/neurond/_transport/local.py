@@ -1,4 +1,4 @@
-"""Local mode: the same service, started privately. This is the client's one door to the server."""
+"""Local mode: the same service, started privately. Only this module loads the server's code."""
 
 import importlib
 import os
@@ -28,7 +28,7 @@ def _needing_the_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise PreconditionError(
-            f"this is the thin client, without {error.name}. To use a server, set NEUROND_SERVER. To "
+            f"only the client is installed, without {error.name}. To use a server, set NEUROND_SERVER. To "
             "train on this machine, install neurond's server extra: in its checkout, pip install '.[server]'",
             "NO_SERVER_EXTRA",
         ) from None

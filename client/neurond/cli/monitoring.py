@@ -10,10 +10,9 @@ from typer import Argument, Option
 from neurond.cli.outcomes import accuracy_lines
 from neurond.cli.output import say, show, show_json
 from neurond.cli.shared import Json, Server, connect, network_names
-from neurond.cli.summaries import with_whole_column
 from neurond.errors import invalid
 from neurond.results import Drift, Monitoring, NetworkTraffic
-from neurond.results.text import cell, counted, table
+from neurond.results.text import cell, counted, table, with_whole_column
 
 app = typer.Typer()
 
@@ -27,13 +26,13 @@ def monitor(
     name: Annotated[
         str | None,
         Argument(
-            metavar="[NAME]", help="A version. With none, list every network.", autocompletion=network_names
+            metavar="NAME", help="A version. With none, list every network.", autocompletion=network_names
         ),
     ] = None,
     window: Annotated[
         str | None,
         Option(
-            metavar="SPAN", help="How far to look back, such as 6h or 7d.  [default: its latest day of rows]"
+            metavar="SPAN", help="How far to look back, such as 6h or 7d. Default: its latest day of rows."
         ),
     ] = None,
     as_json: Json = False,

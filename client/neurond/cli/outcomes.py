@@ -8,9 +8,11 @@ from typer import Option
 
 from neurond.cli.guards import STDOUT, Yes, confirm
 from neurond.cli.output import say, show, show_json
-from neurond.cli.shared import File, Json, Name, Server, connect, files_in, with_read_options
+from neurond.cli.reading import File, files_in, with_read_options
+from neurond.cli.shared import Json, Name, Server, connect
 from neurond.errors import invalid
 from neurond.results import LiveAccuracy, PredictionLog, RecordedOutcomes, Scores
+from neurond.results.scores import metrics_of
 from neurond.results.text import METRICS, counted, table
 
 app = typer.Typer()
@@ -121,7 +123,7 @@ def accuracy_lines(found: LiveAccuracy | None) -> list[str]:
         return []
     if not (scored := [each.scores for each in found.versions if each.scores]):
         return ["", *log_lines(found.log), "For real accuracy, add true values with `neurond outcomes`."]
-    metrics = [name for name in METRICS if any(getattr(each, name) is not None for each in scored)]
+    metrics = metrics_of(*scored)
     shares = ["precision", "recall"] if found.positive else []
 
     def figures(scores: Scores | None) -> list[object]:

@@ -1,4 +1,4 @@
-"""Prints results and messages, so that users' text cannot control a terminal or run in a spreadsheet."""
+"""Prints results and messages, so that users' text cannot control a terminal."""
 
 import dataclasses
 import json

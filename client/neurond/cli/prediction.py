@@ -10,22 +10,17 @@ from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import say, show, show_json
-from neurond.cli.reasons import Explain, Reasons, with_reasons
-from neurond.cli.shared import (
+from neurond.cli.reading import (
     File,
     FileOrLog,
-    Json,
     Logged,
-    Quantiles,
-    Reference,
-    Server,
     Targets,
-    connect,
     files_in,
     files_unless_logged,
-    network_names,
     with_read_options,
 )
+from neurond.cli.reasons import Explain, Reasons, with_reasons
+from neurond.cli.shared import Json, Quantiles, Reference, Server, connect, network_names
 from neurond.results import Classifications, Explanation, Predictions
 from neurond.results.rows import columns_without_reasons, csv_lines, json_lines
 from neurond.results.text import counted, table
@@ -126,8 +121,7 @@ def evaluate(
         scores = client.evaluate(
             name, files_unless_logged(file, logged, reading), targets, importance=importance, logged=logged
         )
-    for remark in scores.remarks:
-        say(remark)
+    say(*scores.remarks)
     show_json(summaries.scores_object(scores)) if as_json else show(*summaries.evaluation(scores))
 
 
@@ -135,7 +129,9 @@ def evaluate(
 @with_read_options
 def compare(
     first: Annotated[str, Argument(metavar="NAME@A", help="A version.", autocompletion=network_names)],
-    second: Annotated[str, Argument(metavar="NAME@B", help="Another.", autocompletion=network_names)],
+    second: Annotated[
+        str, Argument(metavar="NAME@B", help="The version to compare with it.", autocompletion=network_names)
+    ],
     file: FileOrLog = None,
     targets: Targets = None,
     logged: Logged = False,
@@ -166,8 +162,7 @@ def _write(parts: Iterable[Predictions | Classifications], as_json: bool) -> Non
         for name, counts in unusual.items():
             counts.update(getattr(part, name))
         empty_rows += part.empty_rows
-        for remark in part.remarks:
-            say(remark)
+        say(*part.remarks)
         if as_json:
             sys.stdout.write(json_lines(part))
         elif sys.stdout.isatty():

@@ -8,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from neurond.cli.output import show, show_json
-from neurond.cli.shared import Json, Reference, Server, Targets, connect, files_in, with_read_options
+from neurond.cli.reading import Targets, files_in, with_read_options
+from neurond.cli.shared import Json, Reference, Server, connect
 from neurond.errors import invalid
 
 app = typer.Typer()
@@ -20,9 +21,7 @@ def report(
     name: Reference,
     file: Annotated[
         list[str] | None,
-        Argument(
-            metavar="[FILE...]", help="Rows with their targets. By default, the scores kept from training."
-        ),
+        Argument(metavar="FILE", help="Rows with their targets. By default, the scores kept from training."),
     ] = None,
     output: Annotated[
         str, Option("--output", "-o", metavar="PAGE", help="Where to write it; - for stdout.")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, fields
-from inspect import Parameter, Signature
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from neurond._transport.local import server_module
 from neurond._transport.routing import is_named_by
 from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
-from neurond.cli.shared import Json, Server, pairs
+from neurond.cli.shared import Json, Server, pairs, set_parameters
 from neurond.errors import NeurondError, invalid
 from neurond.protocol.addresses import DEFAULT_ADDRESS, store_folder
 from neurond.protocol.server_options import HEADINGS, ServerOptions
@@ -40,7 +40,7 @@ def _option(name: str, *, grouped: bool = False) -> Any:
 
 
 def _taking_server_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a parameter for each field of ServerOptions. Typer reads them from its signature."""
+    """Give a command a parameter for each field of ServerOptions."""
     typed_as = {"home": Path | None, "limit": list[str] | None}
     parameters = [
         Parameter(
@@ -51,9 +51,7 @@ def _taking_server_options(command: Callable[..., None]) -> Callable[..., None]:
         )
         for each in sorted(_FIELDS.values(), key=lambda each: HEADINGS.index(each.metadata["heading"]))
     ]
-    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
+    return set_parameters(command, parameters)
 
 
 Home = Annotated[Path | None, _option("home")]
@@ -72,7 +70,7 @@ def _server_errors() -> Iterator[None]:
 @app.command(cls=GroupedOptions)
 @_taking_server_options
 def serve(home: Path | None, limit: list[str] | None, **others: Any) -> None:
-    """Run a server until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
+    """Serve gRPC, HTTP and the console, until SIGTERM or Ctrl-C. It logs to stderr, as JSON Lines."""
     options = ServerOptions(home=store_folder(home), limit=pairs("--limit", limit, int), **others)
     with _server_errors():
         server_module("app.daemon").serve(options)

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from neurond.cli.guards import STDOUT, Yes, confirm, file_out
 from neurond.cli.output import say, show, show_json
-from neurond.cli.shared import Json, Server, connect, file_in
+from neurond.cli.reading import file_in
+from neurond.cli.shared import Json, Server, connect
 from neurond.results import StoreCheck, StoreContents
 from neurond.results.text import counted
 

@@ -18,7 +18,8 @@ from neurond.results import (
     Version,
 )
 from neurond.results.decisions import decision_lines
-from neurond.results.text import METRICS, STOPS, cell, counted, table
+from neurond.results.scores import metrics_of
+from neurond.results.text import METRICS, STOPS, cell, counted, table, with_whole_column
 from neurond.results.versions import scored_alike
 
 _MOST_COLUMNS = 60
@@ -120,12 +121,6 @@ def tokens(found: list[Token]) -> list[str]:
     return with_whole_column(lines, "networks", [each.networks for each in found])
 
 
-def with_whole_column(lines: list[str], heading: str, texts: list[str]) -> list[str]:
-    """Add a last column to a table, whose own columns cut long texts short."""
-    width = max(map(len, lines))
-    return [f"{line:{width}}  {text}".rstrip() for line, text in zip(lines, [heading, *texts], strict=True)]
-
-
 def history(name: str, found: History) -> list[str]:
     rows = [
         (
@@ -172,7 +167,7 @@ def metrics(title: str, **sets: Scores) -> list[str]:
 
 
 def _metric_rows(*sets: Scores) -> dict[str, tuple[object, ...]]:
-    names = [name for name in METRICS if getattr(sets[0], name) is not None]
+    names = metrics_of(sets[0])
     return {name: (METRICS[name], *(_metric(scores, name) for scores in sets)) for name in names}
 
 

@@ -7,19 +7,9 @@ from typer import Argument, Option
 
 from neurond.cli import summaries
 from neurond.cli.output import say, show, show_json
-from neurond.cli.shared import (
-    ALIAS_HELP,
-    PROMOTE_HELP,
-    Json,
-    Note,
-    Reference,
-    Server,
-    Targets,
-    connect,
-    exit_if_held_back,
-    files_in,
-    with_read_options,
-)
+from neurond.cli.publishing import NewAlias, Note, Promote, exit_if_held_back
+from neurond.cli.reading import Targets, files_in, with_read_options
+from neurond.cli.shared import Json, Reference, Server, connect
 from neurond.errors import PreconditionError, invalid
 from neurond.results import ThresholdResult
 from neurond.results.decisions import decision_lines
@@ -34,7 +24,7 @@ def threshold(
     name: Reference,
     file: Annotated[
         list[str] | None,
-        Argument(metavar="[FILE]...", help="Rows to choose on. Default: those held out in training."),
+        Argument(metavar="FILE", help="Rows to choose on. Default: those held out in training."),
     ] = None,
     precision: Annotated[
         float | None, Option(metavar="P", help="Find the most positives with at least this precision.")
@@ -54,8 +44,8 @@ def threshold(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the choice, and store nothing.")] = False,
     clear: Annotated[bool, Option("--clear", help="Go back to no threshold and no goal.")] = False,
     targets: Targets = None,
-    alias: Annotated[str | None, Option(metavar="NAME", help=ALIAS_HELP)] = None,
-    promote: Annotated[bool | None, Option(help=PROMOTE_HELP)] = None,
+    alias: NewAlias = None,
+    promote: Promote = None,
     note: Note = "",
     as_json: Json = False,
     server: Server = None,

@@ -1,51 +1,43 @@
 """Commands that train, and that follow jobs."""
 
-import json
 import os
-import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 import neurond
-from neurond.cli import options, summaries
+from neurond.cli import summaries
 from neurond.cli.help import GroupedOptions
 from neurond.cli.output import say, show, show_json
 from neurond.cli.progress import follow
-from neurond.cli.shared import (
-    FileOrLog,
-    Json,
-    Name,
-    Server,
-    connect,
-    exit_if_held_back,
-    files_in,
-    files_unless_logged,
-    with_read_options,
-)
+from neurond.cli.publishing import exit_if_held_back
+from neurond.cli.reading import FileOrLog, files_in, files_unless_logged, with_read_options
+from neurond.cli.shared import Json, Name, Server, command_line, connect
+from neurond.cli.training_options import train_options, with_training_options
 from neurond.errors import JobError, invalid
 from neurond.results import TrainResult
 from neurond.results.decisions import decision_lines
-from neurond.results.text import counted, table
+from neurond.results.text import table
 
 if TYPE_CHECKING:
     from neurond._client.job import TrainingJob
 
 app = typer.Typer()
 
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # the exit status
+_JSON_DETAILS = "task", "classes", "members", "parameters", "columns", "lineage", "comparison", "decision"
 
 JobId = Annotated[str, Argument(metavar="JOB", help="The job's id, as `neurond jobs` lists it.")]
 
 
 @app.command(cls=GroupedOptions)
 @with_read_options
-@options.with_training_options
+@with_training_options
 def train(
     name: Name, file: FileOrLog = None, *, as_json: Json = False, server: Server = None, **given: Any
 ) -> None:
@@ -60,7 +52,7 @@ def train(
 
 @app.command(cls=GroupedOptions)
 @with_read_options
-@options.with_training_options
+@with_training_options
 def tune(
     name: Name, file: FileOrLog = None, *, as_json: Json = False, server: Server = None, **given: Any
 ) -> None:
@@ -68,59 +60,14 @@ def tune(
 
     The best models found are averaged into one new version. It takes up to 10 minutes by default. Settings
     that you give or that are inherited stay fixed. Ctrl-C ends the search, and keeps the best so far as a
-    version that is not made live.
+    version that is not made live. The exit status is 3 if the new version is held back.
     """
     _run_job(partial(neurond.Client.start_tuning, trials=given["trials"]), name, file, given, as_json, server)
 
 
-@app.command(cls=GroupedOptions)
-@options.with_training_options
-def learn(
-    name: Name,
-    file: Annotated[
-        str, Argument(metavar="FILE", help="A table; or - for JSON Lines on stdin, learned as they come.")
-    ],
-    *,
-    label: Annotated[
-        list[str] | None, Option("--class", help="A text label, if the network has none yet. Repeat it.")
-    ] = None,
-    publish_every: Annotated[
-        int | None, Option(min=1, help="With stdin, also add a version every this many rows.")
-    ] = None,
-    server: Server = None,
-    **given: Any,
-) -> None:
-    """Train a plain network online, on rows as they arrive.
-
-    It prints each row's outputs from before the network learned from that row.
-    """
-    with (
-        connect(server, writing=True) as client,
-        client.learn(name, classes=label or (), **options.client_keywords(given)) as stream,
-    ):
-        try:
-            for rows in _json_lines() if file == "-" else [file]:
-                learned = stream.send(rows)
-                for outputs in learned.outputs.tolist():
-                    show_json({"outputs": outputs})
-                sys.stdout.flush()
-                if publish_every and learned.rows % publish_every == 0:
-                    stream.publish()
-        except BaseException as error:
-            earlier = stream.publication
-            if (last := stream.close()) and last is not earlier:
-                say(f"What was learned so far is published: {summaries.publication(last)}")
-            elif isinstance(error, KeyboardInterrupt):  # it cut off the reply that would name the version
-                say(f"Any rows learned so far are published; see {_command('ls', name, server=server)}")
-            raise
-    if stream.publication:
-        say(f"Learned {counted(learned.rows, 'row')}; rolling accuracy {learned.rolling_accuracy:.0%}.")
-        say(summaries.publication(stream.publication))
-
-
 @app.command()
 def jobs(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="List only this network's.")] = None,
+    name: Annotated[str | None, Argument(metavar="NAME", help="List only this network's.")] = None,
     as_json: Json = False,
     server: Server = None,
 ) -> None:
@@ -168,7 +115,7 @@ def _run_job(
     server: str | None,
 ) -> None:
     """Start a training or tuning job, show its progress, and print its result."""
-    settings, inputs = options.train_options(given), files_unless_logged(file, given["logged"], given)
+    settings, inputs = train_options(given), files_unless_logged(file, given["logged"], given)
     if given["validation"]:
         settings["validation_inputs"] = files_in([given["validation"]], given)
     every_report = bool(given.get("report_epochs") or given.get("report_rows"))
@@ -180,7 +127,7 @@ def _run_job(
         job = start(client, name, inputs, given["targets"], **settings)
         if given["detach"]:
             show_json({"job_id": job.id}) if as_json else show(job.id)
-            say(f"Follow it with: {_command('watch', job.id, server=server)}")
+            say(f"Follow it with: {command_line('watch', job.id, server=server)}")
             return
         try:
             follow(job, every_report=every_report)
@@ -197,9 +144,8 @@ def _run_job(
     exit_if_held_back(result)
     verb = "classify" if result.details.task == "classification" else "predict"
     reference = name if result.live else f"{name}@{result.version}"
-    say(
-        f"Next: {_command(verb, reference, *(file if file and '-' not in file else ['FILE']), server=server)}"
-    )
+    files = file if file and "-" not in file else ["FILE"]
+    say(f"Next: {command_line(verb, reference, *files, server=server)}")
 
 
 def _print_result(result: TrainResult, as_json: bool) -> None:
@@ -208,22 +154,7 @@ def _print_result(result: TrainResult, as_json: bool) -> None:
             key: summaries.scores_object(getattr(result, key)) for key in ("scores", "baseline")
         }
         details = fields.pop("details")
-        show_json(
-            fields
-            | {
-                key: details[key]
-                for key in (
-                    "task",
-                    "classes",
-                    "members",
-                    "parameters",
-                    "columns",
-                    "lineage",
-                    "comparison",
-                    "decision",
-                )
-            }
-        )
+        show_json(fields | {key: details[key] for key in _JSON_DETAILS})
     else:
         decision = result.details.decision
         show(
@@ -232,16 +163,3 @@ def _print_result(result: TrainResult, as_json: bool) -> None:
             summaries.publication(result),
         )
     sys.stdout.flush()
-
-
-def _command(*words: str, server: str | None) -> str:
-    return shlex.join(["neurond", *words, *(["--server", server] if server else [])])
-
-
-def _json_lines() -> Iterator[list[Any]]:
-    for number, line in enumerate(sys.stdin.buffer, 1):
-        try:
-            if line.strip():
-                yield [json.loads(line)]
-        except ValueError:
-            raise invalid("stdin", f"line {number} is not JSON; send one object a line") from None

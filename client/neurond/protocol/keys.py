@@ -1,4 +1,4 @@
-"""Matches column names that differ only in case, spacing or accents' encoding. The server uses it too."""
+"""Matches column names that differ only in case, spacing or accents' encoding."""
 
 import unicodedata
 from collections import Counter

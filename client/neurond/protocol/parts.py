@@ -1,4 +1,4 @@
-"""Which files of a folder or an archive hold rows. The client and the server share this rule."""
+"""Which files of a folder or an archive hold rows."""
 
 from pathlib import PurePosixPath
 

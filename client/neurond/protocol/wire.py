@@ -1,4 +1,4 @@
-"""Encodes arrays and class labels for protobuf messages, and decodes them. The server uses it too."""
+"""Encodes arrays and class labels for protobuf messages, and decodes them."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -19,13 +19,20 @@ _NUMBERS += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64
 TYPES = {name: np.dtype(name).newbyteorder("<") for name in (*_NUMBERS, "datetime64[us]", "timedelta64[us]")}
 _NAMES = {dtype: name for name, dtype in TYPES.items()}
 
+
+def _boolean(text: str) -> bool:
+    if (word := text.strip().lower()) not in ("true", "false"):
+        raise ValueError(f"a boolean level must be true or false, not {text[:60]!r}")
+    return word == "true"
+
+
 _LABEL_TYPES = {
     bool: data_pb2.LABEL_TYPE_BOOLEAN,
     int: data_pb2.LABEL_TYPE_INTEGER,
     float: data_pb2.LABEL_TYPE_NUMBER,
 }
 _PARSERS: dict[int, Callable[[str], Label]] = {
-    data_pb2.LABEL_TYPE_BOOLEAN: lambda text: _boolean(text),
+    data_pb2.LABEL_TYPE_BOOLEAN: _boolean,
     data_pb2.LABEL_TYPE_INTEGER: int,
     data_pb2.LABEL_TYPE_NUMBER: float,
 }
@@ -57,12 +64,6 @@ def label_type(labels: Sequence[object]) -> data_pb2.LabelType.ValueType:
     if len(types) == 1:
         return _LABEL_TYPES.get(types.pop(), data_pb2.LABEL_TYPE_TEXT)
     return data_pb2.LABEL_TYPE_TEXT if types else data_pb2.LABEL_TYPE_UNSPECIFIED
-
-
-def _boolean(text: str) -> bool:
-    if (word := text.strip().lower()) not in ("true", "false"):
-        raise ValueError(f"a boolean level must be true or false, not {text[:60]!r}")
-    return word == "true"
 
 
 def parse_labels(texts: Iterable[str], label_type: int) -> list[Label]:

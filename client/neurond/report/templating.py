@@ -10,8 +10,9 @@ import numpy as np
 
 from neurond.protocol.labels import label_text
 from neurond.report import palette, plane
-from neurond.results import CalibrationBin, Scores, TargetFit, Version
+from neurond.results import CalibrationBin, TargetFit, Version
 from neurond.results.decisions import decision_lines
+from neurond.results.scores import metrics_of
 from neurond.results.text import METRICS, STOPS, cell, counted, printable
 from neurond.results.versions import scored_alike
 
@@ -55,10 +56,6 @@ def equation(neuron: Sequence[float], names: Sequence[str]) -> str:
     )
     text = " ".join(f"{_MINUS if weight < 0 else '+'} {abs(weight):.3g}{name}" for weight, name in terms)
     return text[2:] if text[0] == "+" else _MINUS + text[2:]
-
-
-def metrics_of(*sets: Scores | None) -> list[str]:
-    return [name for name in METRICS if any(getattr(each, name, None) is not None for each in sets)]
 
 
 def shade(count: int, rows: int) -> int:

@@ -1,4 +1,4 @@
-"""Training jobs, their datasets and their outcomes."""
+"""Training jobs, their datasets and their results."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from neurond.results.progress import Progress
-from neurond.results.scores import (
-    Scores,
-)
+from neurond.results.scores import Scores
 from neurond.results.tabular import Listing, Result
 from neurond.results.versions import ColumnUse, Publication, Training
 

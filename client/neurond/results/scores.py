@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from neurond.results.tabular import Listing, Result
+from neurond.results.text import METRICS
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,3 +128,8 @@ class CompareResult(Comparison):
     first_scores: Scores = field(repr=False)
     second_scores: Scores = field(repr=False)
     remarks: list[str]
+
+
+def metrics_of(*sets: Scores | None) -> list[str]:
+    """The names of the metrics that any of these has."""
+    return [name for name in METRICS if any(getattr(each, name, None) is not None for each in sets)]

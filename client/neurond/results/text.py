@@ -67,3 +67,9 @@ def _width(text: str) -> int:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_whole_column(lines: list[str], heading: str, texts: list[str]) -> list[str]:
+    """Add a last column to a table, whose own columns cut long texts short."""
+    width = max(map(len, lines))
+    return [f"{line:{width}}  {text}".rstrip() for line, text in zip(lines, [heading, *texts], strict=True)]

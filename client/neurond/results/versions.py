@@ -10,10 +10,7 @@ from neurond.protocol.labels import Label
 from neurond.results.decisions import Decision
 from neurond.results.outcomes import PredictionLog
 from neurond.results.progress import Progress
-from neurond.results.scores import (
-    Comparison,
-    Scores,
-)
+from neurond.results.scores import Comparison, Scores
 from neurond.results.tabular import Columns, Listing, Result
 from neurond.results.text import METRICS
 

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from neurond.cli.shared import ALIAS_HELP, NOTE_HELP, PROMOTE_HELP, TARGETS_HELP, pairs
+from neurond.cli.publishing import ALIAS_HELP, NOTE_HELP, PROMOTE_HELP
+from neurond.cli.reading import TARGETS_HELP
+from neurond.cli.shared import pairs, set_parameters
 from neurond.errors import invalid
 from neurond.settings import TrainOptions
 
@@ -46,10 +48,10 @@ def _switch(name: str, commands: tuple[str, ...], meaning: str) -> _Option:
 _OPTIONS = {
     "Everyday options": [
         _Option("target", list[str], _ALL,
-                "The column to predict. Repeat it to predict several numbers.", "COLUMN"),
+                "The column to predict. Repeat it for several numbers, or several yes/no columns.", "COLUMN"),
         _Option("ignore", list[str], _TRAIN_TUNE, "Leave a column out. May be repeated.", "COLUMN"),
         _Option("column", list[str], _TRAIN_TUNE,
-                "Set a column's kind, such as number, category or date.", "NAME=KIND"),
+                "Set a column's kind, such as number, category, text or date.", "NAME=KIND"),
         _Option("task", str, _TRAIN_TUNE,
                 "classification, regression or multilabel. Default: inferred from the target.", "NAME"),
         _Option("time_limit", str, _TRAIN_TUNE, "Finish within this time, such as 90s, 10m or 1h.", "TIME"),
@@ -107,7 +109,7 @@ _OPTIONS = {
         _Option("restarts", int, _TRAIN,
                 "How often to start again if --target-error or --streak is not reached. Default: 10."),
     ],
-    "Loss and optimizer": [
+    "Loss and optimiser": [
         _Option("loss", str, _TRAIN_LEARN,
                 "squared_error, cross_entropy or huber; for amounts also poisson, tweedie or log.", "NAME"),
         _Option("huber_delta", float, _TRAIN, "The error above which Huber's loss is linear."),
@@ -123,7 +125,7 @@ _OPTIONS = {
         _Option("order", str, _TRAIN, "The order of the rows: shuffle, sequential or random.", "NAME"),
         _Option("bfloat16", bool, _TRAIN, "Multiply in lower precision, which is faster on some CPUs."),
     ],
-    "Regularization": [
+    "Regularisation": [
         _Option("weight_decay", float, _TRAIN, "Decoupled weight decay."),
         _Option("l1", float, _TRAIN, "The L1 penalty on the weights."),
         _Option("l2", float, _TRAIN, "The L2 penalty on the weights."),
@@ -142,8 +144,7 @@ _OPTIONS = {
 def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options that list its name. It receives them in its `**given`, None if left out.
 
-    Typer reads a command's options from its signature, so they are added there: after its arguments, and
-    before its own keyword-only options.
+    They come after its arguments, and before its own keyword-only options.
     """
     own = inspect.signature(command).parameters.values()
     parameters = [
@@ -156,9 +157,7 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
         ),
         *(each for each in own if each.kind is each.KEYWORD_ONLY),
     ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
+    return set_parameters(command, parameters)
 
 
 def client_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
