@@ -19,7 +19,7 @@ from support.servers import clean_environment
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
@@ -74,8 +74,9 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
 def test_shell_examples_succeed(page, closed_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):
         pytest.skip("grpcurl is not on the PATH")
-    script = "".join(blocks(page, "sh"))
-    assert run_shell(script, NEUROND_SERVER=closed_server.address, NEUROND_HOME=str(closed_server.home))
+    script = "".join(blocks(page, "sh")).replace("http://127.0.0.1:50080", closed_server.url)
+    variables = {"NEUROND_SERVER": closed_server.address, "NEUROND_HOME": str(closed_server.home)}
+    assert run_shell(script, no_proxy="*", **variables)
 
 
 def test_the_curl_examples(closed_server):
@@ -175,7 +176,9 @@ def test_every_option_is_documented():
     group = get_command(app)
     # The manual says once that each setting is also an option, spelled with dashes.
     settings = setting_names() & set(TrainOptions.__annotations__)
-    documented = options_in(*PAGES) | {"--" + name.replace("_", "-") for name in settings}
+    documented = options_in(ROOT / "README.md", *DOCS.glob("*.md")) | {
+        "--" + name.replace("_", "-") for name in settings
+    }
     missing = [
         f"{command.name} {option.opts[0]}"
         for command in (group, *group.commands.values())
@@ -187,8 +190,8 @@ def test_every_option_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
         ]
