@@ -5,11 +5,7 @@ from urllib.parse import urlsplit
 from neurond._client.base import ClientBase
 from neurond.errors import PreconditionError, invalid
 from neurond.protocol.addresses import console_link
-from neurond.results import (
-    Listing,
-    NewToken,
-    Token,
-)
+from neurond.results import Listing, NewToken, Token
 from neurond.results.messages import convert, fields_of
 
 

@@ -4,11 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from neurond._client.base import ClientBase
-from neurond.results import (
-    Dataset,
-    Listing,
-    TablePreview,
-)
+from neurond.results import Dataset, Listing, TablePreview
 from neurond.results.messages import convert
 
 

@@ -9,9 +9,7 @@ from typing import IO
 from neurond._client.base import ClientBase, PathLike
 from neurond._inputs.requests import build, file_name, levels_of
 from neurond._inputs.tables import FileBytes
-from neurond.results import (
-    Publication,
-)
+from neurond.results import Publication
 from neurond.results.messages import convert
 from neurond.v1 import service_pb2 as pb
 

@@ -1,12 +1,7 @@
 """The client's methods that compare live traffic with training."""
 
 from neurond._client.base import ClientBase
-from neurond.results import (
-    DriftPeriod,
-    Listing,
-    Monitoring,
-    NetworkTraffic,
-)
+from neurond.results import DriftPeriod, Listing, Monitoring, NetworkTraffic
 from neurond.results.messages import convert
 
 

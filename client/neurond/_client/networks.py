@@ -7,16 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurond._client.base import ClientBase
 from neurond.errors import invalid
-from neurond.results import (
-    AliasMove,
-    History,
-    InputColumn,
-    Listing,
-    Network,
-    Publication,
-    Version,
-    replies,
-)
+from neurond.results import AliasMove, History, InputColumn, Listing, Network, Publication, Version, replies
 from neurond.results.messages import convert
 from neurond.v1.resources_pb2 import LayerWeights, Neuron
 

@@ -5,10 +5,7 @@ from typing import IO
 
 from neurond._client.base import ClientBase, PathLike
 from neurond._inputs.tables import FileBytes
-from neurond.results import (
-    StoreCheck,
-    StoreContents,
-)
+from neurond.results import StoreCheck, StoreContents
 from neurond.results.messages import convert
 from neurond.v1 import resources_pb2
 from neurond.v1 import service_pb2 as pb
