@@ -17,7 +17,7 @@ from neurond.protocol.addresses import split_address
 from neurond.v1.monitoring_pb2 import DriftVerdict
 from neurond_server.app.server import Server, Usage
 from neurond_server.common.errors import CODE_NAMES, ServiceError
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.service.call_counts import BUCKET_SECONDS, OTHER, ROWS, SECONDS, Totals
 from neurond_server.service.permissions import RULES
 from neurond_server.store.jobs import Jobs
@@ -40,7 +40,7 @@ class _ServerCollector(Collector):
         self._server = server
 
     def collect(self) -> Iterator[Metric]:
-        usages: list[Usage] = self._server.processes.run(Task.REPORT_METRICS)
+        usages: list[Usage] = self._server.processes.run(ProcessTask.REPORT_METRICS)
         for usage in usages:
             self._server.counts.add(usage.calls)
         yield from _process_metrics(usages)

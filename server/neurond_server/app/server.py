@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from neurond.protocol.server_options import ServerOptions
 from neurond_server.common.limits import LIMITS
 from neurond_server.common.logs import tolerating
-from neurond_server.common.processes import Processes, Task
+from neurond_server.common.processes import Processes, ProcessTask
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.service.access import Keyring, Tokens
@@ -64,7 +64,7 @@ class Server:
         self.store = store = Store.from_options(options)
         store.check()
         self._feed = Feed(store)
-        on_news = partial(processes.notify, Task.DELIVER_EVENTS)
+        on_news = partial(processes.notify, ProcessTask.DELIVER_EVENTS)
         self.supervisor = Supervisor(store, secrets.token_hex(8) if local else "", on_news, options)
         self._dataset_hours = None if local else options.dataset_hours  # a command follows the store's
         self._ready, self._stopping = False, threading.Event()
@@ -79,11 +79,11 @@ class Server:
         )
         self._service: NetworkService | None = None
         processes.tasks = {
-            Task.REFRESH_TOKENS: self._keyring.refresh,
-            Task.START_JOBS: self.supervisor.wake,
-            Task.DELIVER_EVENTS: self._feed.poll,
-            Task.COUNT_STREAMS: self.policy.streams.counts,
-            Task.REPORT_METRICS: self.report_usage,
+            ProcessTask.REFRESH_TOKENS: self._keyring.refresh,
+            ProcessTask.START_JOBS: self.supervisor.wake,
+            ProcessTask.DELIVER_EVENTS: self._feed.poll,
+            ProcessTask.COUNT_STREAMS: self.policy.streams.counts,
+            ProcessTask.REPORT_METRICS: self.report_usage,
         }
         self.grpc = GrpcTransport(self._catalogue, self.policy, self.shares_ports)
         self._http: HttpServer | None = None
@@ -104,9 +104,9 @@ class Server:
             self._service = service = NetworkService.extending(self._catalogue)
             self.processes.tasks = {
                 **self.processes.tasks,
-                Task.REFRESH_VERSIONS: service.cache.refresh,
-                Task.SAVE_SUMMARIES: service.watcher.try_saving,
-                Task.SAVE_LOGS: service.log_buffer.flush,
+                ProcessTask.REFRESH_VERSIONS: service.cache.refresh,
+                ProcessTask.SAVE_SUMMARIES: service.watcher.try_saving,
+                ProcessTask.SAVE_LOGS: service.log_buffer.flush,
             }
             self.grpc.extend(service)
         return self._service

@@ -18,7 +18,7 @@ from neurond_server.common.errors import Reason, ServiceError, as_error, as_fail
 from neurond_server.common.logs import tolerating
 
 
-class Task(IntEnum):
+class ProcessTask(IntEnum):
     REFRESH_VERSIONS = auto()
     REFRESH_TOKENS = auto()
     SAVE_SUMMARIES = auto()  # of traffic
@@ -31,8 +31,8 @@ class Task(IntEnum):
 
 
 # These fail unless every process does them. For the others, one that fails or is late is passed over.
-_REQUIRED = {Task.REFRESH_VERSIONS, Task.REFRESH_TOKENS}
-_USING_STORE = {*_REQUIRED, Task.SAVE_SUMMARIES, Task.SAVE_LOGS}
+_REQUIRED = {ProcessTask.REFRESH_VERSIONS, ProcessTask.REFRESH_TOKENS}
+_USING_STORE = {*_REQUIRED, ProcessTask.SAVE_SUMMARIES, ProcessTask.SAVE_LOGS}
 _STORE_SECONDS, _OTHER_SECONDS = 15.0, 1.0
 _PING_SECONDS = 1.0
 
@@ -43,7 +43,7 @@ class Link:
     def __init__(self, end: socket.socket) -> None:
         self._end, self.ended = end, threading.Event()
 
-    def send(self, task: Task) -> Connection:
+    def send(self, task: ProcessTask) -> Connection:
         """If the request cannot be delivered, the connection just ends."""
         ours, theirs = socket.socketpair()
         with theirs, suppress(OSError):
@@ -57,22 +57,22 @@ class Link:
         Seconds are counted one by one, so a pause of both processes, as of a container, counts as one.
         """
         while not self.ended.wait(_PING_SECONDS):
-            with self.send(Task.PING) as reply:
+            with self.send(ProcessTask.PING) as reply:
                 if not any(reply.poll(_PING_SECONDS) for _ in range(seconds)):
                     return True
         return False
 
-    def listen(self, answer: Callable[[Task], object]) -> None:
+    def listen(self, answer: Callable[[ProcessTask], object]) -> None:
         """Answer each request on a thread of its own, until the other process ends."""
 
-        def reply(task: Task, connection: Connection) -> None:
+        def reply(task: ProcessTask, connection: Connection) -> None:
             with connection, suppress(ConnectionError):
                 connection.send(answer(task))
 
         with self._end, suppress(ConnectionError):
             while (received := socket.recv_fds(self._end, 1, 1))[0]:
                 for descriptor in received[1]:
-                    request = Task(received[0][0]), Connection(descriptor)
+                    request = ProcessTask(received[0][0]), Connection(descriptor)
                     threading.Thread(target=reply, args=request, name="link", daemon=True).start()
         self.ended.set()
 
@@ -81,7 +81,7 @@ class Processes:
     """A server's processes, as one of them sees them. Alone, it just runs its own `tasks`."""
 
     def __init__(self) -> None:
-        self.tasks: Mapping[Task, Callable[[], object]] = {}
+        self.tasks: Mapping[ProcessTask, Callable[[], object]] = {}
         self._links: list[Link] = []
 
     def join(self, link: Link) -> None:
@@ -92,30 +92,30 @@ class Processes:
         self._links.append(link)
         threading.Thread(target=listen, name="link", daemon=True).start()
 
-    def run(self, task: Task) -> list[Any]:
+    def run(self, task: ProcessTask) -> list[Any]:
         """Run a task in every process, and give the results, this one's first."""
         return self._spread(task, here=True)
 
-    def ask_others(self, task: Task) -> list[Any]:
+    def ask_others(self, task: ProcessTask) -> list[Any]:
         return self._spread(task, here=False)
 
-    def notify(self, task: Task) -> None:
+    def notify(self, task: ProcessTask) -> None:
         """Run a task in every process, without waiting for the others."""
         for link in self._links.copy():
             link.send(task).close()
         self._run_here(task)
 
-    def _run_here(self, task: Task) -> list[Any]:
+    def _run_here(self, task: ProcessTask) -> list[Any]:
         run = self.tasks.get(task)
         return [run()] if run else []
 
-    def _answer(self, task: Task, source: Link) -> list[Any] | Failure:
+    def _answer(self, task: ProcessTask, source: Link) -> list[Any] | Failure:
         try:
             return self._spread(task, here=True, source=source)
         except Exception as error:
             return as_failure(error)
 
-    def _spread(self, task: Task, here: bool, source: Link | None = None) -> list[Any]:
+    def _spread(self, task: ProcessTask, here: bool, source: Link | None = None) -> list[Any]:
         seconds = _STORE_SECONDS if task in _USING_STORE else _OTHER_SECONDS
         deadline = time.monotonic() + (seconds if source else 2 * seconds)  # it may have to be passed on
         asked = [(link, link.send(task)) for link in self._links.copy() if link is not source]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
 
-from neurond_server.common.processes import Processes, Task
+from neurond_server.common.processes import Processes, ProcessTask
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
 from neurond_server.service.access import Keyring
@@ -28,7 +28,7 @@ class Services:
 
     def catch_up(self) -> None:
         """Have every process of this server load what has changed, so that its next answer reflects it."""
-        self.processes.run(Task.REFRESH_VERSIONS)
+        self.processes.run(ProcessTask.REFRESH_VERSIONS)
 
     def change(
         self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], Reply | None]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from neurond.v1 import service_pb2 as pb
 from neurond.v1.resources_pb2 import Job, JobEvent
 from neurond_server.common.errors import as_error
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store import Catalogue, is_over
@@ -31,7 +31,7 @@ class Jobs(Services):
     def CancelJob(self, request: pb.CancelJobRequest, _: Call) -> pb.CancelJobResponse:
         with self.store.urgently(), self.store.write() as catalogue:
             job = catalogue.jobs.cancel(request.job_id)
-        self.processes.notify(Task.DELIVER_EVENTS)
+        self.processes.notify(ProcessTask.DELIVER_EVENTS)
         return pb.CancelJobResponse(job=self._acknowledged(job))
 
     def GetJob(self, request: pb.GetJobRequest, _: Call) -> pb.GetJobResponse:

@@ -5,7 +5,7 @@ from neurond.v1.data_pb2 import Table
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings
 from neurond_server.common.errors import blaming
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.jobs.settings import inherit
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.rows.cells import form_of
@@ -21,7 +21,7 @@ from nn_core.data.columns import Kind
 
 
 def labelled_log(services: ModelServices, name: str) -> LabelledLog:
-    services.processes.run(Task.SAVE_LOGS)  # so that a caller finds what this server has just answered
+    services.processes.run(ProcessTask.SAVE_LOGS)  # so that a caller finds what this server has just answered
     return LabelledLog(services.store, name)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from neurond.v1 import monitoring_pb2 as pb
 from neurond.v1.console_pb2 import ListDriftRequest, ListDriftResponse
 from neurond.v1.outcomes_pb2 import LiveAccuracy
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.common.times import DAY, HOUR
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.accuracy_cache import AccuracyCache
@@ -25,7 +25,7 @@ class Monitoring(ModelServices):
         if seconds is not None and not 0 < seconds < math.inf:
             raise InputError(f"must be above 0, not {request.window_hours:g}", "window_hours")
         version = self.cache.get(request.network).watched
-        self.processes.run(Task.SAVE_SUMMARIES)  # so that this server's very latest rows show
+        self.processes.run(ProcessTask.SAVE_SUMMARIES)  # so that this server's very latest rows show
         with self.store.read() as catalogue:
             summaries = catalogue.traffic.window(version.key, seconds)
             periods = catalogue.traffic.periods(version.key)
@@ -42,7 +42,7 @@ class Monitoring(ModelServices):
 
     def ListDrift(self, request: ListDriftRequest, _: Call) -> ListDriftResponse:
         version = self.cache.get(request.network).watched
-        self.processes.run(Task.SAVE_SUMMARIES)
+        self.processes.run(ProcessTask.SAVE_SUMMARIES)
         with self.store.read() as catalogue:
             summaries = catalogue.traffic.window(version.key, KEPT_DAYS * DAY)[0]
         return ListDriftResponse(periods=drift_by_period(version.meter, summaries))
@@ -53,7 +53,7 @@ class Monitoring(ModelServices):
             network = catalogue.networks.get(name)
             if not (log := catalogue.logs.find(network.id)):
                 return None
-        self.processes.run(Task.SAVE_LOGS)  # so that this server's very latest rows show
+        self.processes.run(ProcessTask.SAVE_LOGS)  # so that this server's very latest rows show
         with self.store.read() as catalogue:
             segments, numbers = catalogue.logs.segments(log), catalogue.networks.version_numbers(network)
             reply = LiveAccuracy(log=catalogue.logs.describe(network.id))

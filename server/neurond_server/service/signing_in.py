@@ -2,7 +2,7 @@
 
 from neurond.v1 import console_pb2 as pb
 from neurond_server.common.errors import Reason, ServiceError
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.common.times import HOUR
 from neurond_server.service.access import digest_of, new_secret
 from neurond_server.service.base import Services
@@ -37,7 +37,7 @@ class SigningIn(Services):
         digest = digest_of(code)
         with self.store.read() as catalogue:  # so that wrong codes keep no writer waiting
             found = catalogue.passes.by_digest(is_session=False).get(digest)
-        self.processes.run(Task.REFRESH_TOKENS)
+        self.processes.run(ProcessTask.REFRESH_TOKENS)
         if not (found and (holder := self.keyring.holder_of(code, found))):
             raise ServiceError(Reason.NO_TOKEN, _USED)
         holder.check_unrevoked()
@@ -50,7 +50,7 @@ class SigningIn(Services):
     def close_session(self, secret: str) -> None:
         with self.store.urgently(), self.store.write() as catalogue:
             catalogue.passes.remove(digest_of(secret))
-        self.processes.run(Task.REFRESH_TOKENS)
+        self.processes.run(ProcessTask.REFRESH_TOKENS)
 
     def _add_pass(self, catalogue: Catalogue, token_name: str, *, is_session: bool) -> str:
         secret, seconds = new_secret(), SESSION_SECONDS if is_session else CODE_SECONDS

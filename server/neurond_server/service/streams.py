@@ -5,7 +5,7 @@ from collections import Counter
 
 from neurond_server.common.errors import BusyError
 from neurond_server.common.limits import LIMITS
-from neurond_server.common.processes import Processes, Task
+from neurond_server.common.processes import Processes, ProcessTask
 from neurond_server.service.access import Caller
 from neurond_server.service.calls import Call
 
@@ -42,7 +42,7 @@ class OpenStreams:
 
     def add(self, call: Call) -> None:
         """Count a stream until it ends. Raises if its token has too many."""
-        caller, elsewhere = call.caller, self._processes.ask_others(Task.COUNT_STREAMS)
+        caller, elsewhere = call.caller, self._processes.ask_others(ProcessTask.COUNT_STREAMS)
         with self._lock:
             caller.check_unrevoked()  # or `end_all` may have just missed it
             counts = sum(elsewhere, self.counts())

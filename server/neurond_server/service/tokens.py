@@ -4,7 +4,7 @@ from neurond.v1 import tokens_pb2 as pb
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import check_name
 from neurond_server.common.patterns import NamePattern
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.service.access import Tokens, digest_of, new_secret
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
@@ -43,5 +43,5 @@ class NamedTokens(Services):
         with self.store.urgently(), self.store.write() as catalogue:
             token = catalogue.tokens.revoke(request.name, call.caller.networks)
         call.log("token revoked", name=token.name, role=token.role, networks=token.networks)
-        self.processes.run(Task.REFRESH_TOKENS)
+        self.processes.run(ProcessTask.REFRESH_TOKENS)
         return pb.RevokeTokenResponse(token=token)

@@ -7,7 +7,7 @@ from neurond.v1.data_pb2 import Table
 from neurond.v1.resources_pb2 import Job
 from neurond_server.common.limits import LIMITS
 from neurond_server.common.names import check_name
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.jobs.settings import column_kinds, core_options, tuning_budget
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.publishing import Promotion
@@ -56,7 +56,7 @@ class Training(ModelServices, Jobs):
             job_id = catalogue.once(request.request_id, request.network, Job, act).id
         call.subjects["job"] = job_id
         call.log("job accepted")
-        self.processes.notify(Task.START_JOBS)
+        self.processes.notify(ProcessTask.START_JOBS)
         yield pb.TrainResponse(job_id=job_id)
         for event in self._events(job_id, 0, call):
             yield pb.TrainResponse(job_id=job_id, event=without_plane(event))

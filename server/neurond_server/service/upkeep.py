@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from neurond.v1 import service_pb2 as pb
-from neurond_server.common.processes import Task
+from neurond_server.common.processes import ProcessTask
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.store.backup import open_backup, write_backup
@@ -30,5 +30,5 @@ class Upkeep(Services):
             copy_into(self.store, snapshot)
             contents = contents_of(snapshot)
         self.catch_up()
-        self.processes.notify(Task.START_JOBS)
+        self.processes.notify(ProcessTask.START_JOBS)
         return pb.RestoreResponse(contents=contents)

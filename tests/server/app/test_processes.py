@@ -21,7 +21,7 @@ from neurond.v1.tokens_pb2 import RevokeTokenRequest
 from neurond_server.app import followers
 from neurond_server.common import processes
 from neurond_server.common.errors import ServiceError
-from neurond_server.common.processes import Link, Processes, Task
+from neurond_server.common.processes import Link, Processes, ProcessTask
 from support.operations import LAYERS, X, Y, constant, plain_channel
 from support.servers import Daemon, wait_for
 
@@ -219,16 +219,16 @@ def test_a_silent_process_fails_only_the_tasks_that_need_it(monkeypatch):
     monkeypatch.setattr(processes, "_OTHER_SECONDS", 0.01)
     ours, silent = socket.socketpair(type=socket.SOCK_SEQPACKET)
     main = Processes()
-    main.tasks = dict.fromkeys(Task, lambda: "done")
+    main.tasks = dict.fromkeys(ProcessTask, lambda: "done")
     main.join(link := Link(ours))
     with silent:
         for _ in range(1000):  # more than its socket holds
-            main.notify(Task.DELIVER_EVENTS)
-        assert main.run(Task.REPORT_METRICS) == ["done"]
+            main.notify(ProcessTask.DELIVER_EVENTS)
+        assert main.run(ProcessTask.REPORT_METRICS) == ["done"]
         with pytest.raises(ServiceError, match="does not respond"):
-            main.run(Task.REFRESH_VERSIONS)
+            main.run(ProcessTask.REFRESH_VERSIONS)
     assert link.ended.wait(60)
-    assert main.run(Task.REFRESH_VERSIONS) == ["done"]
+    assert main.run(ProcessTask.REFRESH_VERSIONS) == ["done"]
 
 
 @pytest.mark.parametrize(
