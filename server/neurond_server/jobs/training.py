@@ -4,11 +4,11 @@ import hashlib
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurond.v1.resources_pb2 import JobEvent, Reading
+from neurond.v1.resources_pb2 import JobEvent, Lineage, Reading
 from neurond.v1.service_pb2 import TrainRequest
 from neurond.v1.training_pb2 import Settings, Training
 from neurond_server.common.limits import LIMITS, MIB
@@ -17,16 +17,16 @@ from neurond_server.jobs.judging import Judge
 from neurond_server.jobs.recorder import Recorder
 from neurond_server.jobs.reservation import CrowdedOutError, Reservation
 from neurond_server.jobs.settings import core_options, inherit, tuning_budget, without_unchanged_shape
-from neurond_server.jobs.start import find_start
+from neurond_server.jobs.start import Start, find_start
 from neurond_server.jobs.training_data import TrainingData, read_training_data
 from neurond_server.models.artifact import Artifact, check_size, column_uses, trained_artifact
 from neurond_server.models.decisions import goal_of
 from neurond_server.models.lineage import lineage_of
 from neurond_server.models.messages import progress_message, weighting
-from neurond_server.models.publishing import Incumbent, Promotion, drafting
+from neurond_server.models.publishing import Incumbent, Promotion, Verdict, drafting
 from neurond_server.models.scores import scores_message
 from neurond_server.rows.sources import dataset_source
-from neurond_server.store import TABLES, Lease, Store
+from neurond_server.store import TABLES, Assignment, Lease, Store
 from neurond_server.store.datasets import content_id
 from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
@@ -40,6 +40,16 @@ from nn_core.training.settings import Budget
 
 _UNTUNED = "The version before was tuned, and this one has the default recipe. To search again, use tune."
 _NO_THRESHOLD = "it cannot have a threshold, which needs scored rows of {} and of just one other class"
+
+
+class _Work(NamedTuple):
+    """What the store holds for a job, besides its rows."""
+
+    assignment: Assignment
+    promotion: Promotion
+    lineage: Lineage
+    start: Start
+    incumbent: Incumbent
 
 
 def run_job(store: Store, lease: Lease, recorder: Recorder) -> int:
@@ -64,18 +74,8 @@ def _run_unless_crowded_out(store: Store, lease: Lease, recorder: Recorder, rese
 
 def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservation) -> None:
     with recorder.watchdog.waiting():
-        with store.read() as catalogue:
-            assignment = catalogue.jobs.assignment(lease)
-            request, promotion = assignment.request, Promotion.of(assignment.request)
-            stored = promotion.incumbent(catalogue, assignment.network)
-            lineage = lineage_of(request, assignment.token_name)
-            lineage.sha256 = catalogue.datasets.checksum(request.inputs.dataset)
-            lineage.validation_sha256 = catalogue.datasets.checksum(request.validation_inputs.dataset)
-        start = find_start(store, assignment)
-        if stored and stored.message.number == assignment.base_version and not promotion.promote:
-            incumbent = Incumbent(stored.message, start.base)
-        else:
-            incumbent = Incumbent.load(store, stored, promotion)
+        work = _read_work(store, lease)
+    request, start, incumbent = work.assignment.request, work.start, work.incumbent
     base, earlier = start.base, start.earlier
     automatic = base is None or base.model.automatic
     if request.HasField("tuning") and not automatic:
@@ -119,7 +119,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
         columns = column_uses(data.schema_with(outline.ignored), outline.features, data.settings)
         recorder.record(JobEvent(reading=Reading(rows=rows, task=outline.task or "", columns=columns)))
 
-    options, definition = core_options(data.settings), assignment.network.definition
+    options, definition = core_options(data.settings), work.assignment.network.definition
     if not definition.layers and definition.HasField("seed"):
         options.setdefault("seed", definition.seed)
     recorder.on_begin = begin
@@ -140,19 +140,38 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
     training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
-    lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
-    artifact, verdict = judge.judge(replace(artifact, training=training), result, lineage)
-    if start.decision and not decided and not promotion.promote:
+    work.lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
+    artifact, verdict = judge.judge(replace(artifact, training=training), result, work.lineage)
+    if start.decision and not decided and not work.promotion.promote:
         lost = _NO_THRESHOLD.format(quoted(start.decision.positive))
         verdict = verdict._replace(reasons=[*verdict.reasons, lost])
+    recorder.conclude(lambda: _publish(store, lease, work, artifact, verdict, result.stop))
 
-    def publish() -> None:
-        with drafting(store, artifact, assignment.network.name, "train", lineage) as draft:
-            cancelled = draft.catalogue.jobs.cancelling(lease) or result.stop is Stop.CANCELLED
-            publication = draft.publish(assignment.network, promotion, verdict, cancelled=cancelled)
-            draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
 
-    recorder.conclude(publish)
+def _read_work(store: Store, lease: Lease) -> _Work:
+    with store.read() as catalogue:
+        assignment = catalogue.jobs.assignment(lease)
+        request, promotion = assignment.request, Promotion.of(assignment.request)
+        stored = promotion.incumbent(catalogue, assignment.network)
+        lineage = lineage_of(request, assignment.token_name)
+        lineage.sha256 = catalogue.datasets.checksum(request.inputs.dataset)
+        lineage.validation_sha256 = catalogue.datasets.checksum(request.validation_inputs.dataset)
+    start = find_start(store, assignment)
+    if stored and stored.message.number == assignment.base_version and not promotion.promote:
+        incumbent = Incumbent(stored.message, start.base)
+    else:
+        incumbent = Incumbent.load(store, stored, promotion)
+    return _Work(assignment, promotion, lineage, start, incumbent)
+
+
+def _publish(
+    store: Store, lease: Lease, work: _Work, artifact: Artifact, verdict: Verdict, stop: Stop
+) -> None:
+    network = work.assignment.network
+    with drafting(store, artifact, network.name, "train", work.lineage) as draft:
+        cancelled = draft.catalogue.jobs.cancelling(lease) or stop is Stop.CANCELLED
+        publication = draft.publish(network, work.promotion, verdict, cancelled=cancelled)
+        draft.catalogue.jobs.finish(lease, publication, cancelled=cancelled)
 
 
 def _tune(data: TrainingData, options: Mapping[str, Any], budget: Budget, recorder: Recorder) -> Result:
