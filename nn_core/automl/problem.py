@@ -15,6 +15,7 @@ from nn_core.automl.leaks import deciding_columns
 from nn_core.automl.plans import Plan
 from nn_core.automl.validation_copies import without_validation_copies
 from nn_core.automl.wild_targets import wild_targets
+from nn_core.data.columns import take_rows
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features.encoder import Encoder
 from nn_core.features.kinds.number import counts_rows
@@ -112,7 +113,7 @@ def _ordering_column(data: Prepared) -> str | None:
     if any(way is not None for way in (source.groups, source.times, source.validation)):
         return None
     usable = len(data.rows) == len(data.truth)
-    return ordering_column(source.inputs if usable else {k: v[data.rows] for k, v in source.inputs.items()})
+    return ordering_column(source.inputs if usable else take_rows(source.inputs, data.rows))
 
 
 def _column_warnings(encoder: Encoder, data: Prepared) -> Iterator[str]:
