@@ -42,7 +42,7 @@ class LocalServer:
         module, errors = server_module("app.server"), server_module("common.errors")
         self._process, self._socket = os.getpid(), _private_socket_path()
         self.token = "" if self._socket else secrets.token_hex(24)
-        tokens = server_module("service.access").Tokens(self.token, self.token) if self.token else None
+        tokens = server_module("service.access").OwnTokens(self.token, self.token) if self.token else None
         try:
             self._server = module.Server(ServerOptions(home=home), local=True, tokens=tokens)
         except BaseException as error:

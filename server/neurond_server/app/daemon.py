@@ -22,7 +22,7 @@ from neurond_server.app.tls import server_tls
 from neurond_server.common import extras, logs
 from neurond_server.common.errors import log
 from neurond_server.common.limits import LIMITS
-from neurond_server.service.access import Tokens, kept_token
+from neurond_server.service.access import OwnTokens, kept_token
 from nn_core import InputError
 from nn_core.api import warm_up
 from nn_core.kernels.jit import is_cached
@@ -129,7 +129,7 @@ def _announce_console(server: Server, url: str) -> None:
         log.info("`neurond console` opens the console")
 
 
-def _tokens(options: ServerOptions) -> Tokens | None:
+def _tokens(options: ServerOptions) -> OwnTokens | None:
     given = {"admin": options.admin_token, "predict": options.predict_token}
     addresses = options.listen, options.http
     exposed = [each for each in addresses if each and each != OFF and not is_loopback(each)]
@@ -147,7 +147,7 @@ def _tokens(options: ServerOptions) -> Tokens | None:
             )
         if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
             raise InputError(f"must be at least {_SHORTEST_TOKEN} ASCII characters", f"{role}_token")
-    tokens = Tokens(*(token or kept_token(options.home, role) for role, token in given.items()))
+    tokens = OwnTokens(*(token or kept_token(options.home, role) for role, token in given.items()))
     if tokens.admin == tokens.predict:
         raise InputError("must differ from the admin token", "predict_token")
     return tokens

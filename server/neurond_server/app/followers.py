@@ -14,7 +14,7 @@ from neurond_server.common.launch import command_for
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.common.logs import tolerating
 from neurond_server.common.processes import Link, Processes
-from neurond_server.service.access import Tokens
+from neurond_server.service.access import OwnTokens
 from nn_core import InputError
 from nn_core.resources import available_cores, available_memory
 
@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     """What a follower needs. It holds secrets, so it is sent by pipe."""
 
     options: ServerOptions
-    tokens: Tokens | None
+    tokens: OwnTokens | None
     link: int  # a file descriptor
 
 
@@ -47,7 +47,7 @@ def process_count(options: ServerOptions) -> int:
 class Followers:
     """`options` hold the addresses as they were bound."""
 
-    def __init__(self, options: ServerOptions, tokens: Tokens | None, processes: Processes) -> None:
+    def __init__(self, options: ServerOptions, tokens: OwnTokens | None, processes: Processes) -> None:
         self._options, self._tokens, self._processes = options, tokens, processes
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._running: set[subprocess.Popen[bytes]] = set()

@@ -15,7 +15,7 @@ from neurond_server.common.logs import tolerating
 from neurond_server.common.processes import Processes, ProcessTask
 from neurond_server.jobs.feed import Feed
 from neurond_server.jobs.supervisor import Supervisor
-from neurond_server.service.access import Keyring, Tokens
+from neurond_server.service.access import Keyring, OwnTokens
 from neurond_server.service.call_counts import CallCounts, Totals
 from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.policy import CallPolicy
@@ -57,7 +57,7 @@ class Server:
         *,
         local: bool = False,
         follows: bool = False,
-        tokens: Tokens | None = None,
+        tokens: OwnTokens | None = None,
     ) -> None:
         self.follows, self.shares_ports = follows, (options.processes or 1) > 1
         self.processes = processes = Processes()

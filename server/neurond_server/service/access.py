@@ -25,7 +25,7 @@ _PREFIX = "neurond_"  # of the secret of a named token or a console's session
 _STALE_SECONDS = 2  # since the last reading of the store, which a server repeats five times a second
 
 
-class Tokens(NamedTuple):
+class OwnTokens(NamedTuple):
     """The secrets of the server's own tokens. Each field is also its token's name and role."""
 
     admin: str
@@ -52,7 +52,7 @@ class Caller:
     @property
     def is_named(self) -> bool:
         """Whether its token is one of the store's."""
-        return self.name not in ("", *Tokens._fields)
+        return self.name not in ("", *OwnTokens._fields)
 
     def check_unrevoked(self) -> None:
         if self.revoked:
@@ -70,7 +70,7 @@ class Keyring:
     With no `own` tokens it asks for none, and every caller may do anything.
     """
 
-    def __init__(self, store: Store, own: Tokens | None) -> None:
+    def __init__(self, store: Store, own: OwnTokens | None) -> None:
         self._store = store
         self._own: dict[bytes, Caller] = {}
         for name, secret in own._asdict().items() if own else ():  # in local mode the two are the same

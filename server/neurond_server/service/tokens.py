@@ -5,7 +5,7 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import check_name
 from neurond_server.common.patterns import NamePattern
 from neurond_server.common.processes import ProcessTask
-from neurond_server.service.access import Tokens, digest_of, new_secret
+from neurond_server.service.access import OwnTokens, digest_of, new_secret
 from neurond_server.service.base import Services
 from neurond_server.service.calls import Call
 from neurond_server.service.permissions import TOKEN_ROLES
@@ -14,7 +14,7 @@ from nn_core.errors import InputError, listed, quoted
 
 class NamedTokens(Services):
     def CreateToken(self, request: pb.CreateTokenRequest, call: Call) -> pb.CreateTokenResponse:
-        if check_name(request.name, "name").lower() in Tokens._fields:
+        if check_name(request.name, "name").lower() in OwnTokens._fields:
             raise InputError(
                 f"{request.name!r} is one of the server's own tokens; choose another name", "name"
             )
@@ -37,7 +37,7 @@ class NamedTokens(Services):
         return pb.ListTokensResponse(tokens=tokens, next_page_token=after)
 
     def RevokeToken(self, request: pb.RevokeTokenRequest, call: Call) -> pb.RevokeTokenResponse:
-        if request.name in Tokens._fields:
+        if request.name in OwnTokens._fields:
             remedy = f"restart it with another NEUROND_{request.name.upper()}_TOKEN"
             raise InputError(f"{request.name!r} is the server's own token; to replace it, {remedy}", "name")
         with self.store.urgently(), self.store.write() as catalogue:

@@ -17,7 +17,7 @@ from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
 from neurond_server.common.errors import ServiceError
 from neurond_server.service import signing_in
-from neurond_server.service.access import Tokens
+from neurond_server.service.access import OwnTokens
 from support.operations import plain_channel
 from support.samples import BITS, TINY, XOR, as_csv, constant, customers
 from support.servers import wait_for
@@ -102,7 +102,7 @@ def test_local_mode_has_no_console(local):
 
 class Replica:
     def __init__(self, stack, home, admin="a" * 16, **urls):
-        self.server = Server(ServerOptions(home=home, workers=0, **urls), tokens=Tokens(admin, "p" * 16))
+        self.server = Server(ServerOptions(home=home, workers=0, **urls), tokens=OwnTokens(admin, "p" * 16))
         self.address, self._stack = f"127.0.0.1:{self.server.grpc.listen('127.0.0.1:0')}", stack
         self.server.start()
         stack.callback(self.server.stop)

@@ -8,7 +8,7 @@ import pytest
 from neurond.protocol.server_options import ServerOptions
 from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.service import access
-from neurond_server.service.access import Keyring, Tokens, new_secret
+from neurond_server.service.access import Keyring, OwnTokens, new_secret
 from neurond_server.store import Store
 
 
@@ -29,7 +29,7 @@ def test_strangers_do_not_queue_behind_a_silent_database(store, monkeypatch):
         asked.set(), answered.wait(60)
         return read()
 
-    keyring, asked, answered = Keyring(store, Tokens("a", "p")), threading.Event(), threading.Event()
+    keyring, asked, answered = Keyring(store, OwnTokens("a", "p")), threading.Event(), threading.Event()
     monkeypatch.setattr(access, "_STALE_SECONDS", 0.05)
     monkeypatch.setattr(store, "read", silent)
     with ThreadPoolExecutor() as pool:
@@ -50,4 +50,4 @@ def test_strangers_do_not_queue_behind_a_silent_database(store, monkeypatch):
     ],
 )
 def test_a_refusal_says_what_is_amiss(store, header, problem):
-    assert problem in str(refusal(Keyring(store, Tokens("a", "p")), header))
+    assert problem in str(refusal(Keyring(store, OwnTokens("a", "p")), header))

@@ -11,11 +11,11 @@ from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
 from neurond_server.common.limits import LIMITS
-from neurond_server.service.access import Tokens
+from neurond_server.service.access import OwnTokens
 from support.operations import X, constant, plain_channel, status_of
 from support.servers import wait_for
 
-TOKENS = Tokens(admin="a" * 16, predict="p" * 16)
+TOKENS = OwnTokens(admin="a" * 16, predict="p" * 16)
 PREDICT_ONLY = [("authorization", f"Bearer {TOKENS.predict}")]
 STREAMS = 40  # more than the threads that are spare
 

@@ -17,13 +17,13 @@ from neurond.v1 import service_pb2 as pb
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
 from neurond_server.common.limits import LIMITS
-from neurond_server.service.access import Tokens
+from neurond_server.service.access import OwnTokens
 from neurond_server.service.permissions import RULES
 from neurond_server.transports.open_inference import SERVICE as INFERENCE
 from support.operations import X, Y, constant, neurond, plain_channel, status_of
 from support.servers import wait_for
 
-OWN = Tokens(admin="a" * 16, predict="p" * 16)
+OWN = OwnTokens(admin="a" * 16, predict="p" * 16)
 METHODS = {
     method.name: method
     for service in (pb.DESCRIPTOR.services_by_name["NetworkService"], INFERENCE)
