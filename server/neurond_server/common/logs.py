@@ -29,14 +29,18 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure(level: str) -> None:
-    """Send warnings and crashes through the log too, since Python's own output could quote a user's rows."""
     if level.lower() not in _LEVELS:
         raise InputError(f"{quoted(level)} is unknown; choose from {listed(_LEVELS)}", "log_level")
+    _take_over(level.upper())
+
+
+def _take_over(level: str) -> None:
+    """Send warnings and crashes through the log too, since Python's own output could quote a user's rows."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
-    log.setLevel(level.upper())
+    log.setLevel(level)
     sys.excepthook = lambda _type, error, _trace: log.error("crashed", exc_info=error)
     threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
 
