@@ -9,10 +9,12 @@ from support.servers import clean_environment
 
 PROGRAM = """
 import sys
+sys.modules["fcntl"] = None  # as on Windows
 import numpy as np
 from neurond import Client, NotFoundError
 
 with Client() as client:
+    client.save(sys.argv[1], "saved.safetensors")
     print(*client.classify(sys.argv[1], [{"plan": "free", "age": 20}]).labels)
     client.create_network(sys.argv[1] + "-sum", "2,1", weights=[([[1, 1]], [0])])
     print(client.predict(sys.argv[1] + "-sum", np.array([[1, 2]])).item())

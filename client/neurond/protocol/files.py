@@ -1,8 +1,8 @@
 """Writing files so that a crash or a full disk leaves the old content or the new, never a part."""
 
-import fcntl
 import os
 import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +15,9 @@ from neurond.errors import invalid
 def sync(descriptor: int) -> None:
     """Return once a file's content would survive a power cut."""
     os.fsync(descriptor)
-    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
+    if sys.platform == "darwin":  # where fsync stops at the drive's cache
+        import fcntl
+
         with suppress(OSError):  # which network file systems refuse
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
@@ -39,7 +41,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             with suppress(FileNotFoundError, PermissionError):
-                os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+                partial.chmod(stat.S_IMODE(path.stat().st_mode))
             yield file
             file.flush()
             sync(file.fileno())
