@@ -2,10 +2,12 @@
 
 import nbclient
 import nbformat
+import pytest
 
 from support.samples import BITS, XOR
 
 
+@pytest.mark.slow
 def test_a_notebook_gets_one_bar_for_each_training(shared_server, name, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     arguments = f"{name!r}, {BITS}, {XOR}, epochs=300, report_epochs=1"

@@ -70,6 +70,7 @@ def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     assert output.count("\nGentoo,0.9") > 100
 
 
+@pytest.mark.slow
 @pages_with("sh", "README.md", "deployment.md", "benchmarks.md", "languages.md", "credit.md", "http.md")
 def test_shell_examples_succeed(page, closed_server):
     if "grpcurl" in page.read_text() and not shutil.which("grpcurl"):

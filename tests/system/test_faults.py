@@ -5,6 +5,7 @@ import pytest
 from faults import damage, kills, link, soak, streams
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing(tmp_path):
     figures = kills.run(tmp_path, kills=2, epochs=1500, checkpoint_seconds=0, victims=["server", "worker"])
     assert figures["versions_verified"]

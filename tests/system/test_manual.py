@@ -21,6 +21,7 @@ docker() {
 """
 
 
+@pytest.mark.slow
 def test_from_docker_run_to_neurond_train(tmp_path):
     page = (ROOT / "docs/deployment.md").read_text().replace("ml.example.com", "localhost")
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:2])

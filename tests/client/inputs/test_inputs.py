@@ -185,6 +185,7 @@ def test_rows_that_cannot_be_used_are_refused(client, churn, rows, words):
         client.predict(churn, rows)
 
 
+@pytest.mark.slow
 def test_data_and_answers_above_the_message_size(client, name):
     x = np.random.default_rng(0).normal(size=(200_000, 4))
     client.create_network(name, "4,4", weights=[(2 * np.eye(4), np.zeros(4))])

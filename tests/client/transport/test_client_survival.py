@@ -99,6 +99,7 @@ def test_a_call_that_the_server_cancels_is_repeated():
     server.stop(0).wait()
 
 
+@pytest.mark.slow
 def test_sixteen_threads_predict_through_a_restart(tmp_path):
     answers, done = [], threading.Event()
 

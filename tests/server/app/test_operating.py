@@ -97,6 +97,7 @@ def test_metrics_count_calls_and_their_latency(tight, caller):
     assert rise['neurond_call_seconds_count{method="Predict"}'] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux aims a signal at the thread whose id it gets")
 def test_sigterm_stops_the_server_whichever_thread_it_lands_on(tmp_path):
     with Daemon(tmp_path / "store") as server:

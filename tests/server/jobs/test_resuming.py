@@ -141,6 +141,7 @@ def test_a_killed_local_job_is_interrupted_and_no_server_resumes_it(tight, calle
     wait_for(lambda: not set(orphans) & set(workers(tight.home)))
 
 
+@pytest.mark.slow
 def test_local_commands_share_a_servers_store_and_leave_its_jobs_alone(tight, caller):
     def train(name):
         with Client(home=tight.home) as local:

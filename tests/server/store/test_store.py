@@ -274,6 +274,7 @@ def test_a_reader_sees_one_moment(store):
         assert catalogue.jobs.queued() == 0
 
 
+@pytest.mark.slow
 def test_those_who_open_a_new_store_at_once_agree_on_it(place):
     script = "import sys; from pathlib import Path; from neurond_server.store import *; print(); input()\n"
     script += "Store(Path(sys.argv[1]), Shared(*sys.argv[2:]) if sys.argv[2:] else None).check()"

@@ -93,6 +93,7 @@ def restructured(path, chance):
     return safetensors.numpy.save(arrays, {"neurond": json.dumps(envelope)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CASES)
 def test_model_files(tight, caller, kind, chance, tmp_path):
     outcomes, file = Counter(), tmp_path / "model"
@@ -158,6 +159,7 @@ def request_for(method, chance):
     return scrambled(data, chance) if chance.random() < 0.2 else data
 
 
+@pytest.mark.slow
 def test_requests(tight, caller, wire, chance):
     logged = len(tight.events("internal error"))
     for kind in CASES:

@@ -36,6 +36,7 @@ def test_a_second_server_cannot_share_the_port(tight, tmp_path):
     assert second.returncode == 1 and "in use" in second.stderr
 
 
+@pytest.mark.slow
 def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_path):
     options = dict(server._options(1))
     shortest = options["grpc.http2.min_ping_interval_without_data_ms"]
