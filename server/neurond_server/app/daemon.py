@@ -105,7 +105,7 @@ def _check_store(options: ServerOptions) -> None:
 
 def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object]) -> None:
     if not is_cached():
-        log.info("compiling for this CPU, which happens once and takes about 10 s")
+        log.info("compiling for this CPU, which happens once and takes about 15 s")
         warm_up()  # before the followers start, or each would compile too
     followers.start()
     warm_up()

@@ -46,7 +46,7 @@ class Worker:
             )
             try:
                 if not is_cached():
-                    remark = "Compiling for this CPU. This happens once, and takes about 10 s."
+                    remark = "Compiling for this CPU. This happens once, and takes about 15 s."
                     recorder.record(JobEvent(remark=remark))
                     with recorder.watchdog.waiting():
                         warm_up()
