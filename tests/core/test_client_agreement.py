@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -97,7 +98,7 @@ def write_in_client(path):
 @pytest.mark.parametrize("write", [write_in_client, lambda path: nn_core.save(nn_core.create("1,1"), path)])
 def test_a_file_and_then_its_name_are_synced_past_the_drives_cache(write, tmp_path, monkeypatch):
     path, synced = tmp_path / "model", []
-    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr("neurond.protocol.files.sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(
         "fcntl.fcntl", lambda fd, what: synced.append((os.fstat(fd).st_ino, what, path.exists()))

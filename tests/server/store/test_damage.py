@@ -8,6 +8,7 @@ import sqlite3
 import stat
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -222,7 +223,7 @@ def test_no_writer_begins_while_another_may_be_checkpointing(tmp_path):
 
 def test_a_sync_goes_past_the_drives_cache_where_fsync_does_not(tmp_path, monkeypatch):
     calls = []
-    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr("neurond.protocol.files.sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr("fcntl.fcntl", lambda *arguments: calls.append(arguments))
     with (tmp_path / "file").open("wb") as file:
