@@ -69,4 +69,6 @@ def _scoring_bytes(data: Prepared, members: list[Architecture], settings: Settin
     rows = len(data.validation.rows) if data.validation else int(share * len(data.rows))
     outputs, classes = members[0].outputs, len(data.head.classes)
     held = min(rows, exact_rows(classes)) * (classes + 1) if classes else 5 * rows * outputs
+    if classes and rows > exact_rows(classes):  # thinning the sample copies it
+        held += held // 2
     return 8 * (held + _SCORING_COPIES * min(rows * outputs, BLOCK_CELLS))
