@@ -133,6 +133,7 @@ def test_the_credit_month_goes_as_it_is_told(closed_server):
     assert re.findall(r"credit@(\d) is live", served) == ["4", "3"]
 
 
+@pytest.mark.slow
 @pages_with("pycon")
 def test_python_examples_print_what_they_show(page, tmp_path, monkeypatch):
     monkeypatch.setenv("NEUROND_HOME", str(tmp_path / "home"))

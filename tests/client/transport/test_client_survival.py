@@ -57,6 +57,7 @@ in_a_child(client.list_networks)
     assert run_forking(script, name, NEUROND_SERVER=shared_server.address) == expected.split()
 
 
+@pytest.mark.slow
 def test_a_forked_child_leaves_the_local_server_to_its_parent(tmp_path):
     script = """
 in_a_child(client.list_networks, anew, client.close)

@@ -103,6 +103,7 @@ def test_a_list_of_servers_is_followed_as_they_come_and_go(tmp_path):
         assert second == []
 
 
+@pytest.mark.slow
 def test_a_client_follows_its_server_from_before_its_start_to_after_its_death(tmp_path):
     home = tmp_path / "store"
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -48,6 +48,7 @@ def test_a_level_that_a_member_never_saw_is_unknown_to_it():
     assert unseen == unknown
 
 
+@pytest.mark.slow
 def test_choices_do_not_flatter_sixty_rows():
     ratios = []
     for rng in map(np.random.default_rng, range(15)):

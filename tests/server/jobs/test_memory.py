@@ -103,6 +103,7 @@ def test_an_estimate_is_near_the_peak_and_the_memory_is_given_back(shape, warm, 
     assert growth.end < growth.peak / 3
 
 
+@pytest.mark.slow
 def test_a_search_reserves_for_the_trials_that_it_runs(warm, tmp_path):
     (daemon, client), path = warm, saved(table(1000, 20), tmp_path / "rows.csv")
     for name in ("imports", "search"):  # the first search loads Optuna

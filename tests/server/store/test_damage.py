@@ -79,6 +79,7 @@ def test_a_damaged_plain_network_starts_over_only_when_told(client, home, name):
     client.delete_network(name)
 
 
+@pytest.mark.slow
 def test_a_job_whose_checkpoint_is_gone_starts_again(tmp_path):
     home = local_copy(RELEASES[-1], tmp_path / "store")
     blob_of(home, "SELECT blob FROM checkpoints").unlink()

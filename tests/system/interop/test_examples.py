@@ -58,6 +58,7 @@ def example(request, guarded):
     return run
 
 
+@pytest.mark.slow
 def test_it_uploads_follows_and_classifies(example):
     done = example(PENGUINS)
     assert done.returncode == 0, done.stderr
