@@ -47,13 +47,10 @@ def in_fixed_order(X: Any, y: Table, weights: Any) -> tuple[Any, Table, Any]:
 def _hashes(*columns: NDArray[Any]) -> Indices:
     """A number for each row, which depends on all the bits of its values."""
     step = max(1, _BLOCK_CELLS // columns[0].shape[1])
-    hashes = []
+    width = np.column_stack([each[:1] for each in columns]).shape[1]
+    multipliers, hashes = np.random.default_rng(0).integers(2**62, size=width) * 2 + 1, []
     for start in range(0, len(columns[0]), step):
-        bits = (
-            np.column_stack([each[start : start + step] for each in columns])
-            .astype(float, "C")
-            .view(np.int64)
-        )
-        multipliers = np.random.default_rng(0).integers(2**62, size=bits.shape[1]) * 2 + 1
+        block = np.column_stack([each[start : start + step] for each in columns])
+        bits = block.astype(float, "C").view(np.int64)
         hashes.append((bits ^ (bits >> 32)) @ multipliers)
     return np.concatenate(hashes)

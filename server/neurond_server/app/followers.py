@@ -91,7 +91,7 @@ class Followers:
             # In a group of its own it misses Ctrl-C, and stops when the main process says.
             process = subprocess.Popen(
                 command,
-                0,
+                bufsize=0,  # so that each write reaches it at once
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[setup.link],
