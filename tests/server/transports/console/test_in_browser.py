@@ -108,6 +108,8 @@ def test_from_empty_to_trained_tried_promoted_and_rolled_back_by_keyboard(server
     rows = [row | {"zip": 10_000 + n % 5} for n, row in enumerate(customers())]
     (file := tmp_path / "My customers.csv").write_bytes(as_csv(rows))
     page = visit(run("console", NEUROND_HOME=str(server.home)).stdout.strip())
+    # Playwright does not wait for its first such listener to take effect, and a key could overtake it.
+    page.on("filechooser", lambda chooser: None)
     expect(page.locator("h1")).to_have_text("No networks yet")
 
     def choose_file():
