@@ -4,14 +4,18 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import ClassVar
 
+import grpc
 import psutil
 
-from neurond.protocol.addresses import is_loopback
+from neurond.protocol.addresses import is_loopback, split_address
 
 NEUROND = [sys.executable, "-m", "neurond"]
 
@@ -26,6 +30,29 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
         time.sleep(0.02)
     return result
+
+
+@contextmanager
+def grpc_sharing(address):
+    """A gRPC server with the default options, which share a port. Yields the port."""
+    server = grpc.server(ThreadPoolExecutor(1))
+    port = server.add_insecure_port(address)
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(0).wait()
+
+
+def can_join(address):
+    """Whether another program that asks to share the address gets it."""
+    host, port = split_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with suppress(OSError), socket.create_server((host.strip("[]"), port), family=family, reuse_port=True):
+        return True
+    with suppress(RuntimeError), grpc_sharing(address):
+        return True
+    return False
 
 
 class Daemon:

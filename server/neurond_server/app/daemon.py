@@ -16,6 +16,7 @@ from neurond_server.app import ports
 from neurond_server.app.followers import Followers, process_count
 from neurond_server.app.metrics import serve_metrics
 from neurond_server.app.ports import OFF
+from neurond_server.app.reservations import Reservations
 from neurond_server.app.server import Server
 from neurond_server.app.signals import StopSignals
 from neurond_server.app.tls import server_tls
@@ -44,7 +45,9 @@ def serve(options: ServerOptions) -> None:
     os.environ["NEUROND_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(own_threads)
     tokens = _tokens(options)
     server, tls = Server(options, tokens=tokens), server_tls(options)
-    options = ports.listen_for_grpc(server, options, tls)
+    reservations = Reservations()
+    reserving = reservations if server.shares_ports else None
+    options = ports.listen_for_grpc(server, options, tls, reserving)
     fields = {
         "address": options.listen,
         "store": "shared" if options.database else str(options.home),
@@ -59,10 +62,11 @@ def serve(options: ServerOptions) -> None:
         fields["metrics"] = ports.bind(
             "metrics", options.metrics, lambda address: serve_metrics(address, server)
         )
-    options = ports.listen_for_http(server, options, tls)  # last, lest it take a port that an option names
+    # Last, lest it take a port that an option names.
+    options = ports.listen_for_http(server, options, tls, reserving)
     if url := server.service.http_url:
         fields["http"] = url
-    followers = Followers(options, tokens, server.processes)
+    followers = Followers(options, tokens, server.processes, reservations)
     with ExitStack() as record:  # it goes before the port does
         try:
             record.enter_context(
@@ -77,6 +81,7 @@ def serve(options: ServerOptions) -> None:
         signals.wait()
     log.info("stopping")
     followers.drain()
+    reservations.close()  # the next server may start while this one drains
     server.stop(options.drain_seconds)
     followers.await_exit()
     log.info("stopped")

@@ -8,7 +8,7 @@ import threading
 from dataclasses import replace
 
 from neurond.protocol.collecting import settle
-from neurond_server.app import ports
+from neurond_server.app import http, ports  # noqa: F401 (slow to import, so not left until the ports are open)
 from neurond_server.app.followers import Setup
 from neurond_server.app.server import Server
 from neurond_server.app.signals import StopSignals
@@ -26,6 +26,7 @@ def main() -> None:
     LIMITS.configure(options.limit)
     server, tls = Server(options, tokens=setup.tokens, follows=True), server_tls(options)
     warm_up()
+    settle()
     server.processes.join(link := Link(socket.socket(fileno=setup.link)))
     threading.Thread(target=_exit_with_main_process, args=(link,), daemon=True).start()
     print(flush=True)
@@ -34,7 +35,6 @@ def main() -> None:
     signals = StopSignals()
     ports.listen_for_grpc(server, options, tls)
     ports.listen_for_http(server, options, tls)
-    settle()
     server.report_ready()
     server.start()
     print(flush=True)

@@ -6,9 +6,11 @@ import socket
 import subprocess
 import sys
 import threading
+from multiprocessing.connection import wait
 from typing import NamedTuple
 
 from neurond.protocol.server_options import ServerOptions
+from neurond_server.app.reservations import Reservations
 from neurond_server.common.errors import log
 from neurond_server.common.launch import command_for
 from neurond_server.common.limits import LIMITS, MIB
@@ -47,8 +49,15 @@ def process_count(options: ServerOptions) -> int:
 class Followers:
     """`options` hold the addresses as they were bound."""
 
-    def __init__(self, options: ServerOptions, tokens: OwnTokens | None, processes: Processes) -> None:
-        self._options, self._tokens, self._processes = options, tokens, processes
+    def __init__(
+        self,
+        options: ServerOptions,
+        tokens: OwnTokens | None,
+        processes: Processes,
+        reservations: Reservations,
+    ) -> None:
+        self._options, self._tokens = options, tokens
+        self._processes, self._reservations = processes, reservations
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._tried = [threading.Event() for _ in range((options.processes or 1) - 1)]
@@ -103,8 +112,9 @@ class Followers:
             process.stdin.write(pickle.dumps(setup))
             if process.stdout.readline():  # it has loaded, and must hear of every change before it answers
                 self._processes.join(link := Link(ours))
-                process.stdin.write(b"\n")
-                process.stdout.readline()
+                with self._reservations.lifted():
+                    process.stdin.write(b"\n")
+                    wait([process.stdout.fileno()], _SILENT_SECONDS)  # until it has bound the ports
                 tried.set()
                 if link.await_silence(_SILENT_SECONDS):  # the kernel would go on giving it connections
                     log.warning("a process does not respond", extra={"fields": {"process": process.pid}})

@@ -1,15 +1,13 @@
-"""Binding a server's ports, which its own processes may share, and no other server."""
+"""Binding a server's ports. With several processes, the main one gives its `Reservations`."""
 
-import errno
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
-
-import grpc
 
 from neurond.protocol.addresses import DEFAULT_ADDRESS, DEFAULT_HTTP_PORT, split_address
 from neurond.protocol.server_options import ServerOptions
+from neurond_server.app.reservations import Reservations, bound_socket
 from neurond_server.app.server import Server
 from neurond_server.app.tls import Tls
 from nn_core import InputError
@@ -17,27 +15,41 @@ from nn_core import InputError
 OFF = "off"
 
 
-def listen_for_grpc(server: Server, options: ServerOptions, tls: Tls | None) -> ServerOptions:
+def listen_for_grpc(
+    server: Server, options: ServerOptions, tls: Tls | None, reservations: Reservations | None = None
+) -> ServerOptions:
     """Returns the options with the port that was bound."""
 
+    def listen_at(ip: str, port: int) -> int:
+        return server.grpc.listen(
+            f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}", tls.grpc if tls else None
+        )
+
     def listen(address: str) -> int:
-        with _claiming(server, address):
-            return _bind_grpc(server, address, tls.grpc if tls else None)
+        return _listen_at_each(address, listen_at, reservations)
 
     return replace(options, listen=bind("listen", options.listen, listen))
 
 
-def listen_for_http(server: Server, options: ServerOptions, tls: Tls | None) -> ServerOptions:
+def listen_for_http(
+    server: Server, options: ServerOptions, tls: Tls | None, reservations: Reservations | None = None
+) -> ServerOptions:
     """Returns the options with the port that was bound.
 
     With no address, it takes gRPC's host: on the usual port if gRPC has its own, and otherwise on any.
     """
 
     def listen(address: str) -> int:
-        with _claiming(server, address):
-            sockets = _bind_sockets(address, shared=server.shares_ports)
+        def listen_at(ip: str, port: int) -> int:
+            sockets.append(undo.enter_context(bound_socket(ip, port, shared=server.shares_ports)))
+            sockets[-1].listen()
+            return int(sockets[-1].getsockname()[1])
+
+        sockets: list[socket.socket] = []
+        with ExitStack() as undo:
+            port = _listen_at_each(address, listen_at, reservations)
+            undo.pop_all()
         server.listen_for_http(sockets, tls.http if tls else None)
-        port: int = sockets[0].getsockname()[1]
         server.service.http_url = f"{'https' if tls else 'http'}://{split_address(address)[0]}:{port}"
         return port
 
@@ -59,47 +71,23 @@ def bind(option: str, address: str, listen: Callable[[str], int]) -> str:
         raise InputError(f"cannot listen on {address}: it is in use or not this machine's", option) from None
 
 
-@contextmanager
-def _claiming(server: Server, address: str) -> Iterator[None]:
-    """Raise if the address is in use, since a socket made for sharing would silently join another's."""
-    if server.follows or not (server.shares_ports and split_address(address)[1]):
-        yield
-        return
-    with socket.socket(socket.AF_UNIX) as lock:
-        lock.bind(f"\0neurond {address}")  # or two servers that start together could both find it free
-        for each in _bind_sockets(address, shared=False):
-            each.close()
-        yield
-
-
-def _bind_grpc(server: Server, address: str, credentials: grpc.ServerCredentials | None) -> int:
+def _listen_at_each(
+    address: str, listen_at: Callable[[str, int], int], reservations: Reservations | None
+) -> int:
+    """Take one port at every IP address of a host, since a caller may try any and must reach this server."""
     host, port = split_address(address)
-    if host.lower() != "localhost":
-        return server.grpc.listen(address, credentials)
-    # gRPC would settle for either of the name's addresses, and the owner's token goes to the first.
-    port = server.grpc.listen(f"127.0.0.1:{port}", credentials)
-    with suppress(RuntimeError):
-        server.grpc.listen(f"[::1]:{port}", credentials)
+    names = ["127.0.0.1", "::1"] if host.lower() == "localhost" else [host.strip("[]")]
+    found = [*dict.fromkeys(str(each[4][0]) for name in names for each in socket.getaddrinfo(name, port))]
+    ips = [*filter(_is_own, found)] or found
+    if reservations:
+        port = reservations.add(ips, port)
+    with reservations.lifted() if reservations else nullcontext():
+        for ip in ips:
+            port = listen_at(ip, port)
     return port
 
 
-def _bind_sockets(address: str, *, shared: bool) -> list[socket.socket]:
-    """Listening sockets on one port, for each address of the host. Other processes may join `shared` ones."""
-    host, port = split_address(address)
-    found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
-    if host.lower() == "localhost":  # a caller may try either, and must not reach another program
-        found = [*socket.getaddrinfo("127.0.0.1", port), *socket.getaddrinfo("::1", port)]
-    sockets: list[socket.socket] = []
-    for ip, family in {each[4][0]: each[0] for each in found}.items():
-        try:
-            both = ip == "::" and socket.has_dualstack_ipv6()  # as gRPC takes it
-            sockets.append(
-                socket.create_server((ip, port), family=family, reuse_port=shared, dualstack_ipv6=both)
-            )
-        except OSError as error:
-            if not sockets or error.errno == errno.EADDRINUSE:  # otherwise the machine merely lacks IPv6
-                for each in sockets:
-                    each.close()
-                raise
-        port = sockets[0].getsockname()[1]
-    return sockets
+def _is_own(ip: str) -> bool:
+    with suppress(OSError), bound_socket(ip, 0):
+        return True
+    return False

@@ -59,7 +59,7 @@ class Server:
         follows: bool = False,
         tokens: OwnTokens | None = None,
     ) -> None:
-        self.follows, self.shares_ports = follows, (options.processes or 1) > 1
+        self._follows, self.shares_ports = follows, (options.processes or 1) > 1
         self.processes = processes = Processes()
         self.store = store = Store.from_options(options)
         store.check()
@@ -135,13 +135,13 @@ class Server:
             self._every(1.0, lambda: self.counts.follow(self.store))
         if self._service:
             self._tend_models(self._service)
-        if not self.follows:
+        if not self._follows:
             self._every(self.store.lease_seconds / 10, self.supervisor.keep_leases)
             self._every(600.0, lambda: self.store.tidy(self._dataset_hours))
 
     def report_usage(self) -> Usage:
         """A follower hands over its counts, so that the server's never fall, even if it dies."""
-        calls = self.counts.take() if self.follows else Totals({}, {})
+        calls = self.counts.take() if self._follows else Totals({}, {})
         cache = self.service.cache
         return Usage(os.getpid(), calls, len(self.policy.streams), cache.size, cache.loads)
 

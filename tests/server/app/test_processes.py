@@ -23,7 +23,7 @@ from neurond_server.common import processes
 from neurond_server.common.errors import ServiceError
 from neurond_server.common.processes import Link, Processes, ProcessTask
 from support.operations import LAYERS, X, Y, constant, plain_channel
-from support.servers import Daemon, wait_for
+from support.servers import Daemon, can_join, wait_for
 
 TOKEN = "a" * 16
 ROW = {"rows": [{"list_value": {"values": [{"number_value": 1}] * 4}}]}
@@ -164,6 +164,10 @@ def test_a_tokens_streams_are_limited_over_all_processes(daemon, admin, stubs):
         done.set()
 
 
+def test_another_program_cannot_join_its_ports(daemon):
+    assert not can_join(daemon.address) and not can_join(daemon.url.removeprefix("http://"))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("option", ["listen", "http"])
 def test_another_server_cannot_join_its_ports(daemon, tmp_path, option):
@@ -186,6 +190,7 @@ def test_a_follower_that_dies_is_replaced_and_no_count_falls(daemon, admin):
     with stubs_of(daemon) as stubs:
         assert [answer(stub, "survivor").version for stub in stubs] == [2] * COUNT
     assert metric(daemon, "neurond_predicted_rows_total", network="survivor") == 1 + COUNT
+    assert not can_join(daemon.address)
 
 
 @pytest.mark.slow

@@ -141,7 +141,7 @@ def test_the_usual_port_goes_with_grpcs_and_any_other_will_do(tmp_path):
         return int(options.http.rpartition(":")[2])
 
     held, host = [], "127.0.80.1"  # a loopback address where no server of the user's is
-    server = SimpleNamespace(follows=False, shares_ports=False, service=SimpleNamespace())
+    server = SimpleNamespace(shares_ports=False, service=SimpleNamespace())
     server.listen_for_http = lambda sockets, _: held.extend(sockets)
     found = [port_beside(f"{host}:{port}") for port in (50053, 50051, 50051)]
     for each in held:
