@@ -25,6 +25,10 @@ class AccuracyCache:
     def __init__(self) -> None:
         self._by_log: dict[str, _Entry] = {}
 
+    def keep_only(self, log_ids: Collection[str]) -> None:
+        for log_id in self._by_log.copy().keys() - log_ids:
+            self._by_log.pop(log_id, None)
+
     def get(
         self,
         log_id: str,

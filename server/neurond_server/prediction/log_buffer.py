@@ -80,6 +80,9 @@ class LogBuffer:
                 with tolerating("could not write logged predictions"):
                     self._pack(log, waiting)
                     self._write(log, waiting)
+                with self._lock:
+                    if not (waiting.answered or waiting.packed or waiting.unlogged.total()):
+                        del self._waiting[log]
 
     def _write(self, log: Log, waiting: _Waiting) -> None:
         for _ in range(written := len(waiting.packed)):
@@ -111,6 +114,7 @@ class LogBuffer:
         dropped = sum(len(each.outputs) for each in calls) - without_id - sum(each.entries for each in packed)
         with self._lock:
             self._room += size - sum(len(each.content) for each in packed)
+            waiting = self._waiting.setdefault(log, waiting)  # a flush may have dropped it as empty meanwhile
             waiting.packed.extend(packed)
             waiting.unlogged.update(without_id=without_id, dropped=dropped)
 

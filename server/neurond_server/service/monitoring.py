@@ -50,6 +50,7 @@ class Monitoring(ModelServices):
     def _accuracy(self, name: str) -> LiveAccuracy | None:
         """None unless the network logs its predictions."""
         with self.store.read() as catalogue:
+            self._accuracies.keep_only(catalogue.logs.ids())
             network = catalogue.networks.get(name)
             if not (log := catalogue.logs.find(network.id)):
                 return None

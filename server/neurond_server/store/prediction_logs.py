@@ -53,6 +53,9 @@ class PredictionLogs:
         query = sql.select(prediction_logs, networks.c.name).join(networks)
         return {row.name: _log(row) for row in self._session.all(query)}
 
+    def ids(self) -> frozenset[str]:
+        return frozenset(self._session.column(prediction_logs.c.id))
+
     def network_ids(self) -> frozenset[str]:
         """Of the networks that have one."""
         return frozenset(self._session.column(prediction_logs.c.network_id))

@@ -11,9 +11,12 @@ import pytest
 from sklearn import metrics
 
 from neurond import AccessError, Client, Files, InvalidInputError, PreconditionError
+from neurond.protocol.server_options import ServerOptions
+from neurond.v1.monitoring_pb2 import MonitorRequest
 from neurond.v1.service_pb2 import ClassifyRequest
+from neurond_server.app.server import Server
 from neurond_server.models.cache import VersionCache
-from neurond_server.prediction import accuracy_cache
+from neurond_server.prediction import accuracy_cache, log_buffer
 from neurond_server.prediction.accuracy import live_accuracy
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
 from neurond_server.rows.labelled_log import LabelledLog
@@ -288,6 +291,35 @@ def test_while_the_store_is_away_rows_wait_and_the_overflow_is_counted(store):
         log = found.networks.describe(found.networks.get("churn")).log
     assert log.dropped > 0 and log.predictions + log.dropped == 201
     assert LabelledLog(store, "churn").ids.to_pylist() == [*map(str, range(log.predictions - 1)), "200"]
+
+
+def test_nothing_is_kept_in_memory_for_a_deleted_log(store):
+    server = Server(ServerOptions(home=store.home, workers=0))
+    service, request = server.service, MonitorRequest(network="churn")
+    server.start()
+    answer(store, service.log_buffer, range(10))
+    assert service.Monitor(request, None).accuracy.log.predictions == 10
+    answer(store, service.log_buffer, range(10))
+    with store.write() as catalogue:
+        catalogue.logs.delete(catalogue.networks.get("churn").id, [])
+    service.Monitor(request, None)
+    server.stop()
+    assert not service._accuracies._by_log and not service.log_buffer._waiting
+    assert service.log_buffer._room == log_buffer.ROOM_BYTES
+
+
+def test_rows_that_are_packed_during_a_flush_are_logged(store, monkeypatch):
+    def flush_and_group(calls):
+        if calls:
+            buffer.flush()
+        return grouped(calls)
+
+    buffer, grouped = LogBuffer(store), log_buffer._grouped
+    monkeypatch.setattr(log_buffer, "_grouped", flush_and_group)
+    monkeypatch.setattr(log_buffer, "_SEGMENT_BYTES", 1)
+    answer(store, buffer, range(300))
+    buffer.flush()
+    assert len(LabelledLog(store, "churn").ids) == 300
 
 
 def test_rows_whose_commit_went_unacknowledged_are_logged_once(store, monkeypatch):
