@@ -67,10 +67,13 @@ class BatchedPredicting:
         call = Call.brief(method, caller)
 
         def finish(outcome: Part | Exception) -> None:
-            if isinstance(outcome, Exception):
-                return respond(None)
-            self._policy.record(call, "OK", str)
-            return respond(self._answers.json(outcome))
+            try:
+                answer = None if isinstance(outcome, Exception) else self._answers.json(outcome)
+                if answer:
+                    self._policy.record(call, "OK", str)
+            except Exception:  # raised from here, it would leave the rest of the batch unanswered
+                answer = None
+            respond(answer)
 
         try:
             rows, options = _rows_and_options(method, query, body)

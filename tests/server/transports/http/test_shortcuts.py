@@ -4,17 +4,21 @@ import asyncio
 import json
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from neurond import Client
+from neurond.protocol.server_options import ServerOptions
+from neurond_server.app.server import Server
+from neurond_server.transports.http.answers import SharedAnswers
 from neurond_server.web import listener
 from neurond_server.web.body_memory import BodyMemory
 from neurond_server.web.exchange import Exchange
 from support.samples import customers, unique_name
+from support.servers import wait_for
 from support.web import client_of
 
 ROW = {name: cell for name, cell in customers()[0].items() if name != "churned"}
@@ -147,7 +151,9 @@ def bare(monkeypatch):
     """A listener whose answers say which way they came, and which closes a connection idle for 3 s."""
 
     def shortcut(body, respond):
-        asyncio.get_running_loop().call_soon(respond, None if b"late" in body else b"shortcut")
+        answer = bytes(1 << 20) if b"large" in body else b"shortcut"
+        taken.append(body)
+        asyncio.get_running_loop().call_soon(respond, None if b"late" in body else answer)
         return True
 
     async def app(*asgi):
@@ -155,11 +161,12 @@ def bare(monkeypatch):
         exchange.leave_shortcut(shortcut)
         await exchange.respond(b"usual")
 
+    taken = []
     monkeypatch.setattr(listener, "_IDLE_SECONDS", 3)
     port = socket.create_server(("127.0.0.1", 0))
     url, server = f"http://127.0.0.1:{port.getsockname()[1]}", listener.Listener(app, [port], None)
     server.start()
-    yield SimpleNamespace(url=url)
+    yield SimpleNamespace(url=url, taken=taken, connections=server._server.server_state.connections)
     server.drain(0)()
 
 
@@ -174,6 +181,41 @@ def test_only_the_length_and_tracing_headers_may_differ(bare):
     ]
     with connected(bare) as exchange:
         assert [exchange(each)[0][1].decode() for _, each in asked] == [way for way, _ in asked]
+
+
+def test_a_caller_that_reads_no_answers_is_given_few(bare):
+    with connected(bare) as exchange:
+        exchange(request("a", [1]))
+        (served,) = bare.connections
+        for _ in range(40):
+            received = served._received + len(bare.taken)
+            exchange(request("a", ["large"]), count=0)
+            wait_for(lambda: served.flow.write_paused or served._received + len(bare.taken) > received)  # noqa: B023
+        assert served.transport.get_write_buffer_size() < 2 << 20
+    wait_for(lambda: not bare.connections)
+
+
+@pytest.mark.slow
+def test_an_answer_that_cannot_be_written_fails_no_other_call(tmp_path, monkeypatch):
+    def json_of(answers, part):
+        if (answer := written(answers, part)).count(b"26.0"):
+            raise RuntimeError("a bug")
+        return answer
+
+    written, server = SharedAnswers.json, Server(ServerOptions(home=tmp_path, workers=0))
+    monkeypatch.setattr(SharedAnswers, "json", json_of)
+    server.listen_for_http([port := socket.create_server(("127.0.0.1", 0))])
+    server.url, address = f"http://127.0.0.1:{port.getsockname()[1]}", server.grpc.listen("127.0.0.1:0")
+    server.start()
+    with ExitStack() as stack:
+        stack.callback(server.stop)
+        client = stack.enter_context(Client(f"127.0.0.1:{address}"))
+        client.create_network("twice", "1,1", weights=[([[2]], [0])]), client.predict("twice", [[1]])
+        failing, other = (stack.enter_context(connected(server)) for _ in range(2))
+        assert [each(request("twice", [[1]]))[0][0] for each in (failing, other)] == [200, 200]
+        failing(request("twice", [[13]]), count=0)
+        assert other(request("twice", [[2]]))[0][0] == 200
+        assert failing()[0][0] == 500
 
 
 @pytest.mark.slow
