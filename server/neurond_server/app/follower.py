@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from neurond.protocol.collecting import settle
 from neurond_server.app import http, ports  # noqa: F401 (slow to import, so not left until the ports are open)
-from neurond_server.app.followers import Setup
+from neurond_server.app.followers import SILENT_SECONDS, Setup
 from neurond_server.app.server import Server
 from neurond_server.app.signals import StopSignals
 from neurond_server.app.tls import server_tls
@@ -28,7 +28,7 @@ def main() -> None:
     warm_up()
     settle()
     server.processes.join(link := Link(socket.socket(fileno=setup.link)))
-    threading.Thread(target=_exit_with_main_process, args=(link,), daemon=True).start()
+    threading.Thread(target=_watch_main_process, args=(link, server), daemon=True).start()
     print(flush=True)
     if not sys.stdin.buffer.readline():
         return
@@ -42,9 +42,9 @@ def main() -> None:
     server.stop(options.drain_seconds)
 
 
-def _exit_with_main_process(link: Link) -> None:
-    """If that was killed, the ports must be free for the next server."""
-    link.ended.wait()
+def _watch_main_process(link: Link, server: Server) -> None:
+    """While that is silent, no job runs. If it is killed, the ports must be free for the next server."""
+    link.watch(SILENT_SECONDS, server.report_ready)
     os._exit(1)
 
 

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from functools import partial
 from multiprocessing.connection import wait
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from nn_core.resources import available_cores, available_memory
 _IDLE_MIB = 300  # what a process takes with no model loaded
 _MOST_ON_SHARED_STORE = 4  # since each has its own connections, of which PostgreSQL allows 100
 _RESTART_SECONDS = 1.0
-_SILENT_SECONDS = 20  # less than a promotion waits for it, and far more than a large request stalls it
+SILENT_SECONDS = 20  # less than a promotion waits for it, and far more than a large request stalls it
 _STOP_SECONDS = 15.0  # beyond the time for draining
 
 
@@ -114,14 +115,18 @@ class Followers:
                 self._processes.join(link := Link(ours))
                 with self._reservations.lifted():
                     process.stdin.write(b"\n")
-                    wait([process.stdout.fileno()], _SILENT_SECONDS)  # until it has bound the ports
+                    wait([process.stdout.fileno()], SILENT_SECONDS)  # until it has bound the ports
                 tried.set()
-                if link.await_silence(_SILENT_SECONDS):  # the kernel would go on giving it connections
-                    log.warning("a process does not respond", extra={"fields": {"process": process.pid}})
-                    process.kill()
+                link.watch(SILENT_SECONDS, partial(_kill_if_silent, process))
             process.wait()
         with self._lock:
             self._running.remove(process)
         if not self._stopping.is_set():
             fields = {"process": process.pid, "status": process.returncode}
             log.warning("a process ended, and will be replaced", extra={"fields": fields})
+
+
+def _kill_if_silent(process: subprocess.Popen[bytes], responds: bool) -> None:
+    if not responds:  # the kernel would go on giving it connections
+        log.warning("a process does not respond", extra={"fields": {"process": process.pid}})
+        process.kill()

@@ -145,9 +145,9 @@ class Server:
         cache = self.service.cache
         return Usage(os.getpid(), calls, len(self.policy.streams), cache.size, cache.loads)
 
-    def report_ready(self) -> None:
-        self._ready = True
-        self.grpc.report_ready()
+    def report_ready(self, is_ready: bool = True) -> None:
+        self._ready = is_ready
+        self.grpc.report_ready(is_ready)
 
     def stop(self, grace: float = 0.0) -> None:
         """Report not serving, give calls `grace` seconds to end, and have running jobs checkpoint."""

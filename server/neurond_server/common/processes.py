@@ -51,23 +51,24 @@ class Link:
             self._end.sendmsg([bytes([task])], [descriptor], socket.MSG_DONTWAIT)
         return Connection(ours.detach())
 
-    def await_silence(self, seconds: int) -> bool:
-        """Wait until the other process has not replied for so long. False if it ends first.
+    def watch(self, seconds: int, report: Callable[[bool], None]) -> None:
+        """Until the other process ends, report False when it is silent for so long, and True when it replies.
 
         Seconds are counted one by one, so a pause of both processes, as of a container, counts as one.
         """
         while not self.ended.wait(_PING_SECONDS):
             with self.send(ProcessTask.PING) as reply:
                 if not any(reply.poll(_PING_SECONDS) for _ in range(seconds)):
-                    return True
-        return False
+                    report(False)
+                    reply.poll(None)
+                    report(True)
 
     def listen(self, answer: Callable[[ProcessTask], object]) -> None:
         """Answer each request on a thread of its own, until the other process ends."""
 
         def reply(task: ProcessTask, connection: Connection) -> None:
             with connection, suppress(ConnectionError):
-                connection.send(answer(task))
+                connection.send(None if task is ProcessTask.PING else answer(task))
 
         with self._end, suppress(ConnectionError):
             while (received := socket.recv_fds(self._end, 1, 1))[0]:

@@ -1,19 +1,19 @@
 """One HTTP connection: uvicorn's, with bounds on callers that stall or never finish a request's head."""
 
 import asyncio
-import resource
 from collections.abc import Callable
 from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from neurond_server.common.limits import HTTP_CONNECTIONS
+
 HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 10  # also for the rest of a body that has been refused
 STALL_SECONDS = 60
 PIPELINED_REQUESTS = 1024
-# The store and gRPC need the other half of the files that a process may open.
-CONNECTIONS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, 10_000)
+CONNECTIONS = HTTP_CONNECTIONS
 
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"

@@ -16,6 +16,7 @@ import uvloop
 from neurond_server.web.connection import Connection
 from neurond_server.web.exchange import App
 from neurond_server.web.guard import RESPONSE_HEADERS
+from neurond_server.web.handshakes import Handshakes
 from neurond_server.web.shortcuts import ShortcutConnection
 
 _TICK_SECONDS = 1
@@ -27,7 +28,7 @@ class Listener:
         """`sockets` are bound already. It closes them when it drains."""
         config = uvicorn.Config(
             app,
-            http=ShortcutConnection,
+            http=Handshakes(tls, ShortcutConnection) if tls else ShortcutConnection,  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -41,7 +42,6 @@ class Listener:
             timeout_keep_alive=_IDLE_SECONDS,
         )
         config.load()
-        config.ssl = tls
         self._server, self._sockets, self._deadline = uvicorn.Server(config), list(sockets), math.inf
         self._thread = threading.Thread(target=lambda: uvloop.run(self._serve()), name="http", daemon=True)
 

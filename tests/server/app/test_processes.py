@@ -10,6 +10,8 @@ import grpc
 import httpx
 import psutil
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client.parser import text_string_to_metric_families
 
 from neurond import Client
@@ -203,6 +205,26 @@ def test_a_follower_that_is_stopped_is_replaced_and_a_promotion_meanwhile_succee
     wait_for(lambda: metric(daemon, "neurond_processes") == COUNT)
     with stubs_of(daemon) as stubs:
         assert [answer(stub, "stuck").version for stub in stubs] == [1] * COUNT
+
+
+@pytest.mark.slow
+def test_no_process_is_ready_while_the_main_one_is_stopped(daemon):
+    def connect(stack):
+        channel = stack.enter_context(plain_channel(daemon.address, ("grpc.use_local_subchannel_pool", 1)))
+        is_serving(stub := HealthStub(channel))
+        return stub
+
+    def is_serving(stub):
+        return stub.Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
+
+    with one_for_each(daemon, connect) as (_, *stubs):
+        assert all(map(is_serving, stubs))
+        (main := daemon.processes[0]).suspend()
+        try:
+            wait_for(lambda: not any(map(is_serving, stubs)))
+        finally:
+            main.resume()
+        wait_for(lambda: all(map(is_serving, stubs)))
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2
 
 from neurond.v1 import service_pb2
-from neurond_server.common.limits import LIMITS, MIB
+from neurond_server.common.limits import GRPC_CONNECTIONS, LIMITS, MIB, PROBE_CONNECTIONS
 from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.permissions import UNARY_PREDICTIONS
 from neurond_server.service.policy import CallPolicy
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from neurond_server.service.network_service import NetworkService
 
 _SERVICE = service_pb2.DESCRIPTOR.services_by_name["NetworkService"]
+_HANDSHAKE_MS, _IDLE_MS = 10_000, 300_000
 
 
 class _Routes(grpc.GenericRpcHandler):
@@ -44,14 +45,16 @@ class GrpcTransport:
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending)
         self._routes = _Routes()
-        self._server = grpc.server(self._pool, options=_options(LIMITS.message_mib, shares_port))
+        self._server = grpc.server(
+            self._pool, options=_options(LIMITS.message_mib, GRPC_CONNECTIONS, shares_port)
+        )
         self._server.add_generic_rpc_handlers([self._routes])
         self._probes: grpc.Server | None = None
         self._health = health.HealthServicer()
         self._services: list[Any] = []
         self.add_service(_SERVICE, service)
         add_health(self._server, self._health, self._pending)
-        self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
+        self.report_ready(False)
 
     def extend(self, service: "NetworkService") -> None:
         from neurond_server.transports.grpc.predictions import UnaryPredictions  # slow to import
@@ -80,7 +83,9 @@ class GrpcTransport:
 
     def listen_for_probes(self, address: str) -> int:
         """Bind an address that answers only health checks. It has no TLS, which few probes can use."""
-        self._probes = grpc.server(self._probe_pool, options=_options(message_mib=1))
+        self._probes = grpc.server(
+            self._probe_pool, options=_options(message_mib=1, connections=PROBE_CONNECTIONS)
+        )
         add_health(self._probes, self._health, self._pending)
         return self._probes.add_insecure_port(address)
 
@@ -92,8 +97,10 @@ class GrpcTransport:
         every(OVERDUE_SECONDS, self._prediction_pool.move_overdue)
         every(0.2, self._cancel_stalled)
 
-    def report_ready(self) -> None:
-        self._set_health(health_pb2.HealthCheckResponse.SERVING)
+    def report_ready(self, is_ready: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in ("", _SERVICE.full_name):
+            self._health.set(service, statuses.SERVING if is_ready else statuses.NOT_SERVING)
 
     def drain(self, grace: float) -> Callable[[], object]:
         """Refuse new calls and give the others `grace` seconds. Returns a function that waits for them."""
@@ -120,15 +127,14 @@ class GrpcTransport:
         room = max(LIMITS.streams - len(self._policy.streams), 0) + SPARE_THREADS // 2
         self._pending.cancel_stalled(room)
 
-    def _set_health(self, status: Any) -> None:
-        for service in ("", _SERVICE.full_name):
-            self._health.set(service, status)
 
-
-def _options(message_mib: int, shares_port: bool = False) -> list[tuple[str, int]]:
+def _options(message_mib: int, connections: int, shares_port: bool = False) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", int(shares_port)),  # by default, a second server would silently share it
         ("grpc.max_receive_message_length", message_mib * MIB),
+        ("grpc.max_allowed_incoming_connections", connections),
+        ("grpc.server_handshake_timeout_ms", _HANDSHAKE_MS),
+        ("grpc.max_connection_idle_ms", _IDLE_MS),  # with no call open; a client reconnects unnoticed
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
         ("grpc.keepalive_permit_without_calls", 1),
         # Find callers that have vanished, whose streams would otherwise stay open for hours.

@@ -3,6 +3,7 @@
 import re
 import socket
 import tomllib
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
 from neurond_server.transports.grpc import server
 from support.operations import ROOT, X, endless_job, neurond, plain_channel, workers
+from support.servers import wait_for
 
 
 def test_data_and_models_over_4_mib_cross_in_both_directions(remote, stub, name, tmp_path):
@@ -38,7 +40,7 @@ def test_a_second_server_cannot_share_the_port(tight, tmp_path):
 
 @pytest.mark.slow
 def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_path):
-    options = dict(server._options(1))
+    options = dict(server._options(1, 100))
     shortest = options["grpc.http2.min_ping_interval_without_data_ms"]
     assert shortest < dict(_connection._OPTIONS)["grpc.keepalive_time_ms"]
 
@@ -55,6 +57,48 @@ def test_a_quiet_stream_has_heartbeats_and_its_client_may_ping(monkeypatch, tmp_
             assert [reply.HasField("event") for reply in islice(replies, 2)] == [False, False]
         finally:
             idle.stop()
+
+
+def is_greeted(caller):
+    """Whether the server sends its settings, rather than hanging up."""
+    with suppress(ConnectionResetError):
+        return bool(caller.recv(1))
+    return False
+
+
+@pytest.fixture
+def bounded(monkeypatch, tmp_path):
+    """Starts a server with other bounds, and gives a function that connects to it."""
+
+    def start(**bounds):
+        for name, value in bounds.items():
+            monkeypatch.setattr(server, name, value)
+        started = Server(ServerOptions(home=tmp_path, workers=0))
+        port = started.grpc.listen("127.0.0.1:0")
+        started.start(), stack.callback(started.stop)
+        return lambda: stack.enter_context(socket.create_connection(("127.0.0.1", port), 60))
+
+    with ExitStack() as stack:
+        yield start
+
+
+def test_connections_beyond_the_limit_are_refused_until_one_closes(bounded):
+    connect = bounded(GRPC_CONNECTIONS=3, _HANDSHAKE_MS=600_000)
+    for _ in range(3):
+        last = connect()
+        assert is_greeted(last)
+    assert not is_greeted(connect())
+    last.close()
+    wait_for(lambda: is_greeted(connect()))
+
+
+@pytest.mark.parametrize("bound", ["_HANDSHAKE_MS", pytest.param("_IDLE_MS", marks=pytest.mark.slow)])
+def test_a_connection_that_makes_no_call_is_closed(bounded, bound):
+    caller = bounded(**{"_HANDSHAKE_MS": 600_000, bound: 100})()
+    if bound == "_IDLE_MS":
+        caller.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))
+        caller.sendall(bytes([0, 0, 0, 4, 1, 0, 0, 0, 0]))  # empty settings, and then an acknowledgement
+    wait_for(lambda: not caller.recv(1000))
 
 
 def test_workers_are_started_fresh_and_not_forked(tight, caller):

@@ -3,12 +3,14 @@
 import asyncio
 import gzip
 import socket
+import ssl
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
+from neurond_server.app.tls import self_signed
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.web import connection, listener
 from neurond_server.web.listener import Listener
@@ -105,3 +107,39 @@ def test_with_too_many_connections_the_idle_make_room_and_the_busy_stay(server, 
             assert status_of(busy[-1]) == 200
             assert not (loser and rest_of(loser))
         assert rest_of(connect()) == b""
+
+
+@pytest.fixture
+def tls_server(tmp_path, caplog):
+    async def scheme(exchange):
+        await exchange.respond(exchange.scope["scheme"].encode())
+
+    certificate, key = self_signed(tmp_path, [])
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    bound = socket.create_server(("127.0.0.1", 0))
+    (serving := Listener(Site({}, scheme, True), [bound], tls)).start()
+    yield SimpleNamespace(url=f"https://127.0.0.1:{bound.getsockname()[1]}", certificate=certificate)
+    serving.drain(0)()
+    assert not caplog.get_records("call")
+
+
+def test_unfinished_handshakes_make_room_for_new_callers(tls_server, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECTIONS", 3)
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 600)
+    context = ssl.create_default_context(cafile=tls_server.certificate)
+    with ExitStack() as stack:
+        *silent, last = (stack.enter_context(connected(tls_server)) for _ in range(6))
+        caller = stack.enter_context(context.wrap_socket(last, server_hostname="localhost"))
+        caller.sendall(head("GET", "/", "Connection: close"))
+        assert rest_of(caller).endswith(b"https")
+        for each in silent[:3]:
+            each.settimeout(30)  # uvloop would wait for 60
+            assert rest_of(each) == b""
+
+
+def test_an_unfinished_handshake_is_dropped_in_time(tls_server, monkeypatch):
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 0.05)
+    for sent in (b"", b"\x16\x03\x01", head("GET", "/")):
+        with connected(tls_server, sent) as caller:
+            caller.settimeout(30)
+            assert b"HTTP" not in rest_of(caller)
