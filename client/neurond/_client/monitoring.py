@@ -11,7 +11,7 @@ class MonitoringMethods(ClientBase):
         return convert(self._request("Monitor", network=network, window_hours=window_hours), Monitoring)
 
     def list_traffic(self) -> Listing[NetworkTraffic]:
-        """Each network's rows in the last 24 hours, and what has drifted for its live version."""
+        """Each network's rows in the last 24 hours, its recent calls, and what has drifted."""
         return self._list("Traffic", NetworkTraffic)
 
     def list_drift(self, network: str) -> Listing[DriftPeriod]:

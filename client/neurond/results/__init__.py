@@ -11,6 +11,7 @@ from neurond.results.monitoring import (
     HistogramBin,
     Monitoring,
     NetworkTraffic,
+    RecentCalls,
     TrafficPeriod,
 )
 from neurond.results.outcomes import (
@@ -98,6 +99,7 @@ __all__ = [
     "Publication",
     "Reading",
     "Reason",
+    "RecentCalls",
     "RecordedOutcomes",
     "Report",
     "Result",

@@ -79,6 +79,15 @@ class DriftVerdict(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class RecentCalls(Result):
+    """A network's prediction calls to one server in the last 15 minutes."""
+
+    calls: int
+    failed: int
+    p99_seconds: float | None
+
+
+@dataclass(frozen=True, repr=False)
 class NetworkTraffic(Result):
     """A network's rows in the last 24 hours, and the verdict on its live version."""
 
@@ -88,3 +97,4 @@ class NetworkTraffic(Result):
     hourly_rows: list[int]
     verdict: DriftVerdict | None
     create_time: datetime
+    recent_calls: RecentCalls | None

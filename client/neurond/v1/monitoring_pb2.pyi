@@ -292,6 +292,7 @@ class NetworkTraffic(google.protobuf.message.Message):
     HOURLY_ROWS_FIELD_NUMBER: builtins.int
     VERDICT_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
+    RECENT_CALLS_FIELD_NUMBER: builtins.int
     network: builtins.str
     """The network's name."""
     version: builtins.int
@@ -310,6 +311,10 @@ class NetworkTraffic(google.protobuf.message.Message):
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When the network was created, which tells it from an earlier one of the same name."""
 
+    @property
+    def recent_calls(self) -> global___RecentCalls:
+        """How its latest prediction calls went. Absent if it has had none."""
+
     def __init__(
         self,
         *,
@@ -319,11 +324,42 @@ class NetworkTraffic(google.protobuf.message.Message):
         hourly_rows: collections.abc.Iterable[builtins.int] | None = ...,
         verdict: global___DriftVerdict | None = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        recent_calls: global___RecentCalls | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "verdict", b"verdict"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "hourly_rows", b"hourly_rows", "network", b"network", "rows", b"rows", "verdict", b"verdict", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "recent_calls", b"recent_calls", "verdict", b"verdict"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "hourly_rows", b"hourly_rows", "network", b"network", "recent_calls", b"recent_calls", "rows", b"rows", "verdict", b"verdict", "version", b"version"]) -> None: ...
 
 global___NetworkTraffic = NetworkTraffic
+
+@typing.final
+class RecentCalls(google.protobuf.message.Message):
+    """A network's prediction calls in the last 15 minutes, on all of this server's processes but no other replica."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: builtins.int
+    FAILED_FIELD_NUMBER: builtins.int
+    P99_SECONDS_FIELD_NUMBER: builtins.int
+    calls: builtins.int
+    """How many have ended."""
+    failed: builtins.int
+    """How many of those got an error, whoever was at fault. One that its caller cancelled does not count."""
+    p99_seconds: builtins.float
+    """The time within which 99% of the unary ones ended, rounded up to a bound of the metrics' histogram, and
+    at most 100. Absent if all were streams.
+    """
+    def __init__(
+        self,
+        *,
+        calls: builtins.int = ...,
+        failed: builtins.int = ...,
+        p99_seconds: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_p99_seconds", b"_p99_seconds", "p99_seconds", b"p99_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_p99_seconds", b"_p99_seconds", "calls", b"calls", "failed", b"failed", "p99_seconds", b"p99_seconds"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_p99_seconds", b"_p99_seconds"]) -> typing.Literal["p99_seconds"] | None: ...
+
+global___RecentCalls = RecentCalls
 
 @typing.final
 class DriftVerdict(google.protobuf.message.Message):

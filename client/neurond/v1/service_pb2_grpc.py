@@ -636,7 +636,7 @@ class NetworkServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListTraffic(self, request, context):
-        """Lists networks by name, with their recent rows and whether those have drifted. It loads no model.
+        """Lists networks by name, with their recent calls and rows, and whether those have drifted. It loads no model.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

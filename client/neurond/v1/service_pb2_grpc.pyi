@@ -334,7 +334,7 @@ class NetworkServiceStub:
         neurond.v1.monitoring_pb2.ListTrafficRequest,
         neurond.v1.monitoring_pb2.ListTrafficResponse,
     ]
-    """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+    """Lists networks by name, with their recent calls and rows, and whether those have drifted. It loads no model."""
 
     ListDrift: grpc.UnaryUnaryMultiCallable[
         neurond.v1.console_pb2.ListDriftRequest,
@@ -700,7 +700,7 @@ class NetworkServiceAsyncStub:
         neurond.v1.monitoring_pb2.ListTrafficRequest,
         neurond.v1.monitoring_pb2.ListTrafficResponse,
     ]
-    """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+    """Lists networks by name, with their recent calls and rows, and whether those have drifted. It loads no model."""
 
     ListDrift: grpc.aio.UnaryUnaryMultiCallable[
         neurond.v1.console_pb2.ListDriftRequest,
@@ -1152,7 +1152,7 @@ class NetworkServiceServicer(metaclass=abc.ABCMeta):
         request: neurond.v1.monitoring_pb2.ListTrafficRequest,
         context: _ServicerContext,
     ) -> typing.Union[neurond.v1.monitoring_pb2.ListTrafficResponse, collections.abc.Awaitable[neurond.v1.monitoring_pb2.ListTrafficResponse]]:
-        """Lists networks by name, with their recent rows and whether those have drifted. It loads no model."""
+        """Lists networks by name, with their recent calls and rows, and whether those have drifted. It loads no model."""
 
     @abc.abstractmethod
     def ListDrift(

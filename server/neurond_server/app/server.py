@@ -70,7 +70,7 @@ class Server:
         self._ready, self._stopping = False, threading.Event()
         self._tasks: list[threading.Thread] = []
 
-        self._keyring, self._has_metrics = Keyring(store, tokens), bool(options.metrics)
+        self._keyring, self._is_local = Keyring(store, tokens), local
         # Only the main process's counts become labels.
         self.counts = CallCounts(_MOST_COUNTED if follows else LIMITS.metric_networks)
         self.policy = CallPolicy(store, self._keyring, self.counts, OpenStreams(processes))
@@ -83,6 +83,7 @@ class Server:
             ProcessTask.START_JOBS: self.supervisor.wake,
             ProcessTask.DELIVER_EVENTS: self._feed.poll,
             ProcessTask.COUNT_STREAMS: self.policy.streams.counts,
+            ProcessTask.COUNT_RECENT_CALLS: self.counts.recent,
             ProcessTask.REPORT_METRICS: self.report_usage,
         }
         self.grpc = GrpcTransport(self._catalogue, self.policy, self.shares_ports)
@@ -131,7 +132,7 @@ class Server:
         self.supervisor.start()
         self._every(0.2, self._feed.poll)
         self._every(0.2, self._keyring.refresh)
-        if self._has_metrics:
+        if not self._is_local:
             self._every(1.0, lambda: self.counts.follow(self.store))
         if self._service:
             self._tend_models(self._service)

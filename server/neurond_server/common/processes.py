@@ -26,6 +26,7 @@ class ProcessTask(IntEnum):
     START_JOBS = auto()
     DELIVER_EVENTS = auto()  # of jobs, to those who watch them
     COUNT_STREAMS = auto()
+    COUNT_RECENT_CALLS = auto()
     REPORT_METRICS = auto()
     PING = auto()  # nothing but a reply
 

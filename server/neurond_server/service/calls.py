@@ -11,7 +11,7 @@ from neurond_server.service.access import ANONYMOUS, Caller
 class Call:
     """A transport makes one as the call arrives, and `CallPolicy` fills in who is calling, and about what."""
 
-    __slots__ = ("caller", "cancel", "is_active", "method", "on_end", "started", "subjects")
+    __slots__ = ("caller", "cancel", "is_active", "is_traffic", "method", "on_end", "started", "subjects")
 
     def __init__(
         self,
@@ -23,6 +23,7 @@ class Call:
         self.method, self.is_active, self.on_end, self.cancel = method, is_active, on_end, cancel
         self.caller, self.started = ANONYMOUS, time.perf_counter()
         self.subjects: dict[str, str] = {}  # the first "network", "job" and "dataset" that it names
+        self.is_traffic = True  # whether it counts among its network's predictions, if it is one
 
     @classmethod
     def brief(cls, method: str, caller: Caller) -> Self:

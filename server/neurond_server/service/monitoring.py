@@ -1,6 +1,7 @@
 """Comparing live traffic with training, and its answers with their outcomes."""
 
 import math
+from collections import Counter
 from functools import cached_property
 
 from neurond.v1 import monitoring_pb2 as pb
@@ -13,6 +14,7 @@ from neurond_server.prediction.accuracy_cache import AccuracyCache
 from neurond_server.prediction.watching.describing import describe
 from neurond_server.prediction.watching.findings import Findings, drift_by_period
 from neurond_server.rows.labelled_log import LabelledLog
+from neurond_server.service.call_counts import recent_calls
 from neurond_server.service.calls import Call
 from neurond_server.service.model_base import ModelServices
 from neurond_server.store.traffic import KEPT_DAYS
@@ -38,6 +40,10 @@ class Monitoring(ModelServices):
     def ListTraffic(self, request: pb.ListTrafficRequest, call: Call) -> pb.ListTrafficResponse:
         with self.store.read() as catalogue:
             found, token = catalogue.traffic.page(request.page_size, request.page_token, call.caller.networks)
+        by_process = self.processes.run(ProcessTask.COUNT_RECENT_CALLS)
+        for each in found:
+            if tallies := [own[each.network] for own in by_process if each.network in own]:
+                each.recent_calls.CopyFrom(recent_calls(sum(tallies, Counter())))
         return pb.ListTrafficResponse(traffic=found, next_page_token=token)
 
     def ListDrift(self, request: ListDriftRequest, _: Call) -> ListDriftResponse:

@@ -81,7 +81,8 @@ class CallPolicy:
     def record(self, call: Call, code: str, peer: Callable[[], str]) -> None:
         """Count and log a call that has ended. Predictions are so many that only failed ones are logged."""
         seconds = time.perf_counter() - call.started
-        self._counts.add_call(call.method, code, seconds, call.subjects.get("network"))
+        network = call.subjects.get("network") if call.is_traffic else None
+        self._counts.add_call(call.method, code, seconds, network)
         if code != "OK" or RULES[call.method].role > Role.PREDICT:
             call.log("call", method=call.method, code=code, ms=round(1000 * seconds, 1), peer=peer())
 

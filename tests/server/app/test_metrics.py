@@ -13,6 +13,7 @@ from neurond.protocol.server_options import ServerOptions
 from neurond_server.app.metrics import _ServerCollector
 from neurond_server.app.server import Server
 from neurond_server.common.limits import LIMITS
+from neurond_server.service import call_counts
 from neurond_server.service.call_counts import BUCKET_SECONDS
 from support.operations import ROOT, X, constant
 from support.servers import wait_for
@@ -61,6 +62,23 @@ def test_only_networks_that_exist_get_labels_and_only_so_many(server):
         wait_for(lambda: "untrained" not in by_network(server, "predicted_rows_total"))
         client.predict("late", X[:1])
         assert by_network(server, "predicted_rows_total")["late"] == 1
+
+
+def test_recent_calls_give_their_slowest_hundredth_and_are_forgotten_in_time(monkeypatch):
+    def add(minute, count, code, seconds, method="Predict", network="n"):
+        monkeypatch.setattr(call_counts, "_minute", lambda: minute)
+        for _ in range(count):
+            counts.add_call(method, code, seconds, network)
+        found = {name: call_counts.recent_calls(tally) for name, tally in counts.recent().items()}
+        return {name: (each.calls, each.failed, each.p99_seconds) for name, each in found.items()}
+
+    (counts := call_counts.CallCounts(1)).add_rows("n", 1)
+    assert add(0, 1, "CANCELLED", 500, "PredictStream") == {"n": (1, 0, 0)}
+    assert add(1, 199, "OK", 0.002) == {"n": (200, 0, 0.0025)}
+    assert add(2, 2, "INTERNAL", 0.2) == {"n": (202, 2, 0.0025)}
+    assert add(2, 1, "OK", 0.2) == add(14, 1, "NOT_FOUND", 9, network="absent") == {"n": (203, 2, 0.25)}
+    assert add(16, 1, "OK", 500) == {"n": (4, 2, 100)}
+    assert add(31, 0, "OK", 0) == {}
 
 
 def test_durations_from_many_threads_fill_the_buckets_as_the_librarys_histogram_does(server):

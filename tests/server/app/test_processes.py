@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from neurond import Client
 from neurond.protocol.server_options import ServerOptions
 from neurond.v1 import service_pb2 as pb
-from neurond.v1.monitoring_pb2 import MonitorRequest
+from neurond.v1.monitoring_pb2 import ListTrafficRequest, MonitorRequest
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond.v1.tokens_pb2 import RevokeTokenRequest
 from neurond_server.app import followers
@@ -142,6 +142,9 @@ def test_metrics_and_monitoring_add_up(daemon, admin, stubs):
         assert watched.rows == turn * 5 * COUNT
         assert metric(daemon, "neurond_predicted_rows_total", network="counted") == turn * 5 * COUNT
         wait_for(lambda: metric(daemon, "neurond_prediction_calls_total", network="counted") == watched.rows)  # noqa: B023
+    for stub in stubs:
+        listed = stub.ListTraffic(ListTrafficRequest(), metadata=header()).traffic
+        assert [each.recent_calls.calls for each in listed if each.network == "counted"] == [watched.rows]
     resident = sum(each.memory_info().rss for each in daemon.processes)
     assert metric(daemon, "process_resident_memory_bytes") == pytest.approx(resident, rel=0.1)
 

@@ -96,6 +96,7 @@ class Viewer:
 
     async def _call(self, method: str, request: Message) -> Any:
         async with self._calls.open(self._exchange, method) as call:
+            call.is_traffic = False  # or a typo in a tried row would count against its network's health
             return await self._calls.on_thread(self._invoke, call, request)
 
     def _invoke(self, call: Call, request: Message) -> Any:

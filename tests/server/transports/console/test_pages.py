@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from bs4 import BeautifulSoup
 
-from neurond import Client
+from neurond import Client, InvalidInputError
 from neurond.results import Progress
 from neurond.results.messages import convert
 from neurond.v1 import training_pb2
@@ -41,6 +41,10 @@ def page(server, path, **more):
     status, text, _ = fetch(server, f"/console/pages/{path}", **more)
     assert status == 200, text
     return BeautifulSoup(text, "html.parser")
+
+
+def recent_calls(client, name):
+    return next(each for each in client.list_traffic() if each.network == name).recent_calls
 
 
 def test_the_shell_and_its_files_are_public_and_load_only_one_another(closed_server):
@@ -83,6 +87,24 @@ def test_a_tried_row_gets_the_clients_answer_and_is_not_traffic(shared_server, r
     assert effects == pytest.approx([each.effect for each in expected.explanations[0][0].reasons], rel=1e-3)
     refused = page(shared_server, f"networks/{name}/answer", body=form | {"0": "many"})
     assert "'many'" in refused.select_one(".problem").text
+    wait_for(lambda: recent_calls(remote, name))
+    assert (recent_calls(remote, name).calls, recent_calls(remote, name).failed) == (1, 0)
+
+
+def test_the_list_shows_errors_and_latency_and_flags_a_network_whose_calls_fail(shared_server, remote, name):
+    def cells():
+        row = page(shared_server, f"?find={name}").select_one(f"#network-{name}")
+        return [row.select_one(each).text.strip() for each in (".errors", ".latency", ".health")]
+
+    constant(remote, name, 1, inputs=2)
+    assert cells() == ["\N{EN DASH}", "\N{EN DASH}", "idle"]
+    for _ in range(5):
+        remote.predict(name, [[1, 2]])
+        with pytest.raises(InvalidInputError):
+            remote.predict(name, [[1, 2, 3]])
+    wait_for(lambda: recent_calls(remote, name).calls == 10)
+    errors, latency, health = cells()
+    assert (errors, health) == ("50.0%", "calls failing") and re.fullmatch(r"≤ [\d.]+ ms", latency)
 
 
 def test_a_token_that_only_predicts_is_told_which_role_signs_in(closed_server):

@@ -19,6 +19,7 @@ _PAGE_ROWS = 25
 _JOBS_LOOKED_AT = 200  # more than can be waiting, by default
 _HOURS_BY_HOUR = 72
 _MOST_STRIPS = 12
+_FAILING_SHARE, _FAILING_CALLS = 0.01, 5  # of recent calls, beyond which a network needs a look
 _LIVE_VERSIONS = Recent[tuple[str, int], Version](8 * _PAGE_ROWS)
 
 
@@ -31,19 +32,15 @@ class Standing:
 
     @property
     def health(self) -> str:
-        verdict, job = self.traffic.verdict, self.job
-        made = job and job.publication
+        verdict, recent, job = self.traffic.verdict, self.traffic.recent_calls, self.job
+        made = job.publication if job and job.state == "succeeded" else None
+        if recent.failed >= _FAILING_CALLS and recent.failed > _FAILING_SHARE * recent.calls:
+            return "failing"
         if verdict.drifted or verdict.answers_drifted:
             return "drifted"
         if job and job.state == "failed":
             return "failed"
-        if (
-            made
-            and made.held_back
-            and job
-            and job.state == "succeeded"
-            and made.version > self.traffic.version
-        ):
+        if made and made.held_back and made.version > self.traffic.version:
             return "held"
         if not self.traffic.version:
             return "unserved"
@@ -51,7 +48,7 @@ class Standing:
 
     @property
     def needs_a_look(self) -> bool:
-        return self.health in ("drifted", "failed", "held")
+        return self.health in ("failing", "drifted", "failed", "held")
 
 
 def networks(viewer: Viewer, asked: Asked) -> Shown:
