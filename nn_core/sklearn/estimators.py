@@ -1,7 +1,7 @@
 """The classifier and the regressor. docs/scikit-learn.md lists their parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,7 +26,29 @@ from nn_core.sklearn.rows import are_plain_numbers, in_fixed_order
 from nn_core.training.dataset import Dataset
 
 
-class _Estimator(BaseEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    """Those that both take. Their defaults also serve a pickle that is older than a parameter."""
+
+    n_estimators: int | None = None
+    hidden_layer_sizes: Sequence[int] | int | None = None
+    max_iter: int | None = None
+    n_iter_no_change: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    weight_decay: float | None = None
+    dropout: float | None = None
+    validation_fraction: float | None = None
+    time_limit: float | None = None
+    backtest: bool = True
+    monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None
+    categorical_features: Sequence[str | int] | None = None
+    text_features: Sequence[str | int] | None = None
+    random_state: int | np.random.RandomState | None = None
+    n_jobs: int | None = None
+
+
+class _Estimator(_Parameters, BaseEstimator):
     """What the classifier and the regressor share."""
 
     model_: Model
@@ -112,10 +134,10 @@ class _Estimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         model = {"model_": modelfile.load(state["model_"])} if "model_" in state else {}
-        defaults = vars(type(self)())  # for parameters that are newer than the pickle
-        super().__setstate__(defaults | state | model)
+        super().__setstate__(state | model)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NeurondClassifier(ClassifierMixin, _Estimator):
     """An ensemble of small networks that learns classes from a raw table, with calibrated probabilities.
 
@@ -123,44 +145,7 @@ class NeurondClassifier(ClassifierMixin, _Estimator):
     to suit the data.
     """
 
-    def __init__(
-        self,
-        *,
-        class_weight: Mapping[Any, float] | str | None = None,
-        n_estimators: int | None = None,
-        hidden_layer_sizes: Sequence[int] | int | None = None,
-        max_iter: int | None = None,
-        n_iter_no_change: int | None = None,
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        weight_decay: float | None = None,
-        dropout: float | None = None,
-        validation_fraction: float | None = None,
-        time_limit: float | None = None,
-        backtest: bool = True,
-        monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None,
-        categorical_features: Sequence[str | int] | None = None,
-        text_features: Sequence[str | int] | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.class_weight = class_weight
-        self.n_estimators = n_estimators
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.max_iter = max_iter
-        self.n_iter_no_change = n_iter_no_change
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.validation_fraction = validation_fraction
-        self.time_limit = time_limit
-        self.backtest = backtest
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    class_weight: Mapping[Any, float] | str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._forget(y)
@@ -188,6 +173,7 @@ class NeurondClassifier(ClassifierMixin, _Estimator):
         return np.log(self._outputs(X))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NeurondRegressor(RegressorMixin, _Estimator):
     """An ensemble of small networks that learns one or more numbers from a raw table, with quantiles.
 
@@ -195,44 +181,7 @@ class NeurondRegressor(RegressorMixin, _Estimator):
     to suit the data.
     """
 
-    def __init__(
-        self,
-        *,
-        loss: str | None = None,
-        n_estimators: int | None = None,
-        hidden_layer_sizes: Sequence[int] | int | None = None,
-        max_iter: int | None = None,
-        n_iter_no_change: int | None = None,
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        weight_decay: float | None = None,
-        dropout: float | None = None,
-        validation_fraction: float | None = None,
-        time_limit: float | None = None,
-        backtest: bool = True,
-        monotonic_cst: Mapping[Any, int] | Sequence[int] | None = None,
-        categorical_features: Sequence[str | int] | None = None,
-        text_features: Sequence[str | int] | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.n_estimators = n_estimators
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.max_iter = max_iter
-        self.n_iter_no_change = n_iter_no_change
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.validation_fraction = validation_fraction
-        self.time_limit = time_limit
-        self.backtest = backtest
-        self.monotonic_cst = monotonic_cst
-        self.categorical_features = categorical_features
-        self.text_features = text_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    loss: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._forget(y)
