@@ -4,7 +4,8 @@ from importlib.util import find_spec
 
 if not find_spec("sklearn"):
     raise ModuleNotFoundError(
-        "nn_core.sklearn needs scikit-learn; run: pip install 'neurond[sklearn]'", name="sklearn"
+        "nn_core.sklearn needs scikit-learn; in neurond's checkout, run: pip install '.[sklearn]'",
+        name="sklearn",
     )
 
 from nn_core.sklearn.estimators import NeurondClassifier, NeurondRegressor

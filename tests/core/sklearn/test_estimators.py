@@ -276,4 +276,4 @@ def test_scikit_learn_is_optional():
     script = "import sys, nn_core; assert 'sklearn' not in sys.modules\n"
     script += "sys.modules['sklearn'] = None; import nn_core.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'neurond[sklearn]'" in done.stderr.splitlines()[-1]
+    assert "pip install '.[sklearn]'" in done.stderr.splitlines()[-1]
