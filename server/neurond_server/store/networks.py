@@ -13,6 +13,7 @@ from neurond_server.common.errors import Reason, ServiceError
 from neurond_server.common.names import LIVE, Reference, check_name
 from neurond_server.common.patterns import EVERYTHING, NamePattern
 from neurond_server.common.times import timestamp
+from neurond_server.store.aliases import POINTS_AT, is_on_top
 from neurond_server.store.history import Cause, History
 from neurond_server.store.prediction_logs import PredictionLogs
 from neurond_server.store.schema import alias_moves, jobs, networks, overall, versions
@@ -20,9 +21,6 @@ from neurond_server.store.transaction import Row, Session, matching
 
 _INTERIM_KEPT = 3
 _ROLLBACKS_KEPT = 3  # for each alias, by pruning
-_POINTS_AT = (alias_moves.c.network_id == versions.c.network_id) & (
-    alias_moves.c.version == versions.c.number
-)
 
 
 class NetworkRecord(NamedTuple):
@@ -112,11 +110,8 @@ class Networks:
     def references_to(self, blobs: Collection[str]) -> dict[Reference, str]:
         """Each number and alias that now leads to one of these model files, with that file."""
         found = sql.select(networks.c.name, versions.c.blob).join(versions).where(versions.c.blob.in_(blobs))
-        points_at = (alias_moves.c.network_id == networks.c.id) & (alias_moves.c.version == versions.c.number)
-        later = alias_moves.alias()
-        same_alias = later.c.network_id == alias_moves.c.network_id, later.c.alias == alias_moves.c.alias
-        is_covered = sql.exists().where(*same_alias, later.c.move > alias_moves.c.move, ~later.c.undone)
-        aliased = found.join(alias_moves, points_at).where(~alias_moves.c.undone, ~is_covered)
+        owners = sql.select(versions.c.network_id).where(versions.c.blob.in_(blobs)).correlate(None)
+        aliased = found.join(alias_moves, POINTS_AT).where(is_on_top(owners))
         queries = found.add_columns(versions.c.number), aliased.add_columns(alias_moves.c.alias)
         rows = (row for query in queries for row in self._session.all(query))
         return {Reference(name, version): blob for name, blob, version in rows}
@@ -235,7 +230,7 @@ class Networks:
         ids, found = [each.id for each in records], {}
         counting: Any = sql.select(versions.c.network_id, sql.func.count()).group_by(versions.c.network_id)
         counts = self._session.pairs(counting.where(versions.c.network_id.in_(ids)))
-        live = _top_moves(ids).where(alias_moves.c.alias == LIVE).join_from(alias_moves, versions, _POINTS_AT)
+        live = _top_moves(ids).where(alias_moves.c.alias == LIVE).join_from(alias_moves, versions, POINTS_AT)
         messages = self._session.pairs(live.with_only_columns(versions.c.network_id, versions.c.message))
         logged = self.logs.network_ids()
         for each in records:
@@ -294,13 +289,9 @@ def brief(version: Version) -> Version:
 
 def _top_moves(network_ids: Collection[str]) -> sql.Select[Any]:
     """Each alias of these networks, with the version that it points at."""
-    moves, stack = alias_moves.c, alias_moves.alias().c
-    tops = sql.select(stack.network_id, stack.alias, sql.func.max(stack.move))
-    tops = tops.where(stack.network_id.in_(network_ids), ~stack.undone).group_by(
-        stack.network_id, stack.alias
-    )
-    on_top = sql.tuple_(moves.network_id, moves.alias, moves.move).in_(tops)
-    return sql.select(moves.network_id, moves.alias, moves.version).where(on_top).order_by(moves.alias)
+    moves = alias_moves.c
+    query = sql.select(moves.network_id, moves.alias, moves.version)
+    return query.where(is_on_top(network_ids)).order_by(moves.alias)
 
 
 def _layers(network: NetworkRecord, live_message: bytes | None) -> str:

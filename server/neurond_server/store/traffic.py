@@ -13,6 +13,7 @@ from neurond.v1.monitoring_pb2 import DriftVerdict, NetworkTraffic, TrafficPerio
 from neurond_server.common.names import LIVE
 from neurond_server.common.patterns import NamePattern
 from neurond_server.common.times import DAY, HOUR, timestamp
+from neurond_server.store.aliases import is_on_top
 from neurond_server.store.schema import alias_moves, drift_verdicts, networks, receipts, traffic, versions
 from neurond_server.store.transaction import Session, matching
 from nn_core.kernels.bins import COUNTS, FAR
@@ -93,10 +94,7 @@ class Traffic:
     def live_verdicts(self) -> dict[str, tuple[int, DriftVerdict | None]]:
         """By the name of each network that has a live version, that version's number and its verdict."""
         moves, verdicts = alias_moves.c, drift_verdicts.c
-        tops = sql.select(moves.network_id, sql.func.max(moves.move)).where(
-            moves.alias == LIVE, ~moves.undone
-        )
-        on_top = sql.tuple_(moves.network_id, moves.move).in_(tops.group_by(moves.network_id))
+        on_top = is_on_top(sql.select(networks.c.id).correlate(None))
         judged = (verdicts.network_id == moves.network_id) & (verdicts.version == moves.version)
         query = sql.select(networks.c.name, moves.version, verdicts.message).select_from(
             networks.join(alias_moves).outerjoin(drift_verdicts, judged)
