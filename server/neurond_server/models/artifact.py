@@ -109,6 +109,12 @@ class Artifact:
         return self.schema.sources(feature.name for feature in self.model.encoder.features)
 
     @property
+    def input_fields(self) -> list[Field]:
+        """Those columns, in the schema's order."""
+        names = set(self.inputs)
+        return [field for field in self.schema.fields if field.name in names]
+
+    @property
     def targets(self) -> list[str]:
         """The target columns, in the order of the outputs."""
         return [field.name for field in self.schema.ordered(self.model.head.targets).fields if field.label]

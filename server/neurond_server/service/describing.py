@@ -64,14 +64,12 @@ class Describing(ModelServices):
 
     def DescribeInputs(self, request: pb.DescribeInputsRequest, _: Call) -> pb.DescribeInputsResponse:
         loaded = self.cache.get(request.network)
-        schema, model = loaded.artifact.schema, loaded.model
+        model = loaded.model
         features = {each.name: each for each in model.encoder.features}
         profiles = model.profile.columns if model.profile else {}
-        needed = set(schema.sources(features))
         inputs = [
             _input_column(field, features.get(field.name), profiles.get(field.name))
-            for field in schema.fields
-            if field.name in needed
+            for field in loaded.artifact.input_fields
         ]
         return pb.DescribeInputsResponse(version=loaded.number, inputs=inputs)
 

@@ -83,8 +83,7 @@ def reference(name: str) -> Schema:
 
 def input_schema(version: LoadedVersion) -> Schema:
     """Of one row. It names no level or range, since a token that only predicts may read it."""
-    wanted = set(version.artifact.inputs)
-    fields = [field for field in version.artifact.schema.fields if field.name in wanted]
+    fields = version.artifact.input_fields
     about = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"{version.network}@{version.number}",

@@ -24,14 +24,12 @@ _FEW = 8  # texts, for which parsing each is quicker than finding the distinct o
 
 
 def describe(loaded: LoadedVersion) -> Iterator[pb.ModelMetadataResponse.TensorMetadata]:
-    wanted = set(loaded.artifact.inputs)
-    for field in loaded.artifact.schema.fields:
-        if field.name in wanted:
-            yield pb.ModelMetadataResponse.TensorMetadata(
-                name=field.name or UNNAMED_AS,
-                datatype=TEXT if field.split in LIST_SPLITS else _DATATYPES.get(field.kind.dtype.name, TEXT),
-                shape=[-1, field.width] if field.kind.has_width else [-1],
-            )
+    for field in loaded.artifact.input_fields:
+        yield pb.ModelMetadataResponse.TensorMetadata(
+            name=field.name or UNNAMED_AS,
+            datatype=TEXT if field.split in LIST_SPLITS else _DATATYPES.get(field.kind.dtype.name, TEXT),
+            shape=[-1, field.width] if field.kind.has_width else [-1],
+        )
 
 
 def read(predictor: Predictor, request: pb.ModelInferRequest) -> Batch:
