@@ -66,6 +66,10 @@ class Job(Result):
     failure: Failure | None
     token_name: str
 
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
     def _row(self) -> dict[str, Any]:
         return super()._row() | {
             "fraction": self.progress and self.progress.fraction,

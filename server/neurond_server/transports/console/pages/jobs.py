@@ -7,8 +7,6 @@ from neurond_server.common.names import LIVE
 from neurond_server.transports.console.pages.asking import Asked, Shown, noting_problem
 from neurond_server.transports.console.viewer import Viewer
 
-ACTIVE = ("queued", "running")
-
 _PAGE_ROWS = 25
 
 
@@ -28,7 +26,6 @@ def job(viewer: Viewer, asked: Asked) -> Shown:
     made = found.publication
     return {
         "job": found,
-        "is_active": found.state in ACTIVE,
         "events": events,
         "history": events.history(),
         "reading": events.reading and convert(events.reading, Reading),

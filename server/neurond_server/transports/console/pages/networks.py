@@ -11,7 +11,7 @@ from neurond.v1.monitoring_pb2 import NetworkTraffic
 from neurond.v1.service_pb2 import GetHistoryResponse
 from neurond_server.common.names import LIVE
 from neurond_server.transports.console.pages.asking import Asked, Shown, chosen_version, noting_problem
-from neurond_server.transports.console.pages.jobs import ACTIVE, latest_jobs
+from neurond_server.transports.console.pages.jobs import latest_jobs
 from neurond_server.transports.console.recent import Recent
 from neurond_server.transports.console.viewer import Viewer
 
@@ -64,7 +64,7 @@ def networks(viewer: Viewer, asked: Asked) -> Shown:
     return {
         "every": every,
         "hourly": [sum(hour) for hour in zip(*(each.traffic.hourly_rows for each in every), strict=True)],
-        "active": [job for job in reversed(jobs) if job.state in ACTIVE],
+        "active": [job for job in reversed(jobs) if job.is_active],
         "find": asked["find"],
         "found": len(found),
         "page_number": page,
