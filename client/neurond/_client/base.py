@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 
 from neurond._inputs.requests import build
-from neurond._inputs.tables import Pieces, can_repeat, options_of, pieces_of
+from neurond._inputs.tables import FileBytes, Pieces, can_repeat, options_of, pieces_of
 from neurond._transport.connection import connect, connect_locally, tls_files
 from neurond.protocol.addresses import addresses_in, store_folder
 from neurond.protocol.files import is_stream, output_file
@@ -81,12 +81,14 @@ class ClientBase:
         return self._call(getattr(self._stub, method), build(request_type, **fields))
 
     def _list(self, things: str, kind: type[Item], **fields: Any) -> Listing[Item]:
-        found, token = Listing[Item](), ""
-        while True:
-            page = self._request(f"List{things}", page_token=token, **fields)
-            found += [convert(item, kind) for item in getattr(page, things.lower())]
-            if not (token := page.next_page_token):
-                return found
+        pages = self._pages(f"List{things}", **fields)
+        return Listing(convert(item, kind) for page in pages for item in getattr(page, things.lower()))
+
+    def _pages(self, method: str, **fields: Any) -> list[Any]:
+        pages = [self._request(method, **fields)]
+        while token := pages[-1].next_page_token:
+            pages.append(self._request(method, page_token=token, **fields))
+        return pages
 
     def _download(self, method: Any, request: object, path: PathLike | IO[bytes], mode: int = 0o666) -> Any:
         """Write the chunks of a stream, and return its last message."""
@@ -117,6 +119,18 @@ class ClientBase:
                 yield from (type(first)(**{field: piece}) for piece in pieces or ())
 
         return self._attempt(lambda: self._connection.send(method, requests()), *tables.values())
+
+    def _send_file(
+        self, method: "grpc.StreamUnaryMultiCallable[Any, Reply]", first: Any, path: PathLike | IO[bytes]
+    ) -> Reply:
+        """Stream `first`, and then a file in the requests' `chunk`."""
+        file = FileBytes(path, "path")
+
+        def requests() -> Iterator[object]:
+            yield first
+            yield from (type(first)(chunk=chunk) for chunk in file.chunks())
+
+        return self._attempt(lambda: self._connection.send(method, requests()), file)
 
     def _upload(self, data: Any, field: str) -> Dataset:
         if isinstance(data, Dataset):

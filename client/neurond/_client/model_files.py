@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from typing import IO
 
 from neurond._client.base import ClientBase, PathLike
 from neurond._inputs.requests import build, file_name, levels_of
-from neurond._inputs.tables import FileBytes
 from neurond.results import Publication
 from neurond.results.messages import convert
 from neurond.v1 import service_pb2 as pb
@@ -57,12 +55,7 @@ class ModelFileMethods(ClientBase):
         note: str | None = None,
     ) -> Publication:
         """Add a model file as a new version, creating the network if the name is new."""
-        file, control = FileBytes(path, "path"), {"alias": alias, "promote": promote, "note": note}
-        first = build(pb.LoadRequest, network=name, file_name=file_name(path), **control)
-
-        def upload() -> pb.LoadResponse:
-            return self._connection.send(
-                self._stub.Load, chain([first], (pb.LoadRequest(chunk=c) for c in file.chunks()))
-            )
-
-        return convert(self._attempt(upload, file).publication, Publication)
+        first = build(
+            pb.LoadRequest, network=name, file_name=file_name(path), alias=alias, promote=promote, note=note
+        )
+        return convert(self._send_file(self._stub.Load, first, path).publication, Publication)

@@ -77,12 +77,9 @@ class NetworkMethods(ClientBase):
 
     def history(self, name: str) -> History:
         """Every move of a network's aliases, newest first, and where rollbacks would go."""
-        moves, token = Listing[AliasMove](), ""
-        while True:
-            page = self._request("GetHistory", network=name, page_token=token)
-            moves += [convert(move, AliasMove) for move in page.moves]
-            if not (token := page.next_page_token):
-                return History(moves, {path.alias: list(path.versions) for path in page.rollbacks})
+        pages = self._pages("GetHistory", network=name)
+        moves = Listing(convert(move, AliasMove) for page in pages for move in page.moves)
+        return History(moves, {path.alias: list(path.versions) for path in pages[-1].rollbacks})
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._request("DeleteAlias", network=name, alias=alias)

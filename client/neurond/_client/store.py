@@ -4,7 +4,6 @@ from collections import Counter
 from typing import IO
 
 from neurond._client.base import ClientBase, PathLike
-from neurond._inputs.tables import FileBytes
 from neurond.results import StoreCheck, StoreContents
 from neurond.results.messages import convert
 from neurond.v1 import resources_pb2
@@ -37,11 +36,4 @@ class StoreMethods(ClientBase):
 
     def restore(self, path: PathLike | IO[bytes]) -> StoreContents:
         """Put a backup into this store, which must be empty."""
-        file = FileBytes(path, "path")
-
-        def upload() -> pb.RestoreResponse:
-            return self._connection.send(
-                self._stub.Restore, (pb.RestoreRequest(chunk=c) for c in file.chunks())
-            )
-
-        return convert(self._attempt(upload, file).contents, StoreContents)
+        return convert(self._send_file(self._stub.Restore, pb.RestoreRequest(), path).contents, StoreContents)
