@@ -41,10 +41,8 @@ def embed(texts: list[str]) -> np.ndarray:
     sums = []
     for start in range(0, len(texts), BATCH):
         tokens = tokenizer.encode_batch(texts[start : start + BATCH])
-        ids, mask = (
-            np.array([each.ids for each in tokens]),
-            np.array([each.attention_mask for each in tokens]),
-        )
+        ids = np.array([each.ids for each in tokens])
+        mask = np.array([each.attention_mask for each in tokens])
         vectors = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         sums.append((vectors * mask[..., None]).sum(axis=1))
     x = np.concatenate(sums).astype(np.float32)

@@ -136,10 +136,8 @@ class Bench:
         self, table: ServedTable, request: pb.ClassifyRequest, peers: ExitStack
     ) -> dict[str, dict[int, Load]]:
         """Each side's load for each number of processes, once its answers have been checked."""
-        records, sides = (
-            table.records(CHECKED_ROWS),
-            {side: dict[int, Load]() for side in ("HTTP", "gRPC", PEER)},
-        )
+        records = table.records(CHECKED_ROWS)
+        sides = {side: dict[int, Load]() for side in ("HTTP", "gRPC", PEER)}
         expected = self.client.classify(table.name, records)
         make = partial(Load, authorization=self.authorization, scratch=self.options.scratch)
         bodies = [json.dumps({"rows": [record]}).encode() for record in records]

@@ -32,7 +32,7 @@ def statistics_of(graph: Graph, statistics: Statistics, codes: str) -> str:
     firsts, seconds = (graph.pick(codes, [key.slots[side] for key in keys]) for side in (0, 1))
     cells = op("Add", op("Mul", op("Add", firsts, np.arange(len(keys)) * CODE_SPAN), CODE_SPAN), seconds)
     # A last row stands for every cell that the table lacks.
-    known, values = np.append(statistics.cells, np.inf), np.pad(statistics.values, ((0, 1), (0, 0)))
+    values = np.pad(statistics.values, ((0, 1), (0, 0)))
     # A cell that is not found gets the index -1, and so the last row. No cell is negative.
-    table = {int(cell): place for place, cell in enumerate(known[:-1])} | {-1: -1}
+    table = {int(cell): place for place, cell in enumerate(statistics.cells)} | {-1: -1}
     return op("Flatten", op("Gather", values, look_up(graph, cells, table)))

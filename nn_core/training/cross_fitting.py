@@ -20,7 +20,7 @@ from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.kernels.statistics import CODE_SPAN
 from nn_core.networks.network import read_only
-from nn_core.training.dataset import Prepared
+from nn_core.training.dataset import Prepared, stretches_of
 from nn_core.training.trainer import Subset
 
 LEAST_ROWS = 2  # in a cell. The mean of one row would be its target.
@@ -58,8 +58,7 @@ def parts_of(data: Prepared) -> Indices:
     """A part for each of the dataset's rows. A part is a stretch of time, or else keeps clusters whole."""
     parts = np.zeros(len(data.truth), np.int64)
     if isinstance(data.times, np.ndarray):
-        times = data.times[data.rows]
-        parts[data.rows] = np.searchsorted(np.sort(times), times) * _PARTS // len(times)
+        parts[data.rows] = stretches_of(data.times[data.rows], _PARTS)
     else:
         clusters = data.clusters(data.rows)
         parts[data.rows] = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _PARTS
@@ -165,10 +164,8 @@ class CrossFitting:
             all_values.append(values[kept])
             if extend:
                 own, start = places[rows], numbers + index * values.shape[1]
-                slots, (sums, counts) = (
-                    x[:, start : start + values.shape[1]],
-                    out_of_part(own, parts, signals),
-                )
+                slots = x[:, start : start + values.shape[1]]
+                sums, counts = out_of_part(own, parts, signals)
                 slots[:] = values[places]
                 counts *= kept[own] & seen[key.slots[0]] & seen[key.slots[1]]
                 slots[rows] = _scaled(key, Tally(sums + noise[own], counts))

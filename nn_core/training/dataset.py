@@ -151,8 +151,7 @@ class Prepared:
 
     def periods(self, rows: Indices) -> Indices:
         """`clusters` for the latest rows, which err alike within a stretch of time."""
-        times = np.asarray(self.times)[rows]
-        stretches = np.searchsorted(np.sort(times), times) * _PERIODS // len(rows)
+        stretches = stretches_of(np.asarray(self.times)[rows], _PERIODS)
         found, periods = np.unique(stretches, return_inverse=True)
         return periods if len(found) >= _PERIODS / 2 else self.clusters(rows)
 
@@ -209,6 +208,11 @@ class Prepared:
                 held[spare[fold % len(spare)]] = True
             folds.append(held[originals])
         return folds
+
+
+def stretches_of(times: NDArray[Any], count: int) -> Indices:
+    """Each row's stretch of time, of `count` that hold about equally many rows."""
+    return np.searchsorted(np.sort(times), times) * count // len(times)
 
 
 def _ranks(strata: NDArray[Any], seed: int) -> NDArray[np.float64]:

@@ -16,9 +16,7 @@ from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Outline
 from nn_core.training.settings import Settings
 
-_PARAMETER_COPIES = (
-    7  # of the parameters: themselves, the gradient, two moments, their average, the best, the result
-)
+_PARAMETER_COPIES = 7  # themselves, the gradient, two moments, their average, the best, the result
 _OPTIMIZER_COPIES = 3  # of those, which the tables of terms do without
 _COPIES_WHILE_SAVING = 6  # more, while a member's checkpoint or the model's file is written
 _ROW_BYTES = 56  # the target as it was read, its first copy, and the temporaries of scoring

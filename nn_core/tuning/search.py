@@ -53,10 +53,8 @@ class Search:
 
     def run(self, executors: Sequence[TrialExecutor]) -> Stop:
         with ThreadPoolExecutor(len(executors)) as pool:
-            running, reported = (
-                {pool.submit(self._work, executor) for executor in executors},
-                -_REPORT_SECONDS,
-            )
+            running = {pool.submit(self._work, executor) for executor in executors}
+            reported = -_REPORT_SECONDS
             try:
                 while running and self._seconds < self._budget.time_limit and not self._monitor.cancelled:
                     if self._seconds >= reported + max(_REPORT_SECONDS, self._budget.time_limit / 1000):
@@ -73,10 +71,8 @@ class Search:
         return Stop.TRIALS if self._is_full and not running else Stop.TIME_LIMIT
 
     def progress(self) -> Progress:
-        best, outcomes = (
-            [each.trial for each in self.archive.finished_trials[:KEPT]],
-            self._history().outcomes,
-        )
+        best = [each.trial for each in self.archive.finished_trials[:KEPT]]
+        outcomes = self._history().outcomes
         pruned = sum(each.trial is None for each in outcomes)
         board = Leaderboard(best, len(outcomes) - pruned, pruned, self._first.loss)
         done = max(self._seconds / self._budget.time_limit, len(outcomes) / self._budget.trials)

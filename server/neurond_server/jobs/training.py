@@ -108,10 +108,8 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     remarks = [*data.remarks, *remarks]
 
     def begin(outline: Outline) -> None:
-        _check_limits(
-            outline,
-            needed := outline.memory + base_bytes + judge.set_aside([each.name for each in outline.features]),
-        )
+        needed = outline.memory + base_bytes + judge.set_aside(outline.inputs)
+        _check_limits(outline, needed)
         data.dataset.inputs.clear()  # they take twice the room of their encoding
         reservation.give_back()
         reservation.resize(needed)

@@ -52,11 +52,9 @@ def labelled_batches(
     extras: Sequence[str] = (),
 ) -> Iterator[tuple[Table, Table]]:
     """Inputs and their targets. The inputs also hold the columns `extras`."""
-    names, schema, columns = (
-        loaded.artifact.targets,
-        loaded.artifact.schema,
-        [*loaded.artifact.inputs, *extras],
-    )
+    names = loaded.artifact.targets
+    schema = loaded.artifact.schema
+    columns = [*loaded.artifact.inputs, *extras]
     if targets is None:
         if not names:
             raise InputError("are needed, since this model was given none by name", "targets")

@@ -36,11 +36,9 @@ class ModelFiles(ModelServices):
     def Load(self, requests: Iterator[pb.LoadRequest], call: Call) -> pb.LoadResponse:
         first, requests = peek(requests)
         check_name(first.network)
-        promotion, lineage, digest = (
-            Promotion.of(first),
-            lineage_of(first, call.caller.name),
-            hashlib.sha256(),
-        )
+        promotion = Promotion.of(first)
+        lineage = lineage_of(first, call.caller.name)
+        digest = hashlib.sha256()
         with tempfile.NamedTemporaryFile(dir=self.store.blobs.folder) as file:
             for request in requests:
                 file.write(request.chunk)

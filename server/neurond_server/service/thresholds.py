@@ -32,11 +32,9 @@ from nn_core.model.decision import Decision
 class Thresholds(ModelServices):
     def SetThreshold(self, requests: Iterator[SetThresholdRequest], call: Call) -> SetThresholdResponse:
         first, requests = peek(requests)
-        (name, which), promotion, asked = (
-            Reference.parse(first.network),
-            Promotion.of(first),
-            lineage_of(first, call.caller.name),
-        )
+        name, which = Reference.parse(first.network)
+        promotion = Promotion.of(first)
+        asked = lineage_of(first, call.caller.name)
         if isinstance(which, str) and not first.alias:
             promotion = promotion._replace(alias=which)
         with self.store.read() as catalogue:

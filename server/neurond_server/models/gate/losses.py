@@ -117,10 +117,8 @@ class LossRules(Evidence):
 
     def _learned_less(self, record: Performance, now: Performance) -> bool:
         """One lucky score must not block every later version, so the old one should bear the fall out."""
-        margin, tried = (
-            _OTHER_PERIOD if self.after.scored_on == LATER else _OTHER_ROWS,
-            self.trial.on_new_rows,
-        )
+        margin = _OTHER_PERIOD if self.after.scored_on == LATER else _OTHER_ROWS
+        tried = self.trial.on_new_rows
         borne_out = (tried and self._rose(record, tried, _OTHER_ROWS)) or self._known_rows_changed()
         return self._rose(record, now, margin, noise=1 if borne_out else _UNCONFIRMED)
 
