@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from neurond.cli.guards import STDOUT
 from neurond.cli.output import show, show_json
 from neurond.cli.reading import Targets, files_in, with_read_options
 from neurond.cli.shared import Json, Reference, Server, connect
@@ -34,7 +35,7 @@ def report(
 ) -> None:
     """Write an HTML report on a version. It shows scores, mistakes, learning curves and columns."""
     page = Path(output).expanduser()
-    if output != "-":  # before the work, which may be long
+    if output not in STDOUT:  # before the work, which may be long
         if page.is_dir() or not page.parent.is_dir():
             raise invalid("output", f"cannot write {output}; name a file in a folder that exists")
         if page.exists() and any(
@@ -43,7 +44,7 @@ def report(
             raise invalid("output", f"{output} holds the rows; name another file")
     with connect(server) as client:
         made = client.report(name, files_in(file, reading) if file else None, targets, importance=importance)
-    if output == "-":
+    if output in STDOUT:
         sys.stdout.buffer.write(made.html.encode())
         return
     made.save(page)

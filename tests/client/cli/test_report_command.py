@@ -5,7 +5,8 @@ from pathlib import Path
 
 def test_it_writes_a_file_or_to_stdout(run, regressor):
     assert run(f"report {regressor}").out == f"Wrote a report on {regressor}@1 to report.html.\n"
-    assert run(f"report {regressor} -o -").out == Path("report.html").read_text()
+    for stdout in ("-", "/dev/stdout"):
+        assert run(f"report {regressor} -o {stdout}").out == Path("report.html").read_text()
     written = run(f"report {regressor} line.csv -o line.html --json").json
     assert written == {"network": regressor, "version": 1, "file": "line.html"}
     assert 'id="importance"' in Path("line.html").read_text()
