@@ -8,7 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import Options, against, heading, note, number, row
-from benchmarks.problems import Problem, chosen_problems
+from benchmarks.problems import Problem, chosen_problems, loss_of
 from benchmarks.processes import neurond_server
 from neurond import Client, NeurondError
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 def recorded_peers(problem: Problem) -> list[Peer]:
     peers = [Peer(each["peer"], each["loss"], each["cpu_seconds"]) for each in problem.recorded_peers()]
     if not peers:
-        raise SystemExit(f"peers.jsonl has no line for {problem.folder.name}")
+        raise SystemExit(f"peers.jsonl has no line for {problem.name}")
     return peers
 
 
@@ -47,20 +47,20 @@ def cpu_seconds() -> float:
 
 def measure(client: Client, problem: Problem) -> Outcome:
     """Train on one table, and print its row."""
-    name, peers, started = problem.folder.name, recorded_peers(problem), cpu_seconds()
+    name, peers, started = problem.name, recorded_peers(problem), cpu_seconds()
     best = min(peers, key=lambda peer: peer.loss)
     catboost = next((peer for peer in peers if peer.name.startswith("catboost")), None)
     try:
-        said = client.train(name, problem.path("train"), target=problem.target, task=problem.task).scores
+        said = problem.train(client).scores
         seconds = cpu_seconds() - started
         scores = client.evaluate(name, problem.path("test"))
     except NeurondError as error:
         row(name, f"refused: {error}", best.name, number(best.loss), REFUSED, "", "", "", "")
         return Outcome(REFUSED, 0.0, None, math.nan)
-    loss = scores.log_loss or scores.rmse or 0.0
+    loss = loss_of(scores)
     losses = number(loss), best.name, number(best.loss), f"{loss / best.loss:.3f}"
     times = f"{seconds:.1f}", f"{catboost.cpu_seconds:.1f}" if catboost else ""
-    honesty = (said.log_loss or said.rmse or 0.0) / loss
+    honesty = loss_of(said) / loss
     row(name, *losses, number(scores.mae) if scores.mae else "", f"{honesty:.2f}", *times)
     return Outcome(loss / best.loss, seconds, catboost, honesty)
 

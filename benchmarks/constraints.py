@@ -27,7 +27,7 @@ CONSTRAINTS = {
 
 
 def loss_with(client: Client, problem: Problem, seed: int, constraints: dict[str, list[str]]) -> float:
-    name = f"{problem.folder.name}-{seed}-{len(constraints)}"
+    name = f"{problem.name}-{seed}-{len(constraints)}"
     client.train(name, problem.path("train"), target=problem.target, seed=seed, **constraints)
     return client.evaluate(name, problem.path("test")).log_loss
 
@@ -40,10 +40,10 @@ def run(options: Options) -> None:
         for problem in problems:
             free, constrained = (
                 [loss_with(client, problem, seed, constraints) for seed in seeds]
-                for constraints in ({}, CONSTRAINTS[problem.folder.name])
+                for constraints in ({}, CONSTRAINTS[problem.name])
             )
             ratios = [ours / usual for ours, usual in zip(constrained, free, strict=True)]
             losses = (f"{fmean(each):.4f} ± {stdev(each):.4f}" for each in (free, constrained))
             spread = f"{min(ratios):.4f} to {max(ratios):.4f}"
-            row(problem.folder.name, *losses, spread, *against(fmean(ratios), most=1.01))
+            row(problem.name, *losses, spread, *against(fmean(ratios), most=1.01))
     note(f"Log loss on the test rows: the mean and the standard deviation over {len(seeds)} seeds.")

@@ -35,8 +35,8 @@ class Gaps(NamedTuple):
 
 def real_cases(client: Client, problems: list[Problem]) -> Iterator[Case]:
     for problem in problems:
-        name = problem.folder.name
-        client.train(name, problem.path("train"), target=problem.target, task=problem.task)
+        name = problem.name
+        problem.train(client)
         texts = {each.name: str for each in client.get_version(name).columns if each.kind in TEXTUAL}
         yield Case(name, problem.table("test", dtype=texts))
 

@@ -120,7 +120,7 @@ def cost(options: Options, problem: Problem) -> None:
         client.train("plain", vectors[:500], vectors[:500, :4], epochs=1)
         server, store = psutil.Process().children()[-1], Store(options.scratch / "home")
         for name, label, rows in (
-            ("table", problem.folder.name, table),
+            ("table", problem.name, table),
             ("plain", "64-256-256-256-4", vectors),
         ):
             version, watcher = VersionCache(store).get(name), Watcher(store)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import Options
+from neurond import Client
+from neurond.results import Scores, TrainResult
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,14 @@ class Problem:
     target: str
     task: str
     is_dated: bool  # whether its rows are in order of time
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def train(self, client: Client) -> TrainResult:
+        """Train a network of its name, with no settings but the target and the task."""
+        return client.train(self.name, self.path("train"), target=self.target, task=self.task)
 
     def path(self, part: str) -> Path:
         return self.folder / f"{part}.csv.gz"
@@ -30,7 +40,12 @@ class Problem:
     def recorded_peers(self) -> list[dict]:
         """Its lines of peers.jsonl."""
         entries = map(json.loads, self.folder.with_name("peers.jsonl").read_text().splitlines())
-        return [each for each in entries if each["table"] == self.folder.name]
+        return [each for each in entries if each["table"] == self.name]
+
+
+def loss_of(scores: Scores) -> float:
+    """Log loss, or RMSE."""
+    return scores.log_loss or scores.rmse or 0.0
 
 
 def all_problems(options: Options) -> dict[str, Problem]:

@@ -17,9 +17,8 @@ LEVELS = 0.1, 0.5, 0.9
 
 
 def with_neurond(client: Client, problem: Problem) -> Doubles:
-    name = problem.folder.name
-    client.train(name, problem.path("train"), target=problem.target, task=problem.task)
-    found = client.predictions(name, problem.path("test"), quantiles=LEVELS).quantiles
+    problem.train(client)
+    found = client.predictions(problem.name, problem.path("test"), quantiles=LEVELS).quantiles
     assert found is not None
     return found[:, 0]
 
@@ -63,7 +62,7 @@ def run(options: Options) -> None:
             shares.append(coverage(truth, ours))
             ratios.append(pinball(truth, ours) / pinball(truth, with_lightgbm(problem)))
             sizes.append(len(truth))
-            row(problem.folder.name, *(f"{x:.1%}" for x in shares[-1]), *(f"{x:.2f}" for x in ratios[-1]))
+            row(problem.name, *(f"{x:.1%}" for x in shares[-1]), *(f"{x:.2f}" for x in ratios[-1]))
     note("The ratio is of neurond's pinball loss on the test rows to LightGBM's, from one run each.")
     heading(f"Over {len(sizes)} tables", "Figure", "Target")
     for level, share in zip(LEVELS, np.average(shares, axis=0, weights=sizes), strict=True):

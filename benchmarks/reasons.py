@@ -86,7 +86,7 @@ def run(options: Options) -> None:
     shares, speeds, adult = [], [], None
     heading("Table", "Columns", "Same top", "With no profile", "shap's own", "Error", "ms", "shap's ms")
     for problem in chosen_problems(options):
-        name, columns = problem.folder.name, len(problem.read("test")[0].columns)
+        name, columns = problem.name, len(problem.read("test")[0].columns)
         if columns > MOST_COLUMNS and name != "adult":
             continue
         case, cells = Case(problem, 10 if options.quick else 100), ["", "", "", ""]

@@ -62,7 +62,7 @@ class Exports:
     def broken(self, ranked: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
         """Each breakage, done in turn to the same file, to appended rows and to a new sample."""
         bases = list(self.ordinary().values())[:3]
-        turn = len(self.problem.folder.name) % 3
+        turn = len(self.problem.name) % 3
         for (kind, spoil), base in zip(BREAKAGES.items(), cycle(bases[turn:] + bases[:turn]), strict=False):
             export = Export(self.weeks(0, 11) if "new rows" in kind else base.copy(), self.problem, ranked)
             yield kind, spoil(export)
@@ -146,7 +146,7 @@ def _numbers(table: pd.DataFrame, ranked: list[str]) -> list[str]:
 
 def retrain(client: Client, exports: Exports, file: Path) -> Iterator[tuple[str, bool, float | None]]:
     """For each export: its kind, whether it was held back, and for a broken one its test loss over live's."""
-    problem, name = exports.problem, exports.problem.folder.name
+    problem, name = exports.problem, exports.problem.name
     test = client.upload(problem.table("test")[:TEST_ROWS].to_csv(index=False).encode())
 
     def train(table: pd.DataFrame) -> tuple[int, bool]:
@@ -185,7 +185,7 @@ def run(options: Options) -> None:
                     missed.append(f"{kind} (loss {ratio:.2f} times live's)")
                 elif group == "ordinary" and was_held:
                     refused.append(kind)
-            row(problem.folder.name, exports.count, "; ".join(missed), "; ".join(refused))
+            row(problem.name, exports.count, "; ".join(missed), "; ".join(refused))
     note(f"A breakage is material if its model's loss on clean test rows is {MATERIAL} times live's or more.")
     heading("Export", "Held back", "Share", "Target", "Held back where not material")
     for kind in BREAKAGES:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.harness import CORES, Options, against, heading, note, number, row, timed
-from benchmarks.problems import Problem, chosen_problems
+from benchmarks.problems import Problem, chosen_problems, loss_of
 from benchmarks.processes import neurond_server
 from neurond import Client
 
@@ -23,20 +23,18 @@ class Outcome(NamedTuple):
 
 def with_neurond(client: Client, problem: Problem) -> Outcome:
     """Its time runs from the file to a live version, where CatBoost's is the fit alone."""
-    name = problem.folder.name
     started = time.perf_counter()
-    reported = client.train(name, problem.path("train"), target=problem.target, task=problem.task).scores
+    reported = problem.train(client).scores
     seconds = time.perf_counter() - started
-    assert reported
-    scores = client.evaluate(name, problem.path("test"))
-    return Outcome(scores.log_loss or scores.rmse or 0.0, seconds, reported.log_loss or reported.rmse or 0.0)
+    scores = client.evaluate(problem.name, problem.path("test"))
+    return Outcome(loss_of(scores), seconds, loss_of(reported))
 
 
 def covered(client: Client, problem: Problem) -> list[bool]:
     """Whether each test row's target lies within its interval."""
     if problem.task != "regression":
         return []
-    answer = client.predictions(problem.folder.name, problem.path("test"), interval=COVERAGE)
+    answer = client.predictions(problem.name, problem.path("test"), interval=COVERAGE)
     truth = problem.read("test")[1].to_numpy()[:, None]
     return list(((answer.lower <= truth) & (truth <= answer.upper)).ravel())
 
@@ -85,7 +83,7 @@ def run(options: Options) -> None:
             hits += inside
             losses = number(ours.loss), number(theirs.loss), f"{ours.loss / theirs.loss:.3f}"
             share = f"{np.mean(inside):.1%}" if inside else ""
-            row(problem.folder.name, *losses, f"{ours.seconds:.1f}", f"{theirs.seconds:.1f}", share)
+            row(problem.name, *losses, f"{ours.seconds:.1f}", f"{theirs.seconds:.1f}", share)
     note(
         "Loss is log loss or RMSE on the test rows, from one run each."
         + " CatBoost's figures are from peers.jsonl, so its times are only a guide." * options.skip_catboost

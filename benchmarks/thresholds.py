@@ -38,8 +38,8 @@ def run(options: Options) -> None:
         for problem in chosen_problems(options, "classification"):
             if problem.read("test")[1].nunique() != 2:
                 continue
-            name = problem.folder.name
-            client.train(name, problem.path("train"), target=problem.target, task=problem.task)
+            name = problem.name
+            problem.train(client)
             own = [miss(client, name, problem.path("test"), *goal) for goal in GOALS]
             row(name, *(f"{each[0]:+.3f} ± {each[1]:.3f}" if each else "out of reach" for each in own))
             misses += filter(None, own)

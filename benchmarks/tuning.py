@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import load
 from benchmarks.harness import Options, against, heading, note, number, row
-from benchmarks.problems import Problem, chosen_problems
+from benchmarks.problems import Problem, chosen_problems, loss_of
 from benchmarks.processes import neurond_server
 from benchmarks.tables import COVERAGE, covered, with_neurond
 from neurond import Client
@@ -15,7 +15,7 @@ from neurond import Client
 
 def one_row(client: Client, problem: Problem) -> str:
     record = problem.read("test")[0].head(1).to_dict("records")
-    return number(load.microseconds(partial(client.predict, problem.folder.name, record), 0.2))
+    return number(load.microseconds(partial(client.predict, problem.name, record), 0.2))
 
 
 def run(options: Options) -> None:
@@ -23,12 +23,12 @@ def run(options: Options) -> None:
     heading("Table", "Default's loss", "Tuned", "Ratio", "Trials", "One row by default, µs", "Tuned, µs")
     with neurond_server(options.scratch) as address, Client(address) as client:
         for problem in chosen_problems(options):
-            name = problem.folder.name
+            name = problem.name
             default, quick = with_neurond(client, problem).loss, one_row(client, problem)
             result = client.tune(name, problem.path("train"), time_limit=seconds)
             client.promote(f"{name}@{result.version}")
             scores, board = client.evaluate(name, problem.path("test")), result.progress.leaderboard
-            ratios.append((tuned := scores.log_loss or scores.rmse) / default)
+            ratios.append((tuned := loss_of(scores)) / default)
             hits += covered(client, problem)
             losses = number(default), number(tuned), f"{ratios[-1]:.3f}"
             row(name, *losses, board.finished + board.pruned, quick, one_row(client, problem))
