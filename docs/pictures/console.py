@@ -74,6 +74,9 @@ def fill(home):
 
 def photograph(home):
     with Client(running_servers(home)[0].address, home=home) as client, sync_playwright() as playwright:
+        for name, rows in (("churn", customers), ("delivery-time", deliveries), ("fraud", payments)):
+            for _ in range(300):
+                client.predict(name, rows(1))
         job = client.start_tuning("delivery-time", deliveries(20_000), target="minutes", time_limit=40)
         next(each for each in job if each.fraction > 0.35)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
