@@ -107,6 +107,20 @@ def test_the_list_shows_errors_and_latency_and_flags_a_network_whose_calls_fail(
     assert (errors, health) == ("50.0%", "calls failing") and re.fullmatch(r"≤ [\d.]+ ms", latency)
 
 
+@pytest.mark.slow
+def test_a_network_is_not_blamed_for_the_job_of_a_deleted_namesake(shared_server, remote, name):
+    def health():
+        return page(shared_server, f"?find={name}").select_one(f"#network-{name} .health").text.strip()
+
+    constant(remote, name, 1)
+    with pytest.raises(InvalidInputError):
+        remote.train(name, line(), target="absent")
+    assert health() == "training failed"
+    remote.delete_network(name)
+    constant(remote, name, 1)
+    assert health() == "idle"
+
+
 def test_a_token_that_only_predicts_is_told_which_role_signs_in(closed_server):
     token = (closed_server.home / "predict.token").read_text()
     status, text, _ = fetch(closed_server, "/console/session", f"Bearer {token}", "POST")

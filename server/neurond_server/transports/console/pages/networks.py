@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from neurond.results import DriftPeriod, Job, Monitoring, TrafficPeriod, Version
 from neurond.results.messages import convert
@@ -54,8 +54,12 @@ class Standing:
 def networks(viewer: Viewer, asked: Asked) -> Shown:
     """Those that need a look come first, and then the busiest."""
     jobs = latest_jobs(viewer, "", _JOBS_LOOKED_AT)[0]
-    latest = {job.network: job for job in reversed(jobs)}
-    every = [Standing(each, latest.get(each.network)) for each in viewer.all("Traffic")]
+    traffic = viewer.all("Traffic")
+    created = {each.network: each.create_time.ToDatetime(UTC) for each in traffic}
+    # A job outlives its network, whose name may be used again.
+    own = [job for job in jobs if job.network in created and job.create_time >= created[job.network]]
+    latest = {job.network: job for job in reversed(own)}
+    every = [Standing(each, latest.get(each.network)) for each in traffic]
     found = [each for each in every if asked["find"].strip().lower() in each.traffic.network.lower()]
     found.sort(key=lambda each: (not each.needs_a_look, -each.traffic.rows))
     pages = max(-(-len(found) // _PAGE_ROWS), 1)
