@@ -1,6 +1,7 @@
 """Servers and clients that a whole run shares. Tests keep apart by giving their networks unique names."""
 
 import os
+import signal
 
 import grpc
 import httpx
@@ -23,6 +24,12 @@ def _away_from_the_users_own_store(tmp_path_factory):
             patch.delenv(variable)
         patch.setenv("NEUROND_HOME", str(tmp_path_factory.mktemp("default")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, which the commands under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -58,21 +58,29 @@ class Channels:
                 self._channels[route] = self._open_channel(route)
             return self._methods.setdefault((route, method), method.on(self._channels[route]))
 
+    def retire(self) -> None:
+        """Leave the open channels to the calls that they have. Later calls open others."""
+        with self._lock:
+            self._retired += self._channels.values()
+            self._channels.clear()
+            self._methods.clear()
+
     def close(self) -> None:
         self._reset_if_forked()
         with self._lock:
             self._closed = True
             self._methods.clear()
-            for channel in self._channels.values():
+            for channel in (*self._channels.values(), *self._retired):
                 channel.close()
 
     def _reset_if_forked(self) -> None:
         if self._process != os.getpid():
-            _forking.abandon(self._channels)
+            _forking.abandon((self._channels, self._retired))
             self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._channels: dict[Route, grpc.Channel] = {}
+        self._retired: list[grpc.Channel] = []
         self._methods: dict[tuple[Route, object], Any] = {}
         self._lock = threading.Lock()
         self._process = os.getpid()

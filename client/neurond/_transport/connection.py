@@ -92,6 +92,9 @@ class Connection:
                 return cast("Reply", _interruption.wait(future, future.result))
             except grpc.RpcError as error:
                 raise self._translate(error) from None
+            except KeyboardInterrupt:  # it may have left the channel's lock held, so that streams would hang
+                self._channels.retire()
+                raise
             finally:
                 _forking.busy.discard(attempt_key)
 
@@ -146,11 +149,16 @@ class Connection:
     def _open_stream(self, method: object, request: object, *, future: bool = False) -> Any:
         bound, metadata = self._bind(method)
         _forking.busy.add(opening := object())
+        call = None
         try:
-            _forking.busy.add(call := (bound.future if future else bound)(request, metadata=metadata))
+            with _interruption.ctrl_c_postponed():
+                _forking.busy.add(call := (bound.future if future else bound)(request, metadata=metadata))
+                _when_ended(call, partial(_forking.busy.discard, call))
+        except KeyboardInterrupt:
+            _cancel(call)
+            raise
         finally:
             _forking.busy.discard(opening)
-        _when_ended(call, partial(_forking.busy.discard, call))
         return call
 
     def _start(

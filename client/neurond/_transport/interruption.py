@@ -1,5 +1,6 @@
-"""Interrupts a waiting thread from another thread, as Ctrl-C interrupts the main one."""
+"""Ends a thread's wait for gRPC: the main thread's at Ctrl-C, and any other's when a thread asks."""
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,8 +51,37 @@ current: ContextVar[Interruption | None] = ContextVar("interruption", default=No
 
 def wait(awaited: Cancellable, block: Callable[[], Result]) -> Result:
     """Call `block`, which ends early if `awaited` is cancelled."""
-    interruption = current.get()
-    return interruption.wait(awaited, block) if interruption else block()
+    if interruption := current.get():
+        return interruption.wait(awaited, block)
+    # The handler may run in the middle of gRPC's code, so it leaves the cancelling to a thread.
+    with ctrl_c_postponed(lambda: threading.Thread(target=awaited.cancel, daemon=True).start()):
+        return block()
+
+
+@contextmanager
+def ctrl_c_postponed(on_press: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Raise KeyboardInterrupt only once this block ends. A program's own handler is left alone.
+
+    Raised within grpcio, it can leave a channel's lock held, and every later stream then waits for ever.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = False
+
+    def note_press(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        on_press()
+
+    signal.signal(signal.SIGINT, note_press)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt from None
 
 
 @contextmanager

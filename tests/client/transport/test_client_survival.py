@@ -1,5 +1,6 @@
-"""The client through forks, dropped streams, a stopping server and an unusable temporary folder."""
+"""The client through forks, Ctrl-C, dropped streams, a stopping server and an unusable temporary folder."""
 
+import signal
 import subprocess
 import sys
 import tempfile
@@ -83,6 +84,25 @@ def test_an_abandoned_learn_leaves_no_thread_and_keeps_what_it_learned(shared_se
             client.close()
         wait_for(lambda: set(threading.enumerate()) <= before, 20)
     wait_for(lambda: len(remote.list_versions(name)) == versions + 1)
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_streams_still_work_after_ctrl_c_within_grpc(shared_server, name, is_stream):
+    def press_as_a_lock_is_about_to_be_released(frame, event, _):
+        is_grpcs = frame.f_back.f_globals["__name__"].startswith("grpc")
+        if event == "call" and frame.f_code is threading.Condition.__exit__.__code__ and is_grpcs:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    with Client(shared_server.address) as client:
+        client.create_network(name, "4,1")
+        job = client.watch(client.train(name, X, Y, epochs=1).job_id)
+        with pytest.raises(KeyboardInterrupt):
+            sys.setprofile(press_as_a_lock_is_about_to_be_released)
+            job.result() if is_stream else job.status()
+        results = []
+        threading.Thread(target=lambda: results.append(job.result()), daemon=True).start()
+        assert wait_for(lambda: results)[0].live
 
 
 def test_a_call_that_the_server_cancels_is_repeated():
