@@ -20,8 +20,12 @@ _BUCKET = "neurond"
 
 
 def free_ports(count):
+    """Ports that a server can listen on, and that for a minute no request for any free port gets."""
     with contextlib.ExitStack() as stack:
         taken = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        for each in taken:
+            with socket.create_connection(each.getsockname()):
+                each.accept()[0].close()  # closing first leaves the port in TIME_WAIT
         return [each.getsockname()[1] for each in taken]
 
 
