@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from neurond import Client
-from support.servers import NEUROND, clean_environment
+from support.servers import NEUROND, clean_environment, command_of
 
 ROOT = Path(__file__).parents[2]
 X = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
@@ -43,13 +43,11 @@ def endless_job(client, name="endless", **settings):
 
 def workers(home):
     """The living worker processes of a store, whoever their parent is."""
-    found = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            words = process.cmdline()
-            if "neurond_server.jobs.worker" in words and words[-1] == str(home):
-                found.append(process)
-    return found
+    return [
+        process
+        for process in psutil.process_iter()
+        if "neurond_server.jobs.worker" in (words := command_of(process)) and words[-1] == str(home)
+    ]
 
 
 def kill(*processes):

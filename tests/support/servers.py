@@ -55,6 +55,14 @@ def can_join(address):
     return False
 
 
+def command_of(process):
+    """A process's words, or none if it has ended since it was listed."""
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
 class Daemon:
     """Started again, it listens on the same address.
 
@@ -103,8 +111,10 @@ class Daemon:
     def processes(self):
         """Those that answer calls, the main one first."""
         main = psutil.Process(self.process.pid)
-        children = [each for each in main.children() if each.status() != psutil.STATUS_ZOMBIE]
-        return [main, *(each for each in children if "neurond_server.app.follower" in each.cmdline())]
+        return [
+            main,
+            *(each for each in main.children() if "neurond_server.app.follower" in command_of(each)),
+        ]
 
     @property
     def log(self):

@@ -124,7 +124,8 @@ def test_the_credit_month_goes_as_it_is_told(closed_server):
     refused = [Path(f"answers{week}.csv").read_text().count("default,") for week in (1, 2)]
     assert refused[1] / 500 < refused[0] / 1000
     assert "2 of 4 columns have drifted" in shifted and "debt_ratio" in shifted
-    assert "of probabilities of 'paid' are above" in shifted
+    # If an hour began just before this week's rows, they are judged alone, and another bin moves most.
+    assert re.search(r"of probabilities of 'paid' are (above \S+ down|below \S+ up) from", shifted)
     assert "Real accuracy" in outcomes
     before, after = map(float, re.search(r"recall of default +(\S+) +(\S+)", again).groups())
     assert before < 0.8 <= after

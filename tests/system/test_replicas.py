@@ -37,7 +37,7 @@ from support.replicas import (
     runner_of,
     stopped,
 )
-from support.servers import wait_for
+from support.servers import command_of, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -89,7 +89,7 @@ def test_what_is_trained_through_one_is_streamed_and_answered_by_the_other(pair,
     assert np.array_equal(second.predict(f"{name}-copy", PENGUINS), first.predict(name, PENGUINS))
     for server in pair.servers:
         for process in (psutil.Process(server.process.pid), *workers(server.home)):
-            assert PASSWORD not in " ".join(process.cmdline())
+            assert PASSWORD not in " ".join(command_of(process))
 
 
 def two_versions(client, name, folder):

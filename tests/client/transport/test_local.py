@@ -1,7 +1,6 @@
 """What local mode promises, seen from scripts of a user's own."""
 
 import json
-import os
 import stat
 import subprocess
 import sys
@@ -38,7 +37,10 @@ def processes_on(home):
 
 def sockets_of(processes, table):
     """The rows of one of the kernel's socket tables that belong to these processes."""
-    links = {os.path.realpath(link) for process in processes for link in (process / "fd").iterdir()}
+    links = set()
+    for descriptor in (each for process in processes for each in (process / "fd").iterdir()):
+        with suppress(FileNotFoundError):  # it was closed meanwhile
+            links.add(str(descriptor.readlink()))
     inodes = {link.partition("socket:[")[2].rstrip("]") for link in links}
     path = Path("/proc/net", table)
     rows = [row.split() for row in path.read_text().splitlines()] if path.exists() else []

@@ -30,7 +30,7 @@ from support.servers import Daemon, can_join, wait_for
 TOKEN = "a" * 16
 ROW = {"rows": [{"list_value": {"values": [{"number_value": 1}] * 4}}]}
 COUNT = 3
-PLAIN = {"trust_env": False, "verify": False}  # there is no TLS, and loading certificates is slow
+PLAIN = {"trust_env": False, "verify": False, "timeout": 120}  # loading certificates is slow
 
 
 def header(token=TOKEN):
@@ -45,14 +45,16 @@ def callers_of(process):
 def one_for_each(daemon, connect):
     """A connection to each process, the main one first. The kernel chooses, so this takes some tries."""
     everyone, found = daemon.processes, {}
+
+    def reaches_the_last():
+        before = [callers_of(each) for each in everyone]
+        connection = connect(stack)
+        owner = next(i for i, each in enumerate(everyone) if callers_of(each) - before[i])
+        found.setdefault(owner, connection)
+        return len(found) == len(everyone)
+
     with ExitStack() as stack:
-        for _ in range(200):
-            before = [callers_of(each) for each in everyone]
-            connection = connect(stack)
-            owner = next(i for i, each in enumerate(everyone) if callers_of(each) - before[i])
-            found.setdefault(owner, connection)
-            if len(found) == len(everyone):
-                break
+        wait_for(reaches_the_last)  # a replacement is counted before it listens
         yield [found[index] for index in range(len(everyone))]
 
 

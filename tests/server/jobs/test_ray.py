@@ -19,7 +19,7 @@ from support.replicas import (
     replica,
 )
 from support.samples import customers
-from support.servers import wait_for
+from support.servers import command_of, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ def on_ray(cluster, store, *options):
 
 
 def tasks(node, kind="neurond job"):
-    return [each for each in psutil.Process(node).children(recursive=True) if kind in str(each.cmdline())]
+    return [each for each in psutil.Process(node).children(recursive=True) if kind in str(command_of(each))]
 
 
 def test_jobs_wait_for_room_and_outlive_a_node(ray_cluster, store):

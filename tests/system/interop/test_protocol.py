@@ -76,6 +76,7 @@ descriptor_pool.Default().FindMessageTypeByName("inference.ModelInferRequest")
 
 def test_probes_need_no_token_and_the_rest_take_the_predict_one(guarded, name):
     stranger, caller = Protocol(guarded.channel), Protocol(guarded.channel, PREDICT)
+    earlier = len(guarded.events("call"))
     found = {rpc: status_of(lambda rpc=rpc: stranger.call(rpc)) for rpc in SERVICE.methods_by_name}
     assert found.pop("ServerLive") == found.pop("ServerReady") == "OK"
     assert set(found.values()) == {"UNAUTHENTICATED"}
@@ -85,7 +86,8 @@ def test_probes_need_no_token_and_the_rest_take_the_predict_one(guarded, name):
     assert caller.call("ServerMetadata").name and caller.call("ModelReady", name=name).ready
     assert caller.call("ModelMetadata", name=name).versions == ["1"]
     assert caller.answer(name, [tensor("x", [0.0])])["values"] == 7
-    logged = {each["code"] for each in guarded.events("call") if each["method"] in SERVICE.methods_by_name}
+    calls = guarded.events("call")[earlier:]
+    logged = {each["code"] for each in calls if each["method"] in SERVICE.methods_by_name}
     assert logged == {"UNAUTHENTICATED"}
 
 

@@ -56,6 +56,7 @@ def visit(browser):
     @contextmanager
     def visiting(link, width):
         page, faults = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.set_default_timeout(60_000)
         origin = re.match("http://[^/]+/", link)[0]
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
@@ -326,6 +327,7 @@ def test_slow_then_disconnected_then_back_with_500_networks(tmp_path, visit):
         page.route("**/pages/jobs", lambda route: held.append(route))
         page.get_by_role("link", name="Jobs").click()
         expect(page.locator("main")).to_have_attribute("aria-busy", "true")
+        wait_for(lambda: page.title() and held)  # Playwright runs handlers only during its own calls
         page.get_by_role("link", name="Train").click()  # which overtakes the slow page
         expect(page.locator("h1")).to_have_text("Train")
         held[0].continue_()

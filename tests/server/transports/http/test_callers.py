@@ -83,7 +83,7 @@ def test_limits_refuse_early_and_calls_are_counted_as_grpcs_are(tight, caller):
     path, big = f"/v1/networks/{constant(caller, 'one', 1)}/predict", b"[" + b"[1]," * 400_000 + b"[1]]"
     series = 'neurond_prediction_calls_total{code="OK",network="one"}'
     with client_of(tight) as web:
-        ok(web.post(path, json=[[1]]))
+        caller.predict("one", [[1]])  # gRPC counts a call before its reply, and HTTP may do so after
         before = metrics(tight)[series]
         ok(web.post(path, json=[[1]])), ok(web.post(path, content="1\n")), caller.predict("one", [[1]])
         wait_for(lambda: metrics(tight)[series] == before + 3)
