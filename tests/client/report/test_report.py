@@ -163,7 +163,7 @@ def test_boolean_inputs_and_unknown_classes_are_drawn(remote, name):
 
 def test_curves_follow_the_job_until_it_is_gone(remote, name, tmp_path):
     remote.create_network(name, "2,4:tanh,1:sigmoid")
-    remote.reset(name)
+    remote.reset(name, seed=0)
     untrained = words(page_of(remote.report(name)))
     assert "no scores of its own" in untrained and "has not been trained" in untrained
     job = remote.start_training(name, BITS, [0, 1, 1, 0], epochs=20, report_epochs=1, learning_rate=0.05)
