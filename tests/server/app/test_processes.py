@@ -197,7 +197,7 @@ def test_a_follower_that_dies_is_replaced_and_no_count_falls(daemon, admin):
     with stubs_of(daemon) as stubs:
         assert [answer(stub, "survivor").version for stub in stubs] == [2] * COUNT
     assert metric(daemon, "neurond_predicted_rows_total", network="survivor") == 1 + COUNT
-    assert not can_join(daemon.address)
+    wait_for(lambda: not can_join(daemon.address))  # it is open while the new one binds it
 
 
 @pytest.mark.slow
