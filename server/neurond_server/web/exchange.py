@@ -60,12 +60,15 @@ class Exchange:
         return int(self._headers.get(b"content-length", 0))
 
     def query(self) -> list[tuple[str, str]]:
+        """A name may be spelled as the command line's option, which is how errors' remedies give it."""
         if not (text := self.scope["query_string"]):
             return []
         try:
-            return parse_qsl(text.decode(), keep_blank_values=True, errors="strict")
+            pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict")
         except UnicodeDecodeError:
             raise InputError("the query is not text; encode it as UTF-8") from None
+        pairs = [(name.removeprefix("--").replace("-", "_"), value) for name, value in pairs]
+        return [("columns" if name == "column" else name, value) for name, value in pairs]
 
     def peer(self) -> str:
         return "{}:{}".format(*self.scope["client"] or ("", ""))

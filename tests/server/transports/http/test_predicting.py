@@ -51,6 +51,17 @@ def test_every_form_of_the_rows_gets_the_clients_answers(classify, remote, class
     )
 
 
+@pytest.mark.parametrize("dashes", ["", "--"])
+def test_a_query_takes_an_option_as_a_remedy_spells_it(web, dashes):
+    table = b"day,code\n" + b"".join(b"0%d/02/2024,%d\n" % (n, n * n) for n in range(1, 10))
+    spelled = f"{dashes}date-order=dmy&{dashes}column=code=ignored"
+    usual, same = (
+        ok(web.post(f"/v1/preview?{query}", content=table))
+        for query in ("date_order=dmy&columns=code=ignored", spelled)
+    )
+    assert same == usual != web.post("/v1/preview", content=table).json()
+
+
 def test_an_option_goes_in_the_query_or_the_body_which_outranks_it(classify):
     queried = ok(classify(as_csv(ROWS), top_k=2, reasons=1, keep="plan"))
     assert list(queried["rows"][0])[:5] == ["plan", "label", "probability", "label_2", "probability_2"]

@@ -147,9 +147,9 @@ def test_an_upload_that_breaks_off_is_not_kept(web, shared_server, framing, name
         ("POST", "/v1/networks/a/train", {"wait": True}, (400, "INVALID_INPUT", "wait"), "in the query"),
         (
             "POST",
-            "/v1/networks/a/predict?date-order=dmy",
+            "/v1/networks/a/predict?dateorder=dmy",
             [],
-            (400, "INVALID_INPUT", "date-order"),
+            (400, "INVALID_INPUT", "dateorder"),
             "date_order?",
         ),
         ("GET", "/v1/networks/a/train", None, (405, "INVALID_INPUT", ""), "takes POST"),
