@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.kernels.bins import FAR, MISSING
+from nn_core.kernels.bins import BINS, FAR, MISSING
 from nn_core.kernels.jit import brief_entry_point, entry_point, inlined
 from nn_core.kernels.layout import Floats, Indices
+from nn_core.kernels.simd import count_edges_at_most
 
 # What a reading is: a number in its own unit; a code; the root mean square of several slots;
 # or how many common terms a bag holds. It is NaN for a missing value.
@@ -41,13 +42,17 @@ def _is_marked(value: float) -> bool:
 
 
 @inlined
+def _unclipped(value: Any) -> float:
+    z: float = value / math.sqrt(max(1 - value * value * (1 / 9), _LEAST_ROOM))
+    return math.nan if _is_marked(value) else z
+
+
+@inlined
 def _reading(x: Floats, row: int, starts: Indices, terms: NDArray[np.int32], probe: Any) -> float:
+    """That of anything but a scaled number."""
     value = float(x[row, probe.slot])
     if probe.sort == NUMBER:
-        if not probe.scaled:
-            return value
-        z = value / math.sqrt(max(1 - value * value * (1 / 9), _LEAST_ROOM))
-        return math.nan if _is_marked(value) else float(probe.centre + probe.spread * z)
+        return value
     if probe.sort == CODE:
         return math.nan if value == probe.extent or _is_marked(value) else value
     total = 0.0
@@ -69,12 +74,25 @@ def read_columns(
     x: Floats, starts: Indices, terms: NDArray[np.int32], probes: NDArray[Any], readings: _Doubles
 ) -> int:
     """Fill `readings` (rows, columns). Returns how many are far out, or missing where none ever was."""
+    for row in range(len(x)):
+        for column in range(len(probes)):
+            readings[row, column] = x[row, np.uint64(probes[column].slot)]
+    for row in range(len(x)):  # in a loop of their own, the roots and quotients vectorise
+        for column in range(len(probes)):
+            readings[row, column] = _unclipped(np.float32(readings[row, column]))
     unusual = 0
     for row in range(len(x)):
         for column in range(len(probes)):
             probe = probes[column]
-            readings[row, column] = value = _reading(x, row, starts, terms, probe)
-            unusual += (value < probe.low) | (value > probe.high) | (math.isnan(value) & (probe.complete > 0))
+            if probe.sort == NUMBER and probe.scaled:
+                value = probe.centre + probe.spread * readings[row, column]
+            else:
+                value = _reading(x, row, starts, terms, probe)
+            readings[row, column] = value
+            if not probe.low <= value <= probe.high:
+                unusual += (
+                    value < probe.low or value > probe.high or (math.isnan(value) and probe.complete > 0)
+                )
     return unusual
 
 
@@ -90,9 +108,17 @@ def count_unusual(readings: _Doubles, probes: NDArray[Any], counts: Indices) -> 
 
 @entry_point
 def count_bins(
-    readings: _Doubles, probes: NDArray[Any], edges: _Doubles, code_bins: NDArray[np.uint8], counts: Indices
+    readings: _Doubles,
+    probes: NDArray[Any],
+    edges: _Doubles,
+    code_bins: NDArray[np.uint8],
+    places: NDArray[np.uint64],
+    counts: Indices,
 ) -> None:
-    """Add readings to `counts` (columns, COUNTS). `edges` (columns, BINS) rise, and end in NaN."""
+    """Add readings to `counts` (columns, COUNTS). `edges` (columns, BINS) rise, and end in NaN.
+
+    `places` is room for a row's bins. Finding them all first keeps each search from waiting on a count.
+    """
     for row in range(len(readings)):
         for column in range(len(probes)):
             probe, value, place = probes[column], readings[row, column], 0
@@ -101,7 +127,9 @@ def count_bins(
             elif probe.sort == CODE:
                 place = code_bins[probe.first_code + int(value)]
             else:
-                for step in (16, 8, 4, 2, 1):  # a binary search without branches
-                    place += step * (edges[column, place + step - 1] <= value)
-                counts[column, FAR] += (value < probe.low) | (value > probe.high)
-            counts[column, place] += 1
+                place = count_edges_at_most(edges, column * BINS, value)
+                if (value < probe.low) | (value > probe.high):
+                    counts[column, FAR] += 1
+            places[column] = place
+        for column in range(len(probes)):
+            counts[column, places[column]] += 1

@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
+from nn_core.kernels.bins import BINS
 from nn_core.kernels.jit import intrinsic
 
 Pointer: TypeAlias = Any  # float*, which only compiled code ever holds
@@ -32,9 +33,9 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 class _Vectors:
     """Emits instructions on vectors of floats."""
 
-    def __init__(self, builder: Any, lanes: int) -> None:
+    def __init__(self, builder: Any, lanes: int, element: Any = _FLOAT) -> None:
         self.builder, self.lanes = builder, lanes
-        self.type = ir.VectorType(_FLOAT, lanes)
+        self.type = ir.VectorType(element, lanes)
 
     def _address(self, pointer: Any) -> Any:
         return self.builder.bitcast(pointer, self.type.as_pointer())
@@ -163,6 +164,19 @@ def count_at_most(_: Any, knots: Any, value: Any) -> Any:
         return builder.ctpop(builder.bitcast(passed, _INT64))
 
     return types.int64(_FLOATS, types.float32), emit
+
+
+@intrinsic
+def count_edges_at_most(_: Any, edges: Any, offset: Any, value: Any) -> Any:
+    """The same, for the BINS doubles that start `offset` into an array."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        slots = _Vectors(builder, BINS, ir.DoubleType())
+        own = slots.load(_address(context, builder, edges, *arguments[:2]))
+        passed = builder.fcmp_ordered("<=", own, slots.splat(arguments[2]))
+        return builder.zext(builder.ctpop(builder.bitcast(passed, ir.IntType(BINS))), _INT64)
+
+    return types.int64(edges, types.int64, types.float64), emit
 
 
 @intrinsic

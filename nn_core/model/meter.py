@@ -79,6 +79,9 @@ class Meter:
         """(subjects + 1, COUNTS): how many of the readings, and then of their answers, are in each bin."""
         counts = np.zeros((len(self.profiles), COUNTS), np.int64)
         answers = np.array(answer_readings(self.head, outputs), np.float64)[:, None]
-        kernels.count_bins(readings, self._column_probes, self._edges, self._code_bins, counts)
-        kernels.count_bins(answers, self._answer_probe, self._edges[-1:], self._code_bins, counts[-1:])
+        places = np.empty(len(counts), np.uint64)
+        kernels.count_bins(readings, self._column_probes, self._edges, self._code_bins, places, counts)
+        kernels.count_bins(
+            answers, self._answer_probe, self._edges[-1:], self._code_bins, places, counts[-1:]
+        )
         return counts
