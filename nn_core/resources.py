@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 PROCESS = Path("/proc/self")
 
+_MOST_UNITS = 32  # in a part, so that a thread that loses its core holds the others up only briefly
+
 _most_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
 
 
@@ -64,6 +66,15 @@ def run_in_parallel(work: Callable[[Part], Result], parts: Sequence[Part]) -> li
         if not helper.cancel():
             results |= helper.result()
     return [results[index] for index in range(len(parts))]
+
+
+def shrinking_parts(count: int, unit: int) -> list[slice]:
+    """Cut `count` items into whole units for `run_in_parallel`: few parts, of which the last are short."""
+    parts, start, threads = [], 0, 1 + _helpers(os.getpid())[1]
+    while start < count:
+        units = min(max((count - start) // (2 * threads * unit), 1), _MOST_UNITS)
+        parts.append(slice(start, start := start + units * unit))
+    return parts
 
 
 @cache

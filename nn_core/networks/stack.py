@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nn_core.kernels import passes
 from nn_core.kernels.layout import BAG, BLOCK, NO_BAGS, STACKED, Bags, Floats, Indices, Layout
-from nn_core.resources import run_in_parallel
+from nn_core.resources import run_in_parallel, shrinking_parts
 
 # Prediction gains nothing from blocks that outgrow the nearest caches.
 _BLOCK = BLOCK // 4
@@ -64,14 +64,15 @@ class Stack:
     ) -> bool:
         """out += share * the sum for x[rows], split among the cores. Returns whether all are finite."""
         assert not (self._reads_bags and bags is NO_BAGS)
-        if len(rows) <= self._part_rows:
+
+        def add(out: NDArray[np.float64], rows: Indices) -> bool:
             capacity = min(len(rows), _BLOCK) or 1
             memory = np.empty(self._least_room + self._row_room * capacity, np.float32)
             return passes.predict(
                 self._table, self._layouts, memory, capacity, x, extended, bags, rows, share, temperature, out
             )
-        parts = [slice(start, start + self._part_rows) for start in range(0, len(rows), self._part_rows)]
-        finite = run_in_parallel(
-            lambda part: self.add_outputs(out[part], share, temperature, x, extended, rows[part], bags), parts
-        )
-        return all(finite)
+
+        if len(rows) <= self._part_rows:
+            return add(out, rows)
+        parts = shrinking_parts(len(rows), self._part_rows)
+        return all(run_in_parallel(lambda part: add(out[part], rows[part]), parts))

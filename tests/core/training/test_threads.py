@@ -185,3 +185,11 @@ def test_callers_who_share_out_at_once_each_get_every_part_done_once():
     for caller in callers:
         caller.join()
     assert all(sorted(each) == list(range(5000)) for each in done)
+
+
+@pytest.mark.parametrize("count", [0, 1, 64, 65, 1000, 100_001])
+def test_shrinking_parts_hold_each_item_once(count):
+    parts = [range(count)[part] for part in machine.shrinking_parts(count, 64)]
+    assert [item for part in parts for item in part] == list(range(count))
+    assert all(len(part) % 64 == 0 for part in parts[:-1])
+    assert list(map(len, parts)) == sorted(map(len, parts), reverse=True)
