@@ -2,9 +2,9 @@
 
 import re
 
-is_formula = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)").match
+_is_formula = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?![\d.]*(e[+-]?\d+)?$)").match
 
 
 def escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" + text if is_formula(text) else text
+    return "'" + text if _is_formula(text) else text

@@ -1,17 +1,20 @@
 """Answers as the rows that the CLI prints and that HTTP returns, in JSON or CSV."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
+from types import NoneType
 from typing import Any
 
 from neurond.protocol.labels import label_text
-from neurond.protocol.spreadsheets import escape_formula, is_formula
+from neurond.protocol.spreadsheets import escape_formula
 from neurond.results.predictions import Classifications, Predictions
 from neurond.results.reasons import Explanation, reason_columns, reasons_object
 from neurond.results.tabular import Columns, with_kept_columns
+
+_needs_quotes = re.compile(r'[",\r\n]').search
 
 
 def answer_columns(part: Predictions | Classifications) -> Columns:
@@ -39,7 +42,7 @@ def columns_without_reasons(part: Predictions | Classifications) -> Columns:
 
 def json_rows(part: Predictions | Classifications) -> Iterator[dict[str, Any]]:
     columns = columns_without_reasons(part)
-    objects = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    objects = map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True)))
     return map(_with_reasons, objects, part.explanations) if part.explanations else objects
 
 
@@ -49,17 +52,15 @@ def json_lines(part: Predictions | Classifications) -> str:
         return "".join(json.dumps(row) + "\n" for row in json_rows(part))
     columns = answer_columns(part)
     line = "{" + ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in columns) + "}\n"
-    # Within a cell, a line break is escaped.
-    texts = (json.dumps(cells, separators=("\n", ""))[1:-1].splitlines() for cells in columns.values())
+    texts = [_texts(cells, _json_cells) for cells in columns.values()]
     return "".join(map(line.__mod__, zip(*texts, strict=True)))
 
 
 def csv_lines(part: Predictions | Classifications, *, header: bool) -> str:
-    columns, writer = answer_columns(part), csv.writer(text := io.StringIO(), lineterminator="\n")
-    if header:
-        writer.writerow(map(escape_formula, columns))
-    writer.writerows(zip(*map(_escape_formulas, columns.values()), strict=True))
-    return text.getvalue()
+    columns = answer_columns(part)
+    lines = [",".join(map(_csv_cell, columns))] if header else []
+    lines += map(",".join, zip(*(_texts(cells, _csv_cells) for cells in columns.values()), strict=True))
+    return "\n".join([*(line or '""' for line in lines), ""])  # an empty line would be no row
 
 
 def _with_reasons(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[str, Any]:
@@ -72,11 +73,32 @@ def _with_reasons(answer: dict[str, Any], row: Sequence[Explanation]) -> dict[st
     return joined | added
 
 
-def _escape_formulas(cells: Sequence[Any]) -> Iterable[Any]:
-    if cells and isinstance(cells[0], float):
-        return cells
-    distinct = set(cells)
-    if set(map(type, distinct)) == {str} and not any(map(is_formula, distinct)):
-        return cells
-    changed = {each: escape_formula(label_text(each)) for each in distinct if isinstance(each, str | bool)}
-    return map(changed.get, cells, cells)
+def _texts(cells: list[Any], spell: Callable[[list[Any]], list[str]]) -> list[str]:
+    """What `spell` gives. msgspec writes most floats just as Python does, and ten times as fast."""
+    if not (cells and set(map(type, cells)) <= {float, NoneType}):
+        return spell(cells)
+    import msgspec
+    import numpy as np
+
+    texts, sizes = msgspec.json.encode(cells).decode()[1:-1].split(","), np.abs(np.array(cells, float))
+    others = np.flatnonzero(~((sizes >= 1e-4) & (sizes < 1e16))).tolist()  # gaps, and those with an exponent
+    for index, text in zip(others, spell([cells[index] for index in others]), strict=True):
+        texts[index] = text
+    return texts
+
+
+def _json_cells(cells: list[Any]) -> list[str]:
+    return json.dumps(cells, separators=("\n", ""))[1:-1].splitlines()  # a cell's own line breaks are escaped
+
+
+def _csv_cells(cells: list[Any]) -> list[str]:
+    if set(map(type, cells)) - {NoneType} not in ({str}, {int}, {bool}):  # in a set, True would pass for 1.0
+        return list(map(_csv_cell, cells))
+    return list(map({cell: _csv_cell(cell) for cell in set(cells)}.__getitem__, cells))
+
+
+def _csv_cell(cell: object) -> str:
+    if not isinstance(cell, str):
+        return "" if cell is None else label_text(cell)
+    text = escape_formula(cell)
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
