@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,13 +89,21 @@ def texts(cells: Cells) -> list[str]:
     """The cells as a file would spell them."""
     if isinstance(cells, pa.StringArray):
         return list(cells.fill_null("").to_pylist())
-    return list(map(_text, values(cells)))
+    found = values(cells)
+    return list(found if set(map(type, found)) == {str} else map(_text, found))
 
 
 def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT:
         return str(int(cell))  # the id 7 arrives as 7.0 from JSON, or beside a gap
     return cell if isinstance(cell, str) else "" if cell is None or cell != cell else json.dumps(cell)
+
+
+def are_texts(cells: Cells) -> bool:
+    """Whether every cell is known to be text or missing."""
+    return (
+        set(map(type, cells)) <= {str, NoneType} if isinstance(cells, list) else isinstance(cells, pa.Array)
+    )
 
 
 def strings(cells: Cells) -> list[str]:

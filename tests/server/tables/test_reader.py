@@ -147,3 +147,32 @@ def test_find():
     for name in ("AGE", "4"):
         with pytest.raises(InputError):
             schema.find(name)
+
+
+def test_long_lists_read_as_their_cells_do_alone(reader):
+    plain = {
+        "plan": ["pro", None, "free"],
+        "age": [3, None, 2**70 + 1],
+        "paid": [True, None, False],
+        "since": ["2024-02-01", None, "2024-02-01T10:30:00.25"],
+    }
+    odd = {
+        "plan": [" pro", "", 7],
+        "age": ["3,5", True, "NA"],
+        "paid": [1, 0, 1],
+        "since": ["", "31/01/2024", None],
+    }
+    for cells in (plain, {name: plain[name] + odd[name] for name in plain}):
+        rows = [
+            {name: [cell] for name, cell in zip(cells, row, strict=True)}
+            for row in zip(*cells.values(), strict=True)
+        ]
+        alone = [plain_table(reader.read(row)) for row in rows]
+        together = plain_table(reader.read({name: each * 50 for name, each in cells.items()}))
+        assert together == {name: [row[name][0] for row in alone] * 50 for name in cells}
+
+
+@pytest.mark.parametrize("bad", [10**400, float("inf")])
+def test_a_number_too_large_is_named_among_plain_ones(reader, bad):
+    with pytest.raises(InputError, match="row 2, column 'age'"):
+        reader.read({name: cells * 2 for name, cells in ROW.items()} | {"age": [1, bad]})

@@ -4,8 +4,10 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, TextIO
+
+import msgspec
 
 from neurond.protocol.keys import Keys, fold
 from neurond_server.tables import footprint, limits
@@ -37,10 +39,15 @@ def read_json(text: TextIO, hints: Hints) -> Iterator[Block]:
             chunk = list(keys.respell(chunk))
             names.update(dict.fromkeys(chain.from_iterable(chunk)))
             limits.check_columns(len(names))
-            yield Block({name: [flat(record.get(name)) for record in chunk] for name in names})
+            yield Block({name: _column(chunk, name) for name in names})
         else:
             yield Block({UNNAMED: [list(map(flat, row)) if isinstance(row, list) else row for row in chunk]})
         rows, size = rows + len(chunk), min(limits.block_rows(len(names)), 4096)
+
+
+def _column(records: list[Any], name: str) -> list[Any]:
+    cells = list(map(dict.get, records, repeat(name)))
+    return cells if {list, dict}.isdisjoint(map(type, cells)) else list(map(flat, cells))
 
 
 def _records(text: TextIO, hints: Hints) -> Iterator[Any]:
@@ -50,7 +57,7 @@ def _records(text: TextIO, hints: Hints) -> Iterator[Any]:
     if rest.strip() and _is_json(first):
         footprint.note_file(_HEAD_GROWTH * len(head))
         lines = chain(io.StringIO(head + read_line(text)), iter(lambda: read_line(text), ""))
-        return (_decode(line.strip(), number) for number, line in enumerate(lines, 1) if line.strip())
+        return (_decode_line(line, number) for number, line in enumerate(lines, 1) if not line.isspace())
     whole = head + text.read(limits.WHOLE_BYTES)
     limits.check_whole(len(whole), "a JSON array", limits.WHOLE_BYTES)
     footprint.note_file(_ARRAY_GROWTH * len(whole))
@@ -116,6 +123,13 @@ def _is_json(line: str) -> bool:
     except InputError:
         return False
     return True
+
+
+def _decode_line(line: str, number: int) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except msgspec.DecodeError:  # the slower decoder also reads NaN, and says more of what is wrong
+        return _decode(line.strip(), number)
 
 
 def _decode(text: str, first_line: int) -> Any:

@@ -41,7 +41,7 @@ def split_numbers(data: bytes, separator: str, width: int, points: Mapping[int, 
     lines = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
     sorts = np.full(width, TEXT, np.uint8)
     sorts[list(points)] = [DECIMAL if point else INTEGER for point in points.values()]
-    most_rows = min(data.count(b"\n") + 1, len(lines) // width)
+    most_rows = min(int(np.count_nonzero(lines == ord("\n"))), len(lines) // width)
     numbers, rest = np.empty((width, most_rows)), np.empty(len(lines) + most_rows + 1, np.uint8)
     rows, size = take_numbers(lines, ord(separator), sorts, numbers, rest)
     numeric = np.flatnonzero(sorts != TEXT)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 
 from neurond_server.tables import raw
@@ -52,8 +51,8 @@ class CategoryParser(Parser):
     def in_bulk(self, cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
         if isinstance(cells, np.ndarray) and raw.zone_of(cells):  # its levels are spelled in UTC
             return raw.distinct(cells.view("M8[us]"))
-        if isinstance(cells, pa.Array) and not (field.label or field.digits or field.notation):
-            coded = raw.distinct(cells)
+        if not (field.label or field.digits or field.notation) and raw.are_texts(cells):
+            coded = Categories.of(cells) if isinstance(cells, list) else raw.distinct(cells)
             return coded if _are_tidy(coded.levels) else None
         return None
 

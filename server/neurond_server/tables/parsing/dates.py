@@ -26,6 +26,7 @@ from nn_core.errors import CellError
 _PERIODS = "periods"  # the unit of a column that holds months, quarters or years
 _ORDERS_ON_REQUEST = (Notation.ALWAYS_MONTH_FIRST, Notation.YEAR_FIRST)
 _FARTHEST = 30 * 365 * 86_400  # seconds from training's dates; a count beyond that is in another unit
+_MANY = 100  # cells of a list, which are worth handing to Arrow
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _ZERO_DATE = re.compile(r"0[0 :./-]*")
 
@@ -68,9 +69,10 @@ class DateParser(Parser):
     def in_bulk(self, cells: Cells, field: Field, notation: Notation | None, first_row: int) -> Column | None:
         if isinstance(cells, np.ndarray):
             return _typed(cells, field) if cells.dtype.kind == "M" else None
-        if isinstance(cells, list):
+        if isinstance(cells, list) and (len(cells) < _MANY or not raw.are_texts(cells)):
             return None
         with suppress(pa.ArrowException, OverflowError):
+            cells = pa.array(cells, pa.string()) if isinstance(cells, list) else cells
             text = cells if isinstance(cells, pa.Array) else pa.array([*cells.levels, None], pa.string())
             if (dates := _cast(text, field, notation)) is not None:
                 return dates if isinstance(cells, pa.Array) else dates[cells.codes]

@@ -48,6 +48,8 @@ class NumberParser(Parser):
             return _rescaled(cells, field, notation)
         if isinstance(cells, pa.Array):
             return _cast_numbers(cells, notation)
+        if isinstance(cells, list):
+            return _plain_numbers(cells)
         if not isinstance(cells, np.ndarray) or cells.dtype.kind == "M":
             return None
         if cells.dtype.kind == "m":
@@ -241,6 +243,15 @@ def _cast_numbers(text: pa.StringArray, notation: Notation | None) -> NDArray[An
         text = pa.Array.from_buffers(text.type, len(text), [*text.buffers()[:2], swapped], offset=text.offset)
     numbers = _cast(text)
     return _cast(_without_gaps(text)) if numbers is None else numbers
+
+
+def _plain_numbers(cells: list[Any]) -> NDArray[Any] | None:
+    if not set(map(type, cells)) <= {*_PLAIN_TYPES, type(None)}:
+        return None
+    with suppress(OverflowError):
+        numbers = np.array(cells, np.float64)
+        return None if np.count_nonzero(np.isinf(numbers)) else numbers
+    return None
 
 
 def _cast(text: pa.StringArray) -> NDArray[Any] | None:
