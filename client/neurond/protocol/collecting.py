@@ -5,8 +5,8 @@ These are for neurond's own processes. A program that uses the client keeps its 
 
 import gc
 
-_USUAL = gc.get_threshold()
-_SELDOM = 250_000  # new objects between collections
+# New objects between collections. With Python's 700, the calls in flight would set one off again and again.
+_USUAL, _SELDOM = 10_000, 250_000
 
 
 def collect_seldom() -> None:
@@ -16,4 +16,4 @@ def collect_seldom() -> None:
 def settle() -> None:
     """Collect as usual from now on, but never again go through the objects that exist already."""
     gc.freeze()
-    gc.set_threshold(*_USUAL)
+    gc.set_threshold(_USUAL)

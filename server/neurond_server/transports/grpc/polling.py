@@ -9,37 +9,39 @@ Nothing that runs on the polling thread may block or raise: every call on the se
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import grpc
 from grpc._cython.cygrpc import ReceiveMessageOperation  # type: ignore[import-not-found]
-from grpc._server import _status
+from grpc._server import _Context, _status
 
 _RECEIVE_FLAGS = 0
 _NOTHING_ENDED = None, ()  # what grpcio expects of an event's callback, unless it ended a call
 
 
-class _PollingThread(ThreadPoolExecutor):
-    """Runs what it is given at once. grpcio accepts no other class of executor."""
+class _Done(Future[None]):
+    def add_done_callback(self, callback: Callable[[Any], object]) -> None:
+        callback(self)
 
-    def __init__(self) -> None:
+
+class _PollingThread(ThreadPoolExecutor):
+    """Is handed each call in place of a pool of threads. grpcio accepts no other class of executor."""
+
+    def __init__(self, on_call: Callable[[grpc.ServicerContext], None]) -> None:
         super().__init__(1)
-        self._done: Future[Any] = Future()
-        self._done.set_result(None)
+        self._on_call, self._done = on_call, _Done()
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
-        function(*arguments, **named)
+        _, event, state, *_ = arguments  # `function` would only wrap the handler in several more calls
+        self._on_call(_Context(event, state, None))
         return self._done
 
 
 def handler(on_call: Callable[[grpc.ServicerContext], None]) -> Any:
     """A method's handler. `on_call` runs as each call arrives, and must see to it that the call is ended."""
-
-    def begin(_requests: object, context: grpc.ServicerContext, _send: object) -> None:
-        on_call(context)
-
-    vars(begin).update(experimental_non_blocking=True, experimental_thread_pool=_PollingThread())
-    return grpc.stream_stream_rpc_method_handler(begin)
+    behaviour: Any = SimpleNamespace(experimental_thread_pool=_PollingThread(on_call))
+    return grpc.stream_stream_rpc_method_handler(behaviour)
 
 
 def receive(context: Any, then: Callable[[bytes | None], None]) -> None:

@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
-from neurond_server.common.errors import ServiceError, as_failure
+from neurond_server.common.errors import as_failure
 from neurond_server.prediction.batching import MOST_BYTES, Batcher, Join
 from neurond_server.service.calls import Call
 from neurond_server.service.network_service import NetworkService
@@ -49,7 +49,7 @@ class UnaryPredictions:
         call = Call(method.name, context.is_active, context.add_callback, context.cancel)
         try:
             self._admit(method, call, context, may_block=False)
-        except ServiceError:  # the store may know the token
+        except Exception:  # the store may know the token, and any other error will recur
             self._on_thread(call, context, partial(self._admit, method, call, context, may_block=True))
 
     def _admit(self, method: _Method, call: Call, context: grpc.ServicerContext, may_block: bool) -> None:
