@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from nn_core.automl import sparse_inputs
 from nn_core.automl.codes import as_quantities
 from nn_core.automl.defaults import long_run
@@ -15,7 +17,7 @@ from nn_core.features.encoder import Encoder
 from nn_core.kernels.simd import QUAD
 from nn_core.model.outputs import Task
 from nn_core.networks.architecture import Architecture, Embedding, Layer
-from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.networks.binning import coarse_embeddings, fine_embeddings, month_embeddings
 from nn_core.networks.log_link import LOG_LINKS
 from nn_core.networks.monotone import MonotoneClassifier, made_monotone
 from nn_core.networks.network import Network
@@ -91,8 +93,12 @@ def _usual_designs(encoder: Encoder, data: Prepared, hidden: Sequence[int], embe
             Design(shape(narrower), sparse=True),
             Design(shape(())),
         ]
-    sample = data.examples.x[data.rows[:: len(data.rows) // _BINNED_ROWS + 1], : encoder.numbers]
+    rows = data.rows[:: len(data.rows) // _BINNED_ROWS + 1]
+    sample = data.examples.x[rows, : encoder.numbers]
     fine, coarse = fine_embeddings(sample), coarse_embeddings(sample)
+    for slot, date in encoder.date_slots.items():
+        dates = np.asarray(date.checked(data.source.inputs[date.name]))
+        fine += month_embeddings(slot, sample[:, slot], dates[rows])
     return [Design(shape(hidden, fine)), Design(shape(narrower, coarse), sparse=True)]
 
 

@@ -1,6 +1,5 @@
 """Finding a trend in time that a regressor has learned, and that would have foretold later rows."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ import msgspec
 import numpy as np
 
 from nn_core.data.columns import Doubles
-from nn_core.features.kinds.datetime import DateFeature
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.trend import Trend, clipped, unclipped
@@ -37,7 +35,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
     # A share of the answer could be negative, and so turn a constrained column's effect round.
     forms = (False,) if model.head.monotone else (False, True)
     best, most = None, 0.0
-    for each in list(_date_slots(model))[:_MOST_DATES] if slot is None else [slot]:
+    for each in list(model.encoder.date_slots)[:_MOST_DATES] if slot is None else [slot]:
         dates, x = data.examples.x[rows, each].astype(float), data.examples.x[sample]
         first, last = np.quantile(dates, 0.01), dates.max()
         if not -2.99 < first < last < 2.99:  # the clip has left nothing of a far date
@@ -67,11 +65,6 @@ def improved(model: Model, trend: Trend | None, data: Prepared, rows: Indices) -
     errors = [(((each - data.truth[rows]) / data.head.spreads) ** 2).sum(axis=1) for each in answers]
     without, along = np.average(errors, axis=1, weights=data.weights_of(rows))
     return answers[1] - answers[0] if along <= _HARMLESS * without else None
-
-
-def _date_slots(model: Model) -> Iterator[int]:
-    owners = model.encoder.owners()
-    return (owners.index(each.name) for each in model.encoder.features if isinstance(each, DateFeature))
 
 
 def _best_line(

@@ -15,6 +15,7 @@ _COARSE_BINS, _FINE_BINS = 12, 48
 _REPEATS = 5  # rows per distinct value, from which single values may matter, as with prices or places
 _EXTRA_EMBEDDINGS = 32  # shared among such columns
 _MOST_STRETCHES = 12
+_MOST_MONTHS, _LEAST_MONTH_ROWS = 96, 50
 
 
 def coarse_embeddings(sample: Floats) -> list[Embedding]:
@@ -36,12 +37,28 @@ def fine_embeddings(sample: Floats, most_stretches: int = _MOST_STRETCHES) -> li
     most = min(most_stretches, len(sample) // 1000, 1 + _EXTRA_EMBEDDINGS // max(len(recurring), 1))
     for column, (values, counts) in _tallies(sample):
         stretches = max(1, min(most, math.ceil(len(values) / _FINE_BINS))) if column in recurring else 1
-        knots = _knots(values, counts, stretches * _FINE_BINS)
-        cuts = sorted({part * (len(knots) - 1) // stretches for part in range(stretches + 1)})
-        embeddings += [
-            Embedding(column, knots=tuple(knots[start : stop + 1])) for start, stop in pairwise(cuts)
-        ]
+        embeddings += _in_stretches(column, _knots(values, counts, stretches * _FINE_BINS), stretches)
     return embeddings
+
+
+def month_embeddings(column: int, values: Floats, dates: NDArray[Any]) -> list[Embedding]:
+    """Bins for a column of dates, with a narrow one across each turn of the month, when prices tend to step.
+
+    `values` are the same dates as the network reads them.
+    """
+    known = ~np.isnat(dates)
+    distinct, rows = np.unique(values[known], return_index=True)
+    turns = np.flatnonzero(np.diff(dates[known][rows].astype("datetime64[M]")))
+    knots = np.union1d(distinct[turns], distinct[turns + 1])[-2 * _MOST_MONTHS :]
+    has_all = len(distinct) <= max(_FINE_BINS, len(turns)) + 1  # each date is an edge already, or a month
+    if has_all or not 0 < len(turns) <= known.sum() / _LEAST_MONTH_ROWS:
+        return []
+    return _in_stretches(column, knots.tolist(), math.ceil(len(knots) / _FINE_BINS))
+
+
+def _in_stretches(column: int, knots: list[float], stretches: int) -> list[Embedding]:
+    cuts = sorted({part * (len(knots) - 1) // stretches for part in range(stretches + 1)})
+    return [Embedding(column, knots=tuple(knots[start : stop + 1])) for start, stop in pairwise(cuts)]
 
 
 def _tallies(sample: Floats) -> Iterator[tuple[int, tuple[Floats, NDArray[Any]]]]:

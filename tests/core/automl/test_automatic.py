@@ -15,7 +15,7 @@ from nn_core.automl.members import Trained
 from nn_core.automl.plans import MemberPlan
 from nn_core.features.selection import choose_features
 from nn_core.model.outputs import OutputHead, Task
-from nn_core.networks.binning import coarse_embeddings, fine_embeddings
+from nn_core.networks.binning import coarse_embeddings, fine_embeddings, month_embeddings
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Monitor
 from support.core import BRIEF, blobs, customers, same_weights
@@ -165,3 +165,23 @@ def test_preparing_counts_against_the_time_limit(spent, left, monkeypatch):
     monkeypatch.setattr(automatic, "time", SimpleNamespace(perf_counter=iter([0, spent]).__next__))
     train(*blobs(), time_limit=1000, epochs=1)
     assert limits == {left}
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "unit", "copies", "knots"),
+    [
+        ("2024-01-01", "2024-04-01", "D", 10, ["2024-01-31", "2024-02-01", "2024-02-29", "2024-03-01"]),
+        ("1969-11-20", "1970-01-20", "D", 10, ["1969-11-30", "1969-12-01", "1969-12-31", "1970-01-01"]),
+        ("2024-01-01", "2024-02-01", "h", 1, []),  # one month
+        ("2024-01-20", "2024-02-10", "D", 10, []),  # few enough for the usual bins
+        ("2010-01", "2024-01", "M", 100, []),  # a date for each month
+        ("2010-01-01", "2024-01-01", "D", 1, []),  # too few rows in a month
+    ],
+)
+def test_a_date_has_a_narrow_bin_at_each_turn_of_the_month(first, last, unit, copies, knots):
+    dates = np.append(
+        np.arange(first, last, dtype=f"datetime64[{unit}]").repeat(copies), np.datetime64("NaT")
+    )
+    values = np.where(np.isnat(dates), 0, dates.astype(int)).astype(np.float32)
+    found = [knot for each in month_embeddings(0, values, dates) for knot in each.knots]
+    assert found == np.array(knots, "datetime64[D]").astype(int).tolist()

@@ -91,3 +91,13 @@ def test_a_small_table_without_noise_gains_from_the_long_run():
         return root_mean_squared_error(y[TRAINING_ROWS:], model.predict(x[TRAINING_ROWS:]))
 
     assert error() < 0.75 * error(members=9)  # as many members, of the usual families alone
+
+
+def test_prices_step_exactly_at_the_turn_of_the_month():
+    rng = np.random.default_rng(0)
+    sold = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(330 * 86_400, size=ROWS), unit="s")
+    table, price = pd.DataFrame({"sold": sold}), 10.0 * (sold.month % 2)
+    model = nn_core.train(table, price.to_numpy(), task="regression", hidden=(16,), members=1).model
+    turns = pd.date_range("2024-02-01", "2024-11-01", freq="MS")
+    near = (turns - pd.Timedelta(hours=6)).append(turns + pd.Timedelta(hours=6))
+    assert root_mean_squared_error(10.0 * (near.month % 2), model.predict(pd.DataFrame({"sold": near}))) < 0.1
