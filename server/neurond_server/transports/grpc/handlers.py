@@ -1,6 +1,6 @@
 """Adapts a service's methods to gRPC: bytes to messages, errors to statuses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import grpc
@@ -35,7 +35,7 @@ class Handlers:
             return request
 
         def invoke(requests: Iterator[bytes], context: grpc.ServicerContext, call: Call) -> Any:
-            policy.authorize(call, authorization_of(context))
+            policy.authorize(call, authorization_of(context.invocation_metadata()))
             if name in PUBLIC_METHODS:  # its request has no fields, so a stranger's is never waited for
                 return handle(from_bytes(b""), call)
             if takes_stream or gives_stream:
@@ -94,8 +94,8 @@ def parser_of(method: MethodDescriptor) -> Callable[[bytes], Message]:
     return parse
 
 
-def authorization_of(context: grpc.ServicerContext) -> str:
-    for key, value in context.invocation_metadata():
+def authorization_of(metadata: Iterable[tuple[str, object]]) -> str:
+    for key, value in metadata:
         if key == "authorization":
             return str(value)
     return ""

@@ -2,20 +2,22 @@
 
 import time
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import grpc
 
 from neurond_server.common.errors import log
+from neurond_server.transports.grpc.polling import Context
 
 Request = TypeVar("Request")
+_Context: TypeAlias = grpc.ServicerContext | Context
 
 _STALLED_SECONDS = 1.0
 
 
 class PendingRequests:
     def __init__(self) -> None:
-        self._since: dict[grpc.ServicerContext, float] = {}  # the longest waiting first
+        self._since: dict[_Context, float] = {}  # the longest waiting first
 
     def receive(self, requests: Iterator[Request], context: grpc.ServicerContext) -> Request | None:
         """Wait for a call's request."""
@@ -25,10 +27,10 @@ class PendingRequests:
         finally:
             self.remove(context)
 
-    def add(self, context: grpc.ServicerContext) -> None:
+    def add(self, context: _Context) -> None:
         self._since[context] = time.monotonic()
 
-    def remove(self, context: grpc.ServicerContext) -> None:
+    def remove(self, context: _Context) -> None:
         del self._since[context]
 
     def cancel_stalled(self, room: int) -> None:

@@ -16,6 +16,7 @@ from neurond_server.service.streams import SPARE_THREADS, threads_needed
 from neurond_server.transports.grpc.handlers import Handlers
 from neurond_server.transports.grpc.health import HEALTH, add_health
 from neurond_server.transports.grpc.pending import PendingRequests
+from neurond_server.transports.grpc.polling import Listener
 from neurond_server.transports.grpc.prediction_pool import OVERDUE_SECONDS, PredictionPool
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class GrpcTransport:
         self._probe_pool = ThreadPoolExecutor(LIMITS.streams + SPARE_THREADS, "probe")
         self._prediction_pool = PredictionPool(self._pool)
         self._handlers = Handlers(policy, self._pending)
-        self._routes = _Routes()
+        self._routes, self._listeners = _Routes(), dict[str, Listener]()
         self._server = grpc.server(
             self._pool, options=_options(LIMITS.message_mib, GRPC_CONNECTIONS, shares_port)
         )
@@ -92,6 +93,8 @@ class GrpcTransport:
     def start(self, every: Callable[[float, Callable[[], None]], None]) -> None:
         """Begin to take calls. `every` schedules a task to repeat at an interval in seconds."""
         self._server.start()
+        for listener in self._listeners.values():
+            listener.start()
         if self._probes:
             self._probes.start()
         every(OVERDUE_SECONDS, self._prediction_pool.move_overdue)
@@ -117,8 +120,10 @@ class GrpcTransport:
     def _register(self, name: str, descriptor: Any, service: Any) -> None:
         for method in descriptor.methods:
             path, handle = f"/{name}/{method.name}", getattr(service, method.name, None)
+            if method.name in UNARY_PREDICTIONS and path not in self._listeners:
+                self._listeners[path] = Listener(self._server, path)
             if handle and method.name in UNARY_PREDICTIONS:
-                self._routes.by_path[path] = self._predictions.wrap(method, handle, service.join_batch)
+                self._listeners[path].on_call = self._predictions.wrap(method, handle, service.join_batch)
             elif handle:
                 self._routes.by_path[path] = self._handlers.wrap(method, handle)
 
