@@ -59,8 +59,7 @@ def sample_plane(
     name = f"{version.network}@{version.number}"
     layers = [] if version.automatic else client.get_weights(name)
     neurons = np.column_stack(layers[0]).astype(np.float64) if layers else np.empty((0, 3))
-    seen = [each.latest.inputs for each in history if each.latest]
-    inputs = points[:, :2] if given else np.array(seen if len(seen) > FEW_POINTS else [*seen, [0, 0], [1, 1]])
+    inputs = points[:, :2] if given else _likely_inputs(client, name, history)
     side = int(np.clip(np.sqrt(_MOST_SCORES / max(len(version.classes), 1)), 20, 240))
     xs, ys = np.linspace(*_window(inputs, neurons), side).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
@@ -81,6 +80,18 @@ def sample_plane(
         answers, leads = client.predictions(name, grid, unwatched=True).values[:, 0], np.zeros(len(grid))
     shape = side, side
     return Plane(names, xs, ys, classes, answers.reshape(shape), leads.reshape(shape), points, wrong, neurons)
+
+
+def _likely_inputs(client: Source, name: str, history: list[Progress]) -> Doubles:
+    """The rows that its job still shows, or else the ends of its columns' ranges, or else 0 and 1."""
+    seen = [each.latest.inputs for each in history if each.latest]
+    if (
+        not seen
+        and all(ranges := [each.bounds for each in client.describe_inputs(name)])
+        and len(ranges) == 2
+    ):
+        return np.array(ranges, np.float64).T
+    return np.array(seen if len(seen) > FEW_POINTS else [*seen, [0, 0], [1, 1]])
 
 
 def _inputs(version: Version) -> list[ColumnUse]:

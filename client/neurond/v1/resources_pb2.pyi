@@ -589,7 +589,9 @@ class Job(google.protobuf.message.Message):
 
     @property
     def publication(self) -> global___Publication:
-        """The version that it made. A cancelled job has one if it had begun to train."""
+        """The version that it made. A cancelled job has one if it had begun to train. Once the network is
+        deleted, it has no columns, classes, threshold or remarks.
+        """
 
     @property
     def failure(self) -> global___Failure:
@@ -724,7 +726,9 @@ class PlaneFrame(google.protobuf.message.Message):
 
     @property
     def points(self) -> neurond.v1.data_pb2.Tensor:
-        """In the first frame: up to 300 training rows as float64 [rows, 3], laid out as in Diagnostics."""
+        """In the first frame: up to 300 training rows as float64 [rows, 3], laid out as in Diagnostics.
+        It has no rows once the job's dataset or network is gone.
+        """
 
     @property
     def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:

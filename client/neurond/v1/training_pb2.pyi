@@ -414,7 +414,9 @@ class Progress(google.protobuf.message.Message):
     """1, and one more after each restart."""
     @property
     def latest(self) -> global___LatestRow:
-        """The latest row, for a plain network with at most 8 inputs and 8 outputs."""
+        """The latest row, for a plain network with at most 8 inputs and 8 outputs. A job keeps it only as
+        long as its datasets and its network last.
+        """
 
     @property
     def leaderboard(self) -> global___Leaderboard:

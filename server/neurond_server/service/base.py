@@ -39,6 +39,14 @@ class Services:
         self.catch_up()
         return reply
 
+    def erase(
+        self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[Catalogue], None]
+    ) -> Reply:
+        """Like `change`, where `act` deletes rows that jobs may have quoted."""
+        reply = self.change(request_id, subject, reply_type, act)
+        self.store.forget_deleted()
+        return reply
+
 
 def peek(requests: Iterator[Request]) -> tuple[Request, Iterator[Request]]:
     """A stream's first message, and the whole stream."""

@@ -22,4 +22,4 @@ class Datasets(Services):
         def act(catalogue: Catalogue) -> None:
             catalogue.datasets.delete(request.id, catalogue.jobs.needed_datasets())
 
-        return self.change(request.request_id, request.id, pb.DeleteDatasetResponse, act)
+        return self.erase(request.request_id, request.id, pb.DeleteDatasetResponse, act)

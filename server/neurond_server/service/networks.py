@@ -22,9 +22,6 @@ class Networks(Services):
 
     def DeleteNetwork(self, request: pb.DeleteNetworkRequest, _: Call) -> pb.DeleteNetworkResponse:
         def act(catalogue: Catalogue) -> None:
-            network = catalogue.networks.get(request.network)
-            catalogue.jobs.abandon_all(network)
-            catalogue.logs.delete(network.id, catalogue.jobs.needed_datasets())
-            catalogue.networks.delete(network)
+            catalogue.delete_network(catalogue.networks.get(request.network))
 
-        return self.change(request.request_id, request.network, pb.DeleteNetworkResponse, act)
+        return self.erase(request.request_id, request.network, pb.DeleteNetworkResponse, act)

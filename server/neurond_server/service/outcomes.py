@@ -54,7 +54,7 @@ class Outcomes(ModelServices):
                 catalogue.networks.get(request.network).id, catalogue.jobs.needed_datasets()
             )
 
-        return self.change(request.request_id, request.network, pb.DeleteLogResponse, act)
+        return self.erase(request.request_id, request.network, pb.DeleteLogResponse, act)
 
     def RecordOutcomes(
         self, requests: Iterator[pb.RecordOutcomesRequest], _: Call

@@ -18,6 +18,7 @@ from neurond_server.service.jobs import Jobs, without_plane
 from neurond_server.service.logged_rows import add_logged_rows
 from neurond_server.service.model_base import ModelServices
 from neurond_server.store import TABLES
+from neurond_server.store.jobs import datasets_of
 from nn_core import InputError
 from nn_core.api import as_task, check_options
 
@@ -47,7 +48,7 @@ class Training(ModelServices, Jobs):
             LIMITS.check(
                 "queued_jobs", catalogue.jobs.queued() + 1, "too many jobs are waiting, so try later"
             )
-            for dataset in filter(None, (getattr(request, name).dataset for name in TABLES)):
+            for dataset in datasets_of(request):
                 catalogue.datasets.use(dataset)
             network = catalogue.networks.get_or_create(request.network)
             return catalogue.jobs.create(network, request, self.supervisor.local_owner, call.caller.name)

@@ -33,6 +33,10 @@ class Database(ABC):
         """An identifier that differs between this database and a clone of it, if the engine has one."""
         return ""
 
+    def erase_deleted(self) -> None:
+        """Clear old copies of rows out of the database's files, if the engine leaves that to its callers."""
+        return
+
     def problems(self) -> list[str]:
         """The damage that the database can find in itself."""
         return []

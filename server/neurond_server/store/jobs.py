@@ -24,7 +24,7 @@ TABLES = ("inputs", "targets", "weights", "validation_inputs", "validation_targe
 _SILENT_LEASES = 6  # a worker that has said nothing for this many is taken to hang
 _MOST_DEATHS = 5  # in a row, with no new checkpoint between them
 _QUEUED, _RUNNING = jobs.c.state == pb.JOB_STATE_QUEUED, jobs.c.state == pb.JOB_STATE_RUNNING
-_ACTIVE = _QUEUED | _RUNNING
+ACTIVE = _QUEUED | _RUNNING
 _UNPLACED = _RUNNING & (jobs.c.heard == 0)  # a server holds it, but to callers it is still in the queue
 
 
@@ -46,6 +46,10 @@ class Assignment(NamedTuple):
 
 def is_over(job: pb.Job) -> bool:
     return job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING)
+
+
+def datasets_of(request: TrainRequest) -> set[str]:
+    return {getattr(request, table).dataset for table in TABLES} - {""}
 
 
 class Jobs:
@@ -108,18 +112,18 @@ class Jobs:
         return self._session.count(jobs, jobs.c.state == pb.JOB_STATE_FAILED)
 
     def any_active(self) -> bool:
-        return bool(self._session.count(jobs, _ACTIVE))
+        return bool(self._session.count(jobs, ACTIVE))
 
     def needed_datasets(self) -> set[str]:
         requests = [TrainRequest.FromString(row.request) for row in self._active()]
-        return {getattr(request, table).dataset for request in requests for table in TABLES}
+        return {dataset for request in requests for dataset in datasets_of(request)}
 
     def cancel(self, job_id: str) -> pb.Job:
         row = self._row(job_id)
         if _state(row) == pb.JOB_STATE_QUEUED and not self._session.one(checkpoints, job_id=job_id):
             self._end(row, pb.Job(state=pb.JOB_STATE_CANCELLED))
         else:
-            self._session.update(jobs, jobs.c.id == job_id, _ACTIVE, cancelling=True)
+            self._session.update(jobs, jobs.c.id == job_id, ACTIVE, cancelling=True)
         return self.get(job_id)
 
     def abandon_all(self, network: NetworkRecord) -> None:
@@ -257,7 +261,7 @@ class Jobs:
         raise LeaseLostError
 
     def _active(self, *conditions: sql.ColumnElement[bool]) -> Sequence[Row]:
-        return self._session.all(sql.select(jobs).where(_ACTIVE, *conditions))
+        return self._session.all(sql.select(jobs).where(ACTIVE, *conditions))
 
     def _release(self, row: Row) -> None:
         if row.local_owner:

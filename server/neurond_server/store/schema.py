@@ -218,7 +218,7 @@ jobs = Table(
     "jobs",
     metadata,
     Column("id", _Text, primary_key=True),
-    Column("network_id", _Text, nullable=False, index=True),  # a job's record outlives its network
+    Column("network_id", _Text, nullable=False, index=True),  # outlives its network; see forgetting.py
     Column("network", _Text, nullable=False),
     Column("state", Integer, nullable=False, index=True),  # a JobState
     Column("request", LargeBinary, nullable=False),  # a TrainRequest whose tables are all datasets

@@ -19,7 +19,14 @@ from neurond_server.store.wal import has_foreign_log, mark_commit
 
 _WAIT_SECONDS = 30
 _PAGE_BYTES = 4096
-_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "foreign_keys = ON")
+_READERS_SECONDS = 0.25  # for which emptying the log waits for them, while writers wait for it
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+)
 
 
 class Sqlite(Database):
@@ -68,6 +75,16 @@ class Sqlite(Database):
             if is_first:  # until then, the log would pass for that of any unmarked copy
                 with suppress(sql.exc.DatabaseError), self._engine.connect() as connection:
                     connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def erase_deleted(self) -> None:
+        """Empty the write-ahead log. A long read prevents that, and on a full disk the log keeps its room."""
+        if is_nearly_full(self._path.parent):
+            return
+        with self._turn(), self._engine.connect() as connection:
+            self._check_in_place()
+            connection.detach()  # so that no transaction inherits the short wait
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _READERS_SECONDS:.0f}")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def problems(self) -> list[str]:
         with self.read() as session:

@@ -18,8 +18,9 @@ from neurond_server.store import schema
 from neurond_server.store.blobs import Blobs
 from neurond_server.store.database import Database
 from neurond_server.store.datasets import Datasets
+from neurond_server.store.forgetting import forget_in_jobs, forget_in_replies
 from neurond_server.store.jobs import LEASE_SECONDS, Jobs
-from neurond_server.store.networks import Networks
+from neurond_server.store.networks import NetworkRecord, Networks
 from neurond_server.store.ownership import lost_catalogue
 from neurond_server.store.passes import Passes
 from neurond_server.store.reserve import using_reserve
@@ -64,6 +65,13 @@ class Catalogue:
         if hours is not None:
             self._session.update(schema.overall, dataset_hours=hours)
         return float(self._session.all(sql.select(schema.overall.c.dataset_hours))[0][0])
+
+    def delete_network(self, network: NetworkRecord) -> None:
+        """End its jobs, and delete it with its versions and its log."""
+        self.jobs.abandon_all(network)
+        self.logs.delete(network.id, self.jobs.needed_datasets())
+        self.networks.delete(network)
+        forget_in_replies(self._session, network.name)
 
     def once(self, request_id: str, subject: str, reply_type: type[Reply], act: Callable[[], Reply]) -> Reply:
         """Run `act` and save its reply. If the request id was seen before, return the saved reply instead."""
@@ -167,7 +175,14 @@ class Store:
                 catalogue.logs.expire(catalogue.jobs.needed_datasets())
                 catalogue.expire_receipts()
                 catalogue.traffic.compact()
+        self.forget_deleted()
         self.blobs.record_all()
+
+    def forget_deleted(self) -> None:
+        """Erase what jobs, and the catalogue's own files, still hold of deleted datasets and networks."""
+        with tolerating("could not erase deleted rows, which the next clean-up will"), self.urgently():
+            forget_in_jobs(self.database)
+            self.database.erase_deleted()
 
 
 def _open_local(home: Path) -> tuple[Database, Storage]:

@@ -22,12 +22,17 @@ class JobEvents:
     reports: list[training_pb2.Progress] = field(default_factory=list)  # one in `stride`, and the latest
     stride: int = 1
     count: int = 0  # of all reports
+    is_over: bool = False
+
+    @property
+    def has_points(self) -> bool:
+        return bool(self.frames and self.frames[0].points.data)
 
     def followed_by(self, events: Iterable[JobEvent]) -> Self:
         """A copy, since other threads may be reading this one."""
         new = replace(self, remarks=[*self.remarks], frames=[*self.frames], reports=[*self.reports])
         for event in events:
-            new.sequence = event.sequence
+            new.sequence, new.is_over = event.sequence, event.HasField("finished")
             if event.remark:
                 new.remarks.append(event.remark)
             elif event.HasField("reading"):

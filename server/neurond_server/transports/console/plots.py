@@ -102,7 +102,7 @@ def plane(first: PlaneFrame) -> Markup:
     points, height = wire.unpack(first.points), _WIDTH - _LEFT - _RIGHT + _TOP + _BOTTOM
     frame = _Frame(_linear(left, right), _linear(bottom, top), height)
     targets, size = points[:, 2], 7 if len(points) <= FEW_POINTS else 2.6
-    if first.labels:
+    if first.labels or not len(points):
         paints = [f"fill-{HUES[int(index) % len(HUES)]} stroke-paper" for index in targets]
     else:
         bands = np.digitize(targets, np.linspace(targets.min(), targets.max(), len(SHADES) + 1)[1:-1])

@@ -17,6 +17,10 @@ class Recent(Generic[Key, Value]):
     def get(self, key: Key) -> Value | None:
         return self._values.get(key)
 
+    def discard(self, key: Key) -> None:
+        with self._lock:
+            self._values.pop(key, None)
+
     def put(self, key: Key, value: Value) -> Value:
         with self._lock:
             self._values[key] = value

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from neurond.errors import NotFoundError
 from neurond.protocol import wire
-from neurond.results import Classifications, Network, Predictions, Progress, Version, replies
+from neurond.results import Classifications, InputColumn, Network, Predictions, Progress, Version, replies
 from neurond.results.messages import convert
 from neurond.v1 import service_pb2
 from neurond.v1.data_pb2 import Table
@@ -59,10 +59,20 @@ class Viewer:
                 return found
 
     def job_events(self, job_id: str) -> JobEvents:
-        """Only the new events are fetched, and fetching them shows that the viewer may see the rest."""
-        known = _JOB_EVENTS.get(job_id) or JobEvents()
-        news = self.call("WatchJob", job_id=job_id, after=known.sequence, so_far=True, planes=True)
-        return _JOB_EVENTS.put(job_id, known.followed_by(each.event for each in news))
+        """Of a running job only the new events are fetched, which shows that the viewer may see the rest.
+
+        A finished job's are fetched whole, since the store takes deleted data out of them.
+        """
+
+        def following(known: JobEvents) -> JobEvents:
+            news = self.call("WatchJob", job_id=job_id, after=known.sequence, so_far=True, planes=True)
+            return known.followed_by(each.event for each in news)
+
+        cached = _JOB_EVENTS.get(job_id)
+        if not (events := following(cached or JobEvents())).is_over:
+            return _JOB_EVENTS.put(job_id, events)
+        _JOB_EVENTS.discard(job_id)
+        return following(JobEvents()) if cached else events
 
     def get_network(self, name: str) -> Network:
         return convert(self.call("GetNetwork", network=name).network, Network)
@@ -72,6 +82,9 @@ class Viewer:
 
     def list_versions(self, name: str) -> list[Version]:
         return [convert(each, Version) for each in self.all("Versions", network=name)]
+
+    def describe_inputs(self, network: str) -> list[InputColumn]:
+        return [convert(each, InputColumn) for each in self.call("DescribeInputs", network=network).inputs]
 
     def get_weights(self, network: str) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         return replies.weights(self.call("GetWeights", network=network))
