@@ -21,6 +21,7 @@ from neurond_server.app.server import Server
 from neurond_server.app.signals import StopSignals
 from neurond_server.app.tls import server_tls
 from neurond_server.common import extras, logs
+from neurond_server.common.connections import CONNECTIONS
 from neurond_server.common.errors import log
 from neurond_server.common.limits import LIMITS
 from neurond_server.service.access import OwnTokens, kept_token
@@ -36,6 +37,7 @@ def serve(options: ServerOptions) -> None:
     signals = StopSignals()
     logs.configure(options.log_level)
     LIMITS.configure(options.limit)
+    CONNECTIONS.widen()
     _check_addresses(options)
     _check_store(options)
     own_threads = available_cores() if options.ray else options.threads or available_cores()

@@ -1,6 +1,5 @@
 """The server's limits on sizes and counts. One set applies to a whole process and its workers."""
 
-import resource
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
@@ -10,10 +9,6 @@ from nn_core.limits import MAX_CLASSES, MAX_LAYERS, MAX_PARAMETERS
 from nn_core.resources import available_memory
 
 MIB = 1 << 20
-
-# Each port's share of the files that a process may open. The store needs the rest.
-_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-HTTP_CONNECTIONS, GRPC_CONNECTIONS, PROBE_CONNECTIONS = (min(_FILES // each, 10_000) for each in (2, 3, 20))
 
 # The core's own bounds, which a server can only tighten, and gRPC's.
 _CEILINGS = {"parameters": MAX_PARAMETERS, "layers": MAX_LAYERS, "classes": MAX_CLASSES, "message_mib": 2047}

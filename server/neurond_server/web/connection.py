@@ -7,13 +7,12 @@ from typing import Any, cast
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from neurond_server.common.limits import HTTP_CONNECTIONS
+from neurond_server.common.connections import CONNECTIONS
 
 HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 10  # also for the rest of a body that has been refused
 STALL_SECONDS = 60
 PIPELINED_REQUESTS = 1024
-CONNECTIONS = HTTP_CONNECTIONS
 
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
@@ -32,7 +31,7 @@ class Connection(HttpToolsProtocol):
         self._received = self._head_bytes = 0
         self._progress, self._stalled_seconds, self._unserved_seconds = (0, 0), 0, 0
         self._opened_at = self.loop.time()
-        if len(self.connections) > CONNECTIONS:
+        if len(self.connections) > CONNECTIONS.http:
             self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -84,11 +83,11 @@ class Connection(HttpToolsProtocol):
     def _make_room(self) -> None:
         """Close some idle connections, first those that never made a request. If none is idle, close this."""
         others = [each for each in cast(set[Connection], self.connections) - {self} if each.is_open]
-        if len(others) < CONNECTIONS:
+        if len(others) < CONNECTIONS.http:
             return
         idle = [each for each in others if not (each._is_serving() or each.transport.get_write_buffer_size())]
         idle.sort(key=lambda each: (each.cycle is not None, each._opened_at))
-        for each in idle[: CONNECTIONS // 20 + 1] or [self]:  # several, so that this search is rare
+        for each in idle[: CONNECTIONS.http // 20 + 1] or [self]:  # several, so that this search is rare
             each.abort()
 
     def _parse(self, data: bytes | memoryview) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from neurond_server.common.connections import CONNECTIONS
 from neurond_server.web import connection
 
 
@@ -22,7 +23,7 @@ class Handshakes:
         return _Handover(partial(self._begin, arguments))
 
     def _begin(self, arguments: dict[str, Any], caller: socket.socket) -> None:
-        most = connection.CONNECTIONS
+        most = CONNECTIONS.http
         room = max(most - len(arguments["server_state"].connections), most // 20 + 1)
         while len(self._unfinished) >= room:
             self._unfinished.pop(next(iter(self._unfinished))).cancel()

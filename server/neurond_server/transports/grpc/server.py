@@ -8,7 +8,8 @@ import grpc
 from grpc_health.v1 import health, health_pb2
 
 from neurond.v1 import service_pb2
-from neurond_server.common.limits import GRPC_CONNECTIONS, LIMITS, MIB, PROBE_CONNECTIONS
+from neurond_server.common.connections import CONNECTIONS
+from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.service.catalogue_service import CatalogueService
 from neurond_server.service.permissions import UNARY_PREDICTIONS
 from neurond_server.service.policy import CallPolicy
@@ -47,7 +48,7 @@ class GrpcTransport:
         self._handlers = Handlers(policy, self._pending)
         self._routes, self._listeners = _Routes(), dict[str, Listener]()
         self._server = grpc.server(
-            self._pool, options=_options(LIMITS.message_mib, GRPC_CONNECTIONS, shares_port)
+            self._pool, options=_options(LIMITS.message_mib, CONNECTIONS.grpc, shares_port)
         )
         self._server.add_generic_rpc_handlers([self._routes])
         self._probes: grpc.Server | None = None
@@ -85,7 +86,7 @@ class GrpcTransport:
     def listen_for_probes(self, address: str) -> int:
         """Bind an address that answers only health checks. It has no TLS, which few probes can use."""
         self._probes = grpc.server(
-            self._probe_pool, options=_options(message_mib=1, connections=PROBE_CONNECTIONS)
+            self._probe_pool, options=_options(message_mib=1, connections=CONNECTIONS.probes)
         )
         add_health(self._probes, self._health, self._pending)
         return self._probes.add_insecure_port(address)

@@ -12,12 +12,14 @@ import pytest
 
 from neurond import InvalidInputError
 from neurond._transport import connection as _connection
+from neurond.protocol.addresses import split_address
 from neurond.protocol.server_options import ServerOptions
 from neurond.v1 import service_pb2 as pb
 from neurond.v1 import service_pb2_grpc
 from neurond.v1.service_pb2_grpc import NetworkServiceStub
 from neurond_server.app.server import Server
 from neurond_server.transports.grpc import server
+from support import servers
 from support.operations import ROOT, X, endless_job, neurond, plain_channel, workers
 from support.servers import wait_for
 
@@ -82,14 +84,25 @@ def bounded(monkeypatch, tmp_path):
         yield start
 
 
-def test_connections_beyond_the_limit_are_refused_until_one_closes(bounded):
-    connect = bounded(GRPC_CONNECTIONS=3, _HANDSHAKE_MS=600_000)
+def test_connections_beyond_the_limit_are_refused_until_one_closes(bounded, monkeypatch):
+    monkeypatch.setattr(server.CONNECTIONS, "grpc", 3)
+    connect = bounded(_HANDSHAKE_MS=600_000)
     for _ in range(3):
         last = connect()
         assert is_greeted(last)
     assert not is_greeted(connect())
     last.close()
     wait_for(lambda: is_greeted(connect()))
+
+
+@pytest.mark.slow
+def test_a_low_soft_limit_on_files_turns_no_caller_away(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        servers, "NEUROND", ["sh", "-c", 'ulimit -Sn 256 && exec "$@"', "sh", *servers.NEUROND]
+    )
+    with servers.Daemon(tmp_path / "home") as daemon, ExitStack() as stack:
+        address = split_address(daemon.address)
+        assert all(is_greeted(stack.enter_context(socket.create_connection(address, 60))) for _ in range(300))
 
 
 @pytest.mark.parametrize("bound", ["_HANDSHAKE_MS", pytest.param("_IDLE_MS", marks=pytest.mark.slow)])

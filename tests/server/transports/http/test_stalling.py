@@ -97,7 +97,7 @@ def test_with_too_many_connections_the_idle_make_room_and_the_busy_stay(server, 
     def connect(*sent):
         return stack.enter_context(connected(server, *sent))
 
-    monkeypatch.setattr(connection, "CONNECTIONS", 3)
+    monkeypatch.setattr(connection.CONNECTIONS, "http", 3)
     with ExitStack() as stack:
         kept_alive = connect(head("GET", "/"))
         assert status_of(kept_alive) == 200
@@ -124,7 +124,7 @@ def tls_server(tmp_path, caplog):
 
 
 def test_unfinished_handshakes_make_room_for_new_callers(tls_server, monkeypatch):
-    monkeypatch.setattr(connection, "CONNECTIONS", 3)
+    monkeypatch.setattr(connection.CONNECTIONS, "http", 3)
     monkeypatch.setattr(connection, "HEAD_SECONDS", 600)
     context = ssl.create_default_context(cafile=tls_server.certificate)
     with ExitStack() as stack:
