@@ -18,13 +18,14 @@ from nn_core.training.settings import Settings
 
 _PARAMETER_COPIES = 7  # themselves, the gradient, two moments, their average, the best, the result
 _OPTIMIZER_COPIES = 3  # of those, which the tables of terms do without
-_COPIES_WHILE_SAVING = 6  # more, while a member's checkpoint or the model's file is written
+_COPIES_WHILE_SAVING = 8  # more, while a member's checkpoint or the model's file is written
 _ROW_BYTES = 56  # the target as it was read, its first copy, and the temporaries of scoring
 _MEMBER_ROW_BYTES = 14  # its order of rows, and its share of a fold's
 _LEVEL_BYTES = 200  # in the encoder's look-up tables and the model's file, beside the text
 _TERM_BYTES = 100  # its key and weight, in the hash table and in the model's file
 _CLASS_BYTES = 2000  # its label, and its scores in the model's file
 _SCORING_COPIES = 5  # of a block of answers
+_UNRETURNED_CELLS = 1 << 22  # an earlier sample's: glibc may keep a freed array of up to 32 MiB
 
 
 def outline_of(
@@ -68,5 +69,5 @@ def _scoring_bytes(data: Prepared, members: list[Architecture], settings: Settin
     outputs, classes = members[0].outputs, len(data.head.classes)
     held = min(rows, exact_rows(classes)) * (classes + 1) if classes else 5 * rows * outputs
     if classes and rows > exact_rows(classes):  # thinning the sample copies it
-        held += held // 2
+        held += held // 2 + _UNRETURNED_CELLS
     return 8 * (held + _SCORING_COPIES * min(rows * outputs, BLOCK_CELLS))

@@ -20,6 +20,7 @@ from nn_core.tuning.trials import ExecutorLostError, FinishedTrial, TrialExecuto
 _MOST_MISSES = 20  # points in a row that do not fit the time or memory left, after which an executor stops
 _KEPT_BYTES = 8  # for each parameter of a trial: its weights, and a copy in a blend or a checkpoint
 _TRAINING_BYTES = 32  # for each parameter of the one member that a trial trains at a time
+_FREED_BYTES = 20  # for each parameter of the default recipe, which is reserved for training and has trained
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 1.0
 
@@ -114,7 +115,8 @@ class Search:
         plans = [*running.values(), *(each.plan for each in self.archive.finished_trials)]
         largest = [max(each.architecture.parameter_count for each in p.members) for p in running.values()]
         size = _KEPT_BYTES * sum(each.parameter_count for each in plans) + _TRAINING_BYTES * sum(largest)
-        if granted := self._monitor.reserve(size):
+        freed = _FREED_BYTES * self._trials.default.parameter_count
+        if granted := self._monitor.reserve(max(size - freed, 0)):
             self._running = running
         return granted
 
