@@ -18,7 +18,7 @@ class ReadAhead(Generic[Item]):
         self._changed = threading.Condition()
         self._waiting: list[Item] = []
         self._used, self._over = 0, False
-        self._error: BaseException | None = None
+        self._errors: list[BaseException] = []  # at most one
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._read, name="reader", daemon=True).start()
@@ -33,8 +33,8 @@ class ReadAhead(Generic[Item]):
         """With `linger`, a group keeps growing while items arrive in quick succession."""
         while group := self._take(linger):
             yield group
-        if self._error:
-            raise self._error
+        if self._errors:
+            raise self._errors.pop()  # if kept, its traceback would hold the rows in a cycle with this object
 
     def _take(self, linger: bool) -> list[Item]:
         with self._changed:
@@ -54,7 +54,7 @@ class ReadAhead(Generic[Item]):
                     if not self._put(item):
                         return
         except BaseException as error:
-            self._error = error
+            self._errors.append(error)
         finally:
             self.__exit__()
 
