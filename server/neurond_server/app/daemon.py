@@ -118,7 +118,7 @@ def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object
     warm_up()
     followers.await_start()
     server.supervisor.warm()
-    settle()  # or every full collection would pause all calls to walk through the libraries' objects
+    settle(serving=True)  # or each full collection would pause all calls to walk the libraries' objects
     server.report_ready()
     log.info("serving", extra={"fields": fields})
     if url := server.service.http_url:

@@ -26,7 +26,7 @@ def main() -> None:
     LIMITS.configure(options.limit)
     server, tls = Server(options, tokens=setup.tokens, follows=True), server_tls(options)
     warm_up()
-    settle()
+    settle(serving=True)
     server.processes.join(link := Link(socket.socket(fileno=setup.link)))
     threading.Thread(target=_watch_main_process, args=(link, server), daemon=True).start()
     print(flush=True)
