@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nn_core.automl import sparse_inputs
 from nn_core.automl.codes import as_quantities
 from nn_core.automl.defaults import long_run
 from nn_core.automl.links import Link
 from nn_core.features.encoder import Encoder
+from nn_core.kernels.layout import Floats
 from nn_core.kernels.simd import QUAD
 from nn_core.model.outputs import Task
+from nn_core.model.trend import unclipped
 from nn_core.networks.architecture import Architecture, Embedding, Layer
 from nn_core.networks.binning import coarse_embeddings, fine_embeddings, month_embeddings
 from nn_core.networks.log_link import LOG_LINKS
@@ -26,6 +29,7 @@ from nn_core.training.dataset import Prepared
 from nn_core.training.settings import Settings
 
 _BINNED_ROWS = 100_000
+_ROUNDING = 1e-5  # more than float32 takes from an encoded date, so that the first stays in its month
 
 
 @dataclass(frozen=True)
@@ -93,13 +97,19 @@ def _usual_designs(encoder: Encoder, data: Prepared, hidden: Sequence[int], embe
             Design(shape(narrower), sparse=True),
             Design(shape(())),
         ]
-    rows = data.rows[:: len(data.rows) // _BINNED_ROWS + 1]
-    sample = data.examples.x[rows, : encoder.numbers]
+    sample = data.examples.x[data.rows[:: len(data.rows) // _BINNED_ROWS + 1], : encoder.numbers]
     fine, coarse = fine_embeddings(sample), coarse_embeddings(sample)
-    for slot, date in encoder.date_slots.items():
-        dates = np.asarray(date.checked(data.source.inputs[date.name]))
-        fine += month_embeddings(slot, sample[:, slot], dates[rows])
+    for slot in encoder.date_slots:
+        fine += month_embeddings(slot, sample[:, slot], _months(encoder, slot, sample[:, slot]))
     return [Design(shape(hidden, fine)), Design(shape(narrower, coarse), sparse=True)]
+
+
+def _months(encoder: Encoder, slot: int, dates: Floats) -> NDArray[np.datetime64]:
+    """The month of each encoded date. A search plans its trials after the table itself is gone."""
+    assert encoder.scaling
+    scaled = unclipped(dates.astype(np.float64).clip(-2.99, 2.99)) + _ROUNDING
+    seconds = scaled / encoder.scaling.factors[slot] + encoder.scaling.centres[slot]
+    return np.asarray(seconds.astype("datetime64[s]"), "datetime64[M]")
 
 
 def _with_sparse_inputs(

@@ -35,7 +35,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
     # A share of the answer could be negative, and so turn a constrained column's effect round.
     forms = (False,) if model.head.monotone else (False, True)
     best, most = None, 0.0
-    for each in list(model.encoder.date_slots)[:_MOST_DATES] if slot is None else [slot]:
+    for each in model.encoder.date_slots[:_MOST_DATES] if slot is None else [slot]:
         dates, x = data.examples.x[rows, each].astype(float), data.examples.x[sample]
         first, last = np.quantile(dates, 0.01), dates.max()
         if not -2.99 < first < last < 2.99:  # the clip has left nothing of a far date

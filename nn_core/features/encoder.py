@@ -22,7 +22,6 @@ from nn_core.data.columns import (
 from nn_core.data.vocabulary import Vocabulary, without_gap_words
 from nn_core.errors import InputError, listed, quoted
 from nn_core.features.kinds import Feature, StoredFeature
-from nn_core.features.kinds.datetime import DateFeature
 from nn_core.features.kinds.vector import VectorFeature
 from nn_core.features.terms import Terms, bags_of, joined_bags
 from nn_core.kernels.layout import NO_BAGS, Bags, Floats, Indices
@@ -171,10 +170,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return tuple((slot, feature.direction) for slot, feature in pairs if feature.direction)
 
     @cached_property
-    def date_slots(self) -> dict[int, DateFeature]:
-        """The dates, by the slot that holds each one's seconds."""
+    def date_slots(self) -> list[int]:
+        """The slot that holds each date's seconds."""
         pairs = zip(self.number_starts, self.numeric, strict=False)
-        return {slot: feature for slot, feature in pairs if isinstance(feature, DateFeature)}
+        return [slot for slot, feature in pairs if feature.kind is Kind.DATE]
 
     @cached_property
     def monotone_slots(self) -> Indices:

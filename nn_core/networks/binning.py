@@ -41,17 +41,13 @@ def fine_embeddings(sample: Floats, most_stretches: int = _MOST_STRETCHES) -> li
     return embeddings
 
 
-def month_embeddings(column: int, values: Floats, dates: NDArray[Any]) -> list[Embedding]:
-    """Bins for a column of dates, with a narrow one across each turn of the month, when prices tend to step.
-
-    `values` are the same dates as the network reads them.
-    """
-    known = ~np.isnat(dates)
-    distinct, rows = np.unique(values[known], return_index=True)
-    turns = np.flatnonzero(np.diff(dates[known][rows].astype("datetime64[M]")))
+def month_embeddings(column: int, dates: Floats, months: NDArray[np.datetime64]) -> list[Embedding]:
+    """Bins for encoded dates, with a narrow one across each turn of the month, when prices tend to step."""
+    distinct, rows = np.unique(dates, return_index=True)
+    turns = np.flatnonzero(np.diff(months[rows]))
     knots = np.union1d(distinct[turns], distinct[turns + 1])[-2 * _MOST_MONTHS :]
     has_all = len(distinct) <= max(_FINE_BINS, len(turns)) + 1  # each date is an edge already, or a month
-    if has_all or not 0 < len(turns) <= known.sum() / _LEAST_MONTH_ROWS:
+    if has_all or not 0 < len(turns) <= len(dates) / _LEAST_MONTH_ROWS:
         return []
     return _in_stretches(column, knots.tolist(), math.ceil(len(knots) / _FINE_BINS))
 

@@ -32,7 +32,7 @@ from neurond_server.tables.footprint import metering
 from nn_core import InputError, Model, Result, Stop
 from nn_core.api import as_task, train_on
 from nn_core.automl.constraints import DIRECTIONS
-from nn_core.data.columns import kind_of, row_count
+from nn_core.data.columns import row_count
 from nn_core.errors import listed, quoted
 from nn_core.model.targets import class_indices
 from nn_core.training.progress import Outline
@@ -110,10 +110,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     def begin(outline: Outline) -> None:
         needed = outline.memory + base_bytes + judge.set_aside(outline.inputs)
         _check_limits(outline, needed)
-        inputs = data.dataset.inputs  # which take twice the room of their encoding
-        for name in list(inputs):
-            if not (request.HasField("tuning") and kind_of(inputs[name]).is_temporal):  # trials plan by dates
-                del inputs[name]
+        data.dataset.inputs.clear()  # they take twice the room of their encoding
         reservation.give_back()
         reservation.resize(needed)
         recorder.on_reserve = lambda extra: reservation.try_grow_to(needed + extra)

@@ -13,9 +13,10 @@ from nn_core.automl import automatic, members
 from nn_core.automl.blending import HeldOut, families_of
 from nn_core.automl.members import Trained
 from nn_core.automl.plans import MemberPlan
+from nn_core.automl.problem import Problem
 from nn_core.features.selection import choose_features
 from nn_core.model.outputs import OutputHead, Task
-from nn_core.networks.binning import coarse_embeddings, fine_embeddings, month_embeddings
+from nn_core.networks.binning import coarse_embeddings, fine_embeddings
 from nn_core.training.dataset import Prepared
 from nn_core.training.progress import Monitor
 from support.core import BRIEF, blobs, customers, same_weights
@@ -179,9 +180,12 @@ def test_preparing_counts_against_the_time_limit(spent, left, monkeypatch):
     ],
 )
 def test_a_date_has_a_narrow_bin_at_each_turn_of_the_month(first, last, unit, copies, knots):
-    dates = np.append(
-        np.arange(first, last, dtype=f"datetime64[{unit}]").repeat(copies), np.datetime64("NaT")
-    )
-    values = np.where(np.isnat(dates), 0, dates.astype(int)).astype(np.float32)
-    found = [knot for each in month_embeddings(0, values, dates) for knot in each.knots]
-    assert found == np.array(knots, "datetime64[D]").astype(int).tolist()
+    dates = np.arange(first, last, dtype=f"datetime64[{unit}]").repeat(copies).astype("datetime64[s]")
+    source = Dataset({"sold": dates}, np.arange(len(dates)) % 7 / 7)
+    problem = Problem.of(source, Task.REGRESSION, {})
+    source.inputs.clear()  # as a server does before a search plans its trials
+    usual = fine_embeddings(problem.data.examples.x[problem.data.rows])
+    bins = problem.plan({"loss": "squared_error"}).members[0].architecture.embeddings
+    found = [knot for each in bins if each not in usual for knot in each.knots]
+    expected = problem.encoder.encode({"sold": np.array(knots, "datetime64[s]")}).x[:, 0]
+    assert found == expected.tolist()
