@@ -17,7 +17,10 @@ from nn_core.data.columns import Doubles, as_table
 from nn_core.evaluation.reasons import Explainer
 
 MOST_COLUMNS = 8  # for which exact values are affordable
-EXACT_BACKGROUND, USUAL_BACKGROUND = 400, 100  # real training rows. The second is shap's default
+USUAL_BACKGROUND = 100  # real training rows, which is shap's default
+# The reference takes as many real rows as it can afford, since with a rare class a few hundred are too noisy.
+EXACT_PREDICTIONS, MOST_BACKGROUND = 1 << 17, 4000  # for each explained row
+NEAR = 0.8
 TIMED_ROWS = 5
 
 
@@ -32,7 +35,8 @@ class Case:
         self.model = nn_core.train(x, y, task=problem.task).model
         self.rows = test.sample(count, random_state=0)
         self.names = [each.name for each in self.model.encoder.features]
-        real = x.sample(EXACT_BACKGROUND + USUAL_BACKGROUND, random_state=0)
+        size = min(EXACT_PREDICTIONS >> len(self.names), MOST_BACKGROUND, len(x) - USUAL_BACKGROUND)
+        real = x.sample(size + USUAL_BACKGROUND, random_state=0)
         both = pd.concat([self.rows, real], ignore_index=True)
         self._x = self.model.encoder.encode(as_table(both)).x
         self._owners = [self.names.index(name) for name in self.model.encoder.owners()]
@@ -41,7 +45,7 @@ class Case:
             both.index.to_series().groupby(both[name], dropna=False).transform("min") for name in self.names
         )
         self.cells, self.exact_background, self.usual_background = np.split(
-            np.column_stack(list(firsts)).astype(float), [count, count + EXACT_BACKGROUND]
+            np.column_stack(list(firsts)).astype(float), [count, count + size]
         )
 
     def predict(self, cells: Doubles) -> Doubles:
@@ -78,31 +82,37 @@ def _cpu_milliseconds(calls: list[Callable[[], object]]) -> float:
     return median(times[1:])
 
 
-def agreement(found: Doubles, exact: Doubles) -> float:
-    return float((np.abs(found).argmax(axis=1) == np.abs(exact).argmax(axis=1)).mean())
+def agreement(found: Doubles, exact: Doubles, least: float = 1) -> float:
+    """How often the top reason's exact effect is at least this share of the largest."""
+    chosen = exact[np.arange(len(exact)), np.abs(found).argmax(axis=1)]
+    return float((np.abs(chosen) >= least * np.abs(exact).max(axis=1)).mean())
 
 
 def run(options: Options) -> None:
     shares, speeds, adult = [], [], None
-    heading("Table", "Columns", "Same top", "With no profile", "shap's own", "Error", "ms", "shap's ms")
+    accuracy = ["Reference's rows", "Same top", "With no profile", "shap's own", "Near top", "Error"]
+    heading("Table", "Columns", *accuracy, "ms", "shap's ms")
     for problem in chosen_problems(options):
         name, columns = problem.name, len(problem.read("test")[0].columns)
         if columns > MOST_COLUMNS and name != "adult":
             continue
-        case, cells = Case(problem, 10 if options.quick else 100), ["", "", "", ""]
+        case, cells = Case(problem, 10 if options.quick else 100), [""] * len(accuracy)
         if columns <= MOST_COLUMNS:
             exact, found = case.exact(case.exact_background), case.effects(case.model)
             others = case.effects(replace(case.model, profile=None)), case.exact(case.usual_background)
             shares.append(agreement(found, exact))
-            cells = [f"{agreement(each, exact):.0%}" for each in (found, *others)]
+            cells = [f"{len(case.exact_background):,}"]
+            cells += [f"{agreement(each, exact):.0%}" for each in (found, *others)]
+            cells.append(f"{agreement(found, exact, NEAR):.0%}")
             cells.append(f"{np.abs(found - exact).sum() / np.abs(exact).sum():.0%}")
         ours, theirs = case.milliseconds()
         speeds.append(theirs / ours)
         adult = ours if name == "adult" else adult
         row(name, columns, *cells, number(ours), number(theirs))
     note(
-        f"Agreement and error are against exact values from {EXACT_BACKGROUND} training rows. shap's own"
-        f" is of its exact values from {USUAL_BACKGROUND} others. Times are CPU time for one row."
+        f"Agreement and error are against exact values from real training rows. shap's own is of its exact"
+        f" values from {USUAL_BACKGROUND} others. A near top has {NEAR:.0%} of the largest exact effect."
+        " Times are CPU time for one row."
     )
     heading("", "Figure", "Target")
     if shares:

@@ -1,190 +1,62 @@
-"""Made-up rows that are spread as the training rows were, with which a row is compared to explain it.
+"""The few weighted rows with which a row is compared to explain it: a stratified sample of made-up ones."""
 
-A model keeps no rows, so each column takes evenly spaced quantiles of its profile, and the columns are paired
-so as to have the profile's correlations. Without a profile, the encoder and the bins give a rougher picture.
-"""
-
-from collections import defaultdict
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from nn_core.data.columns import Categories, Column, Doubles, Kind
-from nn_core.features.encoder import Encoded, Scaling
-from nn_core.features.kinds import Feature
-from nn_core.features.kinds.datetime import TemporalFeature
-from nn_core.features.profile import ColumnProfile
-from nn_core.features.terms import bags_from, joined_bags
-from nn_core.kernels.layout import Indices
+from nn_core.data.columns import Doubles, Kind
+from nn_core.evaluation.grouping import MOST_COLUMNS, normal_scores, similar_rows
+from nn_core.evaluation.made_up import made_up_rows
+from nn_core.features.terms import bags_from, terms_in
+from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.model.model import Model
-from nn_core.model.trend import clipped, unclipped
 
-_YES_NO_WEAKENING = 0.85  # of a correlation, when one of its sides is cut into yes and no
-_FEW_VALUES = 12  # with no more knots, they are all the values that a number had
-_TIED_SHARES = np.array([0, 0.78, 0.84, 0.9, 0.93, 0.96, 0.98])  # of rows that may hold exactly the median
-_TIE_DOUBT = 0.25  # by which a tie must fit the log of the scale better than none does
-_LOGISTIC_SCALE = 0.48  # of a bell curve that the encoder would leave as it is
-_LARGEST_SCALED = 2.9999
+_CANDIDATES = 24  # for each row of the background
+_MOST_CELLS = 1 << 19  # of all the candidates and their answers
+_TERMS_PER_CELL = 16  # that can be drawn in the time that one cell takes
 
 
-def background_rows(model: Model, count: int, rng: np.random.Generator) -> Encoded:
-    encoder, profiles = model.encoder, model.profile.columns if model.profile else {}
-    slots, knots, table, codes = encoder.first_slots(), _knots(model), dict[str, Column](), {}
-    for feature, ranks in zip(encoder.features, _ranks(encoder.features, profiles, count, rng), strict=True):
-        name, profile = feature.name, profiles.get(feature.name)
-        if feature.numbers:
-            numbers = _numbers(model, feature, slots[name], knots, count, rng)[ranks]
-            table[name] = (
-                _times(feature, numbers[:, 0], rng) if isinstance(feature, TemporalFeature) else numbers
-            )
-        elif feature.code_sizes:
-            codes[slots[name]] = own = _codes(feature, profile, count, rng)[ranks]
-            texts = (feature.code_text(code) if code else None for code in own.tolist())
-            table[name] = Categories.of(texts) if feature.terms else np.full(count, np.nan)
-        else:
-            table[name] = np.full(count, np.nan)
-    x, _, bags = encoder.encode(table)
-    for slot, own in codes.items():
-        x[:, slot] = own
-    first = 0
-    for feature in encoder.features:
-        if feature.terms and feature.kind is Kind.TEXT:
-            x[:, slots[feature.name]] = len(bags.starts) - 1 + np.arange(count)
-            present = count - _missing_rows(profiles.get(feature.name), count)
-            odds = feature.terms.shares * count / max(present, 1)
-            drawn = [np.flatnonzero(rng.random(len(odds)) < odds * (row < present)) for row in range(count)]
-            bags = joined_bags([bags, bags_from([first + terms for terms in drawn], bags.weights)])
-        first += len(feature.terms or ())
-    return Encoded(x, {}, bags)
+class Background(NamedTuple):
+    x: Floats
+    bags: Bags
+    weights: Doubles  # they add up to 1
 
 
-def _ranks(
-    features: Sequence[Feature], profiles: dict[str, ColumnProfile], count: int, rng: np.random.Generator
-) -> Indices:
-    """(features, count): each row's rank in each column, by the method of Iman and Conover (1982)."""
-    scores = rng.standard_normal((count, len(features)))
-    left, _, right = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
-    scores = left @ right  # which removes the correlations that chance gave them
-    places = {each.name: place for place, each in enumerate(features)}
-    ties = [
-        (places[name], places[other], tie)
-        for name, profile in profiles.items()
-        for other, tie in profile.ties.items()
-        if other in places
-    ]
-    tied = sorted({place for *pair, _ in ties for place in pair})
-    matrix, weakening = np.eye(len(tied)), [1 if each.numbers else _YES_NO_WEAKENING for each in features]
-    for one, other, tie in ties:
-        row, column = np.searchsorted(tied, [one, other])
-        matrix[row, column] = matrix[column, row] = np.clip(tie / weakening[one] / weakening[other], -1, 1)
-    # The profile keeps only each column's strongest ties. Others follow from the strongest chain of those.
-    known = matrix != 0
-    for through in range(len(tied)):
-        chained = np.outer(matrix[through], matrix[through])
-        matrix = np.where(~known & (np.abs(chained) > np.abs(matrix)), chained, matrix)
-    sizes, axes = np.linalg.eigh(matrix)
-    scores[:, tied] = scores[:, tied] @ (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T
-    return np.asarray(scores.argsort(axis=0).argsort(axis=0).T)
+def background_of(model: Model, count: int, rng: np.random.Generator) -> Background:
+    """One candidate from each of `count` groups of like ones, weighted by its group's size."""
+    encoder = model.encoder
+    cells = encoder.width + model.outputs + sum(map(len, encoder.terms.values())) // _TERMS_PER_CELL
+    candidates = min(max(_MOST_CELLS // cells, count), _CANDIDATES * count)
+    x, _, bags = made_up_rows(model, candidates, rng)
+    features, firsts = {each.name: each for each in encoder.features}, encoder.first_slots()
+    owners = [features[name] for name in encoder.owners()]
+    # The slot whose order each one follows: its column's first, but a vector's numbers each have their own.
+    leaders = np.array([slot if each.width > 1 else firsts[each.name] for slot, each in enumerate(owners)])
+    is_ordered = np.array([each.kind is not Kind.TEXT for each in owners])
+    profiles = model.profile.columns if model.profile else {}
+    importances = np.array([(profiles[f.name].importance if profiles else 1) / f.width for f in owners])
+    slots = np.unique(leaders[is_ordered])
+    slots = slots[np.argsort(-importances[slots], kind="stable")[:MOST_COLUMNS]]
+    scores = np.array([normal_scores(x[:, slot]) for slot in slots]).reshape(-1, len(x)).T
+    groups = similar_rows(scores, importances[slots], model.answer(x.copy(), bags=bags), count)
+    picked = np.array([rng.choice(rows) for rows in groups])
+    weights = np.array([len(rows) for rows in groups]) / len(x)
+    donors = np.where(is_ordered, _evened(x[:, leaders], picked, weights), picked[:, None])
+    x = np.take_along_axis(x, donors, axis=0)
+    if texts := len(encoder.terms):
+        used, indices = np.unique(x[:, -texts:], return_inverse=True)
+        bags = bags_from([terms_in(bags, bag) for bag in used], bags.weights)
+        x[:, -texts:] = indices.reshape(count, texts)
+    return Background(x, bags, weights)
 
 
-def _shares(count: int) -> Doubles:
-    return (np.arange(count) + 0.5) / count
+def _evened(values: Floats, picked: Indices, weights: Doubles) -> Indices:
+    """(picked, columns): rows whose values are in the same order as the picked rows', at even quantiles.
 
-
-def _missing_rows(profile: ColumnProfile | None, count: int) -> int:
-    return round(count * profile.missing_share) if profile else 0
-
-
-def _numbers(
-    model: Model,
-    feature: Feature,
-    slot: int,
-    knots: dict[int, set[float]],
-    count: int,
-    rng: np.random.Generator,
-) -> Doubles:
-    """(count, width), rising, with missing values in the middle, where the profile's ranks have them."""
-    encoder, profile = model.encoder, model.profile.columns[feature.name] if model.profile else None
-    positions = model.profile.positions.get(feature.name) if model.profile else None
-    present = count - _missing_rows(profile, count) if encoder.scaling else count
-    numbers = np.zeros((present, feature.width))  # all that is known of a plain network's matrix
-    if profile and profile.values and feature.width == 1:
-        numbers[:, 0] = profile.quantiles(present)
-    elif positions and all(each.values for each in positions):
-        numbers[:] = rng.permuted([each.quantiles(present) for each in positions], axis=1).T
-    elif encoder.scaling:
-        for index, own in enumerate(range(slot, slot + feature.width)):
-            centre, factor = encoder.scaling.centres[own], encoder.scaling.factors[own]
-            values = _assumed_quantiles(centre, factor, knots[own], present)
-            numbers[:, index] = rng.permutation(values) if index else values
-    numbers = numbers.round() if feature.code_sizes else numbers
-    return np.insert(numbers, [present // 2] * (count - present), np.nan, axis=0)
-
-
-def _knots(model: Model) -> dict[int, set[float]]:
-    """For each number slot, the ends of its bins in the member that has the most bins."""
-    embeddings = max(
-        ([each for each in member.architecture.embeddings if each.knots] for member in model.members),
-        key=lambda binned: sum(each.rows for each in binned),
-    )
-    knots = defaultdict[int, set[float]](set)
-    for each in embeddings:
-        knots[each.column].update(each.knots)
-    return knots
-
-
-def _assumed_quantiles(centre: float, factor: float, knots: set[float], count: int) -> Doubles:
-    """A number's quantiles, from its median, its scale and its knots, which are in scaled units.
-
-    Knots are about evenly spread over the rows, but do not show how many rows hold the median itself, as
-    when most amounts are 0. That share is taken to be the one that would have led to this scale.
+    So each column's weighted distribution is as near as can be to that of all the rows.
     """
-    shares = _shares(count)
-    if not (factor and count):
-        return np.full(count, centre)
-    if not knots and centre in (0, 1) and factor > 1.4:  # as for 0 and 1, which need no bins
-        knots = {float(clipped(np.array((1 - 2 * centre) * factor)))}
-    if not knots:
-        return np.asarray(centre + _LOGISTIC_SCALE * np.log(shares / (1 - shares)) / factor)
-    ends = np.clip(sorted(knots | {0.0}), -_LARGEST_SCALED, _LARGEST_SCALED)
-    sides = np.array([np.count_nonzero(ends < 0), np.count_nonzero(ends > 0)])
-
-    def quantiles(tied: float, at: Doubles) -> Doubles:
-        below, above = np.minimum((1 - tied) * sides / sides.sum(), 0.5)
-        places = np.interp(at, [0, below, 1 - above, 1], [0, sides[0], sides[0], len(ends) - 1])
-        places = np.where(places < sides[0], np.floor(places), np.ceil(places)) if is_few else places
-        return unclipped(np.interp(places, np.arange(len(ends)), ends))
-
-    is_few = len(ends) <= _FEW_VALUES
-    trials = np.column_stack([quantiles(tied, _shares(200)) for tied in _TIED_SHARES])
-    factors = Scaling.fit(trials, np.full(len(_TIED_SHARES), np.ptp(unclipped(ends))), ()).factors
-    misfits = np.abs(np.log(factors)) + _TIE_DOUBT * (_TIED_SHARES > 0)
-    return centre + quantiles(_TIED_SHARES[misfits.argmin()], shares) / factor
-
-
-def _times(feature: TemporalFeature, seconds: Doubles, rng: np.random.Generator) -> Column:
-    """Dates or times near these, moved so as to fall evenly on the hours and weekdays that it tells apart."""
-    day, span = 86_400, np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
-    cycle = max((each for each in feature.periods if each <= min(7 * day, span / 4)), default=0)
-    if cycle:
-        seconds = seconds // cycle * cycle + cycle * rng.permutation(_shares(len(seconds)))
-    if feature.periods and day not in feature.periods:  # it has seen only whole days
-        seconds = seconds // day * day
-    return np.asarray((1e6 * seconds).astype(feature.kind.dtype))
-
-
-def _codes(feature: Feature, profile: ColumnProfile | None, count: int, rng: np.random.Generator) -> Indices:
-    """Codes in their shares. The first comes last, since a correlation is with having it."""
-    (size,), missing = feature.code_sizes, feature.missing_code
-    # A category's levels are in order of frequency, which is taken to follow Zipf's law.
-    odds = np.append(0, 1 / np.arange(1, size) if feature.kind is Kind.CATEGORY else np.ones(size - 1))
-    odds[max(missing, 0)] = 0
-    if profile and profile.rows:
-        *counts, others, unknown = profile.counts
-        odds[list(profile.codes)] = 0
-        odds *= others / (odds.sum() or 1)
-        odds[list(profile.codes)], odds[0] = counts, unknown
-        odds[max(missing, 0)] += profile.missing
-    order = np.append(rng.permutation(np.delete(np.arange(size), 1)), 1)
-    ends = np.cumsum(odds[order])
-    return np.asarray(order[ends.searchsorted(_shares(count) * ends[-1])])
+    rising = values.argsort(axis=0, kind="stable")
+    order = rising.argsort(axis=0)[picked].argsort(axis=0)
+    shares = weights[order].cumsum(axis=0) - weights[order] / 2
+    found = np.take_along_axis(rising, (shares * len(values)).astype(int), axis=0)
+    return np.take_along_axis(found, order.argsort(axis=0), axis=0)

@@ -8,12 +8,14 @@ import numpy as np
 
 from nn_core.data.columns import Doubles
 from nn_core.evaluation.distributions import Correlations
+from nn_core.evaluation.grouping import MOST_COLUMNS, normal_scores, similar_rows
 from nn_core.evaluation.scores import row_blocks
+from nn_core.features.kinds import Feature
 from nn_core.features.kinds.number import NumberFeature
-from nn_core.features.probes import probed, probes_of
-from nn_core.features.profile import ColumnProfile
+from nn_core.features.probes import Probed, probed, probes_of
+from nn_core.features.profile import ColumnProfile, GroupScores
 from nn_core.kernels.layout import Bags, Floats, Indices
-from nn_core.kernels.readings import SIZE, read_columns
+from nn_core.kernels.readings import CODE, NUMBER, SIZE, read_columns
 from nn_core.model.model import Model
 from nn_core.model.profile import DataProfile, answer_profile, answer_readings
 from nn_core.networks.network import read_only
@@ -22,6 +24,8 @@ _SAMPLED_ROWS, _SAMPLED_CELLS = (2000, 20_000), 1 << 20
 _BLOCK_CELLS = 1 << 17
 _SHUFFLED_ROWS, _SHUFFLING_WORK = (8, 500), 2e9  # multiplications
 _TIED_ROWS = 5000
+_MOST_GROUPS, _GROUPING_WORK = 100, 4e9  # multiplications
+_LEAST_IN_GROUP = 30  # rows, so that a group's means tell little of any one
 _MOST_POSITIONS = 16  # of a vector that is profiled by position. Each one adds to the cost of every answer
 
 
@@ -50,8 +54,15 @@ def with_profile(
     size = min(len(rows), int(np.clip(_SAMPLED_CELLS // len(probes), *_SAMPLED_ROWS)))
     drawn = np.random.default_rng(0).choice(rows, size, replace=False)
     sample = np.concatenate(list(readings_of(np.sort(drawn))))
-    correlations = Correlations(model.encoder, x[drawn[: min(_TIED_ROWS, _SAMPLED_CELLS // x.shape[1] + 2)]])
-    importances, columns = _importances(model, x, bags, drawn), {}
+    tied = drawn[: min(_TIED_ROWS, _SAMPLED_CELLS // x.shape[1] + 2)]
+    correlations, columns = Correlations(model.encoder, x[tied]), {}
+    importances = dict(
+        zip((each.name for each in features), _importances(model, x, bags, drawn), strict=True)
+    )
+    work = sum(each.architecture.work for each in model.members)
+    grouped = tied[: min(int(_GROUPING_WORK / work), _SAMPLED_CELLS // model.outputs) + 1]
+    answers = model.answer(x[grouped], bags=bags)
+    groups, by_group = _groups(subjects, np.concatenate(list(readings_of(grouped))), importances, answers)
     for place, (feature, position) in enumerate(subjects):
         own = sample[:, place]
         if feature.reading_codes:
@@ -65,17 +76,55 @@ def with_profile(
             found,
             missing=max(found.missing, int(gappy[place])),
             moves_on=read_as.moves_on(own[~np.isnan(own)], len(rows)),
+            by_group=by_group.get(place, ()),
         )
         if position is None:
-            importance, ties = round(float(importances[place]), 4), correlations.ties(feature.name)
+            importance, ties = round(float(importances[feature.name]), 4), correlations.ties(feature.name)
             columns[feature.name] = msgspec.structs.replace(found, importance=importance, ties=ties)
         else:
             positions[feature.name].append(found)
-    answers = [
+    readings = [
         answer_readings(model.head, answer(part)).copy() for part in row_blocks(answered, model.outputs)
     ]
-    profile = DataProfile(columns, answer_profile(model.head, np.concatenate(answers)), positions)
+    profile = DataProfile(columns, answer_profile(model.head, np.concatenate(readings)), positions, groups)
     return replace(model, profile=profile)
+
+
+def _groups(
+    subjects: list[Probed], readings: Doubles, importances: dict[str, float], answers: Doubles
+) -> tuple[tuple[int, ...], dict[int, tuple[GroupScores, ...]]]:
+    """The sizes of groups of like rows, and `by_group` for the most important subjects, by their places."""
+    shares = {
+        place: importances[feature.name] / feature.width
+        for place, (feature, position) in enumerate(subjects)
+        if position is not None or feature.reading in (NUMBER, CODE)
+    }
+    places = sorted(shares, key=lambda place: -shares[place])[:MOST_COLUMNS]
+    if len(places) < 2 or len(readings) < _LEAST_IN_GROUP:
+        return (), {}
+    scores = np.column_stack([normal_scores(_sort_keys(subjects[p].feature, readings[:, p])) for p in places])
+    weights = np.array([shares[place] for place in places])
+    groups = similar_rows(scores, weights, answers, _MOST_GROUPS, _LEAST_IN_GROUP)
+    fitted = np.stack([_one_factor(scores[rows]) for rows in groups], axis=1).round(2).tolist()
+    by_group = {place: tuple(map(tuple, own)) for place, own in zip(places, fitted, strict=True)}
+    return tuple(map(len, groups)), by_group
+
+
+def _one_factor(scores: Doubles) -> Doubles:
+    """(columns, 3): each column's `GroupScores`, by probabilistic PCA (Tipping and Bishop, 1999)."""
+    means, deviations = scores.mean(axis=0), scores.std(axis=0)
+    standard = (scores - means) / (deviations + 1e-9)
+    sizes, axes = np.linalg.eigh(standard.T @ standard / len(scores))
+    loadings = axes[:, -1] * np.sqrt(max(sizes[-1] - sizes[:-1].mean(), 0))
+    return np.column_stack([means, deviations * loadings, deviations * np.sqrt(np.abs(1 - loadings**2))])
+
+
+def _sort_keys(feature: Feature, readings: Doubles) -> Doubles:
+    """The order in which `made_up.py` lays a column out: codes fall, and missing numbers are midway."""
+    if feature.reading_codes:
+        return -np.nan_to_num(readings, nan=max(feature.missing_code, 0))
+    present = readings[~np.isnan(readings)]
+    return np.nan_to_num(readings, nan=np.median(present) if len(present) else 0)
 
 
 def _importances(model: Model, x: Floats, bags: Bags, drawn: Indices) -> Doubles:

@@ -2,8 +2,9 @@
 
 The effects are Shapley values, estimated along paths (Štrumbelj and Kononenko, 2014). A path starts at a
 background row and takes on the explained row's columns one at a time. Each change in the answer goes to the
-column that made it, so the effects add up to the answer less the background's mean. Every order of columns
-is also walked backwards, which shares the joint effect of two columns exactly. All rows take the same paths.
+column that made it, so the effects add up to the answer less the background's weighted mean. Every
+order of columns is also walked backwards, which shares the joint effect of two columns exactly. All rows take
+the same paths.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from nn_core.data.columns import UNNAMED, Categories, Column, Doubles, Kind, Label, Table, as_table, place
 from nn_core.data.vocabulary import Vocabulary
 from nn_core.errors import InputError, listed, quoted
-from nn_core.evaluation.background import background_rows
+from nn_core.evaluation.background import Background, background_of
 from nn_core.evaluation.words import MOST_STEPS, Words
 from nn_core.features.encoder import Encoded
 from nn_core.features.terms import bags_from, joined_bags, terms_in
@@ -68,7 +69,7 @@ def explain(
 class _Paths(NamedTuple):
     """Paths 2i and 2i + 1 start at background row i, and take the columns in opposite orders."""
 
-    background: Encoded
+    background: Background
     answers: Doubles  # (background rows, outputs)
     orders: Indices  # (paths, columns): the column that each step takes
     steps: NDArray[np.unsignedinteger[Any]]  # (paths, slots): the step that takes each slot of an encoded row
@@ -113,7 +114,7 @@ class Explainer:
         model, slots = self._model, len(self._owners)
         terms = sum(float(each.shares.sum()) for each in model.encoder.terms.values())
         path = 8 * len(self.columns) + self._step_type.itemsize * slots
-        return int(self._background_size * (4 * (slots + terms) + 8 * model.outputs + 2 * path))
+        return int(self._background_size * (4 * (slots + terms) + 8 * (model.outputs + 1) + 2 * path))
 
     def check(self, reasons: int, output: Label | None, *, classifying: bool = False) -> int:
         """Raise unless `explain` can take these. Returns how many outputs it will explain for each row."""
@@ -148,7 +149,7 @@ class Explainer:
         x, _, bags = model.encoder.encode(table, first_row)
         names, fixed = self._names(classifying), self._fixed_outputs(output, classifying)
         answers = self._scores(model.answer(x, first_row, None, bags), classifying)
-        starts = self._scores(self._paths.answers, classifying)
+        starts, weights = self._scores(self._paths.answers, classifying), self._paths.background.weights
         found: list[list[Explanation]] = [[] for _ in x]
 
         def explain_row(row: int) -> None:
@@ -166,7 +167,7 @@ class Explainer:
                     largest = _largest_words(words[column][0], words[column][1][:, index])
                     value, effect = self._value(table, row, column), float(column_effects[column])
                     given.append(Reason(self.columns[column], value, effect, largest))
-                answer, typical = float(answers[row, chosen]), float(starts[:, chosen].mean())
+                answer, typical = float(answers[row, chosen]), float((weights * starts[:, chosen]).sum())
                 rest = float(column_effects[ranking[reasons:]].sum())
                 found[row].append(Explanation(names[chosen], answer, typical, given, rest))
 
@@ -201,7 +202,7 @@ class Explainer:
     @cached_property
     def _paths(self) -> _Paths:
         rng, count = np.random.default_rng(0), self._background_size
-        background = background_rows(self._model, count, rng)
+        background = background_of(self._model, count, rng)
         forwards = rng.permuted(np.tile(np.arange(len(self.columns)), (count, 1)), axis=1)
         orders = np.stack([forwards, forwards[:, ::-1]], axis=1).reshape(2 * count, -1)
         answers = self._model.answer(background.x, bags=background.bags)
@@ -244,8 +245,8 @@ class Explainer:
         before = starts[path // 2]
         before[inner + 1] = after[inner]
         effects = np.zeros((len(self.columns), len(answer)))
-        np.add.at(effects, orders[path, step], after - before)
-        return effects / len(orders)
+        np.add.at(effects, orders[path, step], (after - before) * background.weights[path // 2, None])
+        return effects / 2
 
     def _word_effects(
         self,
@@ -275,8 +276,10 @@ class Explainer:
             x = np.tile(np.where(steps[path] <= steps[path, slot], own.x, start), (count, 1))
             x[:, slot] = len(own.bags.starts) - 1 + np.arange(count)
             changes = np.diff(probe(x, joined_bags([own.bags, between])), axis=0)
-            effects += (changes / np.bincount(word_steps)[:, None])[word_steps]
-        return words.spellings, effects / len(steps)
+            effects += (
+                background.weights[path // 2] * (changes / np.bincount(word_steps)[:, None])[word_steps]
+            )
+        return words.spellings, effects / 2
 
     def _value(self, table: Table, row: int, column: int) -> Any:
         """A column that became several inputs has a dict of their values."""

@@ -14,6 +14,10 @@ from nn_core.kernels.layout import Indices
 
 Ties: TypeAlias = dict[str, float]  # a column's rank correlations with some others, by their names
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # a model file may have been edited
+_Score = Annotated[float, msgspec.Meta(ge=-1000, le=1000)]
+# A column's ranks within a group of rows, as normal scores: their mean, their slope on a factor that the
+# group's columns share, and the deviation of the rest.
+GroupScores: TypeAlias = tuple[_Score, _Score, _Score]
 
 _LEAST_ROWS = 5  # in a bin of quantities
 _FEW_CODES = 20  # with no more, each has a bin
@@ -39,6 +43,7 @@ class ColumnProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     moves_on: bool = False  # whether it is a counter or a date, whose later values are bound to be higher
     importance: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # its share of what moves the answers
     ties: Ties = {}
+    by_group: tuple[GroupScores, ...] = ()  # for each of the `DataProfile`'s groups, or for none
 
     @classmethod
     def of_quantities(cls, sample: Doubles, lowest: float, highest: float) -> Self:

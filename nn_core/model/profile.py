@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from typing import Self
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ class DataProfile(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: dict[str, ColumnProfile]  # in the order of the encoder's features
     answers: ColumnProfile  # of `answer_readings`, on held-out rows if there were any
     positions: dict[str, list[ColumnProfile]] = {}  # of each short vector, one for each of its numbers
+    groups: tuple[Annotated[int, msgspec.Meta(ge=1, le=2**32)], ...] = ()  # the sizes of groups of like rows
 
     @classmethod
     def assumed(cls, encoder: Encoder, head: OutputHead) -> Self:
@@ -34,12 +35,16 @@ class DataProfile(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def fits(self, encoder: Encoder, head: OutputHead) -> bool:
         widths = {each.name: each.width for each in encoder.features if each.reading == SIZE}
+        positions = [each for own in self.positions.values() for each in own]
         return (
             list(self.columns) == [each.name for each in encoder.features]
             and all(self.columns[each.name].fits(each.reading_codes) for each in encoder.features)
             and self.answers.fits(answer_codes(head))
             and all(len(own) == widths.get(name) for name, own in self.positions.items())
-            and all(each.fits(0) for own in self.positions.values() for each in own)
+            and all(each.fits(0) for each in positions)
+            and all(
+                len(each.by_group) in (0, len(self.groups)) for each in (*self.columns.values(), *positions)
+            )
         )
 
     def answers_with_boundary(self, head: OutputHead) -> ColumnProfile:
