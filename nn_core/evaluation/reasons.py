@@ -269,16 +269,21 @@ class Explainer:
         slot, first = place_in_row - len(known), sum(map(len, list(known.values())[:place_in_row]))
         words = Words(known[name], text, terms_in(own.bags, own.x[slot]), first, own.bags.weights)
         effects = np.zeros((len(words.spellings), outputs))
-        for path, word_steps in enumerate(words.orders(len(steps))):
-            start = background.x[path // 2]
-            between = words.bags_between(terms_in(own.bags, start[slot]), word_steps)
-            count = len(between.starts) - 1
-            x = np.tile(np.where(steps[path] <= steps[path, slot], own.x, start), (count, 1))
-            x[:, slot] = len(own.bags.starts) - 1 + np.arange(count)
-            changes = np.diff(probe(x, joined_bags([own.bags, between])), axis=0)
-            effects += (
-                background.weights[path // 2] * (changes / np.bincount(word_steps)[:, None])[word_steps]
-            )
+        if not words.steps:
+            return [], effects
+        orders, size = words.orders(len(steps)), words.steps + 1
+        # A probe holds its row, its outputs, and at most the terms of two texts.
+        cells = size * (len(own.x) + self._model.outputs + 2 * int(np.diff(own.bags.starts).max()))
+        height = max(1, _BLOCK_CELLS // cells)
+        for paths in np.split(np.arange(len(steps)), range(height, len(steps), height)):
+            starts, order = background.x[paths // 2], orders[paths]
+            between = words.bags_between([terms_in(own.bags, bag) for bag in starts[:, slot]], order)
+            x = np.where(steps[paths] <= steps[paths, slot, None], own.x, starts).repeat(size, axis=0)
+            x[:, slot] = len(own.bags.starts) - 1 + np.arange(len(x))
+            answers = probe(x, joined_bags([own.bags, between])).reshape(len(paths), size, outputs)
+            changes = np.take_along_axis(np.diff(answers, axis=1), order[:, :, None], axis=1)
+            sharing = np.array([np.bincount(each)[each] for each in order])  # words in each word's step
+            effects += (changes * (background.weights[paths // 2, None] / sharing)[:, :, None]).sum(axis=0)
         return words.spellings, effects / 2
 
     def _value(self, table: Table, row: int, column: int) -> Any:

@@ -1,7 +1,5 @@
 """Turning a background text into a row's own a few words at a time, to find what each word does."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from nn_core.features.terms import Terms, bags_of
@@ -25,6 +23,7 @@ class Words:
             words.append(indices.setdefault(text[start:end].casefold(), len(indices)))
             if len(indices) > len(self.spellings):
                 self.spellings.append(text[start:end])
+        self.steps = min(len(self.spellings), MOST_STEPS)
         phrases = {
             text[spans[start][0] : spans[end - 1][1]]: (words[start:end] * _LONGEST_PHRASE)[:_LONGEST_PHRASE]
             for start in range(len(spans))
@@ -38,28 +37,35 @@ class Words:
         self._phrases = np.repeat(np.arange(len(phrases)), np.diff(bags.starts))[is_own]
         self._places = np.searchsorted(self._terms, bags.terms[is_own] + first)
 
-    def orders(self, paths: int) -> Iterator[Indices]:
-        """For each path, the step that takes each word. Every second path reverses the one before it."""
-        rng, count = np.random.default_rng(0), len(self.spellings)
-        steps = min(count, MOST_STEPS)
-        for _ in range(paths // 2 if count else 0):
-            yield (forwards := rng.permutation(count) * steps // count)
-            yield steps - 1 - forwards
+    def orders(self, paths: int) -> Indices:
+        """(paths, words): the step that takes each word. Every second path reverses the one before it."""
+        count = len(self.spellings)
+        places = np.random.default_rng(0).permuted(np.tile(np.arange(count), (paths // 2, 1)), axis=1)
+        forwards = places * self.steps // count
+        return np.stack([forwards, self.steps - 1 - forwards], axis=1).reshape(paths, count)
 
-    def bags_between(self, background: Int32s, word_steps: Indices) -> Bags:
-        """The background's bag, then the bag after each step. The last is the text's own.
+    def bags_between(self, backgrounds: list[Int32s], orders: Indices) -> Bags:
+        """For each path, its background's bag and then the bag after each step. The last is the text's own.
 
         A term arrives with the first phrase that holds it. The background's terms leave at an even pace,
         since a bag is scaled to a fixed length, and a first word alone would seem far stronger than it is.
         """
-        steps = int(word_steps.max()) + 1
-        arrivals = np.full(len(self._terms), steps)
-        np.minimum.at(arrivals, self._places, 1 + word_steps[self._phrase_words].max(axis=1)[self._phrases])
-        terms = np.union1d(background, self._terms)
-        first, last = np.zeros(len(terms), np.int64), np.arange(len(terms)) % steps
-        own = np.searchsorted(terms, self._terms)
-        first[own], last[own] = arrivals, steps
-        first[np.searchsorted(terms, background)] = 0
-        bag = np.arange(steps + 1)[:, None]
-        held = (first <= bag) & (bag <= last)
-        return Bags(np.append(0, held.sum(axis=1).cumsum()), terms[np.nonzero(held)[1]], self._weights)
+        own, paths = len(self._terms), np.arange(len(orders))[:, None]
+        # Each path has a row of terms: the text's own, and then its background's, padded with -1.
+        terms = np.full((len(orders), own + max(map(len, backgrounds))), -1, np.int32)
+        terms[:, :own] = self._terms
+        for row, background in zip(terms, backgrounds, strict=True):
+            row[own : own + len(background)] = background
+        first, last = np.zeros((2, *terms.shape), np.int8)
+        first[:, :own] = last[:, :own] = self.steps
+        arrivals = (1 + orders[:, self._phrase_words.T].max(axis=1)).astype(np.int8)[:, self._phrases]
+        np.minimum.at(first.ravel(), (paths * terms.shape[1] + self._places).ravel(), arrivals.ravel())
+        theirs = terms[:, own:]
+        is_shared = np.isin(theirs, self._terms)
+        first[np.nonzero(is_shared)[0], self._terms.searchsorted(theirs[is_shared])] = 0
+        leaves = ~is_shared & (theirs >= 0)
+        last[:, own:] = np.where(leaves, (leaves.cumsum(axis=1) + paths) % self.steps, -1)
+        bag = np.arange(self.steps + 1, dtype=np.int8)[:, None]
+        held = (first[:, None] <= bag) & (bag <= last[:, None])  # (paths, bags, terms)
+        starts = np.append(0, np.count_nonzero(held, axis=2).cumsum())
+        return Bags(starts, np.broadcast_to(terms[:, None], held.shape)[held], self._weights)
