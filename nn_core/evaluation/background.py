@@ -13,7 +13,7 @@ from nn_core.model.model import Model
 
 _CANDIDATES = 24  # for each row of the background
 _MOST_CELLS = 1 << 19  # of all the candidates and their answers
-_TERMS_PER_CELL = 16  # that can be drawn in the time that one cell takes
+_TERMS_PER_CELL, _WORK_PER_CELL = 16, 10_000  # terms drawn, and multiplications, that cost as much
 
 
 class Background(NamedTuple):
@@ -26,6 +26,7 @@ def background_of(model: Model, count: int, rng: np.random.Generator) -> Backgro
     """One candidate from each of `count` groups of like ones, weighted by its group's size."""
     encoder = model.encoder
     cells = encoder.width + model.outputs + sum(map(len, encoder.terms.values())) // _TERMS_PER_CELL
+    cells += sum(each.architecture.work for each in model.members) // _WORK_PER_CELL
     candidates = min(max(_MOST_CELLS // cells, count), _CANDIDATES * count)
     x, _, bags = made_up_rows(model, candidates, rng)
     features, firsts = {each.name: each for each in encoder.features}, encoder.first_slots()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -61,8 +62,12 @@ def with_profile(
     )
     work = sum(each.architecture.work for each in model.members)
     grouped = tied[: min(int(_GROUPING_WORK / work), _SAMPLED_CELLS // model.outputs) + 1]
-    answers = model.answer(x[grouped], bags=bags)
-    groups, by_group = _groups(subjects, np.concatenate(list(readings_of(grouped))), importances, answers)
+    groups, by_group = _groups(
+        subjects,
+        np.concatenate(list(readings_of(grouped))),
+        importances,
+        partial(model.answer, x[grouped], bags=bags),
+    )
     for place, (feature, position) in enumerate(subjects):
         own = sample[:, place]
         if feature.reading_codes:
@@ -91,7 +96,7 @@ def with_profile(
 
 
 def _groups(
-    subjects: list[Probed], readings: Doubles, importances: dict[str, float], answers: Doubles
+    subjects: list[Probed], readings: Doubles, importances: dict[str, float], answers: Callable[[], Doubles]
 ) -> tuple[tuple[int, ...], dict[int, tuple[GroupScores, ...]]]:
     """The sizes of groups of like rows, and `by_group` for the most important subjects, by their places."""
     shares = {
@@ -104,7 +109,7 @@ def _groups(
         return (), {}
     scores = np.column_stack([normal_scores(_sort_keys(subjects[p].feature, readings[:, p])) for p in places])
     weights = np.array([shares[place] for place in places])
-    groups = similar_rows(scores, weights, answers, _MOST_GROUPS, _LEAST_IN_GROUP)
+    groups = similar_rows(scores, weights, answers(), _MOST_GROUPS, _LEAST_IN_GROUP)
     fitted = np.stack([_one_factor(scores[rows]) for rows in groups], axis=1).round(2).tolist()
     by_group = {place: tuple(map(tuple, own)) for place, own in zip(places, fitted, strict=True)}
     return tuple(map(len, groups)), by_group

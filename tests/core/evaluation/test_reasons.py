@@ -82,6 +82,20 @@ def test_reasons_follow_exact_shapley_values_from_real_training_rows(task):
         assert np.abs(found - exact).sum() < error * np.abs(exact).sum()
 
 
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_rare_class_that_no_one_column_marks_has_its_share_of_the_background(as_matrix):
+    rng = np.random.default_rng(0)
+    rare = rng.random(2000) < 0.04
+    x = np.where(
+        rare[:, None], rng.normal([1.3, -1.3, 1.3, -1.3], 0.15, (2000, 4)), rng.normal(size=(2000, 4))
+    )
+    inputs = x if as_matrix else dict(zip("abcd", x.T, strict=True))
+    model = nn_core.train(inputs, rare, **LEARNED).model
+    ((found,),) = explain(model, x[:1])
+    # Columns drawn each by itself would give about a tenth of this.
+    assert found.typical == pytest.approx(model.predict(x)[:, -1].mean(), rel=0.2)
+
+
 def test_the_joint_effect_of_two_inputs_is_shared_exactly_and_an_unread_one_has_none():
     rng = np.random.default_rng(0)
     weights = [(rng.normal(size=(5, 3)) * [1, 0, 1], rng.normal(size=5)), (rng.normal(size=(1, 5)), [0])]

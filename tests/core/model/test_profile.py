@@ -47,12 +47,20 @@ def test_counts_are_those_of_the_raw_columns(table, model):
     assert max(columns, key=lambda name: columns[name].importance) == "age"
 
 
-def test_the_file_keeps_it_and_a_damaged_one_is_refused(model, tmp_path):
+def test_no_group_is_small_enough_to_tell_of_one_row(model):
+    groups = model.profile.groups
+    assert len(groups) > 10 and min(groups) >= 30 and sum(groups) == ROWS
+    mean, slope, deviation = np.array(model.profile.columns["age"].by_group).T
+    assert np.average(mean**2 + slope**2 + deviation**2, weights=groups) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("key", "damaged"), [("codes", [99, 2, 3]), ("by_group", [[0, 0, 1]])])
+def test_the_file_keeps_it_and_a_damaged_one_is_refused(model, tmp_path, key, damaged):
     nn_core.save(model, path := tmp_path / "model.json")
     assert nn_core.load(path).profile == model.profile
     fields = json.loads(modelfile.dump(model, readable=True))
     del fields["checksum"]
-    fields["model"]["profile"]["columns"]["plan"]["codes"][0] = 99
+    fields["model"]["profile"]["columns"]["plan"][key] = damaged
     path.write_text(json.dumps(fields))
     with pytest.raises(nn_core.ModelFileError):
         nn_core.load(path)
