@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from nn_core.data.columns import Doubles
-from nn_core.kernels.layout import Indices
+from nn_core.kernels.layout import Floats, Indices
 
 MOST_COLUMNS = 32  # by which rows are compared, and as many outputs
 
@@ -13,7 +13,7 @@ _EVENNESS = 0.05  # added to each group's variance, so that a large group of equ
 _NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((each + 0.5) / 1000) for each in range(1000)])
 
 
-def normal_scores(values: Doubles) -> Doubles:
+def normal_scores(values: Doubles | Floats) -> Doubles:
     """The values' ranks, spread as a bell curve of variance 1. Equal values get equal scores."""
     _, distinct, counts = np.unique(values, return_inverse=True, return_counts=True)
     shares = (counts.cumsum() - counts / 2) / len(values)

@@ -92,7 +92,7 @@ def test_a_rare_class_that_no_one_column_marks_has_its_share_of_the_background(a
     inputs = x if as_matrix else dict(zip("abcd", x.T, strict=True))
     model = nn_core.train(inputs, rare, **LEARNED).model
     ((found,),) = explain(model, x[:1])
-    # Columns drawn each by itself would give about a tenth of this.
+    # Columns drawn each by itself would give a small part of this.
     assert found.typical == pytest.approx(model.predict(x)[:, -1].mean(), rel=0.2)
 
 
