@@ -1,5 +1,6 @@
 """Multi-layer perceptrons on NumPy arrays, trained by a compiled loop.
 
+>>> from nn_core import create, train
 >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 >>> train(x, y, model=create("2,8:tanh,1:sigmoid"), epochs=5000).model.classify(x).labels
 [0, 1, 1, 0]

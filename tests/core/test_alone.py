@@ -31,7 +31,7 @@ FORMS = {
 
 
 def test_the_opening_example():
-    assert doctest.testmod(nn_core) == (0, 2)
+    assert doctest.testmod(nn_core) == (0, 3)
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
