@@ -20,7 +20,7 @@ from nn_core.features.kinds import Feature
 from nn_core.features.kinds.category import MAX_LEVELS
 from nn_core.features.kinds.number import LARGEST_CODE, NumberFeature
 from nn_core.features.statistics import Key, Signals, Statistics
-from nn_core.kernels.layout import Indices
+from nn_core.kernels.layout import Floats, Indices
 from nn_core.kernels.run import Examples
 from nn_core.kernels.statistics import CODE_SPAN
 from nn_core.networks.architecture import Architecture, Embedding, Layer
@@ -42,6 +42,7 @@ _SMOOTHINGS = (0.5, 4.0, 32.0)
 _LEAST_SCALE = 0.05
 _ORDER_EVIDENCE = 2.0  # standard errors, that neighbouring values are alike: the code is a quantity too
 _UNORDERED_GAIN = 0.1
+_CORRELATED = 0.7  # with a quantity, which makes a number one too, as distance goes with time in the air
 _COMMONEST_SHARE = 0.5  # of the rows, above which one value leaves the others too rare to show an order
 
 _PILOT_LAYERS = (Layer(32, "silu"), Layer(32, "silu"))
@@ -108,7 +109,7 @@ def find_codes(encoder: Encoder, data: Prepared) -> Codes:
     keys = keys[: min(_MOST_KEYS, max(_MOST_VALUES // (len(data.rows) * (len(signals) + 1)), 4))]
 
     used = {each.feature.name: each.feature for each in (*coded, *(each for key in keys for each in key))}
-    for each in unordered:
+    for each in _unrelated(unordered, encoder, data.examples.x, rows):
         used[each.feature.name] = msgspec.structs.replace(each.feature, is_quantity=False)
     features = [used.get(feature.name, feature) for feature in encoder.features]
     if any(each.name in used and isinstance(each, NumberFeature) for each in features):
@@ -251,6 +252,21 @@ def _may_be_ordered(column: _Column, targets: Doubles) -> bool:
         if products.sum() > _ORDER_EVIDENCE * np.sqrt(_dot(products, products)):
             return True
     return False
+
+
+def _unrelated(columns: Sequence[_Column], encoder: Encoder, x: Floats, rows: Indices) -> Iterator[_Column]:
+    """Those of the columns that neither rise nor fall with any number outside them."""
+    if not columns:
+        return
+    owners = encoder.owners()[: encoder.numbers]
+    others = ~np.isin(owners, [each.feature.name for each in columns])
+    numbers = x[rows, : encoder.numbers]
+    numbers -= numbers.mean(axis=0)
+    numbers /= np.linalg.norm(numbers, axis=0).clip(min=1e-30)
+    for each in columns:
+        correlations = np.einsum("i,ij->j", numbers[:, owners.index(each.feature.name)], numbers)
+        if np.abs(correlations[others]).max(initial=0) < _CORRELATED:
+            yield each
 
 
 def _choose_keys(

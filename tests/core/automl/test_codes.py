@@ -68,6 +68,19 @@ def test_the_data_says_what_a_whole_number_is():
     assert not features(inputs, y, forced=frozenset(["code"]))["code"].codes
 
 
+def test_a_number_that_goes_with_a_quantity_stays_one():
+    random = np.random.default_rng(0)
+    route = random.integers(100, size=3000)
+    distance, y = 10.0 * route, random.normal(size=100)[route] + random.normal(0, 0.5, 3000)
+    minutes = distance / 8 + random.normal(0, 10, 3000)
+    assert not features({"distance": distance, "minutes": random.permutation(minutes)}, y)[
+        "distance"
+    ].is_quantity
+    assert features({"distance": distance, "minutes": minutes}, y)["distance"].is_quantity
+    twins = features({"route": route, "route_id": 1000 + route}, y)
+    assert not any(each.is_quantity for each in twins.values())
+
+
 def test_a_number_that_tells_the_time_is_no_code():
     random = np.random.default_rng(2)
     week = random.integers(100, size=3000)
