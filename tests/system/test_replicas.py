@@ -136,10 +136,8 @@ def test_nginx_spreads_one_connections_calls(pair, name, tmp_path):
             wait_for((tmp_path / "pid").exists)
             with Client(address) as client:
                 client.create_network(name, LAYERS)
-                rows, targets = (
-                    np.tile(X, (1000, 1)),
-                    np.tile(Y, (1000, 1)),
-                )  # more than nginx takes by default
+                # More than nginx takes by default.
+                rows, targets = np.tile(X, (1000, 1)), np.tile(Y, (1000, 1))
                 assert client.train(name, rows, targets, max_rows=1000).live
                 assert client.predict(name, rows).shape == targets.shape
                 with pytest.raises(InvalidInputError, match="表表") as caught:

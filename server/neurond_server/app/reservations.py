@@ -31,10 +31,8 @@ class Reservations:
             for ip in ips:
                 sockets.append(reserved := undo.enter_context(bound_socket(ip, port, shared=True)))
                 port = reserved.getsockname()[1]
-                with socket.socket(socket.AF_UNIX) as lock:
-                    lock.bind(
-                        f"\0neurond {port}"
-                    )  # or two servers that start together could both find it free
+                with socket.socket(socket.AF_UNIX) as lock:  # or two servers could both find it free
+                    lock.bind(f"\0neurond {port}")
                     bound_socket(ip, port).close()  # the first would have joined another program's silently
                     reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
             undo.pop_all()
@@ -76,9 +74,8 @@ def _lift(reserved: socket.socket) -> None:
     ip, port = reserved.getsockname()[:2]
     reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
     if ip in _WILDCARDS:
-        _remember(
-            "0.0.0.0", port
-        )  # this covers "::", which itself covers everything and could not be replaced
+        # This covers "::", which itself covers everything and could not be replaced.
+        _remember("0.0.0.0", port)
 
 
 def _enforce(reserved: socket.socket) -> None:

@@ -67,9 +67,8 @@ def test_it_uploads_follows_and_classifies(example):
 
 
 def test_it_says_what_went_wrong_in_one_line(example, tmp_path):
-    (large := tmp_path / "large.csv").write_bytes(
-        PENGUINS.read_bytes() * 500
-    )  # still being sent when refused
+    large = tmp_path / "large.csv"
+    large.write_bytes(PENGUINS.read_bytes() * 500)  # still being sent when refused
     for path, token, complaint in [
         (large, "", "this server needs a token"),
         (PENGUINS, PREDICT, "has the role predict"),

@@ -54,9 +54,8 @@ _PERIODS = [
         r"(?P<year>\d{4})[-/ ](?P<name>[^\W\d]{3,12})",
     )
 ]
-_PERIOD_MONTHS = {"m": 1, "h": 6, "s": 6} | dict.fromkeys(
-    ["q", "t", "季度", "四半期", "분기"], 3
-)  # others are weeks
+# Any other period is a week.
+_PERIOD_MONTHS = {"m": 1, "h": 6, "s": 6} | dict.fromkeys(["q", "t", "季度", "四半期", "분기"], 3)
 _LONGEST = 100  # characters
 
 

@@ -150,12 +150,12 @@ def test_the_usual_port_goes_with_grpcs_and_any_other_will_do(tmp_path):
 
 
 def test_pipelined_requests_are_answered_up_to_a_bound(shared_server):
-    request = head("GET", "/v2/health/live")
+    request, earlier_log = head("GET", "/v2/health/live"), shared_server.log
     with connected(shared_server, request * 20, head("GET", "/v2", "Connection: close")) as connection:
         assert rest_of(connection).count(b"200 OK") == 21
     with connected(shared_server, request * 3000) as connection:
         assert rest_of(connection).count(b"200 OK") < 3000
-    assert '"level": "error"' not in shared_server.log
+    assert '"level": "error"' not in shared_server.log.removeprefix(earlier_log)
 
 
 @pytest.mark.slow
