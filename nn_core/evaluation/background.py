@@ -7,13 +7,14 @@ import numpy as np
 from nn_core.data.columns import Doubles, Kind
 from nn_core.evaluation.grouping import MOST_COLUMNS, normal_scores, similar_rows
 from nn_core.evaluation.made_up import made_up_rows
+from nn_core.evaluation.made_up_texts import cells_per_row
 from nn_core.features.terms import bags_from, terms_in
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.model.model import Model
 
 _CANDIDATES = 24  # for each row of the background
 _MOST_CELLS = 1 << 19  # of all the candidates and their answers
-_TERMS_PER_CELL, _WORK_PER_CELL = 16, 10_000  # terms drawn, and multiplications, that cost as much
+_TERMS_PER_CELL = 16  # drawn, that cost as much
 
 
 class Background(NamedTuple):
@@ -25,8 +26,7 @@ class Background(NamedTuple):
 def background_of(model: Model, count: int, rng: np.random.Generator) -> Background:
     """One candidate from each of `count` groups of like ones, weighted by its group's size."""
     encoder = model.encoder
-    cells = encoder.width + model.outputs + sum(map(len, encoder.terms.values())) // _TERMS_PER_CELL
-    cells += sum(each.architecture.work for each in model.members) // _WORK_PER_CELL
+    cells = cells_per_row(model) + sum(map(len, encoder.terms.values())) // _TERMS_PER_CELL
     candidates = min(max(_MOST_CELLS // cells, count), _CANDIDATES * count)
     x, _, bags = made_up_rows(model, candidates, rng)
     features, firsts = {each.name: each for each in encoder.features}, encoder.first_slots()

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.data.columns import Categories, Column, Doubles, Kind
+from nn_core.evaluation.made_up_texts import with_texts
 from nn_core.features.encoder import Encoded, Scaling
 from nn_core.features.kinds import Feature
 from nn_core.features.kinds.datetime import TemporalFeature
 from nn_core.features.profile import ColumnProfile
-from nn_core.features.terms import bags_from, joined_bags
 from nn_core.kernels.layout import Indices
 from nn_core.model.model import Model
 from nn_core.model.trend import clipped, unclipped
@@ -48,16 +48,7 @@ def made_up_rows(model: Model, count: int, rng: np.random.Generator) -> Encoded:
     x, _, bags = encoder.encode(table)
     for slot, own in codes.items():
         x[:, slot] = own
-    first = 0
-    for feature in encoder.features:
-        if feature.terms and feature.kind is Kind.TEXT:
-            x[:, slots[feature.name]] = len(bags.starts) - 1 + np.arange(count)
-            present = count - _missing_rows(profiles.get(feature.name), count)
-            odds = feature.terms.shares * count / max(present, 1)
-            drawn = [np.flatnonzero(rng.random(len(odds)) < odds * (row < present)) for row in range(count)]
-            bags = joined_bags([bags, bags_from([first + terms for terms in drawn], bags.weights)])
-        first += len(feature.terms or ())
-    return Encoded(x, {}, bags)
+    return with_texts(model, x, bags, rng)
 
 
 def _ranks(model: Model, count: int, rng: np.random.Generator) -> dict[str, Indices]:
