@@ -51,20 +51,22 @@ class VersionCache:
     def refresh(self) -> None:
         """Catch up with the store. Callers get the old versions until the new ones are loaded."""
         with self._refreshing:
-            before, current, wanted, outage = self._by_reference, {}, {}, None
+            before, wanted, outage = self._by_reference, {}, None
             with self._store.read() as catalogue:
                 count = catalogue.networks.change_count()
                 if count == self._change_count and not self._behind:
                     return
-                # All are checked at once, so that a promotion hardly slows with the number loaded.
-                loaded = self._loaded()
+                # So that a promotion does not slow with the number loaded.
+                only = "" if self._behind else catalogue.networks.only_change_since(self._change_count)
+                doubted = {text: each for text, each in before.items() if only in ("", each.network)}
+                current, loaded = before.copy(), {each.blob: each for each in doubted.values()}
                 standing = catalogue.networks.references_to(loaded)
-                for reference, version in before.items():
-                    if standing.get(Reference.parse(reference)) == version.blob:
-                        current[reference] = version
-                    elif stored := _find(catalogue, reference):
-                        wanted[reference] = stored
-                logs = catalogue.logs.by_network_name()
+                for reference, version in doubted.items():
+                    if standing.get(Reference.parse(reference)) != version.blob:
+                        del current[reference]
+                        if stored := _find(catalogue, reference):
+                            wanted[reference] = stored
+                logs = catalogue.logs.by_network_name({each.network for each in doubted.values()})
             for reference, stored in wanted.items():
                 try:
                     current[reference] = self._load(stored, loaded)
@@ -73,8 +75,8 @@ class VersionCache:
                         current[reference], outage = before[reference], f"{reference} yet: {error}"
             with self._lock:
                 self._change_count, self._behind = count, bool(outage)
-                for version in current.values():
-                    version.log = logs.get(version.network)
+                for reference in doubted.keys() & current.keys():
+                    current[reference].log = logs.get(current[reference].network)
                 self._replace(current)
         if outage:  # it may be another team's network, so only the log names it
             log.warning("a version is out of reach", extra={"fields": {"error": f"cannot load {outage}"}})

@@ -45,6 +45,10 @@ class Networks:
     def change_count(self) -> int:
         return int(self._session.all(sql.select(overall.c.changes))[0][0])
 
+    def only_change_since(self, count: int) -> str:
+        """The name of the network that has changed since this `change_count`, or "" if more may have."""
+        return "".join(self._session.column(overall.c.changed_network, overall.c.changes == count + 1))
+
     def create(self, definition: CreateNetworkRequest, *, implicit: bool = False) -> NetworkRecord:
         if self.find(definition.name):
             message = f"there is already a network {definition.name!r}; choose another name, or delete it"
@@ -95,7 +99,7 @@ class Networks:
     def delete(self, network: NetworkRecord) -> None:
         self._session.delete(versions, versions.c.network_id == network.id)
         self._session.delete(networks, networks.c.id == network.id)
-        self._session.count_change()
+        self._session.count_change(network.name)
 
     def forget_if_unused(self, network_id: str) -> None:
         """Remove a network that Train created and never filled, so that a typo leaves nothing behind."""
@@ -267,14 +271,14 @@ class Networks:
         self._session.delete(
             alias_moves, alias_moves.c.network_id == network.id, alias_moves.c.version.in_(doomed)
         )
-        self._session.count_change()
+        self._session.count_change(network.name)
         return doomed
 
     def _moved(self, network: NetworkRecord, alias: str, previous: int, cause: Cause) -> None:
         self.history.add(network.id, alias, previous, self.aliases(network).get(alias, 0), cause)
         if alias == LIVE:
             self._session.update(networks, networks.c.id == network.id, live_moves=networks.c.live_moves + 1)
-        self._session.count_change()
+        self._session.count_change(network.name)
 
 
 def brief(version: Version) -> Version:

@@ -49,8 +49,8 @@ class PredictionLogs:
         row = self._session.one(prediction_logs, network_id=network_id)
         return _log(row) if row else None
 
-    def by_network_name(self) -> dict[str, Log]:
-        query = sql.select(prediction_logs, networks.c.name).join(networks)
+    def by_network_name(self, names: Collection[str]) -> dict[str, Log]:
+        query = sql.select(prediction_logs, networks.c.name).join(networks).where(networks.c.name.in_(names))
         return {row.name: _log(row) for row in self._session.all(query)}
 
     def ids(self) -> frozenset[str]:

@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 # The newest migration. A test holds the migrations and these tables to each other.
-REVISION = "8"
+REVISION = "9"
 
 metadata = MetaData()
 
@@ -55,6 +55,7 @@ overall = Table(
     "overall",
     metadata,
     Column("changes", BigInteger, nullable=False),  # to aliases, versions and tokens; servers poll it
+    Column("changed_network", _Text, nullable=False),  # the name of the latest change's, if it has just one
     Column("dataset_hours", Double, nullable=False),
     Column("identity", _Text, nullable=False),  # a shared store's folder in its bucket
     Column("owner", _Text, nullable=False),  # this catalogue's name among its copies; see ownership.py

@@ -113,7 +113,8 @@ def copy_rows(source: Session, target: Session, tables: Sequence[sql.Table]) -> 
         for rows in batches(source, table):
             target.connection.execute(sql.insert(table), [row._asdict() for row in rows])
     hours = Catalogue(source).dataset_hours(None)
-    target.update(schema.overall, dataset_hours=hours, changes=schema.overall.c.changes + 1)
+    target.update(schema.overall, dataset_hours=hours)
+    target.count_change()
 
 
 def batches(session: Session, table: sql.Table) -> Iterator[Sequence[Row]]:

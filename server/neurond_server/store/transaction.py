@@ -59,9 +59,9 @@ class Session:
             self.dropped_blobs += self.column(table.c.blob, *conditions)
         self.connection.execute(sql.delete(table).where(*conditions))
 
-    def count_change(self) -> None:
-        """Tell every server that what it holds in memory may be out of date."""
-        self.update(overall, changes=overall.c.changes + 1)
+    def count_change(self, network: str = "") -> None:
+        """Tell every server that what it holds in memory may be out of date: all of it, or one network's."""
+        self.update(overall, changes=overall.c.changes + 1, changed_network=network)
 
     def covered(self, patterns: sql.Column[str], within: NamePattern) -> sql.ColumnElement[bool]:
         """The condition that a column holds a pattern which `within` covers."""
