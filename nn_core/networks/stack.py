@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nn_core.data.columns import Doubles
 from nn_core.kernels import passes
 from nn_core.kernels.layout import BAG, BLOCK, NO_BAGS, STACKED, Bags, Floats, Indices, Layout
 from nn_core.resources import run_in_parallel, shrinking_parts
@@ -54,7 +54,7 @@ class Stack:
 
     def add_outputs(
         self,
-        out: NDArray[np.float64],
+        out: Doubles,
         share: float,
         temperature: float,
         x: Floats,
@@ -65,7 +65,7 @@ class Stack:
         """out += share * the sum for x[rows], split among the cores. Returns whether all are finite."""
         assert not (self._reads_bags and bags is NO_BAGS)
 
-        def add(out: NDArray[np.float64], rows: Indices) -> bool:
+        def add(out: Doubles, rows: Indices) -> bool:
             capacity = min(len(rows), _BLOCK) or 1
             memory = np.empty(self._least_room + self._row_room * capacity, np.float32)
             return passes.predict(

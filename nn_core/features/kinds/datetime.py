@@ -11,7 +11,7 @@ from nn_core.errors import CellError, InputError
 from nn_core.features.kinds.base import Feature, Unusable, without_variation
 from nn_core.features.profile import ColumnProfile
 
-_DAY = 86_400.0
+_EPOCH, _SECOND, _DAY = np.datetime64(0, "s"), np.timedelta64(1, "s"), 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
 
 
@@ -39,7 +39,8 @@ class TemporalFeature(Feature, frozen=True):
     def to_numbers(self, column: Column) -> NDArray[Any]:
         seconds = _seconds(column)[:, None]
         phases = seconds / self.periods % 1
-        return np.hstack([seconds, phases, np.sin(2 * np.pi * phases), np.cos(2 * np.pi * phases)])
+        angles = 2 * np.pi * phases
+        return np.concatenate([seconds, phases, np.sin(angles), np.cos(angles)], axis=1)
 
 
 class DateFeature(TemporalFeature, frozen=True, tag=Kind.DATE.value):
@@ -100,5 +101,5 @@ class TimeFeature(TemporalFeature, frozen=True, tag=Kind.TIME.value):
 def _seconds(column: Column) -> NDArray[np.float64]:
     """Seconds since 1970 for dates, and since midnight for times."""
     values = np.asarray(column)
-    elapsed = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
-    return np.asarray(elapsed / np.timedelta64(1, "s"))
+    elapsed = values - _EPOCH if values.dtype.kind == "M" else values
+    return np.asarray(elapsed / _SECOND)
