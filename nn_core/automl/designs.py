@@ -98,6 +98,7 @@ def _usual_designs(encoder: Encoder, data: Prepared, hidden: Sequence[int], embe
             Design(shape(())),
         ]
     sample = data.examples.x[data.rows[:: len(data.rows) // _BINNED_ROWS + 1], : encoder.numbers]
+    sample = encoder.without_rounding(sample, range(encoder.numbers))
     fine, coarse = fine_embeddings(sample), coarse_embeddings(sample)
     for slot in encoder.date_slots:
         fine += month_embeddings(slot, sample[:, slot], _months(encoder, slot, sample[:, slot]))

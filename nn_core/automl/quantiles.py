@@ -51,7 +51,8 @@ def with_quantiles(
         return msgspec.structs.replace(head, residuals=Residuals.fit(answers, data.truth[rows]))
     sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_MOST_ROWS])
     rows, slots = rows[sample], _readable_slots(encoder, with_dates=data.times is None)
-    x, folds = data.examples.x[np.ix_(rows, np.array([*slots], int))], _folds(data.clusters(rows))
+    x = encoder.without_rounding(data.examples.x[np.ix_(rows, np.array([*slots], int))], [*slots])
+    folds = _folds(data.clusters(rows))
     models = [
         _fit(x, slots, predictions, truth, folds, nonnegative=nonnegative, seed=seed)
         for predictions, truth, nonnegative in zip(

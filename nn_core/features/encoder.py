@@ -59,15 +59,20 @@ class Scaling(msgspec.Struct, frozen=True, dict=True):
 
     @classmethod
     def fit(
-        cls, sample: NDArray[np.float64], spans: NDArray[np.float64], with_missing: Sequence[int]
+        cls,
+        sample: NDArray[np.float64],
+        spans: NDArray[np.float64],
+        with_missing: Sequence[int],
+        rounding: NDArray[np.float64] | float = 0.0,
     ) -> Self:
+        """A spread within a number's `rounding` counts as none, so that it is not magnified."""
         ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)  # NaN sorts last
         last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
         ranks = np.rint(last[:, None] * [0.25, 0.5, 0.75]).astype(int)
         low, median, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T
         # The spread is the geometric mean of the interquartile range, which ignores a long tail, and the
         # standard deviation, which a long tail dominates.
-        robust = np.where(high > low, np.nan_to_num(high - low), spans / 2)
+        robust = np.where(high > low + rounding, np.nan_to_num(high - low), spans / 2 * (spans > rounding))
         z = np.nan_to_num(ordered - median[:, None]) / np.maximum(robust, 1e-300)[:, None]
         spread = robust * np.sqrt(np.clip(np.clip(z, -100, 100).std(axis=1), 0.01, None))
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-300)
@@ -123,7 +128,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             sample.append(raw[rng.random(len(raw)) < share])
         with np.errstate(over="ignore"):  # a distance beyond the largest float is clipped like any other
             spans = np.nan_to_num(highest - lowest)
-            scaling = Scaling.fit(np.concatenate(sample), spans, np.flatnonzero(with_missing).tolist())
+            gappy = np.flatnonzero(with_missing).tolist()
+            scaling = Scaling.fit(np.concatenate(sample), spans, gappy, bare._rounding())
         return cls(bare.features, scaling)
 
     @cached_property
@@ -205,6 +211,16 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         codes = [feature.name for feature in self.coded for _ in feature.code_sizes]
         return [*names, *indicators, *codes, *self.terms]
 
+    def without_rounding(self, x: Floats, slots: Sequence[int]) -> Floats:
+        """These `slots` of encoded rows, with 0 for a number that only rounding keeps from its median.
+
+        A bin between two such values would magnify their difference. Further from 0, float32 hides it.
+        """
+        assert self.scaling
+        limits = np.zeros(self.width, np.float32)
+        limits[: self.number_starts[-1]] = self._rounding() * self.scaling.factors
+        return np.where(np.abs(x) < limits[list(slots)], np.float32(0), x)
+
     def first_slots(self) -> dict[str, int]:
         """For each column, the index of its first value in a row."""
         return {name: slot for slot, name in reversed(list(enumerate(self.owners())))}
@@ -282,6 +298,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             )
         bound = {feature.name: feature.checked(table[feature.name]) for feature in self.features}
         return bound | {name: without_gap_words(as_categories(bound[name])) for name in self.with_gap_words}
+
+    def _rounding(self) -> NDArray[np.float64]:
+        return np.array([each for feature in self.numeric for each in feature.rounding])
 
     def _blocks(self, table: Table, first_row: int) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         total, count = row_count(table), self.number_starts[-1]

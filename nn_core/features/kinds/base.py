@@ -66,6 +66,11 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, tag_fi
         """How many number slots it fills."""
         return self.width
 
+    @property
+    def rounding(self) -> tuple[float, ...]:
+        """For each of its numbers, how far apart the arithmetic of `to_numbers` may leave equal values."""
+        return (0.0,) * self.numbers
+
     def to_numbers(self, column: Column) -> NDArray[Any]:
         """Its unscaled numbers as (rows, numbers), with NaN where one is missing."""
         return np.asarray(column).reshape(len(column), self.width)

@@ -13,6 +13,7 @@ from nn_core.features.profile import ColumnProfile
 
 _EPOCH, _SECOND, _DAY = np.datetime64(0, "s"), np.timedelta64(1, "s"), 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY / 12, 365.2425 * _DAY)
+_CYCLE_ROUNDING = 1e-9  # more than a phase loses to the whole turns before it
 
 
 class TemporalFeature(Feature, frozen=True):
@@ -35,6 +36,10 @@ class TemporalFeature(Feature, frozen=True):
     @property
     def numbers(self) -> int:
         return 1 + 3 * len(self.periods)
+
+    @property
+    def rounding(self) -> tuple[float, ...]:
+        return (0.0, *(_CYCLE_ROUNDING,) * (self.numbers - 1))
 
     def to_numbers(self, column: Column) -> NDArray[Any]:
         seconds = _seconds(column)[:, None]

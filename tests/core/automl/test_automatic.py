@@ -184,7 +184,8 @@ def test_a_date_has_a_narrow_bin_at_each_turn_of_the_month(first, last, unit, co
     source = Dataset({"sold": dates}, np.arange(len(dates)) % 7 / 7)
     problem = Problem.of(source, Task.REGRESSION, {})
     source.inputs.clear()  # as a server does before a search plans its trials
-    usual = fine_embeddings(problem.data.examples.x[problem.data.rows])
+    x = problem.data.examples.x[problem.data.rows]
+    usual = fine_embeddings(problem.encoder.without_rounding(x, range(x.shape[1])))
     bins = problem.plan({"loss": "squared_error"}).members[0].architecture.embeddings
     found = [knot for each in bins if each not in usual for knot in each.knots]
     expected = problem.encoder.encode({"sold": np.array(knots, "datetime64[s]")}).x[:, 0]

@@ -183,6 +183,23 @@ def test_a_trend_agrees(growth):
     assert_agrees(model, as_table({"day": table["day"][::50] + np.arange(59) * 40, "shop": ["a"] * 59}))
 
 
+@pytest.mark.parametrize(
+    ("first", "weekdays"),
+    [
+        ("2015-01-04", [0, 0, 1]),  # Sundays and Mondays, whose weekly cosines differ only by rounding
+        ("2015-01-04", [0, 0, 0, 0, 1, 1, 1, 3]),
+        ("1975-01-06", [0, 0, 0, 0, 0, 1, 2, 3]),  # Mondays, whose phases round otherwise as the years pass
+    ],
+)
+def test_dates_that_keep_to_a_few_weekdays_agree(first, weekdays):
+    rng = np.random.default_rng(0)
+    days = 7 * rng.integers(0, 2000 if first < "2000" else 200, 1500) + rng.choice(weekdays, 1500)
+    table = as_table({"day": np.datetime64(first) + days})
+    model = nn_core.train(table, rng.normal(days // 7 % 5 + days % 7 + days / 1000), **BRIEF).model
+    assert model.head.quantiles and model.encoder.scaling.factors.max() < 1000
+    assert_agrees(model, table, quantiles=[0.1, 0.9])
+
+
 def test_several_yes_no_targets_agree():
     x, y, _ = symptoms(300)
     assert list(assert_agrees(nn_core.train(x, y, **BRIEF).model, {"": x})) == ["values"]
