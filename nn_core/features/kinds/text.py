@@ -16,6 +16,7 @@ _SAMPLED_CHARACTERS, _SAMPLED_LENGTH = 100_000, 300
 _MANY_TEXTS = 20  # with fewer, each can be learned whole
 _LEAST_WORDS = 5  # different ones that recur. Ids have a prefix or two
 _SHORTEST_WORD = 3  # letters. Shorter runs recur among ids by chance
+_HANGUL_SYLLABLE = re.compile("[가-힣]")
 _WORDY_SHARE = 0.3  # of the texts, which hold a word that recurs
 _PROSE_WORDS = 10  # in a text, on average
 _RARE_ROWS, _RARE_SHARE = 20, 0.02
@@ -89,7 +90,12 @@ def _words(cells: list[str]) -> list[list[str]]:
         [
             word
             for word in cell.translate(spaced).lower().split()
-            if word in alone or (len(word) >= _SHORTEST_WORD and not re.search(r"\d", word))
+            if word in alone or (_letters(word) >= _SHORTEST_WORD and not re.search(r"\d", word))
         ]
         for cell in cells
     ]
+
+
+def _letters(word: str) -> int:
+    """A Korean syllable is one character of at least two letters, and most words have just two."""
+    return len(word) + len(_HANGUL_SYLLABLE.findall(word))

@@ -48,6 +48,12 @@ def test_a_table_of_only_text_is_learned_in_any_script(language):
     assert nn_core.evaluate(trained, {"review": later}, truth).accuracy > 0.95
 
 
+def test_korean_words_of_two_syllables_are_words():
+    words = ["만족", "추천", "별로", "환불", "고장", "실망", "제품", "배송", "포장", "가격"]
+    texts = [" ".join(each) for each in np.random.default_rng(0).choice(words, (200, 4))]
+    assert [each.kind for each in choose_features(as_table({"tags": texts}))[0]] == ["text"]
+
+
 def test_a_misspelt_level_is_answered_by_its_words():
     rng = np.random.default_rng(0)
     trades = [f"{trade} {unit}" for trade in reviews(20, words=1)[0] for unit in ("north", "south", "east")]
