@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nn_core.data.columns import Doubles, Kind
 from nn_core.features.encoder import Encoded
+from nn_core.features.profile import ColumnProfile
 from nn_core.features.terms import bags_from, joined_bags
 from nn_core.kernels.layout import Bags, Floats, Indices
 from nn_core.model.model import Model
@@ -19,6 +20,8 @@ _PROBED_CELLS = 1 << 21  # of the rows that try a column's commonest terms, and 
 _WORK_PER_CELL = 10_000  # multiplications that cost as much
 _MOST_CLASSES = 16  # with more, the background is too small to hold each, and blends do better
 _LEAST_PROBABILITY = 1e-9
+_SOFTENING = 0.7  # of log odds. Lone terms seldom read as a rare answer, so they understate it
+_ODDS_FACTORS = np.geomspace(1e-3, 1e3, 1001)
 
 
 def with_texts(model: Model, x: Floats, bags: Bags, rng: np.random.Generator) -> Encoded:
@@ -51,29 +54,43 @@ def cells_per_row(model: Model) -> int:
 
 
 def _probabilities_for_each(model: Model, x: Floats, bags: Bags, slot: int, terms: Indices) -> Doubles:
-    """(terms, classes): the answers to a middling row whose text is one term. Empty if texts stay blends."""
+    """(terms, classes): the answers to a middling row whose text is one term. Empty if texts stay blends.
+
+    The classes of yes/no targets are each one's yes, and then each one's no.
+    """
     if model.head.task is Task.REGRESSION or len(model.head.classes) > _MOST_CLASSES:
         return np.empty((len(terms), 0))
     answers = model.answer(x.copy(), bags=bags)
     probes = np.tile(x[np.abs(answers - answers.mean(axis=0)).sum(axis=1).argmin()], (len(terms), 1))
     probes[:, slot] = len(bags.starts) - 1 + np.arange(len(terms))
     singles = Bags(np.arange(len(terms) + 1), terms.astype(np.int32), bags.weights)
-    return np.maximum(model.answer(probes, bags=joined_bags([bags, singles])), _LEAST_PROBABILITY)
+    answers = model.answer(probes, bags=joined_bags([bags, singles]))
+    if model.head.task is Task.MULTILABEL:  # terms mark a no as they do a yes, and it may be the rarer
+        answers = np.hstack([answers, 1 - answers])
+    return np.maximum(answers, _LEAST_PROBABILITY)
 
 
 def _labels(model: Model, guess: Doubles, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """(count, classes): each row's class or yeses, as often as in training. `guess` gives rough rates."""
+    """(count, classes): each row's classes, as often as in training. `guess` gives rough rates."""
     head, answers = model.head, model.profile.answers if model.profile else None
     even = (np.arange(count) + 0.5) / count
     if not len(guess):
         return np.empty((count, 0), bool)
     if head.task is Task.MULTILABEL:
-        yeses = np.mean(answers.quantiles(count)) if answers and answers.values else guess.sum()
-        draws = rng.permuted(np.tile(even, (len(guess), 1)), axis=1)
-        return np.asarray(guess * yeses / guess.sum() > draws.T)
+        draws = rng.permuted(np.tile(even, (model.outputs, 1)), axis=1)
+        is_yes = _yes_rates(guess[: model.outputs], guess[model.outputs :], answers) > draws.T
+        return np.hstack([is_yes, ~is_yes])
     if head.curves:
-        guess = head.curves[1].sums[-1, 1] * head.curves[1].class_weights
+        guess = head.curves[1].sums[-1, 0]  # unweighted, as the other columns' profiles are
     elif answers and answers.codes:
         guess = np.array(answers.counts)[answers.code_bins(len(guess) + 1)[1:]]
     ends = np.cumsum(guess)
     return np.asarray(ends.searchsorted(rng.permutation(even) * ends[-1])[:, None] == np.arange(len(guess)))
+
+
+def _yes_rates(yes: Doubles, no: Doubles, answers: ColumnProfile | None) -> Doubles:
+    """Each target's rate, from the mean answers to lone terms. The profile knows only the rates' sum."""
+    odds = (yes / no) ** _SOFTENING * _ODDS_FACTORS[:, None]
+    rates = odds / (1 + odds)
+    total = np.mean(answers.quantiles(1000)) if answers and answers.values else yes.sum()
+    return np.asarray(rates[np.abs(rates.sum(axis=1) - total).argmin()])

@@ -96,7 +96,7 @@ def test_a_rare_class_that_no_one_column_marks_has_its_share_of_the_background(a
     assert found.typical == pytest.approx(model.predict(x)[:, -1].mean(), rel=0.2)
 
 
-@pytest.mark.parametrize("task", ["two classes", "three classes", "yes/no targets"])
+@pytest.mark.parametrize("task", ["two classes", "balanced", "three classes", "a rare yes", "a rare no"])
 def test_a_rare_class_that_words_mark_has_its_share_of_the_background(task):
     texts, praised = reviews(4000)
     rng = np.random.default_rng(0)
@@ -105,12 +105,16 @@ def test_a_rare_class_that_words_mark_has_its_share_of_the_background(task):
     early = np.array([text < "h" for text in table["review"]])
     target, output = {
         "two classes": (np.where(praised, "praise", "a"), "praise"),
+        "balanced": (np.where(praised, "praise", "a"), "praise"),
         "three classes": (np.where(praised, "praise", np.where(early, "a", "b")), "praise"),
-        "yes/no targets": ({"early": early, "praise": praised}, "praise"),
+        "a rare yes": ({"early": early, "praise": praised}, "praise"),
+        "a rare no": ({"early": early, "plain": ~praised}, "plain"),
     }[task]
-    model = nn_core.train(table, target, members=1, epochs=15).model
+    data = nn_core.Dataset(table, target, class_weights="balanced" if task == "balanced" else None)
+    model = nn_core.train(data, members=1, epochs=15).model
     ((found,),) = explain(model, rows_of(table, [0]), output=output)
-    assert found.typical == pytest.approx(praised.mean(), rel=0.25)
+    typical = 1 - found.typical if output == "plain" else found.typical
+    assert typical == pytest.approx(praised.mean(), rel=0.25)
 
 
 def test_the_joint_effect_of_two_inputs_is_shared_exactly_and_an_unread_one_has_none():
