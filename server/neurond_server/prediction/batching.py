@@ -13,8 +13,8 @@ from google.protobuf.message import Message
 from neurond_server.common.errors import blaming
 from neurond_server.models.cache import VersionCache
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.prediction.predictor import Observers, Options, Predictor
-from neurond_server.prediction.replies import Part, Results
+from neurond_server.prediction.predictor import Observers, Options
+from neurond_server.prediction.replies import Part, Results, predictor_for
 from neurond_server.rows.cells import batch_of_rows
 from neurond_server.tables import Batch, Row
 from nn_core.features.encoder import Encoded
@@ -68,8 +68,8 @@ class Batcher:
 
     def add(self, version: LoadedVersion, batch: Batch, options: Options, finish: Finish) -> None:
         """Read a call's columns, and keep it for the next flush. Raises if they cannot be read."""
+        predictor = predictor_for(version, self._observers, options)
         with blaming("inputs"):
-            predictor = Predictor.asked(version, self._observers, options)
             read = predictor.read(batch)
             rows = [read] if isinstance(read, Row) else predictor.encode(read)
         self._keep(version, options, _Waiting(rows, batch, finish))
@@ -104,14 +104,14 @@ class Batcher:
     ) -> Sequence[Part | Exception]:
         answer = None
         try:
+            predictor = predictor_for(version, self._observers, options)
             with blaming("inputs"):
-                predictor = Predictor.asked(version, self._observers, options)
                 for call in calls if predictor.logs else ():
                     predictor.note_sent(_as_batch(call.sent))
                 answer = predictor.run(_joined(version, [call.rows for call in calls]))
                 return _parts(Results(version, answer, options), calls)
         except Exception as error:
-            if answer or len(calls) == 1:  # once answered, they can fail only by the options that all share
+            if answer or len(calls) == 1:  # once answered, they have been counted, and must not be again
                 return [error] * len(calls)
         return [self._outcomes(version, options, [call])[0] for call in calls]  # none has been counted yet
 

@@ -5,14 +5,14 @@ Every answer passes through `Predictor.run`.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from neurond.protocol import wire
 from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.common.limits import LIMITS, MIB
 from neurond_server.models.loaded import LoadedVersion
 from neurond_server.prediction.log_buffer import CallLog, LogBuffer
-from neurond_server.prediction.reasons import Explain, Reasons, reasons_asked
+from neurond_server.prediction.reasons import Explain, Reasons
 from neurond_server.prediction.watching.watcher import Watcher
 from neurond_server.tables import Batch, Remark, Row, Source, count_rows, sentences
 from neurond_server.tables.limits import check_sent
@@ -64,12 +64,6 @@ class Predictor:
         self.reasons, self._takes_rows = reasons, bool(version.row_encoder) and not reasons
         if reasons:
             self.row_bytes += reasons.row_bytes
-
-    @classmethod
-    def asked(cls, version: LoadedVersion, observers: Observers, options: Options) -> Self:
-        """The predictor for a call with these options."""
-        levels = len(options.quantiles) if isinstance(options, PredictOptions) else 0
-        return cls(version, observers, levels, reasons_asked(version, options), options.unwatched)
 
     def take_remarks(self) -> list[str]:
         """What there is to say about the reading of a file, since this was last called."""

@@ -3,18 +3,39 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from neurond.protocol import wire
 from neurond.v1 import data_pb2
-from neurond.v1.data_pb2 import PredictOptions
+from neurond.v1.data_pb2 import ClassifyOptions, PredictOptions
 from neurond_server.models.loaded import LoadedVersion
-from neurond_server.prediction.predictor import Answer, Options
-from neurond_server.prediction.reasons import Explain, fill_explanations
-from nn_core import Classification, InputError
+from neurond_server.prediction.predictor import Answer, Observers, Options, Predictor
+from neurond_server.prediction.reasons import Explain, fill_explanations, reasons_asked
+from nn_core import Classification, InputError, Task
 from nn_core.data.columns import Doubles
 from nn_core.kernels.layout import Indices
 from nn_core.model.outputs import NO_CLASS
 
 DECISION_RULES = ("min_score", "positive", "threshold")  # the options that `Model.decide` takes
+
+
+def predictor_for(version: LoadedVersion, observers: Observers, options: Options) -> Predictor:
+    """The predictor for a call. Bad options are refused here, before any row is counted or logged."""
+    model, levels = version.model, 0
+    if isinstance(options, PredictOptions):
+        if options.HasField("interval"):
+            model.check_coverage(options.interval)
+        if levels := len(options.quantiles):
+            model.check_levels(options.quantiles)
+    elif options.top_k < 0:
+        raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
+    elif (rules := _rules(options)) or model.head.task is not Task.CLASSIFICATION:
+        model.decide(np.empty((0, model.outputs)), **rules)
+    return Predictor(version, observers, levels, reasons_asked(version, options), options.unwatched)
+
+
+def _rules(options: ClassifyOptions) -> dict[str, Any]:
+    return {field.name: value for field, value in options.ListFields() if field.name in DECISION_RULES}
 
 
 class Results:
@@ -36,10 +57,7 @@ class Results:
                 self.levels = list(options.quantiles)
                 self.quantiles = model.quantiles(x, outputs, self.levels)
             return
-        if options.top_k < 0:
-            raise InputError(f"must be 0 or more, not {options.top_k}", "top_k")
-        rules = {field.name: value for field, value in options.ListFields() if field.name in DECISION_RULES}
-        self.classification = model.decide(outputs, **rules)
+        self.classification = model.decide(outputs, **_rules(options))
         if options.top_k:
             self.top = self.classification.top(options.top_k)
 

@@ -8,7 +8,7 @@ from neurond.v1.data_pb2 import Table as TableMessage
 from neurond_server.common.errors import blaming
 from neurond_server.prediction.batching import Batcher, Deliver, delivering
 from neurond_server.prediction.predictor import Answer, Predictor
-from neurond_server.prediction.replies import Part, Results, fill_reply
+from neurond_server.prediction.replies import Part, Results, fill_reply, predictor_for
 from neurond_server.prediction.streaming import answer_stream
 from neurond_server.rows.cells import batch_of, form_of, lone_row, rows_of
 from neurond_server.rows.sources import open_stream, open_table
@@ -60,7 +60,7 @@ class Predicting(ModelServices):
         tables = (request.inputs for request in requests)
         options = first.classify if first.HasField("classify") else first.predict
         options.unwatched |= first.predict.unwatched
-        predictor = Predictor.asked(loaded, self.observers, options)
+        predictor = predictor_for(loaded, self.observers, options)
         with blaming("inputs"):
             yield from answer_stream(predictor, first, open_stream(self.store, tables, "inputs"))
 
@@ -70,7 +70,7 @@ class Predicting(ModelServices):
         reply: Predictions | Classifications,
         rows: Batch | None,
     ) -> None:
-        predictor = Predictor.asked(self.cache.get(request.network), self.observers, request.options)
+        predictor = predictor_for(self.cache.get(request.network), self.observers, request.options)
         with blaming("inputs"):
             answer = (
                 self._predict(predictor, request.inputs) if rows is None else predictor.answer_batch(rows)

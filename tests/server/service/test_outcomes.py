@@ -84,6 +84,25 @@ def test_every_kind_of_call_is_logged_with_its_row_and_answer(remote, logged):
 
 
 @pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("predictions", {"quantiles": [0.5]}),
+        ("predictions", {"interval": 0.9}),
+        ("classify", {"positive": "maybe"}),
+        ("classify", {"threshold": 50}),
+        ("classify", {"top_k": -1}),
+    ],
+)
+def test_a_call_refused_for_its_options_is_neither_logged_nor_watched(remote, logged, method, options):
+    rows = cases(100)[0]
+    remote.classify(logged, rows[:1])
+    for sent in rows[1:2], rows[2:], as_csv(rows[2:]):  # in a batch, alone, and as a stream
+        with pytest.raises(InvalidInputError):
+            getattr(remote, method)(logged, sent, **options)
+    assert len(exported(remote, logged)) == 1 and remote.monitor(logged).rows == 1
+
+
+@pytest.mark.parametrize(
     ("cells", "expected"),
     [
         ([17, 17.0, "17", " 17 ", "17.0"], ["17"] * 5),
