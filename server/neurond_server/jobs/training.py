@@ -137,11 +137,13 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
     artifact = trained_artifact(decided or result.model, data.schema_with(result.ignored), base)
     remarks = [*_lone_classes(result.model, data), *result.remarks, *start.remarks, *remarks]
     remarks += _column_changes(base, artifact) if base and base.training and earlier else []
+    lost = _NO_THRESHOLD.format(quoted(start.decision.positive)) if start.decision and not decided else ""
+    if lost and work.promotion.promote:
+        remarks.append(f"Dropped the goal: {lost}.")
     training = _training(result, data, job_id=lease.job_id, rows=rows, remarks=remarks)
     work.lineage.scored_rows_id = _scored_rows_id(request, data.settings, result)
     artifact, verdict = judge.judge(replace(artifact, training=training), result, work.lineage)
-    if start.decision and not decided and not work.promotion.promote:
-        lost = _NO_THRESHOLD.format(quoted(start.decision.positive))
+    if lost and not work.promotion.promote:
         verdict = verdict._replace(reasons=[*verdict.reasons, lost])
     recorder.conclude(lambda: _publish(store, lease, work, artifact, verdict, result.stop))
 

@@ -135,6 +135,9 @@ def test_retrains_inherit_the_goal_until_it_is_forgotten(remote, live):
     assert "no threshold reaches a precision of 0.6" in remote.train(live, loans(2, slope=0)).held_back
     third = loans(1) | {"paid": np.where(loans(1)["age"] > 2, "never", loans(1)["paid"])}
     assert "it cannot have a threshold" in remote.train(live, third).held_back
+    forced = remote.train(live, third, promote=True)
+    assert forced.live and any("it cannot have a threshold" in each for each in forced.remarks)
+    remote.rollback(live)
     assert remote.train(live, loans(1), target="paid", forget=True, **SMALL).details.decision is None
 
 
