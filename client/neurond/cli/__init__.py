@@ -104,13 +104,14 @@ def _set_text_encoding() -> None:
 
 
 def _with_option_names(error: Exception) -> str:
-    """An error's message, with the request field that starts it replaced by that field's option."""
+    """An error's message, with the request field that starts it replaced by the command's option for it."""
     field = getattr(error, "field", "")
     problem = str(error).removeprefix(f"{field}: ")
     if field in _ARGUMENTS:
         return problem
-    commands = typer.main.get_group(app).commands.values()
-    flags = {each.name: each.opts[0] for command in commands for each in command.params} | _RENAMED
+    commands = typer.main.get_group(app).commands
+    params = next((commands[word].params for word in sys.argv[1:] if word in commands), [])
+    flags = {each.name: each.opts[0] for each in params} | _RENAMED
     if not flags.get(field, "").startswith("--") or problem == str(error):
         return str(error)
     return f"{flags[field]}: {problem}"

@@ -75,6 +75,9 @@ def test_several_yes_no_targets_from_training_to_the_gate(run, remote, name):
     assert [(each["name"], each["rows"]) for each in scores["labels"]] == [(k, v.sum()) for k, v in y.items()]
     assert remote.evaluate(name, table).log_loss == pytest.approx(scores["log_loss"])
     assert "precision" in run(f"evaluate {name} ill.csv").out
+    table.assign(rash="maybe").to_csv("unsure.csv", index=False)
+    refusal = run(f"evaluate {name} unsure.csv", code=1).err
+    assert "holds 'maybe'" in refusal and "--target" not in refusal  # which `evaluate` does not take
 
     run(f"report {name} ill.csv --output report.html")
     page = BeautifulSoup(Path("report.html").read_text(), "html.parser")
