@@ -29,6 +29,7 @@ GAP_WORDS = frozenset(
 )
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
+_ESCAPED = re.compile(r"'[=@+-]")
 _ALPHABET = 8  # more single letters than this are an alphabet, in which "a" is not "A"
 
 
@@ -49,6 +50,11 @@ def spelling(label: Label) -> str:
     return str(int(label)) if isinstance(label, int) or label.is_integer() else repr(label)
 
 
+def unescaped(text: str) -> str:
+    """Text without the apostrophe that exports put before what a spreadsheet would run as a formula."""
+    return text[1:] if _ESCAPED.match(text) else text
+
+
 def without_gap_words(column: Categories) -> Categories:
     """The column, with each of the GAP_WORDS as a missing value."""
     if GAP_WORDS.isdisjoint(column.levels):
@@ -63,7 +69,9 @@ class Vocabulary:
     def __init__(self, labels: Sequence[Label]) -> None:
         self.labels = tuple(labels)
         exact = {spelling(label): index for index, label in enumerate(labels)}
-        self._indices = {text.casefold(): index for text, index in exact.items()} | exact | {"": MISSING}
+        self._indices = (
+            {unescaped(text).casefold(): index for text, index in exact.items()} | exact | {"": MISSING}
+        )
         if all(isinstance(label, bool) for label in labels):  # for which 0 and 1 can mean nothing else
             self._indices |= {str(int(label)): index for index, label in enumerate(labels)}
 
@@ -71,14 +79,14 @@ class Vocabulary:
     def of(cls, column: Categories) -> Self:
         """The column's distinct labels, most frequent first, each in its commonest spelling."""
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
-        texts = [spelling(level) for level in column.levels]
+        texts = [unescaped(spelling(level)) for level in column.levels]
         cased = len(set(texts)) > _ALPHABET and max(map(len, texts)) == 1
         labels: dict[str, Label] = {}
         totals: dict[str, int] = {}
         for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
             if key := texts[index] if cased else texts[index].casefold():
                 level = column.levels[index]
-                labels.setdefault(key, level.strip() if isinstance(level, str) else level)
+                labels.setdefault(key, unescaped(level.strip()) if isinstance(level, str) else level)
                 totals[key] = totals.get(key, 0) + int(counts[index])
         ordered = [labels[key] for _, key in sorted((-total, key) for key, total in totals.items())]
         del texts, labels, totals  # before the vocabulary makes as many keys of its own
@@ -89,7 +97,7 @@ class Vocabulary:
             return self._indices[label]
         text = spelling(label)
         index = self._indices.get(text)
-        return self._indices.get(text.casefold(), UNKNOWN) if index is None else index
+        return self._indices.get(unescaped(text).casefold(), UNKNOWN) if index is None else index
 
     def index(self, column: Categories) -> NDArray[np.int32]:
         """Each row's place among the labels, or MISSING or UNKNOWN."""

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nn_core.data.columns import Label
-from nn_core.data.vocabulary import GAP_WORDS, MISSING, UNKNOWN, Vocabulary
+from nn_core.data.vocabulary import GAP_WORDS, MISSING, UNKNOWN, Vocabulary, unescaped
 from nn_core.export.graph import ML, Graph, text
 from nn_core.features.kinds.category import CategoryFeature
 
@@ -56,6 +56,7 @@ def _spellings(features: Sequence[CategoryFeature]) -> list[str]:
     found = {"", *_STRINGIFIED_GAPS, *(GAP_WORDS if any(each.gap_words for each in features) else ())}
     for level in {level for feature in features for level in feature.levels}:
         variants = {level, level.replace(".", ",")} if level[-1:].isdecimal() else {level}
+        variants |= {unescaped(level), f"'{level}" if unescaped(f"'{level}") == level else level}
         if not level.isascii():
             cases = level, level.lower(), level.upper(), level.title(), level.capitalize()
             variants |= {unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD")}
@@ -69,7 +70,7 @@ def _meanings(
     """Each column's index, with each spelling that it knows and the code for that."""
 
     def normal_form(spelling: str) -> str:
-        return unicodedata.normalize("NFD", spelling.upper().casefold()).replace(",", ".")
+        return unicodedata.normalize("NFD", unescaped(spelling).upper().casefold()).replace(",", ".")
 
     families = defaultdict(list)  # trying every spelling on every column would take quadratic time
     for spelling in spellings:

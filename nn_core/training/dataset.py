@@ -144,6 +144,11 @@ class Prepared:
         """For each of `rows`, the position among them of its first copy, which may be itself."""
         return first_copies(self.examples, self.rows, self.numbers)
 
+    @property
+    def ungrouped(self) -> int:
+        """How many rows lack a group, where there are groups."""
+        return 0 if self.source.groups is None else int(np.count_nonzero(self._named_groups < 0))
+
     def clusters(self, rows: Indices) -> Indices:
         """A number from 0 for each of these rows, shared by those of one group, and otherwise by copies."""
         labels = self.copies if self.source.groups is None else self._groups
@@ -192,8 +197,14 @@ class Prepared:
 
     @cached_property
     def _groups(self) -> Indices:
+        """Rows with no group are not one group, which could be most of the table. Only copies share one."""
+        labels = np.where(self._named_groups < 0, -1 - self.copies, self._named_groups)
+        return np.unique(labels, return_inverse=True)[1]
+
+    @cached_property
+    def _named_groups(self) -> Indices:
         column = as_categories(self.source.groups)
-        return np.unique(Vocabulary.of(column).index(column)[self.rows], return_inverse=True)[1]
+        return Vocabulary.of(column).index(column)[self.rows].astype(np.int64)
 
     def _spread_evenly(self, count: int, fraction: float, seed: int) -> list[Mask]:
         """Folds with a fair share of each class, in which a row goes where its first copy does."""
@@ -240,7 +251,11 @@ def weights_for(
     weights = np.where(given, 1.0 if data.weights is None else data.weights, 0.0).astype(np.float64)
     if (bad := ~((weights >= 0) & np.isfinite(weights))).any():
         row = int(bad.argmax())
-        raise InputError(f"{place(UNNAMED, row)} has the weight {weights[row]}; give 0 or more", "weights")
+        if np.isnan(weights[row]):
+            problem = "has no weight; give every row one, or train with no weight column"
+        else:
+            problem = f"has the weight {weights[row]}; give 0 or more"
+        raise InputError(f"{place(UNNAMED, row)} {problem}", "weights")
     if data.class_weights:
         weights *= _class_weights(data.class_weights, head, truth[given], weights[given])[truth]
     if not weights.any():

@@ -97,6 +97,10 @@ def remarks_on(data: Prepared) -> list[str]:
     remarks = []
     if data.blank:
         remarks.append(f"Left out {data.blank:,} {'row' if data.blank == 1 else 'rows'} with no target.")
+    if data.ungrouped:
+        remarks.append(
+            f"Rows with no group, of which there are {data.ungrouped:,}, were held out one by one."
+        )
     if doubtful := [label for label in data.head.classes if str(label).lower() in NULL_WORDS]:
         remarks.append(
             f"Learned {listed(doubtful)} as a class. If that means unknown, leave those cells empty."

@@ -62,6 +62,11 @@ class LabelledLog:
         # With the newest first, a look-up finds the one that stands.
         self.outcomes = joined([_NO_ENTRIES, *outcomes]).sort_by([("time", "descending")])
 
+    @property
+    def sent_columns(self) -> set[str]:
+        """The names of the columns that callers sent, apart from the ids."""
+        return {name for file in self._files for name in cell_names(file.schema)}
+
     def judged(self, *, by_version: bool) -> Places:
         """The predictions that outcomes belong to, in order: one for each id, or each id and version.
 

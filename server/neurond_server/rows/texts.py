@@ -46,8 +46,8 @@ def _numbers(values: np.ndarray) -> pa.Array:
 
 
 def as_ids(cells: Cells) -> pa.Array:
-    """One spelling for each id, so that 17, 17.0 and "17" match. Null where a cell holds no usable id."""
+    """One spelling for each id, so that 17, 17.0 and "17" match, or "@a" and "'@a". Null if unusable."""
     text = pc.utf8_trim_whitespace(as_text(cells))
     is_blank = pc.is_in(pc.utf8_lower(text), pa.array(["", *NULL_WORDS]))
     text = pc.if_else(pc.or_kleene(is_blank, pc.match_substring_regex(text, _ROUNDED)), _NO_TEXT, text)
-    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$|^'([=@+-])", r"\1\2")

@@ -29,6 +29,8 @@ class Outcomes(ModelServices):
             raise InputError(f"must be above 0 and at most {_MOST_DAYS:,}, not {request.days:g}", "days")
         if len(id_column) > _LONGEST_NAME:
             raise InputError(f"must be at most {_LONGEST_NAME} characters", "id_column")
+        if id_column:
+            self._check_new_id(request.network, id_column)
 
         def act(catalogue: Catalogue) -> pb.SetLogResponse:
             network = catalogue.networks.get(request.network)
@@ -47,6 +49,17 @@ class Outcomes(ModelServices):
             return pb.SetLogResponse(log=catalogue.logs.describe(network.id))
 
         return self.change(request.request_id, request.network, pb.SetLogResponse, act)
+
+    def _check_new_id(self, name: str, id_column: str) -> None:
+        """The ids may get a new name. Another column's values would be mixed up with the logged ids."""
+        with self.store.read() as catalogue:
+            log = catalogue.logs.find(catalogue.networks.get(name).id)
+        is_new = log and fold(log.id_column) != fold(id_column)
+        if is_new and fold(id_column) in map(fold, labelled_log(self, name).sent_columns):
+            remedy = "to use it as the id, export the log, turn it off and begin a new one"
+            raise InputError(
+                f"the logged rows hold {quoted(id_column)} beside their ids; {remedy}", "id_column"
+            )
 
     def DeleteLog(self, request: pb.DeleteLogRequest, _: Call) -> pb.DeleteLogResponse:
         def act(catalogue: Catalogue) -> None:

@@ -220,11 +220,12 @@ def test_one_output_scores_two_classes_and_outputs_below_zero_give_none():
         assert assert_agrees(pair, x)["label"].tolist() == labels
 
 
-LEVELS = ("Red", "dark blue", "München", "Straße", "ЯЗЫК", "3", "-4", "03", "2.5")
+LEVELS = ("Red", "dark blue", "München", "Straße", "ЯЗЫК", "3", "-4", "03", "2.5", "@home", "'=old")
 SPELLINGS = [
     *LEVELS,
     *["red", "rEd", " RED ", "Red\r\n", "\tred", "Red\N{NO-BREAK SPACE}", "Dark \t Blue", "darkblue", "re d"],
     *["MÜNCHEN", "münchen", " mÜnchEN", "STRASSE", "язык", "Язык", "Munchen"],
+    *["'@home", " '@Home", "=old", "'-4", "'Red"],
     *["3.0", " 3.000", "-4.0", "03.0", "3.", "3.01", "2.50", "none", "NA", "?", "null", "", "  ", "\t"],
     *["a", "A", "B", "b", "one two three four five six seven eight nine ten ", "x", "\0", "😀"],
 ]

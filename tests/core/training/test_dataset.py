@@ -65,6 +65,13 @@ def test_a_group_is_never_on_both_sides(groups, count):
         assert len(held) and len(training) and not set(groups[training]) & set(groups[held])
 
 
+def test_rows_with_no_group_are_not_one_group():
+    groups = np.where(np.arange(300) < 60, np.arange(300) // 3, np.nan)
+    for training, held in folds(groups=groups):
+        assert 15 <= len(held) <= 45 and not set(groups[training].tolist()) & set(groups[held].tolist())
+    assert "there are 240" in train(Dataset(X, Y, groups=groups), **BRIEF).remarks[0]
+
+
 @pytest.mark.parametrize("times", [DAYS, -np.arange(300.0), np.arange(300) > 295], ids=range(3))
 def test_the_latest_rows_are_held_out(times):
     for training, held in folds(times=times):
@@ -113,7 +120,7 @@ def test_rows_without_a_target_are_left_out_and_counted():
         ({"targets": DAYS}, "does not hold numbers"),
         ({"weights": Y * 0}, "weight zero"),
         ({"weights": Y - 1}, "row 1 has the weight -1"),
-        ({"weights": Y * np.nan}, "weight nan"),
+        ({"weights": Y * np.nan}, "row 1 has no weight"),
         ({"weights": DAYS}, "^weights"),
         ({"weights": [1]}, "^weights"),
         ({"class_weights": {9: 1}}, "not one of"),

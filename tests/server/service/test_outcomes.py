@@ -245,6 +245,29 @@ def test_an_export_holds_no_formulas(remote, logged):
     assert (entry["id"], entry["plan"], entry["age"], entry["'+key"]) == ("'=1+1", "'@x", "-3", "1")
 
 
+def test_an_export_reads_back_as_it_was_sent(remote, name):
+    ids = [f"+44 {number}" for number in range(80)]
+    table = {"ref": ids, "place": ["@home", "@work"] * 40, "test": ["-ve", "+ve"] * 40}
+    remote.train(name, table, target="test", columns={"ref": "ignored"}, **TINY)
+    remote.set_log(name, id_column="ref", days=1)
+    remote.classify(name, table)
+    remote.record_outcomes(name, table)
+    remote.export_log(name, file := io.BytesIO())
+    assert b"'-ve" in (export := file.getvalue())
+    assert remote.evaluate(name, export) == remote.evaluate(name, table)
+    assert remote.record_outcomes(name, export).matched == 80
+    assert remote.train(name, export, promote=True).details.classes == ["+ve", "-ve"]
+    assert not remote.classify(name, table).unknown
+
+
+def test_the_ids_can_be_renamed_but_not_become_another_logged_column(remote, logged):
+    remote.classify(logged, cases(3)[0])
+    with pytest.raises(InvalidInputError, match="hold 'Age' beside their ids"):
+        remote.set_log(logged, id_column="Age")
+    remote.set_log(logged, id_column="ref")
+    assert [entry["ref"] for entry in exported(remote, logged)] == ["0", "1", "2"]
+
+
 def test_a_predict_only_token_is_logged_but_cannot_read_the_log(closed_server, model):
     token = (closed_server.home / "predict.token").read_text()
     with (
