@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
+import grpc
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -440,6 +441,8 @@ def test_periods_are_days_or_else_weeks_from_monday(store, monkeypatch, days, ex
 def test_open_inference_is_logged_and_unwatched_calls_are_not(remote, stub, channel, logged):
     table = columns_of(cases(12)[0]) | {"id": [2**62 + number for number in range(12)]}
     Protocol(channel).infer(logged, tensors(table))
+    with pytest.raises(grpc.RpcError, match="must be a probability"):
+        Protocol(channel).infer(logged, tensors(table), parameters={"threshold": {"int64_param": 50}})
     request = ClassifyRequest(network=logged, options={"unwatched": True})
     request.inputs.rows.add().struct_value.update({"id": 1, "plan": "pro", "age": 40})
     stub.Classify(request)

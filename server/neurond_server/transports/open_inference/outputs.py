@@ -127,6 +127,10 @@ def writer(predictor: Predictor, request: pb.ModelInferRequest) -> Callable[[Par
         if (name in DECISION_RULES) != ("label" in offered):
             raise InputError(f"does not apply to this model, which gives {listed(offered)}", name)
     model = predictor.version.model
+    if "interval" in given:
+        model.check_coverage(given["interval"])
+    elif given:  # tried on no rows, so that a refused call is neither counted nor logged
+        model.decide(np.empty((0, model.outputs)), **given)
 
     def write(part: Part) -> pb.ModelInferResponse:
         version, x, values = predictor.version, part.results.answer.x[part.rows], part.outputs
