@@ -22,6 +22,8 @@ _HEAD_TOO_LARGE = (
 class Connection(HttpToolsProtocol):
     """Each of its requests finds it in `scope["state"]["connection"]`."""
 
+    beneath_tls: asyncio.Transport | None = None  # its buffer is not counted in `transport`'s
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = {"connection": self}
@@ -67,15 +69,20 @@ class Connection(HttpToolsProtocol):
 
     def tick(self) -> None:
         """Close it if its caller has kept the server waiting too long. Call this once a second."""
-        is_serving, unsent = self._is_serving(), self.transport.get_write_buffer_size()
+        is_serving, unsent = self._is_serving(), self._unsent()
         awaits_body = is_serving and self.cycle.more_body and not self.flow.read_paused
         progress = (0 if unsent else self._received, unsent)
         is_stalled = (unsent or awaits_body) and progress == self._progress
         self._progress, self._stalled_seconds = progress, self._stalled_seconds + 1 if is_stalled else 0
         if not (is_serving or unsent or self.timeout_keep_alive_task):
             self._unserved_seconds += 1
-        if self._stalled_seconds > STALL_SECONDS or self._unserved_seconds > HEAD_SECONDS:
+        # TLS waits for the caller to close too, which one in a pool does only when it is next used.
+        is_over = self.transport.is_closing() and not unsent
+        if is_over or self._stalled_seconds > STALL_SECONDS or self._unserved_seconds > HEAD_SECONDS:
             self.abort()
+
+    def _unsent(self) -> int:
+        return sum(each.get_write_buffer_size() for each in (self.transport, self.beneath_tls) if each)
 
     def _is_serving(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
@@ -85,7 +92,7 @@ class Connection(HttpToolsProtocol):
         others = [each for each in cast(set[Connection], self.connections) - {self} if each.is_open]
         if len(others) < CONNECTIONS.http:
             return
-        idle = [each for each in others if not (each._is_serving() or each.transport.get_write_buffer_size())]
+        idle = [each for each in others if not (each._is_serving() or each._unsent())]
         idle.sort(key=lambda each: (each.cycle is not None, each._opened_at))
         for each in idle[: CONNECTIONS.http // 20 + 1] or [self]:  # several, so that this search is rare
             each.abort()

@@ -4,8 +4,9 @@ import asyncio
 import gzip
 import socket
 import ssl
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,8 @@ from neurond_server.web.listener import Listener
 from neurond_server.web.site import Site
 from support.servers import wait_for
 from support.web import connected, head, rest_of
+
+LARGE = 16 * MIB  # more than the kernel's buffers hold
 
 
 @pytest.fixture
@@ -114,13 +117,45 @@ def tls_server(tmp_path, caplog):
     async def scheme(exchange):
         await exchange.respond(exchange.scope["scheme"].encode())
 
+    async def large(exchange):
+        await exchange.respond(bytes(LARGE))
+
     certificate, key = self_signed(tmp_path, [])
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
     bound = socket.create_server(("127.0.0.1", 0))
-    (serving := Listener(Site({}, scheme, True), [bound], tls)).start()
-    yield SimpleNamespace(url=f"https://127.0.0.1:{bound.getsockname()[1]}", certificate=certificate)
+    (serving := Listener(Site({"large": large}, scheme, True), [bound], tls)).start()
+    url = f"https://127.0.0.1:{bound.getsockname()[1]}"
+    yield SimpleNamespace(url=url, certificate=certificate, drain=serving.drain)
     serving.drain(0)()
     assert not caplog.get_records("call")
+
+
+@contextmanager
+def encrypted(server, sent):
+    context = ssl.create_default_context(cafile=server.certificate)
+    with connected(server) as bare, context.wrap_socket(bare, server_hostname="localhost") as caller:
+        caller.sendall(sent)
+        yield caller
+
+
+def test_a_slow_reader_of_an_encrypted_answer_is_not_taken_for_idle(tls_server, monkeypatch):
+    monkeypatch.setattr(connection.CONNECTIONS, "http", 1)
+    with encrypted(tls_server, head("GET", "/large")) as slow, slow.makefile("rb") as answer:
+        assert answer.readline().startswith(b"HTTP/1.1 200")
+        with suppress(OSError), encrypted(tls_server, head("GET", "/", "Connection: close")) as extra:
+            assert rest_of(extra) == b""
+        while answer.readline().strip():
+            pass
+        assert len(answer.read(LARGE)) == LARGE
+
+
+def test_an_idle_encrypted_connection_does_not_hold_up_a_stop(quick_clock, tls_server, monkeypatch):
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 100_000)
+    with encrypted(tls_server, head("GET", "/")) as idle:
+        assert status_of(idle) == 200
+        (stopping := threading.Thread(target=tls_server.drain(600))).start()
+        stopping.join(20)  # uvloop would wait for 30
+        assert not stopping.is_alive()
 
 
 def test_unfinished_handshakes_make_room_for_new_callers(tls_server, monkeypatch):
