@@ -198,6 +198,23 @@ def test_a_dropped_file_trains_a_plain_network_whose_regions_play(admin, visit):
     expect(page.locator(".player span")).to_have_text("epoch 1")
 
 
+def test_after_a_refused_training_the_page_shows_the_layers_that_it_will_train(admin, visit, name):
+    page = visit(admin.console_link())
+    go(page, f"train?network={name}")
+    page.set_input_files("input[type=file]", XOR)
+    page.get_by_label("Predict y").check()
+    page.get_by_label("Use a small plain network").check()
+    page.get_by_label("Layers").fill("2,4:tanh,1:sigmoid")
+    page.get_by_label("Learning rate").fill("0")
+    page.click("#go")
+    expect(page.locator("#message")).to_contain_text("must be a number above 0")
+    assert page.get_by_label("Layers").is_disabled()  # since the network has been made
+    expect(page.locator("#intent")).to_contain_text("2,4:tanh,1:sigmoid")
+    page.get_by_label("Learning rate").fill("0.05")
+    page.click("#go")
+    expect(page.locator(".notice")).to_contain_text("Version 1 went live")
+
+
 def test_a_running_job_is_followed_and_cancelled(admin, visit, name):
     admin.create_network(name, "2,3:tanh,1:sigmoid")
     job = admin.start_training(name, XOR, target="y", **ENDLESS)

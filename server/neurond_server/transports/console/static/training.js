@@ -23,7 +23,7 @@ export function setUpTraining(form) {
     try {
       const id = await server.upload(dropped, (percent) => show(`Sending ${dropped.name}: ${percent}%`));
       if (signal.aborted) return;
-      [file, dataset, chosen] = [dropped, id, { columns: {} }];
+      [file, dataset, chosen, requestId] = [dropped, id, { columns: {} }, server.newRequestId()];
     } catch (error) {
       show("Drop a table here, or choose a file");
       return complain(error);
@@ -36,7 +36,6 @@ export function setUpTraining(form) {
   }
 
   async function preview(put) {
-    requestId = server.newRequestId();
     form.ariaBusy = true;
     const body = { dataset, network: value("network"), choices: JSON.stringify(chosen), ...readOptions() };
     try {
@@ -86,6 +85,7 @@ export function setUpTraining(form) {
   }
 
   form.addEventListener("change", ({ target }) => {
+    requestId = server.newRequestId(); // or the server would answer as it did to the earlier choices
     if (target.type === "file") {
       take(target.files[0]);
       target.value = ""; // so that the same file can be chosen again
@@ -102,7 +102,12 @@ export function setUpTraining(form) {
       preview(update);
     }
   });
-  form.addEventListener("submit", () => start().catch(complain));
+  form.addEventListener("submit", () =>
+    start().catch(async (error) => {
+      if (value("layers") && !error.isOutage) await preview(update); // the network may exist by now
+      complain(error);
+    }),
+  );
 
   const area = form.closest(".page");
   area.addEventListener("dragover", () => form.classList.add("dragged"));
