@@ -64,11 +64,23 @@ def listen_for_http(
 
 def bind(option: str, address: str, listen: Callable[[str], int]) -> str:
     """Returns the address with the port that `listen` got, or blames the option."""
-    host, _ = split_address(address)
+    host, port = split_address(address)
     try:
         return f"{host}:{listen(address)}"
     except (RuntimeError, OSError):
-        raise InputError(f"cannot listen on {address}: it is in use or not this machine's", option) from None
+        cause = "it is in use or not this machine's"
+        if _is_privileged(port):
+            cause = "this account may not use so low a port; choose one from 1024 up"
+        raise InputError(f"cannot listen on {address}: {cause}", option) from None
+
+
+def _is_privileged(port: int) -> bool:
+    """gRPC does not say why it could not bind, so this asks the system."""
+    try:
+        bound_socket("127.0.0.1", port).close()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _listen_at_each(

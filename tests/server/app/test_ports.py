@@ -1,7 +1,10 @@
 """A server's own processes can share its ports, and no other program can."""
 
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -54,3 +57,16 @@ def test_a_port_that_another_program_would_share_is_refused(stack, option):
     for host in ("127.0.0.1", "localhost", "0.0.0.0"):
         with pytest.raises(InputError, match="it is in use"):
             listening(stack, option, f"{host}:{port}", Reservations())
+
+
+def test_a_port_that_needs_privileges_is_not_said_to_be_in_use():
+    if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) <= 1:
+        pytest.skip("every account may bind every port")
+    program = """
+import os
+from neurond_server.app.ports import bind, bound_socket
+os.getuid() or os.setuid(65534)
+bind("http", "127.0.0.1:1", lambda _: bound_socket("127.0.0.1", 1))
+"""
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "this account may not" in said.splitlines()[-1]
