@@ -29,7 +29,7 @@ def main() -> None:
     settle(serving=True)
     server.processes.join(link := Link(socket.socket(fileno=setup.link)))
     threading.Thread(target=_watch_main_process, args=(link, server), daemon=True).start()
-    print(flush=True)
+    os.write(setup.progress, b".")
     if not sys.stdin.buffer.readline():
         return
     signals = StopSignals()
@@ -37,7 +37,7 @@ def main() -> None:
     ports.listen_for_http(server, options, tls)
     server.report_ready()
     server.start()
-    print(flush=True)
+    os.write(setup.progress, b".")
     signals.wait()
     server.stop(options.drain_seconds)
 

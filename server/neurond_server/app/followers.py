@@ -34,6 +34,7 @@ class Setup(NamedTuple):
     options: ServerOptions
     tokens: OwnTokens | None
     link: int  # a file descriptor
+    progress: int  # another, for a byte at each step of its start, since a library may print to stdout
 
 
 def process_count(options: ServerOptions) -> int:
@@ -94,28 +95,28 @@ class Followers:
     def _run_one(self, tried: threading.Event) -> None:
         command = command_for("app.follower", self._options.home)
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs, self._lock:
+        progress, their_progress = socket.socketpair()
+        with theirs, their_progress, self._lock:
             if self._stopping.is_set():
                 return
-            setup = Setup(self._options, self._tokens, theirs.fileno())
+            setup = Setup(self._options, self._tokens, theirs.fileno(), their_progress.fileno())
             # In a group of its own it misses Ctrl-C, and stops when the main process says.
             process = subprocess.Popen(
                 command,
                 bufsize=0,  # so that each write reaches it at once
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                pass_fds=[setup.link],
+                pass_fds=[setup.link, setup.progress],
                 process_group=0,
             )
             self._running.add(process)
-        with process, contextlib.suppress(BrokenPipeError):
-            assert process.stdin and process.stdout
+        with process, progress, contextlib.suppress(BrokenPipeError):
+            assert process.stdin
             process.stdin.write(pickle.dumps(setup))
-            if process.stdout.readline():  # it has loaded, and must hear of every change before it answers
+            if progress.recv(1):  # it has loaded, and must hear of every change before it answers
                 self._processes.join(link := Link(ours))
                 with self._reservations.lifted():
                     process.stdin.write(b"\n")
-                    wait([process.stdout.fileno()], SILENT_SECONDS)  # until it has bound the ports
+                    wait([progress], SILENT_SECONDS)  # until it has bound the ports
                 tried.set()
                 link.watch(SILENT_SECONDS, partial(_kill_if_silent, process))
             process.wait()

@@ -246,6 +246,14 @@ def test_no_process_outlives_the_main_one(tmp_path, how):
             assert how == signal.SIGKILL or client.monitor("last").rows == 1
 
 
+@pytest.mark.slow
+def test_a_follower_starts_although_a_library_prints(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('an agent has started')")
+    with Daemon(tmp_path / "home", "--processes", 2, env={"PYTHONPATH": str(tmp_path)}) as daemon:
+        follower = daemon.processes[1]
+        assert psutil.CONN_LISTEN in {each.status for each in follower.net_connections()}
+
+
 def test_a_silent_process_fails_only_the_tasks_that_need_it(monkeypatch):
     monkeypatch.setattr(processes, "_STORE_SECONDS", 0.01)
     monkeypatch.setattr(processes, "_OTHER_SECONDS", 0.01)
