@@ -79,7 +79,7 @@ def serve(options: ServerOptions) -> None:
                 "unrecorded, so its owner too must give a token", extra={"fields": {"cause": error.strerror}}
             )
         server.start()
-        threading.Thread(target=_get_ready, args=(server, followers, fields), daemon=True).start()
+        threading.Thread(target=_get_ready, args=(server, followers, fields, signals), daemon=True).start()
         signals.wait()
     log.info("stopping")
     followers.drain()
@@ -110,7 +110,9 @@ def _check_store(options: ServerOptions) -> None:
         raise InputError("needs --database too, since other servers could not read this disk", "blobs")
 
 
-def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object]) -> None:
+def _get_ready(
+    server: Server, followers: Followers, fields: Mapping[str, object], signals: StopSignals
+) -> None:
     if not is_cached():
         log.info("compiling for this CPU, which happens once and takes about 15 s")
         warm_up()  # before the followers start, or each would compile too
@@ -119,6 +121,8 @@ def _get_ready(server: Server, followers: Followers, fields: Mapping[str, object
     followers.await_start()
     server.supervisor.warm()
     settle(serving=True)  # or each full collection would pause all calls to walk the libraries' objects
+    if signals.received:
+        return
     server.report_ready()
     log.info("serving", extra={"fields": fields})
     if url := server.service.http_url:

@@ -254,6 +254,18 @@ def test_a_follower_starts_although_a_library_prints(tmp_path):
         assert psutil.CONN_LISTEN in {each.status for each in follower.net_connections()}
 
 
+@pytest.mark.slow
+def test_a_server_that_is_stopped_as_it_starts_does_not_say_that_it_serves(tmp_path):
+    daemon = Daemon(tmp_path / "home", "--processes", 2).launch()
+    (follower,) = wait_for(lambda: daemon.processes[1:], 180)
+    follower.suspend()
+    daemon.process.terminate()
+    wait_for(lambda: daemon.events("stopping"))
+    follower.kill()
+    assert daemon.process.wait(60) == 0
+    assert '"serving"' not in daemon.log.partition('"stopping"')[2]
+
+
 def test_a_silent_process_fails_only_the_tasks_that_need_it(monkeypatch):
     monkeypatch.setattr(processes, "_STORE_SECONDS", 0.01)
     monkeypatch.setattr(processes, "_OTHER_SECONDS", 0.01)
