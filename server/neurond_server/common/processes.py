@@ -58,7 +58,7 @@ class Link:
         Seconds are counted one by one, so a pause of both processes, as of a container, counts as one.
         """
         while not self.ended.wait(_PING_SECONDS):
-            with self.send(ProcessTask.PING) as reply:
+            with suppress(OSError), self.send(ProcessTask.PING) as reply:  # files may be short for a while
                 if not any(reply.poll(_PING_SECONDS) for _ in range(seconds)):
                     report(False)
                     reply.poll(None)
@@ -75,7 +75,10 @@ class Link:
             while (received := socket.recv_fds(self._end, 1, 1))[0]:
                 for descriptor in received[1]:
                     request = ProcessTask(received[0][0]), Connection(descriptor)
-                    threading.Thread(target=reply, args=request, name="link", daemon=True).start()
+                    try:
+                        threading.Thread(target=reply, args=request, name="link", daemon=True).start()
+                    except RuntimeError:  # no thread can be started, so this request is not delivered
+                        request[1].close()
         self.ended.set()
 
 

@@ -1,10 +1,12 @@
 """A server of several processes acts as one."""
 
+import errno
 import signal
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import grpc
 import httpx
@@ -264,6 +266,30 @@ def test_a_server_that_is_stopped_as_it_starts_does_not_say_that_it_serves(tmp_p
     follower.kill()
     assert daemon.process.wait(60) == 0
     assert '"serving"' not in daemon.log.partition('"stopping"')[2]
+
+
+def test_a_link_outlasts_a_shortage_of_threads_and_files(monkeypatch):
+    def failing_once(owner, name, error):
+        def fail(*_, **__):
+            monkeypatch.setattr(owner, name, working)
+            raise error
+
+        working = getattr(owner, name)
+        monkeypatch.setattr(owner, name, fail)
+        return lambda: getattr(owner, name) is not fail
+
+    monkeypatch.setattr(processes, "_PING_SECONDS", 0.01)
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    main, follower = Processes(), Processes()
+    follower.tasks = {ProcessTask.REFRESH_VERSIONS: lambda: "done"}
+    main.join(link := Link(ours)), follower.join(other_end := Link(theirs))
+    (watching := threading.Thread(target=link.watch, args=(6000, print), daemon=True)).start()
+    wait_for(failing_once(link, "send", OSError(errno.EMFILE, "Too many open files")))
+    monkeypatch.setattr(processes, "threading", threads := SimpleNamespace(Thread=threading.Thread))
+    wait_for(failing_once(threads, "Thread", RuntimeError("can't start new thread")))
+    assert main.run(ProcessTask.REFRESH_VERSIONS) == ["done"] and watching.is_alive()
+    ours.shutdown(socket.SHUT_RDWR)
+    assert link.ended.wait(60) and other_end.ended.wait(60)
 
 
 def test_a_silent_process_fails_only_the_tasks_that_need_it(monkeypatch):
