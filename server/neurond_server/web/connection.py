@@ -62,6 +62,11 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_body(body)
 
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if not self.pipeline:  # a large body pauses reading, and only reading shows that a caller has left
+            self.flow.resume_reading()
+
     def abort(self) -> None:
         """Close at once, so that the caller cannot take part of a response for all of it."""
         self._disconnect()

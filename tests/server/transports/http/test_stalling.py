@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
+from uvicorn.protocols.http import httptools_impl
 
 from neurond_server.app.tls import self_signed
 from neurond_server.common.limits import LIMITS, MIB
@@ -35,6 +36,7 @@ def server(monkeypatch):
         await exchange.write(b"held")
         while exchange.connection.is_open:
             await asyncio.sleep(0.01)
+        server.gave_up = True
 
     async def endless(exchange):
         await exchange.begin("text/plain")
@@ -78,6 +80,15 @@ def test_those_that_stall_are_dropped_and_one_that_trickles_is_answered(quick_cl
         assert rest_of(trickling).endswith(b"a" * 20)
         assert [rest_of(each) for each in (silent, half_a_head, half_a_body)] == [b""] * 3
         wait_for(lambda: server.gave_up)
+
+
+def test_a_caller_that_leaves_after_a_large_body_is_noticed(server, monkeypatch):
+    monkeypatch.setattr(httptools_impl, "HIGH_WATER_LIMIT", 1)  # so that one packet is large
+    with connected(server, head("POST", "/hold", "Content-Length: 4", "Expect: 100-continue")) as caller:
+        assert status_of(caller) == 100
+        caller.sendall(b"body")
+        assert status_of(caller) == 200
+    wait_for(lambda: server.gave_up, 20)
 
 
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
