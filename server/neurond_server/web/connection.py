@@ -38,6 +38,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._unset_keepalive_if_required()  # after a reset uvicorn leaves the timer, which holds the buffers
         self._disconnect()
         while self.on_close:
             self.on_close.pop()()

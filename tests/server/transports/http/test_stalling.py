@@ -1,11 +1,14 @@
 """Callers that stall lose their connections, slow ones keep theirs, and none can take all the room."""
 
 import asyncio
+import gc
 import gzip
 import socket
 import ssl
+import struct
 import threading
 import time
+import weakref
 from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
@@ -27,6 +30,7 @@ LARGE = 16 * MIB  # more than the kernel's buffers hold
 def server(monkeypatch):
     async def echo(exchange):
         exchange.token_name = exchange.header(b"authorization")
+        server.echoed = weakref.ref(exchange.connection)
         await exchange.respond(await exchange.body())
 
     async def hold(exchange):
@@ -89,6 +93,13 @@ def test_a_caller_that_leaves_after_a_large_body_is_noticed(server, monkeypatch)
         caller.sendall(b"body")
         assert status_of(caller) == 200
     wait_for(lambda: server.gave_up, 20)
+
+
+def test_a_connection_that_is_reset_is_freed_at_once(server):
+    with connected(server, head("GET", "/")) as caller:
+        assert status_of(caller) == 200
+        caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    wait_for(lambda: gc.collect() >= 0 and not server.echoed(), 20)  # an idle one's timer runs for 75
 
 
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
