@@ -1,6 +1,7 @@
 """The one way that a job is started: a child process, which runs it (worker.py) or has Ray do so (relay.py).
 
 The child reads a line of `Setup`, and then a lease per line. It answers each with news, and at last DONE.
+Those have a pipe of their own, since a library may print to stdout as it is imported.
 When its input closes, because the server has stopped or died, it hands its job back and exits.
 """
 
@@ -24,6 +25,8 @@ NEW_EVENTS = "events"  # the job has written events to the store
 WARNING = "warning"  # the text is for the log
 DIED = "died"  # the job's worker has died, and the text says how
 DONE = "done"  # the job is over, and the text is its estimated memory in MiB, if known
+
+_STDERR = 2  # in a notebook, `sys.stderr` is no file
 
 
 class Setup(NamedTuple):
@@ -52,24 +55,27 @@ class Runner:
         environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
         # In a group of its own, a worker is spared the Ctrl-C that is meant to cancel its job.
         # A new session would do that too, but Linux would then ignore the worker's niceness.
-        self.process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            process_group=0,
-            env=environment,
-        )
+        ours, theirs = os.pipe()
+        self._news = os.fdopen(ours)
+        with os.fdopen(theirs, "w"):
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=_STDERR,
+                pass_fds=[theirs],
+                text=True,
+                process_group=0,
+                env=environment,
+            )
         _RUNNERS.add(self)
         self._how = ""
         self.estimated_mib: int | None = None  # of the latest job
-        self._send(setup.to_json())
+        self._send([setup.to_json(), theirs])
 
     def run(self, lease: tuple[str, int], on_events: Callable[[], None], warn: Callable[[str], None]) -> bool:
         """Return whether the runner lived to finish the job."""
-        assert self.process.stdout
         self._send(lease)
-        for word, text in map(json.loads, self.process.stdout):
+        for word, text in map(json.loads, self._news):
             if word == DONE:
                 self.estimated_mib = int(text) if text else None
                 return True
@@ -89,7 +95,7 @@ class Runner:
     def wait_for_exit(self) -> str:
         """Wait for the process to exit, and return how it did, as in "of SIGKILL"."""
         self.close_input()
-        with self.process:
+        with self.process, self._news:
             code = self.process.wait()
         return self._how or (f"of {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}")
 
@@ -117,9 +123,9 @@ class ServerPipe:
     def __init__(self) -> None:
         # A service manager signals every process at once, but it is the server that stops its runners.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        self._output = os.dup(sys.stdout.fileno())
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a library prints is no answer
-        self.setup = Setup.from_json(json.loads(sys.stdin.readline() or sys.exit()))
+        setup, self._output = json.loads(sys.stdin.readline() or sys.exit())
+        self.setup = Setup.from_json(setup)
+        os.set_inheritable(self._output, False)  # or a program that it starts would hide its death
 
     def leases(self) -> Iterator[tuple[str, int]]:
         return ((job_id, claim) for job_id, claim in map(json.loads, sys.stdin))

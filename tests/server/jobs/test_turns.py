@@ -24,7 +24,7 @@ from support.servers import Daemon, clean_environment, wait_for
 LARGE = {"hidden": [900, 900], "members": 1, "embeddings": False, "patience": 0}  # about 43 MiB
 CHECK_SECONDS = 0.1
 
-# Workers check themselves often, and the first to find the file `deadlock` deadlocks.
+# Workers print as they start, and check themselves often. The first to find the file `deadlock` deadlocks.
 SITECUSTOMIZE = f"""
 import pathlib, sys, threading
 
@@ -32,6 +32,7 @@ if "neurond_server.jobs.worker" in sys.orig_argv:
     from neurond_server.store import Store
     from nn_core.training.trainer import Trainer
 
+    print("an agent has started", flush=True)
     advance, start, trigger = Trainer.advance, Store.__init__, pathlib.Path(__file__).with_name("deadlock")
 
     def advance_or_deadlock(trainer, *arguments):

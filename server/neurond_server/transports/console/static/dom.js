@@ -68,7 +68,8 @@ export function tell(text, { isError = false } = {}) {
   if (!isError) messageTimer = setTimeout(() => ($("#message").textContent = ""), 5000);
 }
 
-export const sentence = (error) => `${error.message[0].toUpperCase()}${error.message.slice(1)}.`;
+/** An error as a sentence. A field's name, such as learning_rate, keeps its case. */
+export const sentence = ({ message }) => `${message.replace(/^(?!\w*_)./, (first) => first.toUpperCase())}.`;
 
 export function complain(error) {
   if (error.name !== "AbortError") tell(sentence(error), { isError: true });
