@@ -21,7 +21,7 @@ USUAL_BACKGROUND = 100  # real training rows, which is shap's default
 # The reference takes as many real rows as it can afford, since with a rare class a few hundred are too noisy.
 EXACT_PREDICTIONS, MOST_BACKGROUND = 1 << 17, 4000  # for each explained row
 NEAR = 0.8
-TIMED_ROWS = 5
+TIMED_ROWS, TURNS = 10, 5
 
 
 class Case:
@@ -63,13 +63,15 @@ class Case:
         )
 
     def milliseconds(self) -> tuple[float, float]:
-        """Ours and the permutation explainer's, for one row."""
+        """Ours and the permutation explainer's, for one row. They take turns, as the host's speed drifts."""
         ours, theirs = Explainer(self.model), shap.PermutationExplainer(self.predict, self.usual_background)
-        tables = [as_table(self.rows[index : index + 1]) for index in range(TIMED_ROWS + 1)]
-        return (
-            _cpu_milliseconds([partial(ours.explain, table, 3) for table in tables]),
-            _cpu_milliseconds([partial(theirs, self.cells[[i]], silent=True) for i in range(len(tables))]),
+        rows = range(TIMED_ROWS)
+        sides = (
+            [partial(ours.explain, as_table(self.rows[index : index + 1]), 3) for index in rows],
+            [partial(theirs, self.cells[[index]], silent=True) for index in rows],
         )
+        own, other = np.median([[_cpu_milliseconds(calls) for calls in sides] for _ in range(TURNS)], axis=0)
+        return own, other
 
 
 def _cpu_milliseconds(calls: list[Callable[[], object]]) -> float:
