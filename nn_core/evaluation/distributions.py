@@ -39,6 +39,12 @@ def swapped_pairs(
             yield one, other
 
 
+def growth(before: Sequence[float], now: Sequence[float]) -> float:
+    """The typical ratio of a column's quantiles to its earlier ones. Zeros are the same in any unit."""
+    ratios = [new / old for old, new in zip(before, now, strict=False) if old * new > 0]
+    return float(np.median(ratios)) if ratios else 1.0
+
+
 def _distance(one: Sequence[float], other: Sequence[float]) -> float:
     """The Kolmogorov-Smirnov distance between two rising lists of quantiles."""
     points = [*one, *other]

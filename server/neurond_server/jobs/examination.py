@@ -12,14 +12,14 @@ from neurond.v1.training_pb2 import Settings
 from neurond_server.jobs.sample import Sample, SetAside
 from neurond_server.models import track_record
 from neurond_server.models.artifact import Artifact
-from neurond_server.models.gate.trial import LostColumns, Paired, Rescaling, Trial
+from neurond_server.models.gate.trial import MATTERS, LostColumns, Paired, Rescaling, Trial
 from neurond_server.models.track_record import Halves, Performance, TrackRecord
 from nn_core import Dataset, InputError, Model, Result
 from nn_core.data.columns import Column, Doubles, Table, row_count, take_rows
 from nn_core.data.hashing import row_hashes
 from nn_core.data.known_rows import FALSE_MATCHES
 from nn_core.evaluation.comparison import Difference, Estimate, losses_on
-from nn_core.evaluation.distributions import QUANTILES, Correlations, quantiles_of, swapped_pairs
+from nn_core.evaluation.distributions import QUANTILES, Correlations, growth, quantiles_of, swapped_pairs
 from nn_core.evaluation.evaluate import truth_of
 from nn_core.evaluation.probing import fold_models, moved_columns, reliance, with_scales
 from nn_core.evaluation.scores import Answered, constant_guess, is_regression, row_losses
@@ -35,6 +35,7 @@ _NEWLY_BLANK = 0.3  # the rise in a column's share of missing cells that makes i
 _NEWLY_UNKNOWN = 0.9
 _MOST_RESCALED = 6  # columns that are tried one at a time
 _RESCALED_ROWS = 2000
+_OTHER_UNIT = 1.5  # the least factor between two units that counts by itself
 _FENCE = 3  # how far a target may lie beyond the middle 98%, in multiples of their range
 _SHUFFLED = "no longer goes with the others, as if it were shuffled"
 
@@ -200,19 +201,36 @@ def _rescaling(model: Model, bench: _Bench, fresh: Mask) -> Rescaling | None:
     """
     places = bench.usable(fresh)
     places = places[:: len(places) // _RESCALED_ROWS + 1]
-    if len(places) < _ENOUGH_ROWS or not (moved := moved_columns(model, take_rows(bench.inputs, places))):
+    inputs = take_rows(bench.inputs, places)
+    if len(places) < _ENOUGH_ROWS or not (moved := moved_columns(model, inputs)):
         return None
     choices = [{name: moved[name]} for name in list(moved)[:_MOST_RESCALED]] + (
         [moved] if len(moved) > 1 else []
     )
-    judged, found = bench.targets.judged, []
+    judged = bench.targets.judged
     as_given = judged(bench.losses(model, places))
-    for scales in choices:
-        rescaled = judged(bench.losses(with_scales(model, scales), places))
-        found.append(Rescaling(list(scales), *bench.difference(places, rescaled, as_given)))
-    return min(
-        (each for each in found if each.constant > 0), key=lambda each: each.losses.first, default=None
-    )
+    tried = [
+        (
+            scales,
+            *bench.difference(places, judged(bench.losses(with_scales(model, scales), places)), as_given),
+        )
+        for scales in choices
+    ]
+    scales, losses, constant = min(tried, key=lambda each: each[1].first)
+    if constant <= 0:
+        return None
+    return Rescaling(list(scales), losses, constant, _is_multiplied(model, inputs, scales))
+
+
+def _is_multiplied(model: Model, inputs: Table, scales: dict[str, tuple[float, float]]) -> bool:
+    before = model.profile.columns if model.profile else {}
+    for feature in (each for each in model.encoder.features if each.name in scales):
+        now = quantiles_of(np.array(feature.to_numbers(feature.checked(inputs[feature.name])), float))
+        earlier = before[feature.name].quantiles(QUANTILES) if feature.name in before else ()
+        if 1 / _OTHER_UNIT < growth(earlier, now) < _OTHER_UNIT:
+            return False
+    x, _, bags = with_scales(model, scales).encoder.encode(inputs)
+    return reliance(model, x, scales, bags, scales) >= MATTERS
 
 
 def _lost_columns(old: Artifact, bench: _Bench, *, dated: bool) -> Iterator[LostColumns]:

@@ -80,6 +80,33 @@ def test_a_broken_export_is_held_back(remote, live, kind):
     assert ("other units" in result.held_back) == (kind == "units")
 
 
+def spending(seed):
+    """Accounts spend nothing or plenty, so a model of them shrugs off larger numbers."""
+    random = np.random.default_rng(seed)
+    active = random.random(1500) < 0.7
+    return {"spend": active * random.uniform(20, 60, 1500), "noise": random.random(1500), "y": active * 1}
+
+
+def test_other_units_are_held_back_though_they_do_the_live_version_no_harm(remote, name):
+    remote.train(name, spending(0), target="y", members=2)
+    table = spending(1)
+    result = remote.train(name, table | {"spend": 4 * table["spend"]})
+    assert "'spend' seem to be in other units" in result.held_back
+    for_callers = remote.compare(f"{name}@1", f"{name}@2", spending(2))
+    assert for_callers.second_loss > 10 * for_callers.first_loss
+    assert remote.train(name, table | {"noise": 1.7 * table["noise"]}).live
+
+
+def test_values_that_have_truly_grown_are_not_other_units(remote, name):
+    def priced(scale, seed):
+        random = np.random.default_rng(seed)
+        size = scale * random.lognormal(0, 0.5, 1500)
+        return {"size": size, "y": np.log(size) + random.normal(0, 0.5, 1500)}
+
+    remote.train(name, priced(1, 0), target="y", **SMALL)
+    assert "other units" not in remote.train(name, priced(1.7, 1)).held_back
+
+
 def test_ordinary_exports_go_live_even_after_a_broken_one(remote, live):
     first, more = loans(), loans(seed=1)
     assert not remote.train(live, first | {"debt": first["debt"] * np.nan}).live

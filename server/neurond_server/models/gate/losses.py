@@ -28,9 +28,11 @@ class _Margin(NamedTuple):
     floor: float  # under the second, since a loss near 0 varies by multiples from one training to the next
     sigmas: float = SIGMAS
 
+    def least(self, before: float) -> float:
+        return min(self.of_lead * max(1 - before, 0.05), max(self.of_loss * before, self.floor))
+
     def passed(self, rise: Estimate, before: float) -> bool:
-        least = min(self.of_lead * max(1 - before, 0.05), max(self.of_loss * before, self.floor))
-        return rise.value > max(least, self.sigmas * rise.error)
+        return rise.value > max(self.least(before), self.sigmas * rise.error)
 
 
 _SAME_ROWS = _Margin(1 / 5, 0.1, 0.02)
@@ -61,6 +63,9 @@ class LossRules(Evidence):
 
         That also softens other faults, such as swapped columns or shifted targets, since it shifts or damps
         the answers. So beside another reason, units are blamed only if scaling back undoes the harm.
+
+        The old version may shrug off a unit that would mislead the new one. So where values are a plain
+        multiple of before, it is enough that scaling back does no harm, as it would if they had truly grown.
         """
         record, now, rescaled = self.before.held_out, self.trial.on_new_rows, self.trial.rescaling
         if not (record and now and rescaled and self._has_skill):
@@ -72,11 +77,17 @@ class LossRules(Evidence):
         is_lost = self.trial.lost_names.issuperset(rescaled.names)
         if has_other_reasons and (is_lost or _OTHER_ROWS.passed(left, before.value)):
             return
-        if _UNITS.passed(_relative(losses, rescaled.constant), before.value):
+        gain, units = _relative(losses, rescaled.constant), f"the numbers in {listed(rescaled.names)}"
+        is_harmless = gain.error - gain.value < _UNITS.least(before.value)
+        if _UNITS.passed(gain, before.value):
             yield (
-                f"the numbers in {listed(rescaled.names)} seem to be in other units: "
-                f"{self.name}'s {self.metric} is {cell(losses.second)}, "
+                f"{units} seem to be in other units: {self.name}'s {self.metric} is {cell(losses.second)}, "
                 f"but {cell(losses.first)} once they are scaled back"
+            )
+        elif rescaled.is_multiplied and is_harmless and not (has_other_reasons or self.is_dated):
+            yield (
+                f"{units} seem to be in other units: they are a multiple of what they were, "
+                f"and {self.name} does as well once they are scaled back"
             )
 
     def worse(self) -> Iterator[str]:

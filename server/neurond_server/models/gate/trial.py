@@ -22,6 +22,7 @@ class Rescaling(NamedTuple):
     names: list[str]
     losses: Difference
     constant: float
+    is_multiplied: bool  # whether the columns matter, and each one's values are a large multiple of before
 
 
 class Paired(NamedTuple):
