@@ -94,17 +94,21 @@ def test_other_units_are_held_back_though_they_do_the_live_version_no_harm(remot
     assert "'spend' seem to be in other units" in result.held_back
     for_callers = remote.compare(f"{name}@1", f"{name}@2", spending(2))
     assert for_callers.second_loss > 10 * for_callers.first_loss
-    assert remote.train(name, table | {"noise": 1.7 * table["noise"]}).live
+
+
+def test_other_units_go_live_in_a_column_that_does_not_matter(remote, live):
+    table = loans(seed=1)
+    assert remote.train(live, table | {"noise": 1.8 * table["noise"]}).held_back == ""
 
 
 def test_values_that_have_truly_grown_are_not_other_units(remote, name):
     def priced(scale, seed):
         random = np.random.default_rng(seed)
-        size = scale * random.lognormal(0, 0.5, 1500)
-        return {"size": size, "y": np.log(size) + random.normal(0, 0.5, 1500)}
+        size, place = scale * random.lognormal(0, 0.5, 1500), random.normal(0, 1.5, 1500)
+        return {"size": size, "place": place, "y": np.log(size) + place + random.normal(0, 0.3, 1500)}
 
     remote.train(name, priced(1, 0), target="y", **SMALL)
-    assert "other units" not in remote.train(name, priced(1.7, 1)).held_back
+    assert remote.train(name, priced(1.7, 1)).held_back == ""
 
 
 def test_ordinary_exports_go_live_even_after_a_broken_one(remote, live):
