@@ -104,6 +104,7 @@ def _run(store: Store, lease: Lease, recorder: Recorder, reservation: Reservatio
             positive=start.positive,
         )
         judge = Judge(incumbent, data, sources, automatic=automatic)
+    reservation.give_back()  # what reading has freed would otherwise add to the peak of encoding
     rows = row_count(data.dataset.inputs)
     remarks = [*data.remarks, *remarks]
 
