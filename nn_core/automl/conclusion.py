@@ -12,7 +12,7 @@ from nn_core.automl.blending import Blend, HeldOut
 from nn_core.automl.constraints import remarks_on_constraints
 from nn_core.automl.problem import Problem
 from nn_core.automl.quantiles import with_quantiles
-from nn_core.automl.trend import find_trend, improved, with_trend
+from nn_core.automl.trend import find_trend, improved, inherited_trend, with_trend
 from nn_core.data.columns import Doubles
 from nn_core.errors import quoted
 from nn_core.evaluation.profiling import with_profile
@@ -30,7 +30,7 @@ def conclude(
     rows, model = held_out.rows, _model(problem, blended, problem.data.rows)
     answer = held_out.cross_fitted(blends_without, blended)
     # Members that go on from earlier weights may have learned, back then, the rows they hold out now.
-    is_held_out = not problem.warm or problem.data.validation is not None
+    is_held_out = problem.start is None or problem.data.validation is not None
     if model.head.task is Task.REGRESSION:
         model, answers = _with_trend(problem, model, blended, rows, answer(slice(None)))
         answer = answers.__getitem__
@@ -44,7 +44,7 @@ def conclude(
     examples = problem.data.examples
     return Result(
         model=with_profile(model, examples.x, examples.bags, problem.data.rows, answer, len(rows)),
-        continued=problem.warm,
+        continued=problem.start is not None,
         ignored=problem.ignored,
         remarks=(*remarks_on(problem.data), *problem.remarks, *_remarks_on(model)),
         **scored,
@@ -73,7 +73,8 @@ def _with_trend(
 ) -> tuple[Model, Doubles]:
     """The model and its answers for the scored rows, with a trend if later rows support one."""
     data = problem.data
-    if not (trend := find_trend(model, data, data.rows)):
+    inherited = inherited_trend(problem.start, data) if problem.start else None
+    if not (trend := inherited or find_trend(model, data, data.rows)):
         return model, answers
     if data.validation:
         along = improved(model, trend, data.validation, rows)

@@ -37,7 +37,7 @@ class Problem:
     data: Prepared
     ignored: Mapping[str, str]
     remarks: Sequence[str]  # on the data
-    warm: bool = False
+    start: Model | None = None  # the model that a warm start goes on from
     cross_fitting: CrossFitting | None = None  # if the table has codes that target statistics may suit
 
     @classmethod
@@ -90,7 +90,7 @@ class Problem:
                 "A warm start may know the rows that it scores. For held-out scores, give validation rows."
             )
         cross_fitting = CrossFitting(data, start.statistics) if start.statistics else None
-        return cls(start.encoder, data, ignored, remarks, warm=True, cross_fitting=cross_fitting)
+        return cls(start.encoder, data, ignored, remarks, start=start, cross_fitting=cross_fitting)
 
     @property
     def scored(self) -> Prepared:

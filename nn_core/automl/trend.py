@@ -16,6 +16,8 @@ _SAMPLED_ROWS, _LEAST_ROWS, _MOST_DATES = 10_000, 24, 4
 _PERIODS, _LEAST_PERIODS = 12, 8
 _SUPPORT = 0.3  # the most that forecasts along the trend may err, as a share of level ones' squared errors
 _LEAST_EXPLAINED = 0.005  # of what the rest of the row leaves unexplained
+_FAR = 2.99  # the encoder's clip leaves nothing of a date beyond this
+_LONG_ENOUGH = 0.75  # the share of an earlier trend's span that rows need, to be judged on their own
 _HARMLESS = 1.1  # just past their last date the networks follow a trend unaided, so a near tie is no refusal
 
 
@@ -30,7 +32,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
     """The strongest trend that the later of these rows bear out; or with a `slot`, that date's regardless."""
     if len(rows) < _LEAST_ROWS:
         return None
-    sample = np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
+    sample = _sample_of(rows)
     weights = np.ones(len(sample)) if (given := data.weights_of(sample)) is None else given.astype(float)
     # A share of the answer could be negative, and so turn a constrained column's effect round.
     forms = (False,) if model.head.monotone else (False, True)
@@ -38,7 +40,7 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
     for each in model.encoder.date_slots[:_MOST_DATES] if slot is None else [slot]:
         dates, x = data.examples.x[rows, each].astype(float), data.examples.x[sample]
         first, last = np.quantile(dates, 0.01), dates.max()
-        if not -2.99 < first < last < 2.99:  # the clip has left nothing of a far date
+        if not -_FAR < first < last < _FAR:
             continue
         start, end = unclipped(np.array([first, last]))
         times = unclipped(x[:, each].astype(float).clip(first)) - end
@@ -50,6 +52,27 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
             horizon = float(clipped(np.array(2 * end - start)))  # as far again as the rows span
             best, most = Trend(each, float(last), horizon, slopes, rates, leads), sum(explained)
     return best
+
+
+def inherited_trend(start: Model, data: Prepared) -> Trend | None:
+    """The trend of `start`, moved on to the new last date, unless the later rows refute it.
+
+    This is for a warm start on too short a time to tell a trend from a season. Longer rows show their own.
+    """
+    if not (trend := start.head.trend):
+        return None
+    dates = data.examples.x[data.rows, trend.slot].astype(float)
+    first, last = np.quantile(dates, 0.01), max(dates.max(), trend.last)
+    if not -_FAR < first <= last < _FAR:
+        return None
+    begin, end, old_end, horizon = unclipped(np.array([first, last, trend.last, trend.horizon]))
+    if end - begin > _LONG_ENOUGH * (horizon - old_end):
+        return None
+    later = _sample_of(data.rows[dates > trend.last])
+    if len(later) >= _LEAST_ROWS and improved(with_trend(start, None), trend, data, later) is None:
+        return None
+    horizon += 2 * (end - old_end)  # still as far again as all the rows span
+    return msgspec.structs.replace(trend, last=float(last), horizon=float(clipped(horizon)))
 
 
 def with_trend(model: Model, trend: Trend | None) -> Model:
@@ -65,6 +88,10 @@ def improved(model: Model, trend: Trend | None, data: Prepared, rows: Indices) -
     errors = [(((each - data.truth[rows]) / data.head.spreads) ** 2).sum(axis=1) for each in answers]
     without, along = np.average(errors, axis=1, weights=data.weights_of(rows))
     return answers[1] - answers[0] if along <= _HARMLESS * without else None
+
+
+def _sample_of(rows: Indices) -> Indices:
+    return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 
 def _best_line(

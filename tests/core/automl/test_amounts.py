@@ -141,6 +141,39 @@ def test_no_trend_goes_on_that_later_rows_do_not_bear_out(growth):
     assert train(table, y, **SMALL).model.head.trend is None
 
 
+def warm_started(table, y, cut):
+    """A model of the rows before `cut`, and the same after a warm start on the rest of 2023."""
+
+    def between(first, last):
+        rows = (table["day"] >= np.datetime64(first)) & (table["day"] < np.datetime64(last))
+        return {name: cells[rows] for name, cells in table.items()}, y[rows]
+
+    earlier = train(*between("2021-01-01", cut), **SMALL).model
+    return earlier, train(*between(cut, "2024-01-01"), model=earlier).model
+
+
+@pytest.mark.parametrize("cut", ["2023-10-01", "2023-12-01"])
+@pytest.mark.parametrize("growth", ["added", "in proportion"])
+def test_a_trend_outlasts_a_warm_start_on_new_rows_alone(growth, cut):
+    table, y, means = seasons(growth)
+    model, later = warm_started(table, y, cut)[1], table["day"] >= np.datetime64("2024-01-01")
+    assert model.predict(table)[later].mean() == pytest.approx(means[later].mean(), rel=0.03)
+
+
+def test_a_warm_start_ends_a_trend_that_its_rows_refute():
+    table, y, _ = seasons("added")
+    since = (table["day"] - np.datetime64("2023-07-01")).astype(int).clip(0)
+    earlier, model = warm_started(table, y - 0.2 * since, "2023-07-01")
+    assert earlier.head.trend
+    ahead = model.predict({"day": np.array(["2024-07-01", "2025-07-01"], "M8[D]"), "shop": ["a", "a"]})
+    assert ahead[1, 0] < 1.03 * ahead[0, 0]  # the old trend would add a fifth
+
+
+def test_a_warm_start_on_a_long_time_judges_the_trend_afresh():
+    earlier, model = warm_started(*seasons("levelled off")[:2], "2022-07-01")
+    assert earlier.head.trend and model.head.trend is None
+
+
 def test_a_falling_trend_stops_at_zero_and_a_rising_one_at_its_horizon():
     table, y, _ = seasons("added")
     far = {"day": np.array(["2030-01-01", "2058-01-01"], "M8[D]"), "shop": ["a", "a"]}
