@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sqlite3
 import subprocess
 import time
@@ -13,7 +14,7 @@ import numpy as np
 import psutil
 
 from neurond import Client
-from support.servers import NEUROND, clean_environment, command_of
+from support.servers import NEUROND, clean_environment, command_of, wait_for
 
 ROOT = Path(__file__).parents[2]
 X = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
@@ -54,6 +55,15 @@ def kill(*processes):
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def cut_power(daemon):
+    """Kill a server and its workers, so that neither sees the other die."""
+    # Suspending the workers instead would not do: Linux wakes them when their parent dies.
+    (server := psutil.Process(daemon.process.pid)).suspend()
+    wait_for(lambda: server.status() == psutil.STATUS_STOPPED)
+    kill(*workers(daemon.home))
+    daemon.stop(signal.SIGKILL)
 
 
 @contextlib.contextmanager

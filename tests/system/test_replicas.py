@@ -1,7 +1,6 @@
 """Two servers on one PostgreSQL and one bucket. The first reaches both through proxies."""
 
 import shutil
-import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -22,9 +21,9 @@ from support.operations import (
     X,
     Y,
     constant,
+    cut_power,
     endless_job,
     execute,
-    kill,
     metrics,
     workers,
 )
@@ -244,9 +243,7 @@ def test_a_job_that_cannot_publish_waits_for_the_bucket(pair, name):
 
 def test_when_the_one_training_is_killed_the_other_finishes(pair, name):
     """Last, since it leaves one server."""
-    job, owner, worker, other = under_way(pair, name)
-    with stopped(worker):  # or it would hand the job back
-        owner.stop(signal.SIGKILL)
-        kill(*workers(owner.home))
+    job, owner, _, other = under_way(pair, name)
+    cut_power(owner)
     assert_resumed_and_published_once(other, job, name)
     assert "with its server" in remarks(other, job) and other.predict(name, X).shape == (len(X), 1)

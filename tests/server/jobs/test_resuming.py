@@ -1,7 +1,6 @@
 """Jobs outlive their server, their worker and their watcher's connection."""
 
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +20,7 @@ from support.operations import (
     X,
     Y,
     catalogue_of,
+    cut_power,
     endless_job,
     kill,
     let_leases_lapse,
@@ -92,9 +92,8 @@ def test_jobs_reach_the_same_weights_through_sigterm_and_kill_9(tmp_path):
         assert all(saved.values()), "SIGTERM did not checkpoint"
 
         with Daemon(home, "--workers", 3, "--checkpoint-seconds", 0.05, listen=first.address) as second:
-            held = hold_each(second, jobs, lambda sql, kind, job: checkpoints(sql, job) - saved[kind])
-            second.stop(signal.SIGKILL)
-            kill(*held)
+            hold_each(second, jobs, lambda sql, kind, job: checkpoints(sql, job) - saved[kind])
+            cut_power(second)
             with closing(Store(home)) as store:
                 let_leases_lapse(store)
             second.start()
