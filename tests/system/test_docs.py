@@ -56,6 +56,7 @@ def run_shell(script, **variables):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_readme_goes_from_installing_to_a_prediction(tmp_path):
     # This environment stands in for the one that the first command installs.
     (tmp_path / ".venv").symlink_to(sys.prefix)
@@ -80,6 +81,7 @@ def test_shell_examples_succeed(page, closed_server):
     assert run_shell(script, no_proxy="*", **variables)
 
 
+@pytest.mark.slow
 def test_the_curl_examples(closed_server):
     if not (shutil.which("curl") and shutil.which("jq")):
         pytest.skip("curl and jq are not on the PATH")
@@ -100,6 +102,7 @@ def test_the_page_on_http_names_every_path():
     assert [name for name in names if not re.search(f"/{name}[`/]", table)] == []
 
 
+@pytest.mark.slow
 def test_the_tutorials_cron_line_is_silent_unless_a_version_is_held_back(closed_server, name):
     command = blocks(DOCS / "tutorial.md", "crontab")[0].split(maxsplit=5)[5].replace("species", name)
     first = f"neurond train {name} examples/penguins.csv --target species --members 2 > first.log\n"

@@ -48,6 +48,7 @@ def sockets_of(processes, table):
 
 
 @on_linux
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_careless_script_opens_no_port_and_leaves_nothing_running(tmp_path, killed):
     home, path = tmp_path / "home", tmp_path / "script.py"
@@ -70,6 +71,7 @@ def test_a_careless_script_opens_no_port_and_leaves_nothing_running(tmp_path, ki
 
 
 @on_linux
+@pytest.mark.slow
 def test_a_forked_child_does_not_keep_the_worker_alive(tmp_path):
     home = tmp_path / "home"
     forking = CARELESS.replace('print("training",', "import os\nif not os.fork(): print(os.getpid(),")

@@ -66,6 +66,7 @@ def test_it_uploads_follows_and_classifies(example):
     assert re.fullmatch(r"penguins-\w+@1 says Gentoo, with probability (0\.9\d\d|1\.000)\n", done.stdout)
 
 
+@pytest.mark.slow
 def test_it_says_what_went_wrong_in_one_line(example, tmp_path):
     large = tmp_path / "large.csv"
     large.write_bytes(PENGUINS.read_bytes() * 500)  # still being sent when refused
