@@ -15,7 +15,7 @@ import numpy as np
 
 from faults.traffic import repeating
 from neurond import JobError
-from support.operations import LAYERS, X, Y, catalogue_of, constant, kill, patient, workers
+from support.operations import LAYERS, X, Y, catalogue_of, constant, cut_power, kill, patient, workers
 from support.servers import Daemon, wait_for
 
 _VICTIMS = ["server"] * 3 + ["worker"] * 6 + ["all"]
@@ -110,9 +110,10 @@ def _strike(victim, daemon, chance, bereaved):
     if victim == "worker":
         kill(chance.choice(wait_for(lambda: [p for p in workers(daemon.home) if p not in bereaved])))
         return
-    daemon.stop(signal.SIGKILL)
     if victim == "all":
-        kill(*workers(daemon.home))
+        cut_power(daemon)
+    else:
+        daemon.stop(signal.SIGKILL)
     for process in workers(daemon.home):
         bereaved.setdefault(process, time.monotonic() + _ORPHAN_SECONDS)
     daemon.start()
