@@ -16,8 +16,8 @@ _SAMPLED_ROWS, _LEAST_ROWS, _MOST_DATES = 10_000, 24, 4
 _PERIODS, _LEAST_PERIODS = 12, 8
 _SUPPORT = 0.3  # the most that forecasts along the trend may err, as a share of level ones' squared errors
 _LEAST_EXPLAINED = 0.005  # of what the rest of the row leaves unexplained
-_FAR = 2.99  # the encoder's clip leaves nothing of a date beyond this
-_LONG_ENOUGH = 0.75  # the share of an earlier trend's span that rows need, to be judged on their own
+_FAR = 2.99  # encoded dates are squeezed towards 3, and past this they can no longer be told apart
+_LONG_ENOUGH = 0.75  # of the earlier training's time span: new rows that cover more get their own trend
 _HARMLESS = 1.1  # just past their last date the networks follow a trend unaided, so a near tie is no refusal
 
 
@@ -55,9 +55,10 @@ def find_trend(model: Model, data: Prepared, rows: Indices, slot: int | None = N
 
 
 def inherited_trend(start: Model, data: Prepared) -> Trend | None:
-    """The trend of `start`, moved on to the new last date, unless the later rows refute it.
+    """The trend that a warm start keeps from `start`, continuing from the last date in `data`.
 
-    This is for a warm start on too short a time to tell a trend from a season. Longer rows show their own.
+    A few months of rows cannot tell a trend from a season, so the earlier trend stands. The result is None
+    if the new rows contradict it, or cover enough time for `find_trend` to estimate one from them.
     """
     if not (trend := start.head.trend):
         return None

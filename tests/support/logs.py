@@ -11,6 +11,7 @@ from support.samples import customers, unique_name
 
 
 def logging(client, model, days=1):
+    """Load a model file as a new network that logs its predictions, and return its name."""
     client.load(name := unique_name(), model)
     client.set_log(name, id_column="id", days=days)
     return name
@@ -32,6 +33,7 @@ def log_files(home):
 
 
 def answer(store, buffer, ids):
+    """Put a made-up prediction of the network "churn" in the buffer for each id, with no server."""
     version = VersionCache(store).get("churn")
     call = CallLog(buffer, version.log, version)
     call.add_rows({"id": list(ids), "plan": ["pro"] * len(ids), "age": [40] * len(ids)}, False)
