@@ -18,7 +18,8 @@ def _linear(z: Real) -> tuple[Real, Real]:
 
 
 def _relu(z: Real) -> tuple[Real, Real]:
-    return (ZERO, ZERO) if z <= ZERO else (z, ONE)
+    # Without abs, LLVM would skip the unchanged values with a masked store, which is slow on AMD's AVX2.
+    return (ZERO, ZERO) if z <= ZERO else (abs(z), ONE)
 
 
 def _leaky_relu(z: Real) -> tuple[Real, Real]:
