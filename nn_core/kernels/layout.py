@@ -93,9 +93,9 @@ def make_workspace(
     one = at(memory, -(np.int64(memory.ctypes.data) // 4) % LINE)
     one[0], slots = 1, at(one, LINE)
     tables = at(slots, inputs.slots * capacity)
-    spare = at(tables, inputs.table_size + 2 * thread * inputs.spare_size)
-    scratch = Scratch(at(spare, inputs.spare_size), bfloat16)
-    return Workspace(capacity, 0, shared, one, slots, tables, spare, scratch)
+    room = at(tables, inputs.table_size + 2 * thread * inputs.spare_size)
+    spare = at(room, inputs.spare_size)
+    return Workspace(capacity, 0, shared, one, slots, tables, spare, Scratch(room, bfloat16))
 
 
 @inlined

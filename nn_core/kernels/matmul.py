@@ -9,20 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from nn_core.kernels.jit import inlined, kernel, summing
-from nn_core.kernels.matrix import Matrix, cell, from_cell, pair_columns, pair_rows, transpose
+from nn_core.kernels.matrix import Matrix, cell, from_cell, pack, pair_columns, pair_rows, transpose
 from nn_core.kernels.scalars import ZERO
-from nn_core.kernels.simd import HAS_BFLOAT16, LANES, QUAD, Pointer, at, register_tile
+from nn_core.kernels.simd import HAS_AVX512, HAS_BFLOAT16, LANES, QUAD, Pointer, at, register_tile
 
 # The row strides of `start`, beside that of a whole matrix: add nothing, or one row to every row.
 FROM_ZERO, FROM_ROW = -1, 0
 
 # A tall tile has as many sums as fit 32 vector registers or 16, and a short one just enough to keep
 # both multiply-add units busy.
-_TALL, _SHORT = 8 if LANES == 16 else 6, 4
+_TALL, _SHORT = 8 if HAS_AVX512 else 6, 4
 _PANEL = 2 * LANES
 _DEPTH = 256  # keeps a panel of the right operand in cache
 _TINY = 8  # multiplications; a masked store would hold up the next load for longer than they take
-PANEL_ROOM = 2 * _DEPTH * _PANEL  # floats, for a panel's transposed copy and its rounded one
+PANEL_ROOM = 2 * _DEPTH * _PANEL  # floats, for a panel's packed or transposed copy and its rounded one
+
+# An operand that is read in long strides crowds into a few sets of the nearest cache, so a packed copy of
+# it is quicker. AVX-512's panels would fill that cache even so.
+PACKS = not HAS_AVX512
+_CACHED = 4096  # floats that an operand may span and still stay in that cache
+_REUSES = 6  # tiles that must read a copy to repay it
 
 _tall_tile = register_tile(_TALL, 2, fetches=True)
 _paired_tile = register_tile(_TALL, 2, fetches=True, paired=HAS_BFLOAT16)
@@ -36,9 +42,9 @@ _vector_tile, _quad_tile, _scalar_tile = (register_tile(1, 1, lanes=n) for n in 
 
 
 class Scratch(NamedTuple):
-    """One thread's room for copies of operands, which only rounding and a transposed right one need."""
+    """One thread's room for copies of operands: packed, transposed or rounded."""
 
-    room: Pointer  # for PANEL_ROOM floats, and then half as many as the left operand has
+    room: Pointer  # for PANEL_ROOM floats, and then the left operand, if it is transposed or may be rounded
     bfloat16: bool  # whether large products may round their operands to it. Sums stay float32
 
 
@@ -160,12 +166,16 @@ def _tiled_product(
     pace, fetched = _pace(ahead, steps), (0, 0)
     for done in range(0, depth, _DEPTH):
         span, strips, column = min(_DEPTH, depth - done), from_cell(left, 0, done), 0
+        if _worth_packing(span * left.column_stride, columns // _PANEL):
+            strips = transpose(at(scratch.room, PANEL_ROOM), strips, rows, span)
         while column < columns:
             width = _PANEL if columns - column >= _PANEL else min(LANES, columns - column)
             into, base = from_cell(out, 0, column), from_cell(out if done else start, 0, column)
             panel = from_cell(right, done, column)
             if transposed:
                 panel = transpose(scratch.room, panel, span, width)
+            elif width == _PANEL and _worth_packing(span * right.row_stride, rows // _TALL):
+                panel = pack(scratch.room, panel, span, _PANEL)
             lefts, rights, length = strips, panel, span
             if rounds:
                 rights = pair_rows(at(scratch.room, PANEL_ROOM // 2), panel, span, width)
@@ -193,6 +203,11 @@ def _tiled_product(
             column += width
     if not transposed and tiled < rows:
         _row_products(out, start, left, right, tiled, rows, depth, columns)
+
+
+@inlined
+def _worth_packing(extent: int, tiles: int) -> bool:
+    return PACKS and extent > _CACHED and tiles >= _REUSES
 
 
 @inlined

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nn_core.kernels.jit import inlined, kernel
 from nn_core.kernels.scalars import bfloat16_pair
-from nn_core.kernels.simd import LANES, Pointer, at, transpose_block
+from nn_core.kernels.simd import LANES, Pointer, at, copy_vector, transpose_block
 
 
 class Matrix(NamedTuple):
@@ -24,6 +24,24 @@ def from_cell(matrix: Matrix, row: int, column: int) -> Matrix:
 @inlined
 def cell(matrix: Matrix, row: int, column: int) -> Pointer:
     return at(matrix.data, row * matrix.row_stride + column * matrix.column_stride)
+
+
+@inlined
+def copy(out: Pointer, source: Pointer, count: int) -> None:
+    """Copy `count` floats. The compiler's own loop would use vectors only on several of them at a time."""
+    whole = count - count % LANES
+    for i in range(0, whole, LANES):
+        copy_vector(at(out, i), at(source, i))
+    for i in range(whole, count):
+        out[i] = source[i]
+
+
+@inlined
+def pack(room: Pointer, source: Matrix, rows: int, columns: int) -> Matrix:
+    """A copy of a row-major matrix (rows, columns), with no gaps between its rows."""
+    for row in range(rows):
+        copy(at(room, row * columns), cell(source, row, 0), columns)
+    return Matrix(room, columns, 1)
 
 
 @kernel

@@ -8,7 +8,7 @@ from nn_core.kernels.embeddings import embed, sum_bins
 from nn_core.kernels.jit import entry_point, inlined
 from nn_core.kernels.layout import Bags, Floats, Indices, Layout, Records, Workspace, make_workspace, slot
 from nn_core.kernels.matmul import FROM_ROW, FROM_ZERO, Ahead, dots, matmul, nothing_ahead, outer_product
-from nn_core.kernels.matrix import Matrix
+from nn_core.kernels.matrix import Matrix, copy
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
 from nn_core.kernels.simd import Pointer, at, at_address
 from nn_core.kernels.sparse import embed_bags
@@ -39,9 +39,7 @@ def forward(
     else:
         gathered = slot(work, layout.layers[0].source, inputs.columns)
         for row in range(count):
-            given, into = at(x, rows[row] * inputs.columns), at(gathered, row * inputs.columns)
-            for i in range(inputs.columns):
-                into[i] = given[i]
+            copy(at(gathered, row * inputs.columns), at(x, rows[row] * inputs.columns), inputs.columns)
     for index in range(last + 1):
         layer = layout.layers[index]
         width, outputs = layer.inputs, layer.outputs

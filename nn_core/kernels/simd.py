@@ -16,7 +16,8 @@ from nn_core.kernels.jit import intrinsic
 Pointer: TypeAlias = Any  # float*, which only compiled code ever holds
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
-LANES = 16 if "+avx512f" in _FEATURES else 8
+HAS_AVX512 = "+avx512f" in _FEATURES
+LANES = 16 if HAS_AVX512 else 8
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 QUAD = 4
 KNOT_SLOTS = 64
@@ -28,6 +29,10 @@ _FLOATS = types.CPointer(types.float32)
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _powers_of_two(largest: int) -> list[int]:
+    return [1 << bit for bit in range(largest.bit_length())]
 
 
 class _Vectors:
@@ -56,6 +61,23 @@ class _Vectors:
         else:
             name = f"llvm.masked.store.v{self.lanes}f32.p0"
             _call(self.builder, name, ir.VoidType(), vector, self._address(pointer), _INT32(4), mask)
+
+    def store_first(self, vectors: dict[Any, Any], count: Any) -> None:
+        """Store the first `count` lanes of each vector at its address, in pieces of 1, 2, 4 or more lanes.
+
+        That is quicker than AVX2's masked store on AMD's CPUs.
+        """
+        builder = self.builder
+        whole = cgutils.alloca_once(builder, self.type, size=len(vectors))
+        for index, vector in enumerate(vectors.values()):
+            builder.store(vector, builder.gep(whole, [_INT64(index)]))
+        floats = builder.bitcast(whole, _FLOAT.as_pointer())
+        for size in _powers_of_two(self.lanes):
+            piece, start = _Vectors(builder, size), builder.and_(count, _INT64(-2 * size))
+            with builder.if_then(cgutils.is_true(builder, builder.and_(count, _INT64(size)))):
+                for index, pointer in enumerate(vectors):
+                    lanes = piece.load(self.row(builder.gep(floats, [start]), _INT64(self.lanes), index))
+                    piece.store(lanes, builder.gep(pointer, [start]))
 
     def shuffle(self, left: Any, right: Any, picks: list[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(picks))
@@ -155,6 +177,17 @@ quad_multiply_add, line_multiply_add = _multiply_add(QUAD), _multiply_add(4 * QU
 
 
 @intrinsic
+def copy_vector(_: Any, out: Any, source: Any) -> Any:
+    """Copy LANES floats."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        vectors = _Vectors(builder, LANES)
+        vectors.store(vectors.load(arguments[1]), arguments[0])
+
+    return types.void(_FLOATS, _FLOATS), emit
+
+
+@intrinsic
 def count_at_most(_: Any, knots: Any, value: Any) -> Any:
     """How many of KNOT_SLOTS floats are at most `value`: a search without branches."""
 
@@ -181,15 +214,19 @@ def count_edges_at_most(_: Any, edges: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def transpose_block(_: Any, out: Any, out_stride: Any, source: Any, source_stride: Any) -> Any:
-    """Transpose a (LANES, LANES) block, by interleaving its rows log2(LANES) times."""
+    """Transpose a (LANES, LANES) block, by swapping the corners of its squares of 2, then of 4, and so on."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         out, out_stride, source, source_stride = arguments
-        vectors, half = _Vectors(builder, LANES), LANES // 2
+        vectors = _Vectors(builder, LANES)
         rows = [vectors.load(vectors.row(source, source_stride, row)) for row in range(LANES)]
-        zips = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
-        for _round in range(half.bit_length()):
-            rows = [vectors.shuffle(rows[i], rows[i + half], picks) for i in range(half) for picks in zips]
+        for size in _powers_of_two(LANES // 2):
+            upper = [lane - size + LANES if lane & size else lane for lane in range(LANES)]
+            lower = [pick + size for pick in upper]
+            rows = [
+                vectors.shuffle(rows[i & ~size], rows[i | size], lower if i & size else upper)
+                for i in range(LANES)
+            ]
         for row, vector in enumerate(rows):
             vectors.store(vector, vectors.row(out, out_stride, row))
 
@@ -236,8 +273,12 @@ def register_tile(
             for (row, column), total in sums.items():  # LLVM merges the repeated loads
                 factor = simd.splat(builder.load(builder.gep(lefts, [starts[row]])))
                 builder.store(multiply_add(factor, others[column], builder.load(total)), total)
-        for cell, total in sums.items():
-            simd.store(builder.load(total), simd.row(out[0], out[1], *cell), mask)
+        places = {simd.row(out[0], out[1], *cell): builder.load(total) for cell, total in sums.items()}
+        if masked and not HAS_AVX512:
+            simd.store_first(places, columns)
+        else:
+            for place, total in places.items():
+                simd.store(total, place, mask)
 
     def tile(_: Any, out: Any, start: Any, left: Any, right: Any, depth: Any, columns: Any) -> Any:
         return types.void(out, start, left, right, types.int64, types.int64), emit

@@ -5,7 +5,7 @@ import numpy as np
 from nn_core.kernels.embeddings import embed_backward
 from nn_core.kernels.jit import inlined
 from nn_core.kernels.layout import Layout, Workspace, slot
-from nn_core.kernels.matmul import Ahead, dot, outer_product
+from nn_core.kernels.matmul import PACKS, Ahead, dot, outer_product
 from nn_core.kernels.matrix import Matrix
 from nn_core.kernels.optimizers import descend, penalise
 from nn_core.kernels.passes import weight_gradient
@@ -15,7 +15,9 @@ from nn_core.kernels.simd import Pointer, at
 from nn_core.kernels.sparse import update_sparse
 from nn_core.kernels.team import Team, barrier, share
 
-_STRIP = 48  # a layer's inputs whose weights are updated together, while their gradient is in cache
+# A layer's inputs whose weights are updated together, while their gradient is in cache. Packed operands
+# are copied anew for each strip, so they want fewer strips.
+_STRIP = 144 if PACKS else 48
 
 
 @inlined

@@ -104,7 +104,7 @@ class Network:
     def workspace_size(self, capacity: int, *, threads: int) -> int:
         """The floats needed to pass `capacity` rows at a time, and for `threads` to train on them."""
         slots, tables, spare = self._sizes
-        return 2 * LINE + slots * capacity + tables + 2 * threads * spare
+        return 2 * LINE + slots * capacity + tables + max(2 * threads * spare, PANEL_ROOM)
 
     @property
     def gives_probabilities(self) -> bool:

@@ -50,5 +50,7 @@ def check(rows, depth, columns):
 
 
 if __name__ == "__main__":
-    for sizes in product((1, 3, 4, 7, 8, 13, 17), (1, 5, 256, 300, 600), (1, 3, 8, 15, 16, 17, 37, 64, 100)):
+    # The most rows and columns are enough for both operands to be packed.
+    rows, columns = (1, 3, 4, 7, 8, 13, 17, 41), (1, 2, 3, 4, 8, 15, 16, 17, 37, 64, 100)
+    for sizes in product(rows, (1, 5, 256, 300, 600), columns):
         check(*sizes)
