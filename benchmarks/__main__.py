@@ -53,6 +53,7 @@ def main() -> None:
     # These would hold the peers' BLAS to an older CPU's kernels. They must go before NumPy loads.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NEUROND_SERVER"):
         os.environ.pop(name, None)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile an editable install anew
     if arguments.pop("avx2"):
         avx2.hold()
     suite = arguments.pop("suite")
