@@ -1,10 +1,13 @@
 """CatBoost behind FastAPI, as quick as we could make it: no validation, no metrics and no monitoring."""
 
 import os
+import socket
+import sys
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import uvicorn
 from catboost import CatBoostClassifier
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
@@ -37,3 +40,17 @@ def make_app() -> FastAPI:
         return JSONResponse({"rows": answers})
 
     return app
+
+
+def serve(port: int) -> None:
+    """Run one worker. Each has a socket of its own on the port, so that Linux spreads the connections.
+
+    Of the workers that uvicorn starts on one socket, the first to wake often takes nearly all of them.
+    """
+    extras = dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
+    config = uvicorn.Config(make_app(), loop="uvloop", http="httptools", **extras)
+    uvicorn.Server(config).run([socket.create_server(("127.0.0.1", port), reuse_port=True)])
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

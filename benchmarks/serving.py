@@ -188,27 +188,12 @@ class Bench:
 
     def _start_peer(self, model: Path, processes: int, stack: ExitStack) -> str:
         """Its URL."""
-        port, app = free_port(), "benchmarks.catboost_peer:make_app"
-        command = [
-            sys.executable,
-            "-m",
-            "uvicorn",
-            "--factory",
-            app,
-            f"--app-dir={Path(__file__).parents[1]}",
-        ]
-        command += [f"--port={port}", f"--workers={processes}", "--loop=uvloop", "--http=httptools"]
-        command += ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"]
-        log = self.options.scratch / f"peer-{port}.log"
+        port, script = free_port(), Path(__file__).with_name("catboost_peer.py")
+        command = [sys.executable, "-P", str(script), str(port)]
         env = {"PEER_MODEL": str(model), "PEER_AUTHORIZATION": self.authorization, **thread_limits(1)}
-        stack.enter_context(
-            running(
-                command,
-                log,
-                lambda log: log.count("startup complete") == processes and "running on" in log,
-                **env,
-            )
-        )
+        for index in range(processes):
+            log = self.options.scratch / f"peer-{port}-{index}.log"
+            stack.enter_context(running(command, log, lambda log: "startup complete" in log, **env))
         return f"http://127.0.0.1:{port}/classify"
 
     def _post(self, url: str, body: bytes) -> bytes:
