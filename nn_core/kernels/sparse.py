@@ -12,11 +12,12 @@ from nn_core.kernels.jit import inlined, kernel
 from nn_core.kernels.layout import BAG, LINE, Bags, Floats, Indices, Layout, Workspace, slot
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
-from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, prefetch, quad_multiply_add
+from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, lowest_bit, prefetch, quad_multiply_add
 
 SWEEPS = 16  # in an epoch. Each applies the decay and the moving average to the whole of a table
 MEMORY = np.float32(0.99)  # of a table's mean squared error, from pass to pass
 _AHEAD = 24  # terms, which take about as long to add as a row takes to arrive from memory
+_RUN = 62  # terms whose coin tosses are the bits of one integer
 _TINY = np.float32(1e-30)
 
 
@@ -33,6 +34,23 @@ def _add_scaled(out: Pointer, scale: Real, values: Pointer, width: int) -> None:
 def _first_toss(embedding: Record, seed: int, row: int, start: int) -> int:
     """Where a bag's coin tosses begin, so that the update drops the terms that the forward pass did."""
     return int(seed + embedding.table + (row << 16) - start)
+
+
+@inlined
+def _kept(dropout: Real, toss: int, start: int, end: int) -> int:
+    """A bit for each of the next _RUN entries, set unless it is dropped.
+
+    A loop over the set bits is quicker than a branch on each toss, which the CPU cannot predict.
+    """
+    kept = 0
+    for i in range(min(_RUN, end - start)):
+        kept |= (not coin_toss(dropout, toss, start + i)) << i
+    return kept
+
+
+@inlined
+def _term(bags: Bags, entry: int) -> int:
+    return int(np.int64(bags.terms[np.uint64(entry)]))  # unsigned, or Numba checks for a negative index
 
 
 @kernel
@@ -61,14 +79,19 @@ def embed_bags(
                 sums[i] = ZERO
             squares, toss = _TINY, _first_toss(embedding, seed, work.first_row + row, bags.starts[bag])
             for entry in range(bags.starts[bag], end):
+                term = _term(bags, entry)
+                squares += weights[term] * weights[term]
                 if dropout == ZERO:
-                    coming = np.int64(bags.terms[np.uint64(min(entry + _AHEAD, end - 1))]) * size
+                    coming = _term(bags, min(entry + _AHEAD, end - 1)) * size
                     for place in range(coming, coming + size, LINE):
                         prefetch(table, place)
-                term = np.int64(bags.terms[np.uint64(entry)])
-                squares += weights[term] * weights[term]
-                if not (dropout > ZERO and coin_toss(dropout, toss, entry)):
                     _add_scaled(sums, weights[term], at(table, term * size), size)
+            if dropout > ZERO:
+                for start in range(bags.starts[bag], end, _RUN):
+                    kept = _kept(dropout, toss, start, end)
+                    while kept:
+                        term, kept = _term(bags, start + lowest_bit(kept)), kept & (kept - 1)
+                        _add_scaled(sums, weights[term], at(table, term * size), size)
             scale = ONE / (np.sqrt(squares) * (ONE - dropout))
             into = at(slot(work, inputs.ungated, width), row * width + embedding.place)
             for i in range(size):
@@ -100,10 +123,11 @@ def update_sparse(layout: Layout, work: Workspace, data: Examples, run: Run) -> 
                 _move(table, sums, int(position[0]), ONE, error, size, rate, evidence)
                 continue
             bag = int(at(data.x, run.block[row] * inputs.columns)[embedding.column])
-            toss = _first_toss(embedding, current.seed, row, bags.starts[bag])
-            for entry in range(bags.starts[bag], bags.starts[bag + 1]):
-                if not coin_toss(embedding.dropout, toss, entry):
-                    term = np.int64(bags.terms[np.uint64(entry)])
+            toss, end = _first_toss(embedding, current.seed, row, bags.starts[bag]), bags.starts[bag + 1]
+            for start in range(bags.starts[bag], end, _RUN):
+                kept = _kept(embedding.dropout, toss, start, end)
+                while kept:
+                    term, kept = _term(bags, start + lowest_bit(kept)), kept & (kept - 1)
                     value = position[1] * at(bags.weights, 0)[term]
                     _move(table, sums, term - embedding.first, value, error, size, rate, evidence)
         _sweep(run, embedding)
