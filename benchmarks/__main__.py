@@ -6,7 +6,6 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import avx2
 from benchmarks.harness import Options, hardware
 
 SUITES = (
@@ -38,7 +37,6 @@ def parse_arguments() -> argparse.Namespace:
     add("suite", choices=SUITES)
     add("names", nargs="*", help="run only these cases; an unknown name lists them all")
     add("--quick", action="store_true", help="a short run, to see that it works; its figures mean little")
-    add("--avx2", action="store_true", help="hold every library to AVX2, on a CPU that has AVX-512")
     add("--data", type=Path, help="real tables: a folder with index.json and NAME/{train,test}.csv.gz")
     add("--skip-catboost", action="store_true", help="tables: take its figures from the folder's peers.jsonl")
     add("--models", type=Path, help="serving: a folder that keeps the trained models from run to run")
@@ -54,13 +52,11 @@ def main() -> None:
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NEUROND_SERVER"):
         os.environ.pop(name, None)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile an editable install anew
-    if arguments.pop("avx2"):
-        avx2.hold()
     suite = arguments.pop("suite")
     with tempfile.TemporaryDirectory(prefix="neurond-benchmarks-") as scratch:
         os.environ["NEUROND_HOME"] = str(Path(scratch, "home"))  # never the user's own store
         module = importlib.import_module(f"benchmarks.{suite}")
-        title = suite + " (quick)" * arguments["quick"] + " (AVX2)" * avx2.is_held()
+        title = suite + " (quick)" * arguments["quick"]
         print(f"## {title}\n\n{hardware()}\n", flush=True)
         module.run(Options(scratch=Path(scratch), **arguments))
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import avx2
 from benchmarks.harness import timed
 from benchmarks.shapes import Shape
 
@@ -37,17 +36,9 @@ def neurond(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     return Side(train, lambda: model.predict(x))
 
 
-@cache
-def _hold_jax_if_asked() -> None:
-    if avx2.is_held():
-        avx2.hold_jax()
-
-
 def jax_scan(shape: Shape, x: np.ndarray, y: np.ndarray) -> Side:
     import jax
     import optax
-
-    _hold_jax_if_asked()
 
     def activation(name: str) -> Any:
         return getattr(jax.nn, "identity" if name == "linear" else name)

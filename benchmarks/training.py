@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import nn_core
-from benchmarks import avx2, trainers
+from benchmarks import trainers
 from benchmarks.harness import (
     CORES,
     THREAD_COUNTS,
@@ -26,6 +26,7 @@ from benchmarks.harness import (
 from benchmarks.processes import neurond_server, worker
 from benchmarks.shapes import SHAPES, Shape
 from neurond import Client
+from nn_core.kernels.simd import HAS_BFLOAT16
 
 CHECKED_EPOCHS = 2
 Workers = Callable[[str, int], Executor]  # by library and thread count
@@ -135,7 +136,9 @@ def compare_rpc(options: Options) -> None:
 
 def run(options: Options) -> None:
     names = options.chosen([*SHAPES, "rpc"])
-    runnable = [name for name, shape in SHAPES.items() if not (shape.bfloat16 and avx2.is_held())]
+    runnable = [name for name, shape in SHAPES.items() if HAS_BFLOAT16 or not shape.bfloat16]
+    if skipped := [name for name in names if name in SHAPES and name not in runnable]:
+        note(f"Skipped, since this CPU has no bfloat16: {', '.join(skipped)}.")
     if shapes := [name for name in names if name in runnable]:
         compare_all(shapes, options)
     if "rpc" in names:
