@@ -10,7 +10,7 @@ import numpy as np
 
 from nn_core.kernels.jit import kernel
 from nn_core.kernels.layout import BAG, CATEGORY, Floats, Indices, Layout, Workspace, slot
-from nn_core.kernels.matrix import Matrix, cell
+from nn_core.kernels.matrix import Matrix, cell, copy
 from nn_core.kernels.scalars import HALF, ONE, ZERO, Real, coin_toss
 from nn_core.kernels.simd import QUAD, Pointer, at, count_at_most, quad_multiply_add
 
@@ -48,9 +48,7 @@ def embed(
     count, width, gates = len(layout.embeddings), first.inputs, at(parameters, inputs.gates)
     ungated, gated = slot(work, inputs.ungated, width), slot(work, first.source, width)
     for row in range(len(rows)):
-        given, out = at(x, rows[row] * inputs.columns), at(ungated, row * width)
-        for i in range(inputs.numbers):
-            out[i] = given[i]
+        copy(at(ungated, row * width), at(x, rows[row] * inputs.columns), inputs.numbers)
     for index in range(count):
         embedding = layout.embeddings[index]
         column = Matrix(at(x, embedding.column), inputs.columns, 1)

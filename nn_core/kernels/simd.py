@@ -188,16 +188,6 @@ def copy_vector(_: Any, out: Any, source: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    """The place of an integer's lowest set bit."""
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
 def count_at_most(_: Any, knots: Any, value: Any) -> Any:
     """How many of KNOT_SLOTS floats are at most `value`: a search without branches."""
 

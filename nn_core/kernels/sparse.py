@@ -7,12 +7,13 @@ rarely used row moves in proportion to its evidence, where Adam would give it a 
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nn_core.kernels.jit import inlined, kernel
 from nn_core.kernels.layout import BAG, LINE, Bags, Floats, Indices, Layout, Workspace, slot
 from nn_core.kernels.run import Examples, Run
 from nn_core.kernels.scalars import ONE, ZERO, Real, Record, coin_toss
-from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, lowest_bit, prefetch, quad_multiply_add
+from nn_core.kernels.simd import QUAD, Pointer, at, line_multiply_add, prefetch, quad_multiply_add
 
 SWEEPS = 16  # in an epoch. Each applies the decay and the moving average to the whole of a table
 MEMORY = np.float32(0.99)  # of a table's mean squared error, from pass to pass
@@ -90,7 +91,7 @@ def embed_bags(
                 for start in range(bags.starts[bag], end, _RUN):
                     kept = _kept(dropout, toss, start, end)
                     while kept:
-                        term, kept = _term(bags, start + lowest_bit(kept)), kept & (kept - 1)
+                        term, kept = _term(bags, start + trailing_zeros(kept)), kept & (kept - 1)
                         _add_scaled(sums, weights[term], at(table, term * size), size)
             scale = ONE / (np.sqrt(squares) * (ONE - dropout))
             into = at(slot(work, inputs.ungated, width), row * width + embedding.place)
@@ -127,7 +128,7 @@ def update_sparse(layout: Layout, work: Workspace, data: Examples, run: Run) -> 
             for start in range(bags.starts[bag], end, _RUN):
                 kept = _kept(embedding.dropout, toss, start, end)
                 while kept:
-                    term, kept = _term(bags, start + lowest_bit(kept)), kept & (kept - 1)
+                    term, kept = _term(bags, start + trailing_zeros(kept)), kept & (kept - 1)
                     value = position[1] * at(bags.weights, 0)[term]
                     _move(table, sums, term - embedding.first, value, error, size, rate, evidence)
         _sweep(run, embedding)
