@@ -24,7 +24,7 @@ _DEPTH = 256  # keeps a panel of the right operand in cache
 _TINY = 8  # multiplications; a masked store would hold up the next load for longer than they take
 PANEL_ROOM = 2 * _DEPTH * _PANEL  # floats, for a panel's packed or transposed copy and its rounded one
 
-# An operand that is read in long strides crowds into a few sets of the nearest cache, so a packed copy of
+# An operand that is read in long strides crowds into a few sets of the L1 cache, so a packed copy of
 # it is quicker. AVX-512's panels would fill that cache even so.
 PACKS = not HAS_AVX512
 _CACHED = 4096  # floats that an operand may span and still stay in that cache

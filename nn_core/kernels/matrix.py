@@ -28,7 +28,7 @@ def cell(matrix: Matrix, row: int, column: int) -> Pointer:
 
 @inlined
 def copy(out: Pointer, source: Pointer, count: int) -> None:
-    """Copy `count` floats. The compiler's own loop would use vectors only on several of them at a time."""
+    """Copy `count` floats. LLVM vectorises a plain loop only for rows several vectors long."""
     whole = count - count % LANES
     for i in range(0, whole, LANES):
         copy_vector(at(out, i), at(source, i))
